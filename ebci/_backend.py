@@ -1,0 +1,44 @@
+"""Chooses between the compiled modules and their Python twins.
+
+`from ebci._backend import sums` gives `ebci._kernels.sums`, or `ebci._fallback.sums` when
+EBCI_BACKEND=python. Both have the interface in the compiled module's stub.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+NAME = os.environ.get("EBCI_BACKEND") or "compiled"
+if NAME not in ("compiled", "python"):
+    raise ImportError(f"EBCI_BACKEND must be 'compiled' or 'python', not {NAME!r}")
+
+if TYPE_CHECKING:
+    from ebci import _core as core
+    from ebci._kernels import moments, scoring, special, spherical, spread, sums, threshold
+
+    __all__ = [
+        "NAME",
+        "core",
+        "moments",
+        "scoring",
+        "special",
+        "spherical",
+        "spread",
+        "sums",
+        "threshold",
+    ]
+else:
+
+    def __getattr__(name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if NAME == "python":
+            return import_module(f"ebci._fallback.{name}")
+        try:
+            return import_module("ebci._core" if name == "core" else f"ebci._kernels.{name}")
+        except ImportError as error:
+            raise ImportError(
+                f"ebci's compiled extension could not be loaded ({error}). Install the package "
+                "with `pip install .` and start Python outside the source folder, or build it in "
+                "place with `pip install -e .`."
+            ) from error

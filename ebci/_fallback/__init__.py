@@ -1,0 +1,1 @@
+"""Slow, independent NumPy versions of the compiled modules, there to check them."""
