@@ -18,3 +18,5 @@ class Status(IntEnum):
     """No fit applies (a small or unseen group, an unseen category): the usual interval."""
     INVALID = 5
     """A value is impossible and `on_invalid="flag"` was given; the results are NaN."""
+    EMPTY = 6
+    """The calibrated set is empty (soft thresholding only): the interval is the estimate alone."""

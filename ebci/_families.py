@@ -1,0 +1,66 @@
+"""The model families, by the names that saved files, the command line and Dask use."""
+
+from importlib import import_module
+from os import PathLike
+
+from ebci._model import BaseModel
+from ebci._options import check_choice
+
+_CLASSES = {
+    "normal": ("ebci._linear.model", "Model"),
+    "soft_threshold": ("ebci.soft_threshold", "SoftThresholdModel"),
+    "local": ("ebci.local", "LocalModel"),
+    "poisson": ("ebci.poisson", "PoissonModel"),
+    "binomial": ("ebci.binomial", "BinomialModel"),
+}
+FAMILIES = tuple(_CLASSES)
+
+
+def model_class(family: str) -> type[BaseModel]:
+    module, name = _CLASSES[check_choice("family", family, FAMILIES)]
+    found: type[BaseModel] = getattr(import_module(module), name)
+    return found
+
+
+def load(path: str | PathLike[str]) -> BaseModel:
+    """Read a model that `save` wrote. Nothing in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A JSON file from this release or an earlier one.
+
+    Returns
+    -------
+    Model
+        Or the model of whichever family was saved. It scores exactly as the original did.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or comes from a newer release.
+
+    Examples
+    --------
+    >>> import ebci, pathlib, tempfile
+    >>> model = ebci.fit([-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 1])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(pathlib.Path(folder, "model.json"))
+    ...     ebci.load(pathlib.Path(folder, "model.json")).mu2 == model.mu2
+    True
+    """
+    from ebci import _storage
+
+    family, layout, state = _storage.read(path)
+    if family not in _CLASSES:
+        raise ValueError(
+            f"{path} holds a model of the family {family!r}, which this release of ebci does not "
+            "have. Upgrade ebci."
+        )
+    try:
+        return model_class(family).from_state(layout, state)
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} is damaged: its parameters do not make a {family} model ({error!r}). "
+            "Restore the file or fit the model again."
+        ) from error

@@ -1,0 +1,37 @@
+"""Checks of the options that every model family takes."""
+
+from collections.abc import Sequence
+from numbers import Real
+
+
+def number(name: str, value: object) -> float:
+    if type(value) is float:
+        return value
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a single number, not {value!r}")
+    return float(value)
+
+
+def check_alpha(alpha: float) -> float:
+    level = number("alpha", alpha)
+    if not 0 < level < 1:
+        raise ValueError(
+            f"alpha must lie strictly between 0 and 1 (0.05 gives 95% intervals), not {alpha!r}"
+        )
+    return level
+
+
+def check_choice(name: str, value: str, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def check_switch(name: str, value: bool) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def flags_invalid(on_invalid: str) -> bool:
+    return check_choice("on_invalid", on_invalid, ("raise", "flag")) == "flag"
