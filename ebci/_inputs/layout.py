@@ -1,0 +1,166 @@
+"""What a model remembers about its columns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebci._inputs import expressions
+from ebci._inputs.design import Design
+from ebci._inputs.factors import Category, Factor, Number
+from ebci._inputs.keys import Keys
+from ebci._inputs.labels import as_text, for_display
+from ebci._types import Column
+
+MAX_GROUP_SUMS = 100_000_000
+FIT_ONLY = "weights"
+
+
+class Reads(NamedTuple):
+    """The columns that are read from a table, by what they must hold. None is listed twice."""
+
+    numbers: tuple[str, ...]
+    labels: tuple[str, ...]
+    either: tuple[str, ...] = ()
+    """Covariates: a category if the column holds text, and otherwise a number."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.numbers + self.labels + self.either
+
+    @staticmethod
+    def of(numbers: Iterable[str], labels: Iterable[str], either: Iterable[str] = ()) -> "Reads":
+        """A column with two uses counts as numbers, which also serve as labels."""
+        uses = (dict.fromkeys(labels, 1) | dict.fromkeys(either, 2)) | dict.fromkeys(numbers, 0)
+        return Reads(*(tuple(name for name in uses if uses[name] == use) for use in range(3)))
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The `by` columns and their labels. `named`: a table holds the columns by name."""
+
+    names: tuple[str, ...]
+    keys: Keys
+    named: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns of a model. Layouts of the same request on different rows add up.
+
+    `sources` says for each role where a table holds it; None if it was passed directly.
+    """
+
+    sources: Mapping[str, Number | None]
+    intercept: bool
+    design: Design
+    groups: Groups | None = None
+    formula: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.groups is None or not self.design.terms:
+            return
+        coefficients = len(self.covariate_names) + self.intercept
+        if self.group_count * coefficients**2 > MAX_GROUP_SUMS:
+            raise ValueError(
+                f"{self.group_count:,} groups with {coefficients:,} coefficients each are too "
+                f"many: the limit on groups × coefficients² is {MAX_GROUP_SUMS:,}. Use fewer "
+                "covariates or levels, or fit the groups in batches."
+            )
+
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    def label(self, role: str) -> str:
+        """What messages call the column of a role."""
+        source = self.sources.get(role)
+        return role if source is None else source.name
+
+    @property
+    def covariate_names(self) -> tuple[str, ...]:
+        return self.design.names
+
+    @property
+    def grouped(self) -> bool:
+        return self.groups is not None
+
+    @property
+    def group_count(self) -> int:
+        """At least 1, so that a row's placeholder is in range even if every label was missing."""
+        return 1 if self.groups is None else max(len(self.groups.keys), 1)
+
+    def group_columns(self) -> dict[str, Column]:
+        """The `by` columns, with one entry for each group."""
+        if self.groups is None:
+            return {}
+        columns = self.groups.keys.columns
+        return {
+            name: for_display(labels).copy() if len(labels) else np.array([None])
+            for name, labels in zip(self.groups.names, columns, strict=True)
+        }
+
+    def group_label(self, code: int) -> str:
+        if self.groups is None:
+            return "all rows"
+        labels = (as_text(column[code : code + 1]) for column in self.groups.keys.columns)
+        return ", ".join(text for each in labels for text in each)
+
+    @property
+    def reads(self) -> Reads:
+        """The columns that scoring looks for in a table."""
+        factors: list[Factor] = [
+            source for role, source in self.sources.items() if source and role != FIT_ONLY
+        ]
+        factors += self.design.factors if self.design.named else ()
+        by = self.groups.names if self.groups and self.groups.named else ()
+        return reads_of(factors, by)
+
+    def __add__(self, other: "Layout") -> "Layout":
+        groups = self.groups
+        if groups is not None and other.groups is not None:
+            groups = replace(groups, keys=groups.keys + other.groups.keys)
+        return replace(self, design=self.design + other.design, groups=groups)
+
+    def to_json(self) -> dict[str, Any]:
+        groups = self.groups
+        return {
+            "formula": self.formula,
+            "roles": [
+                {"role": role, **(source.to_json() if source else {})}
+                for role, source in self.sources.items()
+            ],
+            "intercept": self.intercept,
+            "covariates": self.design.to_json(),
+            "by": groups
+            and {"names": groups.names, "named": groups.named, "groups": groups.keys.to_json()},
+        }
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Layout":
+        by = stored["by"]
+        return Layout(
+            {
+                each["role"]: Number(each["name"], expressions.from_json(each["value"]))
+                if "value" in each
+                else None
+                for each in stored["roles"]
+            },
+            bool(stored["intercept"]),
+            Design.from_json(stored["covariates"]),
+            by and Groups(tuple(by["names"]), Keys.from_json(by["groups"]), bool(by["named"])),
+            stored["formula"],
+        )
+
+
+def reads_of(factors: Iterable[Factor], by: Iterable[str], either: Iterable[str] = ()) -> Reads:
+    numbers: list[str] = []
+    labels = list(by)
+    for factor in factors:
+        if isinstance(factor, Category) and isinstance(factor.source, str):
+            labels += factor.columns
+        else:
+            numbers += factor.columns
+    return Reads.of(numbers, labels, either)

@@ -1,0 +1,91 @@
+"""Where rows came from, so that results can go back in the same form."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from ebci._inputs.numeric import TextError, as_column
+from ebci._inputs.tables import LIBRARIES, Table, library_of
+from ebci._types import Column, Mask
+
+
+def index_of(value: Any) -> Any:
+    """The index of a pandas Series or DataFrame; None for anything else."""
+    return getattr(value, "index", None) if library_of(value) == "pandas" else None
+
+
+def check_index(index: Any, name: str, expected: Any, expected_name: str) -> None:
+    if index is not expected and len(index) == len(expected) and not index.equals(expected):
+        raise ValueError(
+            f"The pandas indexes of {expected_name} and {name} disagree, so their rows may not "
+            "belong together. Align them with .reindex(), or pass .to_numpy() to pair rows by "
+            "position."
+        )
+
+
+class Origin:
+    """The number of rows, and the library, pandas index and table (if any) that they came in."""
+
+    __slots__ = ("_data", "_index", "_library", "size")
+
+    def __init__(
+        self, size: int = 0, library: str | None = None, index: Any = None, data: Any = None
+    ) -> None:
+        self.size = size
+        self._library = library
+        self._index = index
+        self._data = data
+
+    def unindexed(self) -> "Origin":
+        """The same kind of table, for other rows."""
+        return Origin(0, self._library)
+
+    def frame(self, columns: Mapping[str, Column]) -> Any:
+        """A table of the kind that came in, with its index. It shares no memory with `columns`."""
+        library = self._library or next(filter(find_spec, LIBRARIES), None)
+        if library is None:
+            raise ImportError("A table needs pandas, polars or pyarrow: pip install pandas")
+        module = import_module(library)
+        copies = {name: np.array(column) for name, column in columns.items()}
+        if library == "pandas":
+            return module.DataFrame(copies, index=self._index, copy=False)
+        cells = {
+            name: column.tolist() if column.dtype == object else column
+            for name, column in copies.items()
+        }
+        return module.DataFrame(cells) if library == "polars" else module.table(cells)
+
+    def column(self, name: str) -> Column:
+        """Another column of `data`."""
+        return np.asarray(self._fetch(name))
+
+    def mask(self, value: Any, name: str) -> Mask:
+        """The argument `name`, a mask or the name of one, as booleans. Missing counts as False."""
+        if isinstance(value, str):
+            value = self._fetch(value)
+        elif self._index is not None and (index := index_of(value)) is not None:
+            check_index(index, name, self._index, "the rows")
+        remedy = f"{name} must be a mask: True or False for each row, such as y > 2"
+        try:
+            flags = as_column(value, name)
+        except TextError as error:
+            raise TextError(f"{remedy}. {error}") from None
+        if flags.ndim == 0:
+            flags = np.broadcast_to(flags, self.size)
+        if len(flags) != self.size:
+            raise ValueError(f"{remedy}; its length is {len(flags):,}, not {self.size:,}")
+        if flags.dtype == bool:
+            return flags
+        chosen: Mask = flags == 1
+        other = ~(chosen | (flags == 0) | np.isnan(flags))
+        if other.any():
+            raise ValueError(f"{remedy}; it holds {flags[other][0]}, and positions will not do")
+        return chosen
+
+    def _fetch(self, name: str) -> Any:
+        if self._data is None:
+            raise ValueError(f"{name!r} is a column name, which needs a table passed as data=")
+        return Table(self._data)[name]

@@ -1,0 +1,26 @@
+"""What a call asks for, before any row has been seen."""
+
+from typing import NamedTuple
+
+from ebci._inputs.factors import Factor, Number
+
+
+class Plan(NamedTuple):
+    """A formula, or a list of columns. A bare column is a Number until it proves to hold labels."""
+
+    factors: tuple[Factor, ...] = ()
+    terms: tuple[tuple[int, ...], ...] = ()
+    intercept: bool = True
+    response: Number | None = None
+    offset: Number | None = None
+
+
+def plan_columns(names: list[str]) -> Plan:
+    names = list(dict.fromkeys(names))
+    return Plan(tuple(Number(n, n) for n in names), tuple((at,) for at in range(len(names))))
+
+
+def bare_column(factor: Factor) -> str | None:
+    if isinstance(factor, Number) and factor.expression == factor.name:
+        return factor.name
+    return None

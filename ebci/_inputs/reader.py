@@ -1,0 +1,169 @@
+"""Collects the columns of one call, and checks that their rows belong together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ebci._inputs.expressions import Expression, columns_of, evaluate
+from ebci._inputs.labels import Coded, code
+from ebci._inputs.numeric import REAL_KINDS, as_column, as_numbers
+from ebci._inputs.origin import Origin, check_index, index_of
+from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
+from ebci._types import Column
+
+_PLAIN = (np.ndarray, float, int, list, np.float64)
+
+
+def column_names(value: Any) -> list[str] | None:
+    """`value` as a list of names, if it is a name or several."""
+    if isinstance(value, str):
+        return [value]
+    if type(value).__name__ == "Index":
+        value = list(value)
+    if isinstance(value, list | tuple) and value and all(isinstance(each, str) for each in value):
+        return list(value)
+    return None
+
+
+def name_of(column: Any, default: str) -> str:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else default
+
+
+class Reader:
+    """Scalars stay without a dimension until `stretch`, when the number of rows is known."""
+
+    __slots__ = ("_data", "_index", "_index_name", "_library", "_size", "_size_name", "table")
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+        self._size: int | None = None
+        self._library: str | None = None
+        self._index: Any = None
+        self._size_name = self._index_name = ""
+        self.table = None if data is None else self.open(data, "data")
+
+    @property
+    def size(self) -> int:
+        return 1 if self._size is None else self._size
+
+    def origin(self) -> Origin:
+        return Origin(self.size, self._library, self._index, self._data)
+
+    def open(self, native: Any, name: str) -> Table:
+        table = Table(native, name)
+        self._trace(native, name)
+        if table.size is not None:
+            self._count(table.size, name)
+        return table
+
+    def data(self, name: str) -> Table:
+        """The table in which to look for the column `name`."""
+        if self.table is None:
+            raise ValueError(
+                f"{name!r} is a column name or a formula, which needs a table passed as data="
+            )
+        return self.table
+
+    def numbers(self, value: Any, name: str) -> Column:
+        if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
+            self._trace(value, name)
+            value = as_column(value, name)
+        if value.ndim and len(value) != self._size:
+            self._count(len(value), name)
+        return value  # type: ignore[no-any-return]
+
+    def evaluate(self, expression: Expression) -> Column:
+        """An expression in the columns of `data`."""
+        names = columns_of(expression)
+        return evaluate(expression, {n: self.numbers(self.data(n)[n], n) for n in names})
+
+    def matrix(self, X: Any) -> list[Column]:
+        """The columns of X. Beside scalars, one dimension is a row and not a column."""
+        self._trace(X, "X")
+        array = as_numbers(X, "X")
+        if array.ndim > 2:
+            raise ValueError(f"X has shape {array.shape}, but it must be (rows, covariates)")
+        if array.ndim == 0:
+            return [array]
+        if array.ndim == 1 and self._size is None:
+            array = array[None]
+        self._count(len(array), "X")
+        return [array] if array.ndim == 1 else list(array.T)
+
+    def labels(self, columns: Sequence[Any], names: Sequence[str]) -> Coded:
+        for column, name in zip(columns, names, strict=True):
+            self._trace(column, name)
+            if not _is_scalar(column):
+                self._count(len(column), name)
+        return code(columns, names)
+
+    def by_columns(self, by: Any) -> tuple[list[Any], list[str], bool]:
+        """The columns that `by` stands for, their names, and whether a table gave them."""
+        if is_table(by):
+            table = self.open(by, "by")
+            return [table[name] for name in table.names], table.names, True
+        names = None if self.table is None else column_names(by)
+        # As many texts as rows, none of them a column, are the labels themselves.
+        if self.table is not None and names is not None:
+            are_labels = not isinstance(by, str) and len(names) == self._size
+            if not are_labels or any(name in self.table for name in names):
+                return [self.table[name] for name in names], names, True
+        columns = self._split(by)
+        if len(columns) == 1:
+            return columns, [name_of(columns[0], "group")], False
+        names = [name_of(column, f"group{i}") for i, column in enumerate(columns)]
+        if len(set(names)) < len(names):
+            names = [f"group{i}" for i in range(len(names))]
+        return columns, names, False
+
+    def _split(self, by: Any) -> list[Any]:
+        if callable(by) or isinstance(by, set | frozenset) or hasattr(by, "__next__"):
+            raise TypeError(f"by must hold a label for each row, not {type(by).__name__}")
+        if isinstance(by, np.ndarray) and by.ndim == 2 and by.shape[1]:
+            return list(by.T)
+        if type(by).__name__ == "MultiIndex":
+            return [by.get_level_values(level) for level in range(by.nlevels)]
+        if not isinstance(by, list | tuple) or not by:
+            return [by]
+        if _is_scalar(by[0]):
+            return list(by) if self._size is None else [by]
+        by_row = isinstance(by[0], list | tuple) and len(by) == self.size
+        if by_row and (isinstance(by[0], tuple) or len(by[0]) != self.size):
+            return [list(column) for column in zip(*by, strict=True)]
+        return list(by)
+
+    def stretch(self, column: Column) -> Column:
+        if column.ndim:
+            return column
+        return column.reshape(1) if self.size == 1 else np.broadcast_to(column, self.size)
+
+    def _count(self, size: int, name: str) -> None:
+        if self._size is None:
+            self._size, self._size_name = size, name
+        elif size != self._size:
+            raise ValueError(
+                f"{name} has length {size:,} but {self._size_name} has length {self._size:,}. "
+                "Every input needs the same number of rows (or a scalar, for all of them)."
+            )
+
+    def _trace(self, value: Any, name: str) -> None:
+        if type(value) in _PLAIN:
+            return
+        refuse_lazy(value, name)
+        if _is_scalar(value):
+            return
+        self._library = self._library or library_of(value)
+        index = index_of(value)
+        if index is None:
+            return
+        if self._index is None:
+            self._index, self._index_name = index, name
+        check_index(index, name, self._index, self._index_name)
+
+
+def _is_scalar(value: Any) -> bool:
+    if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
+        return True
+    return isinstance(value, np.ndarray) and value.ndim == 0

@@ -1,0 +1,163 @@
+"""Finds the columns of a fitted model in new input."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ebci._inputs.design import Design, any_of
+from ebci._inputs.factors import Columns
+from ebci._inputs.layout import FIT_ONLY, Groups, Layout
+from ebci._inputs.origin import Origin
+from ebci._inputs.reader import Reader, column_names
+from ebci._inputs.tables import is_table
+from ebci._rows import Rows
+from ebci._types import Codes, Column, Mask
+
+
+def bind(
+    layout: Layout, values: Mapping[str, Any], X: Any = None, *, data: Any = None, by: Any = None
+) -> tuple[Rows, Origin]:
+    """Rows to score. Arguments that are None are found in `data`, if the fit named them."""
+    reader = Reader(data)
+    columns = _read_roles(layout, values, reader)
+    factors: list[Column] = []
+    masks: list[Mask | None] = []
+    if layout.design.terms:
+        factors, masks = _read_covariates(layout.design, X, reader)
+    elif X is not None and (is_table(X) or np.size(X)):
+        raise _unwanted("covariates", "X")
+    group = None
+    if layout.groups is not None:
+        group, unseen = _read_groups(layout.groups, by, reader)
+        masks.append(unseen)
+    elif by is not None:
+        raise _unwanted("groups", "by")
+    return assemble(layout, reader, columns, factors, group, masks), reader.origin()
+
+
+def assemble(
+    layout: Layout,
+    reader: Reader,
+    columns: dict[str, Column],
+    factors: list[Column],
+    group: Codes | None,
+    masks: Sequence[Mask | None],
+) -> Rows:
+    stretch = reader.stretch
+    unseen = any_of(masks) if masks else None
+    return Rows(
+        reader.size,
+        {role: column if column.ndim else stretch(column) for role, column in columns.items()},
+        list(map(stretch, factors)),
+        None if layout.design.plain else layout.design.expand,
+        None if group is None else np.ascontiguousarray(stretch(group)),
+        None if unseen is None else np.ascontiguousarray(stretch(unseen)),
+    )
+
+
+def _read_roles(layout: Layout, values: Mapping[str, Any], reader: Reader) -> dict[str, Column]:
+    for role, value in values.items():
+        if value is not None and role not in layout.sources:
+            raise _unwanted(role, role)
+    columns = {}
+    for role, source in layout.sources.items():
+        value = values.get(role)
+        if isinstance(value, str):
+            # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
+            if source is not None and value in (layout.formula, source.name, *source.columns):
+                columns[role] = reader.evaluate(source.expression)
+            elif "~" in value and value not in reader.data(value):
+                raise ValueError("A fitted model keeps its own formula: pass only data=")
+            else:
+                columns[role] = reader.evaluate(value)
+        elif value is not None:
+            columns[role] = reader.numbers(value, role)
+        elif role != FIT_ONLY:
+            if source is None or reader.table is None:
+                raise _wanted(role, role, source.columns if source else ())
+            columns[role] = reader.evaluate(source.expression)
+    return columns
+
+
+def _read_covariates(
+    design: Design, X: Any, reader: Reader
+) -> tuple[list[Column], list[Mask | None]]:
+    table: Columns
+    if X is None:
+        if not design.named or reader.table is None:
+            raise _wanted("covariates", "X", design.columns if design.named else ())
+        return design.read(reader, reader.table)
+    if type(X) is not np.ndarray or X.dtype.names:
+        if is_table(X):
+            table = reader.open(X, "X")
+            if not design.named:
+                table = _by_position(design, [table[name] for name in table.names])
+            return design.read(reader, table)
+        if (names := column_names(X)) is not None:
+            table = reader.data(names[0])
+            names = _in_order(names, design.columns, "X")
+            return design.read(reader, _by_position(design, [table[name] for name in names]))
+    if not design.plain:
+        raise ValueError(
+            "The model makes its covariates from named columns, so it cannot use an array as X. "
+            f"Pass a table with {_listed(design.columns)} as data=."
+        )
+    return list(_by_position(design, reader.matrix(X)).values()), []
+
+
+def _by_position(design: Design, columns: list[Any]) -> dict[str, Any]:
+    if len(columns) != len(design.columns):
+        raise ValueError(
+            f"X has {len(columns)} columns, but the model was fitted on {len(design.columns)}: "
+            f"{_listed(design.columns)}. Pass the same covariates, one row for each estimate."
+        )
+    return dict(zip(design.columns, columns, strict=True))
+
+
+def _in_order(names: list[str], fitted: Sequence[str], argument: str) -> list[str]:
+    """Names that stand for the fitted columns: matched by name if all agree, else by position."""
+    if set(names) == set(fitted):
+        return list(fitted)
+    if any(name != old and name in fitted for name, old in zip(names, fitted, strict=False)):
+        raise ValueError(
+            f"{argument} names {_listed(names)}, but the model was fitted on {_listed(fitted)}. "
+            "List as many columns, in that order."
+        )
+    return names
+
+
+def _read_groups(groups: Groups, by: Any, reader: Reader) -> tuple[Codes, Mask | None]:
+    if by is None:
+        if not groups.named or reader.table is None:
+            raise _wanted("groups", "by", groups.names if groups.named else ())
+        columns, names = [reader.table[name] for name in groups.names], list(groups.names)
+    else:
+        columns, given, _ = reader.by_columns(by)
+        names = _in_order(given, groups.names, "by")
+        columns = [columns[given.index(name)] for name in names]
+    if len(columns) != len(groups.names):
+        raise ValueError(
+            f"by has {len(columns)} columns, but the model was fitted on {len(groups.names)}: "
+            f"{_listed(groups.names)}. Pass the same kind of labels as in the fit."
+        )
+    return groups.keys.find(reader.labels(columns, names), names)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
+def _wanted(what: str, argument: str, columns: Sequence[str]) -> ValueError:
+    ways = [] if argument == "offset" else [f"{argument}="]
+    ways += [f"a table with {_listed(columns)} as data="] if columns else []
+    return ValueError(
+        f"The model was fitted with {what}, and needs the same to score: pass {', or '.join(ways)}"
+    )
+
+
+def _unwanted(what: str, argument: str) -> ValueError:
+    return ValueError(
+        f"The model was fitted without {what}, so it cannot use {argument}=. Leave it out, or "
+        "fit again with it."
+    )

@@ -1,0 +1,101 @@
+"""Columns by name, from any kind of table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ebci._extras import needs
+
+LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+class UnknownColumnError(ValueError, KeyError):
+    """A name that the table does not have."""
+
+    __str__ = ValueError.__str__
+
+
+def library_of(value: object) -> str | None:
+    """The table library that `value` belongs to, if any, found without importing one."""
+    for kind in type(value).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if package in LIBRARIES:
+            return package
+    return None
+
+
+def is_table(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    return isinstance(value, Mapping) or hasattr(type(value), "columns")
+
+
+def refuse_lazy(value: object, name: str) -> None:
+    if hasattr(type(value), "__dask_graph__"):
+        raise TypeError(f"{name} is a Dask collection: use ebci.dask, or call .compute() first")
+
+
+class Table:
+    """A data frame, a dict of columns or a record array. Its columns keep their own types."""
+
+    def __init__(self, native: Any, argument: str = "data") -> None:
+        self.argument = argument
+        self.size: int | None = None
+        self._frame: Any = None
+        self._native = native
+        if isinstance(native, Mapping):
+            keys = list(native)
+        elif isinstance(native, np.ndarray) and native.dtype.names:
+            keys = list(native.dtype.names)
+        else:
+            self._frame = _wrap(native, argument)
+            self.size = len(self._frame)
+            keys = self._frame.columns
+        self._keys = {str(key): key for key in keys}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._keys)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._keys:
+            raise UnknownColumnError(describe_unknown(name, self.names, self.argument))
+        if self._frame is None:
+            return self._native[self._keys[name]]
+        return self._frame.get_column(self._keys[name]).to_native()
+
+
+def describe_unknown(name: str, names: list[str], table: str) -> str:
+    """Say that a column is not there, and what may have been meant."""
+    from difflib import get_close_matches
+
+    folded = {each.strip().casefold(): each for each in names}
+    nearest = get_close_matches(name.strip().casefold(), folded, n=1, cutoff=0.5)
+    if nearest:
+        return f"{table} has no column {name!r}. Did you mean {folded[nearest[0]]!r}?"
+    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return f"{table} has no column {name!r}. Its columns are: {listed or 'none'}."
+
+
+def _wrap(native: Any, argument: str) -> Any:
+    refuse_lazy(native, argument)
+    if not is_table(native):
+        raise TypeError(
+            f"{argument} must be a pandas, polars or pyarrow table, or a dict of columns, "
+            f"not {type(native).__name__}"
+        )
+    with needs("tables", "Reading a table"):
+        import narwhals
+
+    if type(native).__name__ == "RecordBatch":
+        import pyarrow
+
+        native = pyarrow.Table.from_batches([native])
+    frame = narwhals.from_native(native)
+    if not isinstance(frame, narwhals.DataFrame):
+        raise TypeError(f"{argument} is a lazy table: collect it first, or use ebci.dask")
+    return frame
