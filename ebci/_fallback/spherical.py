@@ -1,0 +1,43 @@
+"""Plain NumPy twin of `ebci._kernels.spherical`."""
+
+import numpy as np
+
+from ebci._types import Column, Floats
+
+
+def squared_distances(x: Column, centre: Floats, sigma: Floats, out: Floats) -> bool:
+    with np.errstate(all="ignore"):
+        out[:] = np.square((x - centre) / sigma[:, None]).sum(axis=1)
+    return bool(np.isfinite(out).all())
+
+
+def mean_deviations(x: Column, centre: Floats, out: Floats) -> None:
+    with np.errstate(all="ignore"):
+        out[:] = ((x - centre) / x.shape[1]).sum(axis=1)
+
+
+def move(x: Column, centre: Floats, factor: Floats, out: Floats) -> None:
+    z, b = x - centre, factor[:, None]
+    with np.errstate(all="ignore"):
+        out[:] = np.where(b <= 0.5, x - b * z, centre + (1 - b) * z)
+
+
+def strawderman_factors(t: Floats, s: float, out: Floats) -> None:
+    near = t / 2 <= s + 12 * np.sqrt(s) + 60
+    y = t[near] / 2
+    series = np.ones_like(y)
+    for k in range(int(25 * np.sqrt(s)) + 200, -1, -1):  # Horner's rule for 1F1(1; s + 2; y)
+        series = 1 + series * y / (s + 2 + k)
+    out[near] = s / (y + (s + 1) / series)
+    out[~near] = 2 * s / t[~near]
+
+
+def posterior_moments(
+    t: Floats, level: Floats, log_prior: Floats, used: Column, mean: Floats, variance: Floats
+) -> None:
+    for rows in np.array_split(np.arange(t.size), 1 + t.size * level.size // 2**20):
+        log_weight = log_prior - t[rows, None] / 2 * level
+        weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
+        weight /= weight.sum(axis=1, keepdims=True)
+        mean[rows] = weight @ level
+        variance[rows] = (weight * (level - mean[rows, None]) ** 2).sum(axis=1)

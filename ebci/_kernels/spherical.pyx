@@ -1,0 +1,257 @@
+"""The two passes of a spherical Stein rule, and the posterior means of the Bayes rules."""
+
+from cython cimport floating
+from libc.math cimport INFINITY, sqrt
+
+from ebci._kernels.strides cimport Steps, steps_of
+from ebci._kernels.vector cimport dot, larger, total, vector_exp, wide
+
+cdef enum:
+    LANES = 16
+    TILE = 512  # problems handled together when they are interleaved in memory
+    BLOCK = 32768  # values summed before they join a row's total
+
+
+cdef struct Job:
+    Py_ssize_t problems
+    Py_ssize_t size
+    bint interleaved
+    Steps x
+    const double* centre
+    Steps centre_steps
+
+
+cdef inline Job plan(const floating[:, :] x, const double[:, :] centre) noexcept:
+    cdef Job job
+    job.problems, job.size, job.x = x.shape[0], x.shape[1], steps_of(x)
+    job.interleaved = job.problems >= 8 and abs(job.x.problem) < abs(job.x.value)
+    job.centre, job.centre_steps = &centre[0, 0], steps_of(centre)
+    return job
+
+
+cdef inline double term(double z, double scale, bint square) noexcept nogil:
+    z *= scale
+    return z * z if square else z
+
+
+cdef inline double sum_line(
+    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
+    double scale, bint square,
+) noexcept nogil:
+    cdef double[LANES] lane
+    cdef double result = 0
+    cdef Py_ssize_t group, i, j, groups = n // LANES
+    if groups:
+        for j in range(LANES):
+            lane[j] = 0
+        for group in range(groups):
+            for j in range(LANES):
+                i = group * LANES + j
+                lane[j] += term(x[i * step] - m[i * m_step], scale, square)
+        for j in range(LANES):
+            result += lane[j]
+    for i in range(groups * LANES, n):
+        result += term(x[i * step] - m[i * m_step], scale, square)
+    return result
+
+
+cdef inline double sum_row(
+    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
+    double scale, bint square,
+) noexcept nogil:
+    cdef double result = 0
+    cdef Py_ssize_t size
+    if n < LANES:
+        return sum_line(x, step, m, m_step, n, scale, square)
+    # Last block first, so that the pass that follows starts on values still in the cache.
+    while n > 0:
+        size = min(n, <Py_ssize_t>BLOCK)
+        n -= size
+        if step == 1 and m_step == 0:
+            result += sum_line(x + n, 1, m, 0, size, scale, square)
+        elif step == 1 and m_step == 1:
+            result += sum_line(x + n, 1, m + n, 1, size, scale, square)
+        else:
+            result += sum_line(x + n * step, step, m + n * m_step, m_step, size, scale, square)
+    return result
+
+
+cdef inline void sum_rows(
+    const floating* x, Job job, double* out, bint square
+) noexcept nogil:
+    """Replace each out[i], a scale, by the sum of scale (x - centre) or of its squares."""
+    cdef double[TILE] sums
+    cdef const floating* line
+    cdef const double* m
+    cdef Steps at = job.centre_steps
+    cdef Py_ssize_t first = 0, i, j, n
+    if not job.interleaved:
+        for i in range(job.problems):
+            out[i] = sum_row(
+                x + i * job.x.problem, job.x.value, job.centre + i * at.problem, at.value,
+                job.size, out[i], square,
+            )
+        return
+    while first < job.problems:
+        n = min(job.problems - first, <Py_ssize_t>TILE)
+        for i in range(n):
+            sums[i] = 0
+        for j in range(job.size):
+            line = x + first * job.x.problem + j * job.x.value
+            m = job.centre + first * at.problem + j * at.value
+            for i in range(n):
+                sums[i] += term(
+                    line[i * job.x.problem] - m[i * at.problem], out[first + i], square
+                )
+        for i in range(n):
+            out[first + i] = sums[i]
+        first += n
+
+
+cdef wide sum_deviations(const floating* x, Job job, double* out, bint square) noexcept nogil:
+    if square:
+        sum_rows(x, job, out, True)
+    else:
+        sum_rows(x, job, out, False)
+
+
+cdef int sum_any(x, const double[:, :] centre, double[::1] out, bint square) except -1:
+    cdef const float[:, :] narrow
+    cdef const double[:, :] full
+    cdef Job job
+    if x.itemsize == 4:
+        narrow = x
+        job = plan(narrow, centre)
+        with nogil:
+            sum_deviations(&narrow[0, 0], job, &out[0], square)
+    else:
+        full = x
+        job = plan(full, centre)
+        with nogil:
+            sum_deviations(&full[0, 0], job, &out[0], square)
+    return 0
+
+
+def squared_distances(x, centre, const double[:] sigma, double[::1] out):
+    cdef Py_ssize_t i, step = sigma.shape[0] > 1
+    cdef bint finite = True
+    for i in range(out.shape[0]):
+        out[i] = 1 / sigma[i * step]
+    sum_any(x, centre, out, True)
+    for i in range(out.shape[0]):
+        finite &= out[i] < INFINITY
+    return finite
+
+
+def mean_deviations(x, centre, double[::1] out):
+    out[:] = 1 / <double>x.shape[1]
+    sum_any(x, centre, out, False)
+
+
+cdef inline double moved(double x, double m, double factor) noexcept nogil:
+    # Starting from the nearer end makes factors of 0 and 1 exact.
+    cdef double far = 1.0 if factor > 0.5 else 0.0
+    return (x * (1 - far) + m * far) + (far - factor) * (x - m)
+
+
+cdef inline void move_line(
+    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
+    double factor, double* out, Py_ssize_t out_step,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i * out_step] = moved(x[i * step], m[i * m_step], factor)
+
+
+cdef wide move_rows(
+    const floating* x, Job job, const double* factor, double* out, Steps to
+) noexcept nogil:
+    cdef const floating* line
+    cdef const double* m
+    cdef double* result
+    cdef Steps at = job.centre_steps
+    cdef Py_ssize_t i, j
+    cdef double shared
+    if job.interleaved:
+        for j in range(job.size):
+            line, m, result = x + j * job.x.value, job.centre + j * at.value, out + j * to.value
+            for i in range(job.problems):
+                result[i * to.problem] = moved(
+                    line[i * job.x.problem], m[i * at.problem], factor[i]
+                )
+        return
+    for i in range(job.problems):
+        line, m, result = x + i * job.x.problem, job.centre + i * at.problem, out + i * to.problem
+        if job.x.value == 1 and to.value == 1 and at.value == 0:
+            shared = m[0]
+            move_line(line, 1, &shared, 0, job.size, factor[i], result, 1)
+        else:
+            move_line(line, job.x.value, m, at.value, job.size, factor[i], result, to.value)
+
+
+def move(x, const double[:, :] centre, const double[::1] factor, double[:, :] out):
+    cdef const float[:, :] narrow
+    cdef const double[:, :] full
+    cdef Job job
+    cdef Steps to = steps_of[double](out)
+    if x.itemsize == 4:
+        narrow = x
+        job = plan(narrow, centre)
+        with nogil:
+            move_rows(&narrow[0, 0], job, &factor[0], &out[0, 0], to)
+    else:
+        full = x
+        job = plan(full, centre)
+        with nogil:
+            move_rows(&full[0, 0], job, &factor[0], &out[0, 0], to)
+
+
+cdef inline double strawderman_factor(double y, double s) noexcept nogil:
+    """s / (y + (s + 1) / 1F1(1; s + 2; y)). The series has positive terms only."""
+    cdef double series = 1, part = 1, k = s + 2
+    if not y <= s + 10 * sqrt(s) + 50:  # 1F1 is past 1e20
+        return s / y
+    while part > 1e-19 * series:
+        part *= y / k
+        series += part
+        k += 1
+    return s / (y + (s + 1) / series)
+
+
+def strawderman_factors(const double[::1] t, double s, double[::1] out):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(t.shape[0]):
+            out[i] = strawderman_factor(t[i] / 2, s)
+
+
+cdef wide weigh_levels(
+    double t, const double* level, const double* log_prior, Py_ssize_t n, double* weight,
+    double* mean, double* variance,
+) noexcept nogil:
+    cdef double peak = -INFINITY, mass, centre
+    cdef Py_ssize_t k
+    for k in range(n):
+        weight[k] = log_prior[k] - t / 2 * level[k]
+        peak = larger(weight[k], peak)
+    for k in range(n):
+        # The floor keeps products of weights out of the slow subnormal range.
+        weight[k] = vector_exp(larger(weight[k] - peak, -400))
+    mass = total(weight, n)
+    centre = dot(weight, level, n) / mass
+    for k in range(n):
+        weight[k] *= (level[k] - centre) * (level[k] - centre)
+    mean[0], variance[0] = centre, total(weight, n) / mass
+
+
+def posterior_moments(
+    const double[::1] t, const double[::1] level, const double[::1] log_prior,
+    const Py_ssize_t[::1] used, double[::1] mean, double[::1] variance,
+):
+    cdef double[::1] weight = level.base.copy()
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(t.shape[0]):
+            weigh_levels(
+                t[i], &level[0], &log_prior[0], used[i], &weight[0], &mean[i], &variance[i]
+            )

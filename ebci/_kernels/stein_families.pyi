@@ -1,0 +1,26 @@
+from ebci._types import Floats
+
+def count_totals(x: Floats, largest: float, out: Floats) -> bool:
+    """Row sums. Returns whether every value is a whole number from 0 to `largest`."""
+
+def scale_rows(x: Floats, weight: Floats, out: Floats) -> None:
+    """Each row times its weight."""
+
+def hwang(x: Floats, r: Floats | None, estimate: Floats, ratio: Floats) -> None:
+    """Hwang's rule for valid counts (Poisson if r is None), and its ratio to the unbiased one."""
+
+def log_ratios(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:
+    """weight log(x / centre), for positive x and centre."""
+
+def hudson(x: Floats, scale: Floats, c: float, floor: float, b: Floats, ratio: Floats) -> bool:
+    """Overwrite b with max(floor, x - c b scale²); give its ratio to x. Returns whether finite."""
+
+def expand_scales(
+    x: Floats, shape: Floats, c: float, squared_error: bool, estimate: Floats, ratio: Floats
+) -> None:
+    """Berger's gamma rule for k = 0 (squared error) or k = 1, and its ratio to x / (shape + 1)."""
+
+def shrink_scales(
+    x: Floats, shape: Floats, c: float, b: Floats, estimate: Floats, ratio: Floats
+) -> None:
+    """The same for k = 2. `ratio` comes in holding (shape + 1)² / shape times the log ratios."""

@@ -1,0 +1,109 @@
+"""What to shrink toward: a fixed point, or the projection of the data on a subspace."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ebci._backend import spherical
+from ebci._types import Column, Floats
+from ebci.stein._batch import Batch
+from ebci.stein._checks import EPSILON, finite_array
+
+
+class Subspace:
+    """The span of some covariates, as the `target` of a rule.
+
+    Parameters
+    ----------
+    X : array_like, optional
+        One row for each coordinate. Collinear columns count once. Without `X` the target is the
+        grand mean.
+    intercept : bool
+        Whether to add a constant column.
+
+    Attributes
+    ----------
+    rank : int
+        The dimensions that the subspace takes away from the rule.
+
+    Examples
+    --------
+    >>> from ebci import stein
+    >>> line = stein.Subspace([1, 2, 3, 4, 5, 6])
+    >>> line
+    <Subspace of rank 2>
+    >>> stein.strawderman([1.2, 1.9, 3.4, 3.6, 5.5, 5.8], target=line).estimate.round(2)
+    array([1.17, 2.  , 3.25, 3.81, 5.27, 5.89])
+    """
+
+    __slots__ = ("_basis", "_source", "rank")
+
+    def __init__(self, X: ArrayLike | None = None, *, intercept: bool = True) -> None:
+        if X is None and not intercept:
+            raise ValueError("A subspace needs X or an intercept. To shrink to 0, use target=0.")
+        self._source = X
+        self._basis = None if X is None else _orthonormal_basis(X, intercept)
+        self.rank: int = 1 if self._basis is None else self._basis.shape[1]
+
+    def __repr__(self) -> str:
+        return f"<Subspace of rank {self.rank}>"
+
+    def _project(self, batch: Batch) -> Floats:
+        if self._basis is None:
+            return row_means(batch.rows)
+        if len(self._basis) != batch.size:
+            raise ValueError(
+                f"X must have a row for each of the {batch.size} values of x, but it has "
+                f"{len(self._basis)}."
+            )
+        batch.require_labels(self._source, "X", [batch.axis])
+        coefficients = batch.rows @ self._basis
+        fitted = np.matmul(coefficients, self._basis.T, out=np.empty_like(batch.rows, float))
+        # A residual of mere rounding error would send an unclipped rule anywhere.
+        size = np.maximum(np.abs(coefficients) @ np.ones(self.rank), 1e-300)
+        residual = np.empty(len(fitted))
+        spherical.squared_distances(batch.rows, fitted, size, residual)
+        inside = np.flatnonzero(residual <= (32 * EPSILON) ** 2)
+        fitted[inside] = batch.rows[inside]
+        return fitted
+
+
+Target: TypeAlias = ArrayLike | Subspace
+
+
+def locate(target: Target, batch: Batch, rule: str, name: str = "target") -> tuple[Floats, int]:
+    """The centre of each problem, to broadcast against its rows, and the dimensions it uses up."""
+    if isinstance(target, Subspace):
+        batch.require_size(target.rank + 3, rule, f" toward a subspace of rank {target.rank}")
+        return target._project(batch), target.rank
+    batch.require_size(3, rule)
+    return batch.per_coordinate(target, name), 0
+
+
+def fixed_point(target: ArrayLike, batch: Batch, rule: str) -> Floats:
+    if isinstance(target, Subspace):
+        raise TypeError(f"{rule} needs a fixed point as its target, not a Subspace.")
+    return locate(target, batch, rule)[0]
+
+
+def row_means(rows: Column) -> Floats:
+    """As a column. Measuring from the first value makes it exact for a constant row."""
+    first = rows[:, :1].astype(float)
+    offsets = np.empty(len(rows))
+    spherical.mean_deviations(rows, first, offsets)
+    first[:, 0] += offsets
+    return first
+
+
+def _orthonormal_basis(X: ArrayLike, intercept: bool) -> Floats:
+    design = finite_array(X, "X")
+    if design.ndim not in (1, 2) or not len(design):
+        raise ValueError(f"X must be a vector or a matrix, but its shape is {design.shape}.")
+    columns = np.atleast_2d(design.T)
+    if intercept:
+        columns = np.vstack([np.ones(len(design)), columns - row_means(columns)])
+    # Equal scales keep the rank from depending on the units of a covariate.
+    largest = np.abs(columns).max(axis=1, keepdims=True)
+    basis, singular, _ = np.linalg.svd((columns / np.where(largest, largest, 1)).T, False)
+    return basis[:, singular > singular.max(initial=0) * max(columns.shape) * EPSILON]
