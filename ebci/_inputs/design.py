@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ebci._inputs.expressions import evaluate
-from ebci._inputs.factors import Category, Columns, Factor, Number, factor_from_json
+from ebci._inputs.factors import Category, Factor, Number, bare_column, factor_from_json
 from ebci._inputs.reader import Reader
+from ebci._inputs.tables import Columns
 from ebci._types import Column, Mask
 
 MAX_LEVELS = 1000
@@ -30,9 +31,8 @@ class Design:
     named: bool = False
 
     def __post_init__(self) -> None:
-        for factor in self.factors:
-            if isinstance(factor, Category):
-                check_levels(factor.name, len(factor.levels))
+        for category in self.categories:
+            check_levels(category.name, len(category.levels))
         widths = {part: len(self.factors[part[0]].names(part[1])) for part in self._parts}
         check_covariates(sum(prod(widths[part] for part in term) for term in self.terms))
 
@@ -55,10 +55,12 @@ class Design:
     @cached_property
     def plain(self) -> bool:
         """Whether the covariates are just the columns."""
-        return self.terms == tuple(((at, True),) for at in range(len(self.factors))) and all(
-            isinstance(factor, Number) and isinstance(factor.expression, str)
-            for factor in self.factors
-        )
+        in_order = self.terms == tuple(((at, True),) for at in range(len(self.factors)))
+        return in_order and tuple(map(bare_column, self.factors)) == self.columns
+
+    @cached_property
+    def categories(self) -> tuple[Category, ...]:
+        return tuple(factor for factor in self.factors if isinstance(factor, Category))
 
     def read(self, reader: Reader, table: Columns) -> tuple[list[Column], list[Mask | None]]:
         """`Rows.factors`, and each factor's mask of unseen levels."""
@@ -80,15 +82,17 @@ class Design:
         return covariates
 
     def __add__(self, other: "Design") -> "Design":
-        factors = []
+        factors: list[Factor] = []
         for ours, theirs in zip(self.factors, other.factors, strict=True):
-            if isinstance(ours, Category) != isinstance(theirs, Category):
+            if isinstance(ours, Category) and isinstance(theirs, Category):
+                factors.append(ours.merged(theirs))
+            elif isinstance(ours, Category) or isinstance(theirs, Category):
                 raise ValueError(
                     f"{ours.name} holds numbers in some parts of the data and text in others. "
                     "Give the column one type."
                 )
-            both = isinstance(ours, Category) and isinstance(theirs, Category)
-            factors.append(ours.merged(theirs) if both else ours)  # type: ignore[attr-defined]
+            else:
+                factors.append(ours)
         return replace(self, factors=tuple(factors))
 
     def to_json(self) -> dict[str, Any]:

@@ -1,21 +1,21 @@
 """The ingredients of covariates: numbers and categories, as a formula names them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ebci._inputs import expressions
+from ebci._inputs.computed import Computed, refuse_to_save
 from ebci._inputs.expressions import Expression, columns_of, evaluate
 from ebci._inputs.keys import Keys
 from ebci._inputs.labels import Coded, as_text, normalise
 from ebci._inputs.reader import Reader
+from ebci._inputs.tables import Columns
 from ebci._types import Column, Mask
-
-
-class Columns(Protocol):
-    def __getitem__(self, name: str, /) -> Any: ...
 
 
 class Factor(Protocol):
@@ -59,6 +59,11 @@ class Number:
     def read(self, reader: Reader, table: Columns) -> tuple[list[Column], None]:
         return [reader.numbers(table[name], name) for name in self.columns], None
 
+    def labels(self, reader: Reader, table: Columns) -> Any:
+        if isinstance(self.expression, str):
+            return table[self.expression]
+        return self.expand(self.read(reader, table)[0], True)[0]
+
     def names(self, full: bool) -> list[str]:
         return [self.name]
 
@@ -69,66 +74,110 @@ class Number:
         return {"name": self.name, "value": self.expression}
 
 
+Numeric: TypeAlias = Number | Computed
+
+
+def bare_column(factor: Factor) -> str | None:
+    """The column's name, if the factor is nothing more than that."""
+    if isinstance(factor, Number) and isinstance(factor.expression, str):
+        return factor.expression
+    return None
+
+
+def single_column(factor: Numeric, reader: Reader) -> Column:
+    """The values of a response or an offset."""
+    return factor.expand(factor.read(reader, reader.data(factor.name))[0], True)[0]
+
+
 @dataclass(frozen=True)
 class Category:
     """Labels, which become indicators. The base level is the first of `preferred` that occurs."""
 
     name: str
-    source: Expression
-    levels: Keys
+    source: Numeric
+    levels: Keys = field(default_factory=lambda: Keys([np.empty(0, object)]))
     preferred: tuple[Any, ...] = ()
+    base: tuple[Any, ...] = ()
+    """The base level, if the user chose one."""
+    contrasts: Any = None
+    """formulaic's contrasts, if the user chose others than a base level."""
     width = 1
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return columns_of(self.source)
+        return self.source.columns
 
     def code(self, reader: Reader, table: Columns) -> Coded:
-        if isinstance(self.source, str):
-            return reader.labels([table[self.source]], [self.name])
-        number = Number(self.name, self.source)
-        return reader.labels(number.expand(number.read(reader, table)[0], True), [self.name])
+        return reader.labels([self.source.labels(reader, table)], [self.name])
 
     def read(self, reader: Reader, table: Columns) -> tuple[list[Column], Mask | None]:
         codes, unseen = self.levels.find(self.code(reader, table), [self.name])
         return [codes], unseen
 
     def merged(self, other: "Category") -> "Category":
-        preferred = self.preferred if self.preferred == other.preferred else ()
+        pairs = zip(self.preferred, other.preferred, strict=False)
+        shared = takewhile(lambda pair: pair[0] == pair[1], pairs)
+        preferred = tuple(label for label, _ in shared)
         return replace(self, levels=self.levels + other.levels, preferred=preferred)
 
-    def _shown(self, full: bool) -> list[int]:
-        """The levels that get an indicator."""
-        order = list(range(len(self.levels)))
-        if self.preferred and order:
-            labels = normalise(np.array(self.preferred, object))[0]
-            first = [at for at in self.levels.positions([labels], [self.name]) if at >= 0]
-            order = list(dict.fromkeys(first + order))
+    def check_base(self) -> None:
+        if self.base and len(self.levels) and not self._positions(self.base):
+            levels = ", ".join(as_text(self.levels.columns[0][:12]))
+            raise ValueError(
+                f"The base level of {self.name} is in no complete row. Choose one of: {levels}."
+            )
+
+    def _positions(self, labels: Sequence[Any]) -> list[int]:
+        if not (labels and len(self.levels)):
+            return []
+        cells = normalise(np.fromiter(labels, object, len(labels)))[0]
+        return [at for at in self.levels.positions([cells], [self.name]) if at >= 0]
+
+    @cached_property
+    def _order(self) -> list[int]:
+        return list(dict.fromkeys([*self._positions(self.preferred), *range(len(self.levels))]))
+
+    def _is_reduced(self, full: bool) -> bool:
         # One column stays even for a single level: it carries the missing values.
-        return order if full or len(order) == 1 else order[1:]
+        return not full and len(self.levels) > 1
+
+    @cached_property
+    def _coding(self) -> Any:
+        return self.contrasts.get_coding_matrix(list(as_text(self.levels.columns[0])[self._order]))
 
     def names(self, full: bool) -> list[str]:
-        labels = as_text(self.levels.columns[0])
-        mark = "" if full else "T."
-        return [f"{self.name}[{mark}{labels[at]}]" for at in self._shown(full)] or [self.name]
+        labels = list(as_text(self.levels.columns[0])[self._order])
+        if self._is_reduced(full):
+            labels = [f"T.{each}" for each in labels[1:]]
+            labels = list(self._coding.columns) if self.contrasts else labels
+        return [f"{self.name}[{label}]" for label in labels] or [self.name]
 
     def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]:
         (codes,) = arrays
-        shown = np.array(self._shown(full) or [-2], np.int32)
-        indicators = (codes == shown[:, None]).astype(np.float64)
-        indicators[:, codes < 0] = np.nan
-        return list(indicators)
+        shown = np.array(self._order or [-1], np.int32)
+        reduced = self._is_reduced(full)
+        if reduced and self.contrasts:
+            columns = self._coding.to_numpy(np.float64).T[:, np.argsort(shown)[codes]]
+        else:
+            columns = (codes == shown[int(reduced) :, None]).astype(np.float64)
+        columns[:, codes < 0] = np.nan
+        return list(columns)
 
     def to_json(self) -> dict[str, Any]:
-        order = self._shown(True)
-        stored = {"name": self.name, "value": self.source, "levels": self.levels.to_json()}
-        return stored if order == sorted(order) else {**stored, "order": order}
+        if self.contrasts or isinstance(self.source, Computed):
+            refuse_to_save(self.name)
+        stored = {**self.source.to_json(), "name": self.name, "levels": self.levels.to_json()}
+        return stored if self._order == sorted(self._order) else {**stored, "order": self._order}
+
+
+def number_from_json(stored: dict[str, Any]) -> Number:
+    return Number(str(stored["name"]), expressions.from_json(stored["value"]))
 
 
 def factor_from_json(stored: dict[str, Any]) -> Factor:
-    name, value = str(stored["name"]), expressions.from_json(stored["value"])
+    number = number_from_json(stored)
     if "levels" not in stored:
-        return Number(name, value)
+        return number
     levels = Keys.from_json(stored["levels"])
     order = np.array(stored.get("order", []), np.intp)
-    return Category(name, value, levels, tuple(levels.columns[0][order].tolist()))
+    return Category(number.name, number, levels, tuple(levels.columns[0][order].tolist()))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._backend import hashing
 from ebci._inputs.numeric import is_number_type, marks_missing
 from ebci._inputs.tables import library_of
 from ebci._types import Codes, Column, Counts, Mask
@@ -54,8 +55,9 @@ def code(columns: Sequence[Any], names: Sequence[str]) -> Coded:
 
 def number_rows(values: Column) -> tuple[Codes, Counts]:
     """A code for each value, and for each code the position of a value that has it."""
-    _, first, codes = np.unique(values, return_index=True, return_inverse=True)
-    return codes.astype(np.int32), first
+    codes = np.empty(len(values), np.int32)
+    first = hashing.number_records(values[:, None].view(np.uint8), codes)
+    return codes, np.frombuffer(first, np.int64)
 
 
 def holds_labels(column: Any) -> bool:
@@ -109,12 +111,11 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
         raise ValueError(f"{name} has shape {cells.shape}, but it must hold one label per row")
     flat = cells.reshape(-1)
     if flat.dtype.kind in "OT":
-        seen: dict[Any, int] = {}
+        codes = np.empty(len(flat), np.int32)
         try:
-            numbers = [seen.setdefault(cell, len(seen)) for cell in flat.tolist()]
+            distinct = _cells(hashing.number_objects(flat.tolist(), codes))
         except TypeError as error:
             raise TypeError(f"{name} must hold labels, such as text or numbers: {error}") from None
-        codes, distinct = np.array(numbers, np.int32), _cells(list(seen))
     else:
         codes, first = number_rows(flat)
         distinct = flat[first]

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._inputs import expressions
 from ebci._inputs.design import Design
-from ebci._inputs.factors import Category, Factor, Number
+from ebci._inputs.factors import Category, Factor, Numeric, bare_column, number_from_json
 from ebci._inputs.keys import Keys
 from ebci._inputs.labels import as_text, for_display
 from ebci._types import Column
@@ -53,7 +52,7 @@ class Layout:
     `sources` says for each role where a table holds it; None if it was passed directly.
     """
 
-    sources: Mapping[str, Number | None]
+    sources: Mapping[str, Numeric | None]
     intercept: bool
     design: Design
     groups: Groups | None = None
@@ -86,6 +85,16 @@ class Layout:
     @property
     def grouped(self) -> bool:
         return self.groups is not None
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether other rows could add groups or levels."""
+        return self.grouped or bool(self.design.categories)
+
+    def check_whole(self) -> None:
+        """Checks that only make sense once every row has been seen."""
+        for category in self.design.categories:
+            category.check_base()
 
     @property
     def group_count(self) -> int:
@@ -143,9 +152,7 @@ class Layout:
         by = stored["by"]
         return Layout(
             {
-                each["role"]: Number(each["name"], expressions.from_json(each["value"]))
-                if "value" in each
-                else None
+                each["role"]: number_from_json(each) if "value" in each else None
                 for each in stored["roles"]
             },
             bool(stored["intercept"]),
@@ -159,7 +166,7 @@ def reads_of(factors: Iterable[Factor], by: Iterable[str], either: Iterable[str]
     numbers: list[str] = []
     labels = list(by)
     for factor in factors:
-        if isinstance(factor, Category) and isinstance(factor.source, str):
+        if isinstance(factor, Category) and bare_column(factor.source):
             labels += factor.columns
         else:
             numbers += factor.columns

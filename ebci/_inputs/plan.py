@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ebci._inputs.factors import Factor, Number
+from ebci._inputs.factors import Factor, Number, Numeric
 
 
 class Plan(NamedTuple):
@@ -11,16 +11,10 @@ class Plan(NamedTuple):
     factors: tuple[Factor, ...] = ()
     terms: tuple[tuple[int, ...], ...] = ()
     intercept: bool = True
-    response: Number | None = None
-    offset: Number | None = None
+    response: Numeric | None = None
+    offset: Numeric | None = None
 
 
 def plan_columns(names: list[str]) -> Plan:
     names = list(dict.fromkeys(names))
     return Plan(tuple(Number(n, n) for n in names), tuple((at,) for at in range(len(names))))
-
-
-def bare_column(factor: Factor) -> str | None:
-    if isinstance(factor, Number) and factor.expression == factor.name:
-        return factor.name
-    return None

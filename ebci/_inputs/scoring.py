@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.design import Design, any_of
-from ebci._inputs.factors import Columns
+from ebci._inputs.factors import Numeric, single_column
 from ebci._inputs.layout import FIT_ONLY, Groups, Layout
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
-from ebci._inputs.tables import is_table
+from ebci._inputs.tables import Columns, is_table
 from ebci._rows import Rows
 from ebci._types import Codes, Column, Mask
 
@@ -64,20 +64,23 @@ def _read_roles(layout: Layout, values: Mapping[str, Any], reader: Reader) -> di
     for role, source in layout.sources.items():
         value = values.get(role)
         if isinstance(value, str):
-            # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
-            if source is not None and value in (layout.formula, source.name, *source.columns):
-                columns[role] = reader.evaluate(source.expression)
-            elif "~" in value and value not in reader.data(value):
-                raise ValueError("A fitted model keeps its own formula: pass only data=")
-            else:
-                columns[role] = reader.evaluate(value)
+            columns[role] = _read_named(value, source, layout.formula, reader)
         elif value is not None:
             columns[role] = reader.numbers(value, role)
         elif role != FIT_ONLY:
             if source is None or reader.table is None:
                 raise _wanted(role, role, source.columns if source else ())
-            columns[role] = reader.evaluate(source.expression)
+            columns[role] = single_column(source, reader)
     return columns
+
+
+def _read_named(name: str, source: Numeric | None, formula: str | None, reader: Reader) -> Column:
+    # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
+    if source is not None and (name in (formula, source.name) or source.columns == (name,)):
+        return single_column(source, reader)
+    if "~" in name and name not in reader.data(name):
+        raise ValueError("A fitted model keeps its own formula: leave it out and pass data=")
+    return reader.evaluate(name)
 
 
 def _read_covariates(

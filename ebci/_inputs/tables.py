@@ -1,7 +1,7 @@
 """Columns by name, from any kind of table."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -34,6 +34,10 @@ def is_table(value: object) -> bool:
 def refuse_lazy(value: object, name: str) -> None:
     if hasattr(type(value), "__dask_graph__"):
         raise TypeError(f"{name} is a Dask collection: use ebci.dask, or call .compute() first")
+
+
+class Columns(Protocol):
+    def __getitem__(self, name: str, /) -> Any: ...
 
 
 class Table:

@@ -1,0 +1,18 @@
+"""Numbers the distinct values of a column with a dict."""
+
+from typing import Any
+
+import numpy as np
+
+from ebci._types import Codes, Column
+
+
+def number_records(records: Column, codes: Codes) -> bytearray:
+    number_objects([record.tobytes() for record in records], codes)
+    return bytearray(np.unique(codes, return_index=True)[1].astype(np.int64).tobytes())
+
+
+def number_objects(cells: list[Any], codes: Codes) -> list[Any]:
+    seen: dict[Any, int] = {}
+    codes[:] = [seen.setdefault(cell, len(seen)) for cell in cells]
+    return list(seen)

@@ -1,0 +1,6 @@
+from typing import Any
+
+from ebci._types import Codes, Column
+
+def number_records(records: Column, codes: Codes) -> bytearray: ...
+def number_objects(cells: list[Any], codes: Codes) -> list[Any]: ...
