@@ -116,7 +116,9 @@ def _fit(
     groups = group = None
     if by is not None:
         labels, names, named = reader.by_columns(by)
-        keys, group, _ = Keys.discover(reader.labels(labels, names))
+        keys, group, _ = Keys.discover(
+            reader.labels(labels, names if named else ["by"] * len(names))
+        )
         groups = Groups(tuple(names), keys, named)
     layout = Layout(sources, intercept, design, groups, formula)
     return layout, assemble(layout, reader, columns, factors, group, masks)

@@ -128,7 +128,7 @@ class Reader:
         if not isinstance(by, list | tuple) or not by:
             return [by]
         if _is_scalar(by[0]):
-            return list(by) if self._size is None else [by]
+            return list(by) if self.size == 1 else [by]
         by_row = isinstance(by[0], list | tuple) and len(by) == self.size
         if by_row and (isinstance(by[0], tuple) or len(by[0]) != self.size):
             return [list(column) for column in zip(*by, strict=True)]

@@ -136,9 +136,10 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> tuple[Codes, Mask |
             raise _wanted("groups", "by", groups.names if groups.named else ())
         columns, names = [reader.table[name] for name in groups.names], list(groups.names)
     else:
-        columns, given, _ = reader.by_columns(by)
+        columns, given, named = reader.by_columns(by)
         names = _in_order(given, groups.names, "by")
         columns = [columns[given.index(name)] for name in names]
+        names = names if named else ["by"] * len(names)
     if len(columns) != len(groups.names):
         raise ValueError(
             f"by has {len(columns)} columns, but the model was fitted on {len(groups.names)}: "
