@@ -1,0 +1,228 @@
+"""Non-coverage, the least favourable laws, and the critical values that they imply.
+
+b is a bias and chi a critical value, both in standard errors; t = b^2 and r0(t) = r(b, chi).
+The searches here are bracketed, so they always end at the right root.
+"""
+
+from libc.math cimport INFINITY, M_SQRT1_2, NAN, erf, erfc, exp, expm1, fma, isnan, log, sqrt
+
+from ebci._kernels.roots cimport falling_root
+from ebci._kernels.vector cimport smaller
+
+cdef double DENSITY_AT_ZERO = 0.3989422804014327
+# The root of the fifth Hermite polynomial: below it r0'' falls at zero, and u = 0 always.
+cdef double LEAST_INTERIOR_CHI = 2.8569700138728056
+# Above this the noise, which moves chi by less than 20, is lost in rounding.
+cdef double NOISELESS_CHI = 1e18
+
+
+cdef struct Point:
+    double b
+    double offset  # b - chi, kept apart because the subtraction loses it when chi is large
+
+
+cdef struct Law:  # of |b|
+    Point low  # at t = u
+    Point high  # at t = v
+    double odds  # of high against low
+
+
+cdef struct Problem:
+    double m2
+    double kappa
+    double alpha
+    double chi
+    Point centre  # at t = m2
+
+
+cdef inline double density(double x) noexcept nogil:
+    return DENSITY_AT_ZERO * exp(-0.5 * x * x)
+
+
+cdef inline double upper_tail(double x) noexcept nogil:
+    return 0.5 * erfc(M_SQRT1_2 * x)
+
+
+cdef double normal_critical_value(double alpha) noexcept nogil:
+    """z: Halley's method from Abramowitz and Stegun's 26.2.23, which is within 4.5e-4."""
+    cdef double z = sqrt(-2 * log(0.5 * alpha)), excess, step
+    z -= (2.515517 + z * (0.802853 + z * 0.010328)) / (
+        1 + z * (1.432788 + z * (0.189269 + z * 0.001308))
+    )
+    for _ in range(2 if 1e-50 <= alpha <= 0.999 else 3):
+        excess = erfc(M_SQRT1_2 * z) - alpha if alpha < 0.5 else 1 - alpha - erf(M_SQRT1_2 * z)
+        step = excess / (2 * density(z))
+        z += step / (1 - 0.5 * z * step)
+    return z
+
+
+cdef inline double miss(Point point, double chi) noexcept nogil:
+    """r(b, chi)."""
+    return upper_tail(-point.offset) + upper_tail(point.b + chi)
+
+
+cdef inline double miss_slope(Point point, double chi) noexcept nogil:
+    """r0'(t), in a form that neither overflows nor cancels."""
+    if point.b == 0:
+        return chi * density(chi)
+    return density(point.offset) * -expm1(-2 * point.b * chi) / (2 * point.b)
+
+
+cdef inline Point at_offset(double offset, double chi) noexcept nogil:
+    return Point(chi + offset, offset)
+
+
+cdef inline double over_chord(double slope, Point low, Point high, double rise) noexcept nogil:
+    """The logarithm of a slope in t over that of a chord which rises by `rise`."""
+    return log(slope * (high.offset - low.offset) * (high.b + low.b) / rise)
+
+
+cdef double tangent_equation(double offset, void* context) noexcept nogil:
+    cdef double chi = (<double*>context)[0]
+    cdef Point origin = Point(0, -chi), point = at_offset(offset, chi)
+    return over_chord(miss_slope(point, chi), origin, point, miss(point, chi) - miss(origin, chi))
+
+
+cdef double small_tangent(double chi) noexcept nogil:
+    """t0 for chi^2 in (3, 3.2), where its equation cancels, from the series of that equation.
+
+    r0(t) - r0(0) is proportional to the sum of He[2k-1](chi) t^k / (2k)!. With t0 < 0.5, the
+    terms left out are below 1e-18, and each round gains more than a digit.
+    """
+    cdef double[14] terms
+    cdef double even = 1, odd = chi, factorial = 2, total, t = 0
+    cdef int k
+    for k in range(2, 14):
+        even = chi * odd - (2 * k - 3) * even
+        odd = chi * even - (2 * k - 2) * odd
+        factorial *= 2 * k * (2 * k - 1)
+        terms[k] = (k - 1) * odd / factorial
+    for _ in range(16):
+        total = 0
+        for k in range(13, 2, -1):
+            total = total * t + terms[k]
+        t = -chi * fma(chi, chi, -3) / 24 / total
+    return t
+
+
+cdef Point tangent_point(double chi) noexcept nogil:
+    """Where the tangent to r0 passes through (0, r0(0)); zero when r0 is concave."""
+    cdef double b
+    if chi * chi < 3.2:
+        b = sqrt(small_tangent(chi)) if chi * chi > 3 else 0
+        return Point(b, b - chi)
+    return at_offset(
+        falling_root(tangent_equation, &chi, max(0.5 - chi, -2), sqrt(2 * log(chi)), 1), chi
+    )
+
+
+cdef Law law_with_both_moments(Problem* problem, double offset) noexcept nogil:
+    """The two-point law with E t = m2 and E t^2 = kappa m2^2 whose high point is at `offset`."""
+    cdef Point centre = problem.centre
+    cdef double above = offset - centre.offset, excess = problem.kappa - 1
+    cdef double ratio = centre.b / above * (centre.b / (above + 2 * centre.b))  # m2 / (v - m2)
+    if not 0 <= ratio < 1 / excess:
+        return corner_law(problem)
+    cdef double drop = min(excess * ratio, 1), root = sqrt(1 - drop)  # drop = 1 - u / m2
+    return Law(
+        Point(centre.b * root, centre.offset - centre.b * drop / (1 + root)),
+        Point(centre.b + above, offset),
+        drop * ratio,
+    )
+
+
+cdef Law corner_law(Problem* problem) noexcept nogil:
+    cdef Point centre = problem.centre
+    cdef double above = centre.b * ((problem.kappa - 1) / (sqrt(problem.kappa) + 1))
+    return Law(
+        Point(0, -problem.chi),
+        Point(centre.b + above, centre.offset + above),
+        1 / (problem.kappa - 1),
+    )
+
+
+cdef double peak_equation(double offset, void* context) noexcept nogil:
+    """Positive when the least favourable v lies beyond `offset`, and negative when before it.
+
+    The objective's slope has the sign of r0'(u) + r0'(v) - 2 chord. As r0''' has the signs
+    +, -, + at most, so has that; in the last, false, rise r0'(v) is below the chord's slope.
+    """
+    cdef Problem* problem = <Problem*>context
+    cdef Law law = law_with_both_moments(problem, offset)
+    cdef double chi = problem.chi, high_slope = miss_slope(law.high, chi)
+    cdef double slope = min(0.5 * (miss_slope(law.low, chi) + high_slope), high_slope)
+    return over_chord(slope, law.low, law.high, miss(law.high, chi) - miss(law.low, chi))
+
+
+cdef Law worst_law(Problem* problem) noexcept nogil:
+    cdef double chi = problem.chi, start, share
+    cdef Point centre = problem.centre, tangent
+    cdef Law corner
+    if problem.kappa == 1 or centre.b == 0 or centre.b == INFINITY or chi == INFINITY:
+        return Law(centre, centre, 0)
+    tangent = tangent_point(chi)
+    if centre.offset >= tangent.offset and centre.b >= tangent.b:
+        return Law(centre, centre, 0)
+    corner = corner_law(problem)
+    if not corner.high.offset < tangent.offset:
+        share = centre.b / tangent.b
+        share *= centre.b / max(tangent.offset - centre.offset, 1e-16 * tangent.b) / (1 + share)
+        return Law(corner.low, tangent, share)
+    if chi <= LEAST_INTERIOR_CHI:
+        return corner
+    # The peak lies beyond that of r0'', whose offset is above -2 when chi > 4. Below b = 0.02
+    # the equation is rounding noise, and the objective flat to 1e-16 unless it peaks further on.
+    start = max(corner.high.offset, -2 if chi > 4 else 0.02 - chi)
+    if not peak_equation(start, problem) > 0:
+        return corner
+    return law_with_both_moments(
+        problem, falling_root(peak_equation, problem, start, tangent.offset, 1)
+    )
+
+
+cdef inline double expected(Law law, double at_low, double at_high) noexcept nogil:
+    return (at_low + law.odds * at_high) / (1 + law.odds)
+
+
+cdef Problem pose(double m2, double kappa, double alpha, double chi) noexcept nogil:
+    cdef double b = sqrt(m2)
+    cdef double rounding = fma(-b, b, m2) / (2 * b) if 1 < b < INFINITY else 0
+    return Problem(m2, kappa, alpha, chi, Point(b, (b - chi) + rounding))
+
+
+cdef double worst_noncoverage(double m2, double chi, double kappa) noexcept nogil:
+    """rho."""
+    if isnan(m2 + chi + kappa):
+        return NAN
+    cdef Problem problem = pose(m2, kappa, NAN, chi)
+    cdef Law law = worst_law(&problem)
+    return min(expected(law, miss(law.low, chi), miss(law.high, chi)), 1)
+
+
+cdef double level_equation(double chi, void* context) noexcept nogil:
+    cdef Problem* problem = <Problem*>context
+    return log(max(worst_noncoverage(problem.m2, chi, problem.kappa), 1e-300) / problem.alpha)
+
+
+cdef inline double noiseless_value(double m2, double kappa, double alpha) noexcept nogil:
+    """The largest upper alpha quantile of |b|, by Markov's and Cantelli's inequalities."""
+    return sqrt(m2) * sqrt(min(1 / alpha, 1 + sqrt((kappa - 1) * (1 - alpha) / alpha)))
+
+
+cdef double search_critical_value(double m2, double kappa, double alpha, double z) noexcept nogil:
+    if isnan(m2 + kappa + alpha):
+        return NAN
+    if m2 == 0:
+        return z
+    cdef double noiseless = noiseless_value(m2, kappa, alpha)
+    if noiseless > NOISELESS_CHI:
+        return noiseless
+    cdef Problem problem = pose(m2, kappa, alpha, NAN)
+    # A bias of chi misses half the time; and a miss needs a large bias or a large noise.
+    cdef double low = noiseless_value(m2, kappa, 2 * alpha) if alpha < 0.5 else sqrt(m2) - 4
+    cdef double high = noiseless_value(m2, kappa, 0.5 * alpha) + z + 1
+    return falling_root(level_equation, &problem, max(low, z), high, 0)
+
+
+include "_optimal.pxi"
+include "_batches.pxi"

@@ -1,0 +1,250 @@
+"""Critical values that allow for bias, after Armstrong, Kolesár and Plagborg-Møller (2022)."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
+
+import numpy as np
+
+from ebci._backend import core
+from ebci._types import Floats
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Value = TypeVar("Value")
+
+LEAST_ALPHA = 1e-50
+GREATEST_ALPHA = 0.999
+
+_RANGES = {
+    "b": (-inf, inf, ""),
+    "chi": (0, inf, "at least 0: it is a half-length in standard errors"),
+    "m2": (0, inf, "at least 0: it is the mean squared bias"),
+    "snr": (0, inf, "at least 0: it is a ratio of variances"),
+    "kappa": (1, inf, "at least 1: it is the kurtosis (3 for a normal law), not the excess"),
+    "alpha": (
+        LEAST_ALPHA,
+        GREATEST_ALPHA,
+        f"between 0 and 1 (from {LEAST_ALPHA} to {GREATEST_ALPHA}), such as 0.05 for 95% coverage",
+    ),
+}
+
+
+class LeastFavorable(NamedTuple):
+    """A law of the bias: the values of b in rising order, and their probabilities."""
+
+    support: Floats
+    probability: Floats
+
+
+class OptimalShrinkage(NamedTuple, Generic[Value]):
+    """The weight w on the raw estimate, and the interval's half-length in standard errors."""
+
+    shrinkage: Value
+    half_length: Value
+
+
+def _checked(name: str, value: ArrayLike) -> Floats:
+    try:
+        array = np.asanyarray(value)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype.name} values")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a real number or an array of them: {error}") from None
+    if type(array) is not np.ndarray:
+        array = np.asarray(np.ma.filled(array, np.nan))
+    low, high, rule = _RANGES[name]
+    outside = (array < low) | (array > high)
+    if outside.any():
+        index = tuple(np.argwhere(outside)[0].tolist())
+        place = str(list(index)) if index else ""
+        raise ValueError(f"{name}{place} is {float(array[index])!r}, but it must be {rule}.")
+    return array if array.flags.aligned else array.copy()
+
+
+def _broadcast(**arguments: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
+    """The common shape, and each argument checked and flattened to that size."""
+    arrays = [_checked(name, value) for name, value in arguments.items()]
+    try:
+        shape = np.broadcast(*arrays).shape
+    except ValueError:
+        shapes = ", ".join(f"{name} {a.shape}" for name, a in zip(arguments, arrays, strict=True))
+        raise ValueError(
+            f"The shapes do not broadcast together: {shapes}. Give them one shape, or scalars."
+        ) from None
+    return shape, [
+        (a if a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays
+    ]
+
+
+def _shaped(values: Floats, shape: tuple[int, ...]) -> Any:
+    return values.reshape(shape) if shape else float(values[0])
+
+
+@overload
+def noncoverage(b: float, chi: float) -> float: ...
+@overload
+def noncoverage(b: ArrayLike, chi: ArrayLike) -> Any: ...
+def noncoverage(b: ArrayLike, chi: ArrayLike) -> Any:
+    """The probability that an interval around a biased normal estimate misses.
+
+    Parameters
+    ----------
+    b : float or array
+        The bias, in standard errors.
+    chi : float or array
+        The interval's half-length, in standard errors.
+
+    Returns
+    -------
+    float or array
+        Φ(b − chi) + Φ(−b − chi).
+
+    Examples
+    --------
+    >>> round(noncoverage(1.0, 1.96), 4)
+    0.1701
+    """
+    shape, columns = _broadcast(b=b, chi=chi)
+    return _shaped(core.noncoverage(*columns), shape)
+
+
+@overload
+def max_noncoverage(m2: float, chi: float, kappa: float = inf) -> float: ...
+@overload
+def max_noncoverage(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> Any: ...
+def max_noncoverage(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> Any:
+    """The largest average non-coverage over all laws of the bias with the given moments.
+
+    Parameters
+    ----------
+    m2 : float or array
+        E b², where b is the bias in standard errors.
+    chi : float or array
+        The interval's half-length, in standard errors.
+    kappa : float or array
+        A bound on E b⁴ / m2², at least 1. The default sets no bound.
+
+    Returns
+    -------
+    float or array
+
+    Examples
+    --------
+    >>> round(max_noncoverage(1.0, 1.96), 4)
+    0.1715
+    """
+    shape, columns = _broadcast(m2=m2, chi=chi, kappa=kappa)
+    return _shaped(core.max_noncoverage(*columns), shape)
+
+
+def least_favorable(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> LeastFavorable:
+    """The symmetric law of the bias that attains `max_noncoverage`.
+
+    Parameters
+    ----------
+    m2, chi, kappa : float or array
+        As for `max_noncoverage`.
+
+    Returns
+    -------
+    LeastFavorable
+        `support` and `probability`. For scalars they list the distinct points that carry mass,
+        four at most. For arrays they have the broadcast shape and a last axis of length four,
+        on which a law with fewer points repeats some.
+
+    Examples
+    --------
+    >>> law = least_favorable(1.0, 3.0)
+    >>> law.support.round(2).tolist(), law.probability.round(3).tolist()
+    ([-3.34, 0.0, 3.34], [0.045, 0.91, 0.045])
+    """
+    shape, columns = _broadcast(m2=m2, chi=chi, kappa=kappa)
+    low, high, odds = core.least_favorable(*columns)
+    high = np.where(odds == 0, low, high)
+    support = np.stack([-high, -low, low, high], axis=-1) + 0.0  # The sum turns -0.0 into 0.0.
+    at_low, at_high = 0.5 / (1 + odds), 0.5 * odds / (1 + odds)
+    probability = np.stack([at_high, at_low, at_low, at_high], axis=-1)
+    if shape:
+        return LeastFavorable(support.reshape(*shape, 4), probability.reshape(*shape, 4))
+    points, position = np.unique(support[0], return_inverse=True)
+    return LeastFavorable(points, np.asarray(np.bincount(position, probability[0]), np.float64))
+
+
+@overload
+def critical_value(m2: float, kappa: float = inf, alpha: float = 0.05) -> float: ...
+@overload
+def critical_value(m2: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.05) -> Any: ...
+def critical_value(m2: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.05) -> Any:
+    """The half-length, in standard errors, at which `max_noncoverage` equals alpha.
+
+    Parameters
+    ----------
+    m2 : float or array
+        E b², where b is the bias in standard errors.
+    kappa : float or array
+        A bound on E b⁴ / m2², at least 1. The default sets no bound.
+    alpha : float or array
+        One minus the average coverage.
+
+    Returns
+    -------
+    float or array
+
+    Examples
+    --------
+    >>> critical_value([0, 1, 4], kappa=3).round(3).tolist()
+    [1.96, 2.812, 4.62]
+    """
+    if (
+        isinstance(m2, (float, int))
+        and isinstance(kappa, (float, int))
+        and isinstance(alpha, float)
+        and m2 >= 0
+        and kappa >= 1
+        and LEAST_ALPHA <= alpha <= GREATEST_ALPHA
+    ):
+        return core.one_critical_value(m2, kappa, alpha)
+    shape, columns = _broadcast(m2=m2, kappa=kappa, alpha=alpha)
+    return _shaped(core.critical_values(*columns), shape)
+
+
+@overload
+def optimal_shrinkage(
+    snr: float, kappa: float = inf, alpha: float = 0.05
+) -> OptimalShrinkage[float]: ...
+@overload
+def optimal_shrinkage(
+    snr: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.05
+) -> OptimalShrinkage[Any]: ...
+def optimal_shrinkage(
+    snr: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.05
+) -> OptimalShrinkage[Any]:
+    """The shrinkage that gives the shortest robust interval.
+
+    Parameters
+    ----------
+    snr : float or array
+        The effects' second moment about the baseline, over the squared standard error.
+    kappa : float or array
+        A bound on the effects' kurtosis, at least 1. The default sets no bound.
+    alpha : float or array
+        One minus the average coverage.
+
+    Returns
+    -------
+    OptimalShrinkage
+        `shrinkage` is w, where 1 means unshrunk. `half_length` is in standard errors.
+
+    Examples
+    --------
+    >>> best = optimal_shrinkage(1.0, alpha=0.1)
+    >>> round(best.shrinkage, 4), round(best.half_length, 4)
+    (0.5572, 1.1828)
+    """
+    shape, columns = _broadcast(snr=snr, kappa=kappa, alpha=alpha)
+    w, _, half_length = core.optimal_weights(*columns)
+    return OptimalShrinkage(_shaped(w, shape), _shaped(half_length, shape))

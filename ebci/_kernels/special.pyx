@@ -1,0 +1,177 @@
+"""The special functions that scoring needs, so that it never waits for SciPy to import."""
+
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, hypot, log, log1p, pow, sqrt
+
+from ebci._core cimport normal_critical_value
+
+import numpy as np
+
+# From here on the asymptotic series below are within 1e-16.
+cdef double SERIES_START = 12
+
+
+cdef double digamma(double x) noexcept nogil:
+    if not x > 0:
+        return NAN
+    cdef double skipped = 0
+    while x < SERIES_START:
+        skipped += 1 / x
+        x += 1
+    cdef double q = 1 / (x * x)
+    cdef double tail = 1.0 / 240 - q * (1.0 / 132 - q * (691.0 / 32760 - q / 12))
+    tail = q * (1.0 / 12 - q * (1.0 / 120 - q * (1.0 / 252 - q * tail)))
+    return log(x) - skipped - 0.5 / x - tail
+
+
+cdef inline double trigamma_with_slope(double x, double* slope) noexcept nogil:
+    """The slope is within 1e-7, which is enough for Newton's method."""
+    cdef double squares = 0, cubes = 0, inverse = 1 / x
+    while x < SERIES_START:
+        squares += inverse * inverse
+        cubes += inverse * inverse * inverse
+        x += 1
+        inverse = 1 / x
+    cdef double q = inverse * inverse
+    cdef double tail = 1.0 / 30 - q * (5.0 / 66 - q * (691.0 / 2730 - q * (7.0 / 6)))
+    tail = q * (1.0 / 6 - q * (1.0 / 30 - q * (1.0 / 42 - q * tail)))
+    slope[0] = -2 * cubes - q * (1 + inverse + q * (0.5 - q / 6))
+    return squares + inverse * (1 + 0.5 * inverse + tail)
+
+
+cdef double trigamma(double x) noexcept nogil:
+    cdef double slope
+    return trigamma_with_slope(x, &slope) if x >= 0 else NAN
+
+
+cdef double inverse_trigamma(double y) noexcept nogil:
+    """Newton's method on 1 / trigamma, which is convex and nearly straight."""
+    if not 1e-8 < y < 1e17:
+        return 1 / sqrt(y) if y > 1 else 0.5 + 1 / y if y >= 0 else NAN
+    cdef double x = 0.5 + 1 / y if y < 2 else 1 / sqrt(y - 1), value, slope, step
+    for _ in range(20):
+        value = trigamma_with_slope(x, &slope)
+        step = value * (1 - value / y) / slope
+        x += step
+        if fabs(step) < 1e-9 * x:
+            break
+    return x
+
+
+cdef double gamma_ratio(double a) noexcept nogil:
+    """Gamma(a + 1/2) / Gamma(a + 1), without the cancellation of a difference of logarithms."""
+    cdef double above = 1, below = 1
+    while a < SERIES_START:
+        above *= a + 1
+        below *= a + 0.5
+        a += 1
+    cdef double q = 1 / (a * a)
+    cdef double tail = 17.0 / 14336 - q * (31.0 / 18432 - q * (691.0 / 180224))
+    return above / below * exp((q * (1.0 / 192 - q * (1.0 / 640 - q * tail)) - 0.125) / a) / sqrt(a)
+
+
+cdef double beta_fraction(double a, double x, double y) noexcept nogil:
+    """I_x(a, 1/2) over x^a y^(1/2) / B(a, 1/2), where y = 1 - x.
+
+    DiDonato and Morris's continued fraction (1992), which does not cancel when a is large.
+    """
+    cdef double shift = 1 + a * y - 0.5 * x
+    cdef double value = a * shift / (a + 1), upper = value, lower = 0, top, bottom, width
+    cdef int m
+    for m in range(1, 500):
+        width = a + (2 * m - 1)
+        top = (a + (m - 1)) * (a + m - 0.5) * m * (0.5 - m) * (x / width) * (x / width)
+        bottom = m + m * (0.5 - m) * x / width + (a + m) * (shift + m * (1 + y)) / (width + 2)
+        lower = 1 / (bottom + top * lower)
+        upper = bottom + top / upper
+        value *= upper * lower
+        if fabs(upper * lower - 1) < 3e-16:
+            break
+    return 1 / value
+
+
+cdef double beta_series(double a, double y) noexcept nogil:
+    """I_y(1/2, a) over x^a y^(1/2) / B(a, 1/2), for y < 1/2. Every term is positive."""
+    cdef double term = 2, total = 2, k = 0
+    while term > 1e-17 * total:
+        term *= y * (a + 0.5 + k) / (1.5 + k)
+        total += term
+        k += 1
+    return total
+
+
+cdef double student_step(double t, double df, double alpha, double ratio) noexcept nogil:
+    """Newton's step in log t on the logarithm of the two-sided tail, or of its complement."""
+    cdef double a = 0.5 * df, length = hypot(t, sqrt(df))
+    cdef double cosine = sqrt(df) / length, sine = t / length, y = sine * sine, factor
+    cdef double power = pow(cosine, df) if y > 0.5 else exp(-a * log1p(t * t / df))
+    cdef double front = power * sine * a * ratio / sqrt(M_PI)  # t times the density
+    if y < 0.5 and t < 1.7:
+        factor = beta_series(a, y)
+        if alpha > 0.5:
+            return -0.5 * factor * log(front * factor / (1 - alpha))
+        factor = 1 / front - factor
+    else:
+        factor = beta_fraction(a, cosine * cosine, y)
+    return 0.5 * factor * log(front * factor / alpha)
+
+
+cdef double student_expansion(double z, double df) noexcept nogil:
+    """Fisher's expansion in 1 / df. Within 2e-16 when df > 300 (z^2 + 3)."""
+    cdef double s = z * z
+    cdef double first = (s + 1) / 4, second = (3 + s * (16 + 5 * s)) / 96
+    cdef double third = (s * (17 + s * (19 + 3 * s)) - 15) / 384
+    cdef double fourth = (s * (s * (1482 + s * (776 + 79 * s)) - 1920) - 945) / 92160
+    cdef double fifth = (17955 + s * (s * (s * (930 + s * (339 + 27 * s)) - 1782) - 765)) / 368640
+    return z + z * (first + (second + (third + (fourth + fifth / df) / df) / df) / df) / df
+
+
+cdef double student_critical_value(double df, double alpha) noexcept nogil:
+    if not (df > 0 and 0 < alpha < 1):
+        return NAN
+    cdef double z = normal_critical_value(alpha), t = student_expansion(z, df), step
+    if df > 300 * (z * z + 3):
+        return t
+    cdef double ratio = gamma_ratio(0.5 * df)
+    if df < 0.5 * (z * z + 1):  # The tail is nearly a power of t, and this an upper bound.
+        t = sqrt(df) * pow(ratio / sqrt(M_PI) / alpha, 1 / df)
+        if not t < DBL_MAX:
+            return INFINITY
+    for _ in range(50):
+        step = student_step(t, df, alpha, ratio)
+        t *= exp(step)
+        if not fabs(step) > 1e-9:
+            break
+    return t
+
+
+def student_critical_values(const double[:] df, double alpha):
+    result = np.empty(df.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = student_critical_value(df[i], alpha)
+    return result
+
+
+cdef object apply(double (*function)(double) noexcept nogil, const double[:] x):
+    result = np.empty(x.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = function(x[i])
+    return result
+
+
+def digammas(const double[:] x):
+    return apply(digamma, x)
+
+
+def trigammas(const double[:] x):
+    return apply(trigamma, x)
+
+
+def inverse_trigammas(const double[:] y):
+    return apply(inverse_trigamma, y)
