@@ -10,6 +10,8 @@ from setuptools.command.build_ext import build_ext
 # None of these changes a computed value: the last two only let the compiler vectorise square
 # roots and conditional expressions.
 GCC_FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# Generated code has unused helpers, and passes part-filled arrays with their length.
+GCC_FLAGS += ["-Wno-unused-function", "-Wno-uninitialized"]
 
 
 class BuildExtensions(build_ext):

@@ -1,6 +1,68 @@
-"""Robust empirical Bayes confidence intervals."""
+"""Robust empirical Bayes confidence intervals.
 
+`intervals` fits and scores in one call; `fit` and `load` give a `Model` that scores new rows.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from ebci._critical import (
+    LeastFavorable,
+    OptimalShrinkage,
+    critical_value,
+    least_favorable,
+    max_noncoverage,
+    noncoverage,
+    optimal_shrinkage,
+)
+from ebci._families import load
+from ebci._linear.api import fit, intervals
+from ebci._linear.model import Model
+from ebci._result import Result
+from ebci._rows import InvalidRowError
 from ebci._status import Status
 from ebci._version import __version__
 
-__all__ = ["Status", "__version__"]
+__all__ = [
+    "InvalidRowError",
+    "LeastFavorable",
+    "Model",
+    "OptimalShrinkage",
+    "Result",
+    "Status",
+    "__version__",
+    "critical_value",
+    "fit",
+    "intervals",
+    "least_favorable",
+    "load",
+    "max_noncoverage",
+    "noncoverage",
+    "optimal_shrinkage",
+]
+
+# These load on first use, so that `import ebci` needs only NumPy.
+_SUBMODULES = (
+    "binomial",
+    "conditional",
+    "dask",
+    "general",
+    "local",
+    "plot",
+    "poisson",
+    "simulate",
+    "soft_threshold",
+    "stein",
+)
+
+if _TYPE_CHECKING:
+    from ebci import stein as stein
+else:
+
+    def __getattr__(name):
+        if name not in _SUBMODULES:
+            raise AttributeError(f"module 'ebci' has no attribute {name!r}")
+        return _import_module(f"ebci.{name}")
+
+    def __dir__():
+        return [*__all__, *_SUBMODULES]

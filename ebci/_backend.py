@@ -13,20 +13,22 @@ if NAME not in ("compiled", "python"):
     raise ImportError(f"EBCI_BACKEND must be 'compiled' or 'python', not {NAME!r}")
 
 if TYPE_CHECKING:
-    from ebci import _core as core
-    from ebci._kernels import moments, scoring, special, spherical, spread, sums, threshold
+    from ebci import _core
+    from ebci._kernels import (
+        counts as counts,
+        hashing as hashing,
+        moments as moments,
+        scoring as scoring,
+        special as special,
+        spherical as spherical,
+        spread as spread,
+        stein_families as stein_families,
+        sums as sums,
+        terms as terms,
+        threshold as threshold,
+    )
 
-    __all__ = [
-        "NAME",
-        "core",
-        "moments",
-        "scoring",
-        "special",
-        "spherical",
-        "spread",
-        "sums",
-        "threshold",
-    ]
+    core = _core
 else:
 
     def __getattr__(name):

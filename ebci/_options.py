@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from numbers import Real
 
+from ebci._critical import GREATEST_ALPHA, LEAST_ALPHA
+
 
 def number(name: str, value: object) -> float:
     if type(value) is float:
@@ -18,6 +20,8 @@ def check_alpha(alpha: float) -> float:
         raise ValueError(
             f"alpha must lie strictly between 0 and 1 (0.05 gives 95% intervals), not {alpha!r}"
         )
+    if not LEAST_ALPHA <= level <= GREATEST_ALPHA:
+        raise ValueError(f"alpha must be from {LEAST_ALPHA} to {GREATEST_ALPHA}, not {alpha!r}")
     return level
 
 

@@ -44,13 +44,19 @@ def classify(rows: Rows, rules: Sequence[Rule]) -> Statuses:
     return status
 
 
-def refuse_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> None:
-    """Raise an error that names the first invalid row, if there is one."""
-    invalid = classify(rows, rules) == Status.INVALID
+def first_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> InvalidRowError | None:
+    """The error that names the first invalid row, if there is one."""
+    invalid = classify(rows, rules) == Status.INVALID.value
     if not invalid.any():
-        return
+        return None
     row = int(invalid.argmax())
     for key, demand, column, broken in _breaches(rows, rules):
         if broken[row]:
             name = layout.covariate_names[key] if isinstance(key, int) else layout.label(key)
-            raise InvalidRowError(name, rows.start + row, column[row].item(), demand)
+            return InvalidRowError(name, rows.start + row, column[row].item(), demand)
+    return None
+
+
+def refuse_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> None:
+    if error := first_invalid(rows, rules, layout):
+        raise error

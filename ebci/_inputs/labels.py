@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._backend import hashing  # type: ignore[attr-defined]
+from ebci._backend import hashing
 from ebci._inputs.numeric import is_number_type, marks_missing
 from ebci._inputs.tables import library_of
 from ebci._types import Codes, Column, Counts, Mask

@@ -3,6 +3,7 @@
 #ifndef EBCI_VECTOR_H
 #define EBCI_VECTOR_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -15,6 +16,10 @@
 #define EBCI_WIDE
 #endif
 #define EBCI_WIDE_VOID EBCI_WIDE void
+
+#ifdef __GNUC__
+typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
+#endif
 
 static inline uint64_t ebci_bits(double x) {
     uint64_t bits;
@@ -81,6 +86,36 @@ static inline double ebci_add(double a, double b) { return a + b; }
 static inline double ebci_sum(const double *a, ptrdiff_t n) { EBCI_REDUCE(0.0, ebci_add, a[i]); }
 static inline double ebci_dot(const double *a, const double *b, ptrdiff_t n) {
     EBCI_REDUCE(0.0, ebci_add, a[i] * b[i]);
+}
+
+/* into[0:4] += factor * x[0:4] */
+static inline void ebci_add_scaled4(const double *x, double factor, double *into) {
+#ifdef __GNUC__
+    *(ebci_quad *)into += factor * *(const ebci_quad *)x;
+#else
+    for (int j = 0; j < 4; j++) into[j] += factor * x[j];
+#endif
+}
+
+/* These two pass over NaN. */
+static inline double ebci_least(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(INFINITY, ebci_min, a[i]);
+}
+static inline double ebci_greatest(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(-INFINITY, ebci_max, a[i]);
+}
+
+static inline double ebci_multiply(double a, double b) { return a * b; }
+static inline double ebci_mantissa_product(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(1.0, ebci_multiply,
+                ebci_from_bits((ebci_bits(a[i]) & 0x000fffffffffffffULL) | 0x3ff0000000000000ULL));
+}
+
+/* The sum of the logarithms of at most 1,000 positive numbers, for the price of one. */
+static inline double ebci_sum_logs(const double *a, ptrdiff_t n) {
+    int64_t exponents = -1023 * (int64_t)n;
+    for (ptrdiff_t i = 0; i < n; i++) exponents += (int64_t)(ebci_bits(a[i]) >> 52);
+    return (double)exponents * 0.6931471805599453 + ebci_log(ebci_mantissa_product(a, n));
 }
 
 #endif

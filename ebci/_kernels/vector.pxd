@@ -14,3 +14,7 @@ cdef extern from "vector.h" nogil:
     double vector_log "ebci_log"(double x)
     double total "ebci_sum"(const double* a, Py_ssize_t n)
     double dot "ebci_dot"(const double* a, const double* b, Py_ssize_t n)
+    double least "ebci_least"(const double* a, Py_ssize_t n)
+    double greatest "ebci_greatest"(const double* a, Py_ssize_t n)
+    double total_log "ebci_sum_logs"(const double* a, Py_ssize_t n)
+    void add_scaled "ebci_add_scaled4"(const double* x, double factor, double* into)

@@ -1,0 +1,31 @@
+from ebci._kernels.terms import Terms
+from ebci._rows import Rows
+from ebci._types import Codes, Floats
+
+def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+    """Ranges and totals by group, and the number of rows with each status.
+
+    The ranges are (least, -greatest) of the covariates, y, the noise, the finite df and the
+    weights. The totals are the count and the sum of log noise. The noise is se, or v if moderated.
+    """
+
+def error_sums(terms: Terms, origins: Floats, rows: Rows) -> Floats:
+    """Sums of 1, x, e, xx, xe, ee, trigamma(d/2) and d, over rows with se > 0 and finite d.
+
+    e is the unbiased log se^2 and x is log(d + 1); `origins` holds what to subtract from each.
+    """
+
+def cross_products(terms: Terms, rows: Rows) -> Floats:
+    """The lower triangle of the weighted products of (orthogonal columns, residual) and columns."""
+
+def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
+    """With weights w, the sums of w, w W2, w W4, w s^2, (w s^2)^2, w s^4 and (w s^4)^2.
+
+    `variances` adds those of w^2, (w W2)^2, w^2 W2 W4 and (w W4)^2.
+    """
+
+def finite_sums(terms: Terms, rows: Rows) -> Floats:
+    """The sums in the default estimator's second moment and kurtosis."""
+
+def pilot_points(terms: Terms, rows: Rows) -> tuple[Floats, Floats, Floats, Codes]:
+    """v, a, r^2 and the group of each usable row."""

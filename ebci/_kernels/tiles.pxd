@@ -1,0 +1,64 @@
+from cpython.buffer cimport Py_buffer
+from libc.stdint cimport int32_t, uint8_t
+
+cdef enum:
+    TILE = 256
+
+# Columns of a tile. Covariate j is column X + j.
+cdef enum:
+    Y, SE, DF, WEIGHTS, OFFSET, X
+
+# ebci.Status
+cdef enum:
+    OK, MISSING, EXACT, NO_INFORMATION, UNSHRUNK, INVALID, EMPTY, STATUSES
+
+cdef extern from *:
+    # An array that nothing else in the function points into, so that its loops vectorise.
+    ctypedef double* Output "double* __restrict"
+
+ctypedef const double* Input
+
+cdef struct Column:
+    const char* data
+    Py_ssize_t stride
+    bint single
+
+
+cdef class Buffers:
+    cdef Py_buffer* views
+    cdef Py_ssize_t held, capacity
+    cdef Py_buffer* view(self, object array, int flags) except NULL
+    cdef void* typed(self, object array, bytes codes, size_t width, Py_ssize_t count,
+                     int flags) except? NULL
+    cdef const double* doubles(self, object array, Py_ssize_t count) except? NULL
+    cdef double* output(self, object array, Py_ssize_t count) except? NULL
+
+
+cdef class Tiles(Buffers):
+    cdef Py_ssize_t length, covariates, groups
+    cdef Column* columns
+    cdef const int32_t* all_groups
+    cdef const uint8_t* unseen
+    cdef double* copies
+    cdef double* design
+
+    # The current tile: `size` rows from `first`. An absent column is NULL.
+    cdef Py_ssize_t first, size, position
+    cdef Input* values
+    cdef const int32_t* group
+    cdef int32_t only  # the group of every row, or -1 if they differ
+    cdef int32_t group_copy[TILE]
+    # Rows that are not plainly ordinary, in order, and their statuses.
+    cdef Py_ssize_t odd_count
+    cdef int32_t odd[TILE]
+    cdef uint8_t odd_status[TILE]
+
+    cdef void attach(self, Py_ssize_t column, object array) except *
+    cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil
+    cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
+                          const double* prior_df) noexcept nogil
+    cdef double* own(self, Py_ssize_t column) noexcept nogil
+    cdef void keep_usable(self) noexcept nogil
+    cdef void gather(self, const double* table, Py_ssize_t width, double* out) noexcept nogil
+    cdef void add(self, const double* a, const double* b, double* sums,
+                  Py_ssize_t width) noexcept nogil

@@ -1,0 +1,297 @@
+"""Reads a chunk of rows in tiles that fit the first-level cache, and finds the odd rows."""
+
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_FORMAT,
+    PyBUF_STRIDES,
+    PyBUF_WRITABLE,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from libc.math cimport INFINITY, fabs, isnan
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, strchr
+
+from ebci._kernels.vector cimport dot, total, wide
+
+import numpy as np
+
+cdef int32_t[TILE] FIRST_GROUP
+cdef tuple ROLES = ("y", "se", "df", "weights", "offset")
+
+
+cdef class Buffers:
+    """Keeps arrays in place while their memory is in use. Much cheaper than memoryviews."""
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        for i in range(self.held):
+            PyBuffer_Release(&self.views[i])
+        free(self.views)
+
+    cdef Py_buffer* view(self, object array, int flags) except NULL:
+        if self.views == NULL:
+            self.capacity += 24
+            self.views = <Py_buffer*>malloc(self.capacity * sizeof(Py_buffer))
+        if self.views == NULL or self.held == self.capacity:
+            raise MemoryError
+        PyObject_GetBuffer(array, &self.views[self.held], flags | PyBUF_FORMAT)
+        self.held += 1
+        return &self.views[self.held - 1]
+
+    cdef void* typed(self, object array, bytes codes, size_t width, Py_ssize_t count,
+                     int flags) except? NULL:
+        """The `count` contiguous items of `array`, or NULL for None."""
+        if array is None:
+            return NULL
+        cdef Py_buffer* view = self.view(array, flags | PyBUF_C_CONTIGUOUS)
+        if view.format[1] or not strchr(codes, view.format[0]) or <size_t>view.itemsize != width:
+            raise TypeError(f"expected items of type {codes!r}, got {<bytes>view.format!r}")
+        if view.len != count * view.itemsize:
+            raise ValueError(f"expected {count} values, got {view.len // view.itemsize}")
+        return view.buf
+
+    cdef const double* doubles(self, object array, Py_ssize_t count) except? NULL:
+        return <const double*>self.typed(array, b"d", 8, count, 0)
+
+    cdef double* output(self, object array, Py_ssize_t count) except? NULL:
+        return <double*>self.typed(array, b"d", 8, count, PyBUF_WRITABLE)
+
+
+cdef wide copy_column(Column column, Py_ssize_t first, Py_ssize_t n, Output out) noexcept nogil:
+    cdef const char* start = column.data + first * column.stride
+    cdef Py_ssize_t i
+    cdef float single
+    if not column.single:
+        for i in range(n):
+            memcpy(&out[i], start + i * column.stride, 8)
+    elif column.stride == 4:
+        for i in range(n):
+            memcpy(&single, start + i * 4, 4)
+            out[i] = single
+    else:
+        for i in range(n):
+            memcpy(&single, start + i * column.stride, 4)
+            out[i] = single
+
+
+cdef inline double unless_positive(double x) noexcept nogil:
+    return 0.0 if x > 0 else 1.0
+
+
+cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n, Output flaw,
+                     double* flaws) noexcept nogil:
+    """Zero for a row whose values are all finite and, where they must be, positive."""
+    cdef Input y = values[Y], se = values[SE], column
+    cdef Py_ssize_t i, c
+    for i in range(n):
+        flaw[i] = (y[i] - y[i]) + (se[i] - se[i]) + unless_positive(se[i])
+    for c in range(DF, columns):
+        column = values[c]
+        if column == NULL:
+            continue
+        if c != DF:
+            for i in range(n):
+                flaw[i] += column[i] - column[i]
+        if c <= WEIGHTS:
+            for i in range(n):
+                flaw[i] += unless_positive(column[i])
+    flaws[0] = total(flaw, n)
+
+
+cdef wide find_range(const int32_t* group, Py_ssize_t n, int32_t* ends) noexcept nogil:
+    cdef int32_t low = group[0], high = group[0]
+    cdef Py_ssize_t i
+    for i in range(n):
+        low = min(low, group[i])
+        high = max(high, group[i])
+    ends[0], ends[1] = low, high
+
+
+cdef wide fill(double value, Py_ssize_t n, Output out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = value
+
+
+cdef wide add_total(Input a, Input b, Py_ssize_t n, double* into) noexcept nogil:
+    into[0] += total(a, n) if b == NULL else dot(a, b, n)
+
+
+cdef class Tiles(Buffers):
+    """One thread's way through a `Rows`."""
+
+    def __cinit__(self, rows, Py_ssize_t covariates, Py_ssize_t groups):
+        cdef Py_ssize_t c, count = X + covariates
+        cdef int32_t ends[2]
+        self.length, self.covariates, self.groups = rows.size, covariates, groups
+        self.capacity = covariates
+        self.columns = <Column*>calloc(count, sizeof(Column))
+        self.values = <Input*>calloc(count, sizeof(Input))
+        self.copies = <double*>malloc((count + covariates + 2) * TILE * sizeof(double))
+        if self.columns == NULL or self.values == NULL or self.copies == NULL:
+            raise MemoryError
+        self.design = self.copies + count * TILE
+
+        values = rows.values
+        for c in range(X):
+            array = values[ROLES[c]] if c <= SE else values.get(ROLES[c])
+            if array is not None:
+                self.attach(c, array)
+        if covariates:
+            columns = rows.covariates()
+            for c in range(covariates):
+                self.attach(X + c, columns[c])
+        if rows.unseen is not None:
+            self.unseen = <const uint8_t*>self.typed(
+                np.ascontiguousarray(rows.unseen), b"?", 1, self.length, 0)
+        if rows.group is not None and self.length:
+            self.all_groups = <const int32_t*>self.typed(
+                np.ascontiguousarray(rows.group), b"il", 4, self.length, 0)
+            find_range(self.all_groups, self.length, ends)
+            if ends[0] < -1 or ends[1] >= groups:
+                raise ValueError(f"group numbers must be below {groups}")
+
+    def __dealloc__(self):
+        free(self.columns)
+        free(self.values)
+        free(self.copies)
+
+    cdef void attach(self, Py_ssize_t column, object array) except *:
+        if array.dtype.char not in ("d", "f") or not array.dtype.isnative:
+            array = array.astype(np.float64)
+        cdef Py_buffer* view = self.view(array, PyBUF_STRIDES)
+        if view.ndim != 1 or view.shape[0] != self.length:
+            raise ValueError(f"every column must have {self.length} rows")
+        self.columns[column] = Column(<const char*>view.buf, view.strides[0], view.itemsize == 4)
+
+    cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil:
+        """Move to the next tile, if any, and list its odd rows."""
+        cdef Py_ssize_t i, c, n = min(<Py_ssize_t>TILE, self.length - self.position)
+        cdef Column column
+        cdef double flaw[TILE]
+        cdef double flaws
+        cdef int32_t ends[2]
+        if n <= 0:
+            return False
+        self.first, self.size = self.position, n
+        self.position += n
+        for c in range(X + self.covariates):
+            column = self.columns[c]
+            if column.data == NULL:
+                continue
+            if column.stride == 8 and not column.single and <size_t>column.data % 8 == 0:
+                self.values[c] = <Input>column.data + self.first
+            else:
+                copy_column(column, self.first, n, self.copies + c * TILE)
+                self.values[c] = self.copies + c * TILE
+        find_flaws(self.values, X + self.covariates, n, flaw, &flaws)
+
+        self.group, self.only = FIRST_GROUP, 0
+        if self.all_groups != NULL:
+            self.group = self.all_groups + self.first
+            find_range(self.group, n, ends)
+            self.only = ends[0] if ends[0] == ends[1] else -1
+        if self.only < 0 or not fitted[self.only]:
+            for i in range(n):
+                if self.group[i] < 0 or not fitted[self.group[i]]:
+                    flaw[i] = flaws = 1
+        if self.unseen != NULL:
+            for i in range(n):
+                if self.unseen[self.first + i]:
+                    flaw[i] = flaws = 1
+
+        self.odd_count = 0
+        if flaws == 0:
+            return True
+        for i in range(n):
+            if flaw[i] != 0:
+                self.odd[self.odd_count] = <int32_t>i
+                self.odd_status[self.odd_count] = self.classify(i, fitted, prior_df)
+                self.odd_count += 1
+        if self.all_groups != NULL:
+            for i in range(n):
+                self.group_copy[i] = max(self.group[i], 0)
+            self.group = self.group_copy
+        return True
+
+    cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
+                          const double* prior_df) noexcept nogil:
+        cdef Input* values = self.values
+        cdef double se = values[SE][i]
+        cdef double df = INFINITY if values[DF] == NULL else values[DF][i]
+        cdef double weight = 1 if values[WEIGHTS] == NULL else values[WEIGHTS][i]
+        cdef int32_t group = self.group[i]
+        cdef bint infinite = False
+        cdef Py_ssize_t c
+        for c in range(X + self.covariates):
+            if values[c] != NULL:
+                if isnan(values[c][i]):
+                    return MISSING
+                if c == Y or c >= OFFSET:
+                    infinite |= fabs(values[c][i]) == INFINITY
+        if group < 0:
+            return MISSING
+        # Weights of 1/se^2 are infinite for exact rows, which the fit leaves out anyway.
+        if infinite or se < 0 or df <= 0 or weight < 0 or (weight == INFINITY and se > 0):
+            return INVALID
+        if se == 0 and df == INFINITY:
+            return EXACT
+        if not fitted[group] or (self.unseen != NULL and self.unseen[self.first + i]):
+            return UNSHRUNK
+        if se == 0 and prior_df != NULL and prior_df[group] == 0:
+            return EXACT
+        return NO_INFORMATION if se == INFINITY else OK
+
+    cdef double* own(self, Py_ssize_t column) noexcept nogil:
+        """A column of the tile that may be written to."""
+        cdef double* copy = self.copies + column * TILE
+        if self.values[column] != copy:
+            memcpy(copy, self.values[column], self.size * sizeof(double))
+            self.values[column] = copy
+        return copy
+
+    cdef void keep_usable(self) noexcept nogil:
+        """Drop the rows that a fit leaves out, by moving the last rows into their places."""
+        cdef Py_ssize_t j, c, last, dropped = 0
+        cdef double* column
+        cdef Input weights = self.values[WEIGHTS]
+        for j in range(self.odd_count):
+            if self.odd_status[j] != OK or (weights != NULL and weights[self.odd[j]] == 0):
+                self.odd[dropped] = self.odd[j]
+                dropped += 1
+        if not dropped:
+            return
+        last = self.size - dropped
+        for c in range(X + self.covariates):
+            if self.values[c] != NULL:
+                column = self.own(c)
+                for j in range(dropped - 1, -1, -1):
+                    column[self.odd[j]] = column[last + j]
+        if self.all_groups != NULL:
+            for j in range(dropped - 1, -1, -1):
+                self.group_copy[self.odd[j]] = self.group_copy[last + j]
+        self.size = last
+
+    cdef void gather(self, const double* table, Py_ssize_t width, double* out) noexcept nogil:
+        """Each row's entry of a table that has `width` entries per group."""
+        cdef Py_ssize_t i
+        if self.only >= 0:
+            fill(table[self.only * width], self.size, out)
+        else:
+            for i in range(self.size):
+                out[i] = table[self.group[i] * width]
+
+    cdef void add(self, const double* a, const double* b, double* sums,
+                  Py_ssize_t width) noexcept nogil:
+        """Add a * b (a alone if b is NULL) to each row's entry of such a table."""
+        cdef Py_ssize_t i
+        cdef const int32_t* group = self.group
+        if self.only >= 0:
+            add_total(a, b, self.size, sums + self.only * width)
+        elif b == NULL:
+            for i in range(self.size):
+                sums[group[i] * width] += a[i]
+        else:
+            for i in range(self.size):
+                sums[group[i] * width] += a[i] * b[i]

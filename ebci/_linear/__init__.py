@@ -1,0 +1,1 @@
+"""Linear shrinkage of estimates with standard errors: the fit and its model."""

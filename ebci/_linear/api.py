@@ -1,0 +1,168 @@
+"""`ebci.fit` and `ebci.intervals`."""
+
+from typing import Any
+
+from ebci._linear.model import Model
+from ebci._result import Result
+
+
+def fit(
+    y: Any,
+    se: Any,
+    X: Any = None,
+    *,
+    data: Any = None,
+    intercept: bool = True,
+    correction: str = "finite",
+    weights: Any = None,
+    tstat: bool = False,
+    df: Any = None,
+    mu2: float | None = None,
+    kappa: float | None = None,
+    by: Any = None,
+    on_invalid: str = "raise",
+    workers: int = 1,
+) -> Model:
+    """Fit the baseline, and the moments of the effects around it.
+
+    Parameters
+    ----------
+    y : array_like or str
+        The estimates. With `data`, a column name or a formula such as ``"y ~ log(size) + region"``.
+    se : array_like, float or str
+        Their standard errors.
+    X : array_like, str or list of str, optional
+        Covariates, one column each. The estimates are shrunk toward their regression on these.
+    data : pandas, polars or pyarrow table, optional
+        Where to find the columns that the other arguments name.
+    intercept : bool
+        Add a constant to `X`. Without it and without `X`, shrink toward zero.
+    correction : {"finite", "pmt", "fplib", "none"}
+        The default is this project's estimator, which allows for few rows, noisy standard errors
+        and effects whose spread grows with their errors. The others are the published estimator
+        [1]_ with each of its finite-sample corrections.
+    weights : array_like or str, optional
+        Weights for the regression and the moments. Published estimator only.
+    tstat : bool
+        Shrink y/se instead of y. Published estimator only.
+    df : array_like, float or str, optional
+        Degrees of freedom of the standard errors. Default estimator only.
+    mu2, kappa : float, optional
+        Fix the second moment or the kurtosis. ``kappa=inf`` uses the second moment alone.
+    by : array_like, str or list of str, optional
+        Group labels. Each group gets its own fit.
+    on_invalid : {"raise", "flag"}
+        What an impossible value, such as a negative `se`, leads to: an error that names the row,
+        or a row that is left out. Rows with missing values are always left out.
+    workers : int
+        Threads; -1 means all cores. The results do not depend on it.
+
+    Returns
+    -------
+    Model
+
+    References
+    ----------
+    .. [1] Armstrong, Kolesár and Plagborg-Møller (2022), "Robust Empirical Bayes Confidence
+       Intervals", Econometrica 90.
+
+    Examples
+    --------
+    >>> import ebci
+    >>> model = ebci.fit([-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 1], correction="pmt")
+    >>> model.delta, round(model.mu2, 3)
+    (array([0.75]), 6.438)
+    """
+    return Model.fit_inputs(
+        {"y": y, "se": se, "df": df, "weights": weights},
+        X,
+        data=data,
+        by=by,
+        intercept=intercept,
+        workers=workers,
+        correction=correction,
+        tstat=tstat,
+        mu2=mu2,
+        kappa=kappa,
+        on_invalid=on_invalid,
+    )[0]
+
+
+def intervals(
+    y: Any,
+    se: Any,
+    X: Any = None,
+    *,
+    data: Any = None,
+    intercept: bool = True,
+    correction: str = "finite",
+    weights: Any = None,
+    tstat: bool = False,
+    df: Any = None,
+    mu2: float | None = None,
+    kappa: float | None = None,
+    by: Any = None,
+    alpha: float = 0.05,
+    method: str = "robust",
+    selected: Any = None,
+    on_invalid: str = "raise",
+    out: Result | None = None,
+    workers: int = 1,
+) -> Result:
+    """Shrink noisy estimates, and give intervals that keep their average coverage.
+
+    Parameters
+    ----------
+    y, se, X, data, intercept, correction, weights, tstat, df, mu2, kappa, by, workers
+        As in `ebci.fit`.
+    alpha : float
+        One minus the coverage.
+    method : {"robust", "optimal", "parametric", "unshrunk"}
+        "robust" surrounds the usual empirical Bayes estimate. "optimal" shrinks by whatever
+        amount makes the robust interval shortest. "parametric" assumes normal effects, and can
+        cover far less than it claims. "unshrunk" is the ordinary interval around `y`.
+    selected : array_like of bool or str, optional
+        Rows that were picked for their values, such as the top ten. The k of them among a
+        group's n usable rows get the optimal interval at level ``alpha * k / n``.
+    on_invalid : {"raise", "flag"}
+        What an impossible value leads to: an error that names the row, or NaN results.
+    out : Result, optional
+        An earlier result of the same length, whose arrays are overwritten.
+
+    Returns
+    -------
+    Result
+        With one entry per input row in `estimate`, `lower`, `upper`, `half_length`, `shrinkage`
+        and `status`.
+
+    Examples
+    --------
+    >>> import ebci
+    >>> y, se = [-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 1]
+    >>> result = ebci.intervals(y, se, correction="pmt", kappa=float("inf"), alpha=0.1)
+    >>> result.half_length.round(3)
+    array([1.531, 1.531, 0.807, 2.609, 1.531, 1.531])
+    """
+    model, rows, origin = Model.fit_inputs(
+        {"y": y, "se": se, "df": df, "weights": weights},
+        X,
+        data=data,
+        by=by,
+        intercept=intercept,
+        workers=workers,
+        correction=correction,
+        tstat=tstat,
+        mu2=mu2,
+        kappa=kappa,
+        on_invalid=on_invalid,
+    )
+    return model.result(
+        rows,
+        origin,
+        alpha=alpha,
+        method=method,
+        selected=selected,
+        on_invalid=on_invalid,
+        out=out,
+        workers=workers,
+    )

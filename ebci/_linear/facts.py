@@ -1,0 +1,63 @@
+"""What a linear model's summary says."""
+
+import numpy as np
+
+from ebci._inputs import Layout
+from ebci._linear.fit import Fit
+from ebci._linear.options import Options
+from ebci._status import Status
+from ebci._summary import NAMES_SHOWN, Fact, figure, listing
+from ebci._types import Floats, Mask
+
+
+def coefficient_names(layout: Layout) -> tuple[str, ...]:
+    return ("intercept",) * layout.intercept + layout.covariate_names
+
+
+def baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
+    """The rows that were fitted, and the baseline."""
+    parameters, names = fit.parameters, coefficient_names(layout)
+    fitted = parameters.fitted
+    rows = f"{fit.n.sum(where=fitted):,} rows"
+    if layout.grouped:
+        rows += f" in {fitted.sum():,} of {len(fitted):,} groups"
+    left_out = [f"{fit.statuses[s]:,} {s.name}" for s in Status if s and fit.statuses[s]]
+    facts = [("fitted on", rows + (f"; left out: {', '.join(left_out)}" if left_out else ""))]
+    if not names:
+        facts.append(("baseline", "the offset" if "offset" in layout.roles else "zero"))
+    elif layout.grouped and len(names) > 1:
+        facts.append(("baseline", f"by group: {listing(names)}"))
+    else:
+        shown = [f"{name} {figure(delta[:, j])}" for j, name in enumerate(names[:NAMES_SHOWN])]
+        facts.append(("baseline", listing([*shown, *names[NAMES_SHOWN:]])))
+    dropped = np.any((parameters.precision == 0) & fitted[:, None], axis=0)
+    if dropped.any():
+        where = " in some groups" if layout.grouped else ""
+        gone = [name for name, drop in zip(names, dropped, strict=True) if drop]
+        facts.append(("dropped", f"{listing(gone)} (collinear{where})"))
+    return facts
+
+
+def linear_facts(layout: Layout, options: Options, fit: Fit, delta: Floats) -> list[Fact]:
+    def moment(values: Floats, given: float | None, floored: Mask) -> str:
+        if given is not None:
+            return f"{given:.4g} (given)"
+        if not floored.any():
+            return figure(values)
+        where = f" in {floored.sum():,} of the groups" if layout.grouped else ""
+        return f"{figure(values)} (set by its floor{where})"
+
+    default = options.correction == "finite"
+    estimator = f"{options.correction} ({'the default' if default else 'published'})"
+    estimator += ", weighted" * ("weights" in layout.roles) + ", on t-statistics" * options.tstat
+    moments = fit.moments
+    facts = [
+        ("estimator", estimator),
+        *baseline_facts(layout, fit, delta),
+        ("mu2", moment(moments.mu2, options.mu2, moments.mu2_floored)),
+        ("kappa", moment(moments.kappa, options.kappa, moments.kappa_floored)),
+        ("gamma", figure(moments.gamma)),
+    ]
+    if fit.parameters.prior_df is not None:
+        facts.append(("prior df", figure(fit.parameters.prior_df[fit.parameters.fitted])))
+    return facts

@@ -1,0 +1,82 @@
+"""The default estimator, which allows for small samples and for noisy or unequal errors."""
+
+from functools import partial
+
+import numpy as np
+
+from ebci._backend import sums, terms
+from ebci._linear import survey
+from ebci._linear.options import Options
+from ebci._linear.parameters import Moments, Parameters, PowerLaw, constant_law
+from ebci._linear.regression import regress
+from ebci._linear.spread import fit_spread
+from ebci._passes import Source
+from ebci._types import Floats
+
+# The kernel holds v in this range, in each group's units.
+LEAST_VARIANCE, GREATEST_VARIANCE = 1e-280, 1e140
+
+
+def _variances(parameters: Parameters, found: survey.Survey) -> tuple[Floats, Floats, Floats]:
+    """The mean of log v, and the least and the greatest v."""
+    low, high = found.range(survey.NOISE)
+    if parameters.prior_df is not None:
+        return found.mean_log_noise(), low, high
+    unit = parameters.unit
+    ends = np.maximum(
+        np.minimum(np.square([low * unit, high * unit]), GREATEST_VARIANCE), LEAST_VARIANCE
+    )
+    return 2 * (found.mean_log_noise() + np.log(unit)), ends[0], ends[1]
+
+
+def fit_baseline(
+    source: Source, parameters: Parameters, found: survey.Survey, options: Options, size: int
+) -> Parameters:
+    """The pilot regression, which is the final one when mu2 is given."""
+    moderated = parameters.prior_df is not None
+    unit = parameters.unit if moderated else survey.unit_near(found.mean_log_noise())
+    parameters = survey.standardise(parameters, found, unit)
+    if options.mu2 is None:
+        level = _variances(parameters, found)[0]
+    else:
+        level = np.log(options.mu2 * unit * unit)
+    return regress(source, parameters._replace(second_moment=constant_law(level)), size)
+
+
+def fit_moments(
+    source: Source, parameters: Parameters, found: survey.Survey, options: Options, size: int
+) -> tuple[Parameters, Moments]:
+    groups = len(parameters.fitted)
+    mu2_floored = kappa_floored = np.zeros(groups, bool)
+    scale = inflation = np.ones(groups)
+    if options.mu2 is None:
+        mean_log, low, high = _variances(parameters, found)
+        b, gamma = fit_spread(source, parameters, found.count, mean_log, (low, high), size)
+        law = PowerLaw(b - gamma * mean_log, gamma.copy(), np.log(low), np.log(high))
+        parameters = regress(source, parameters._replace(second_moment=law), size)
+    if options.spare_rows:
+        totals = source.total(partial(sums.finite_sums, terms.Terms(parameters, size))).T
+        # With o = t/(t + v), and noise = v/(t + v) = o N.
+        second, fourth, o, oo, oa, oa_oa, noise, noise2, noise4, a_noise2, oa_noise = totals
+
+    if options.mu2 is None:
+        m = second / oa
+        cautious = m + np.sqrt(2 * a_noise2 + 4 * np.maximum(m, 0) * oa_noise) / oa
+        floor = 2 * noise2 / (o * noise)
+        scale, mu2_floored = np.fmax(cautious, floor), cautious < floor
+        inflation = np.maximum((scale * o + noise) / found.count, 1)
+        parameters = parameters._replace(
+            second_moment=law._replace(level=law.level + np.log(scale))
+        )
+        mu2 = scale * np.exp(b)
+    else:
+        mu2, gamma = options.mu2 * parameters.unit * parameters.unit, np.zeros(groups)
+
+    if options.kappa is None:
+        m4 = fourth / oa_oa
+        floor = scale**2 + np.fmax(32 * noise4 / noise2, np.sqrt(6 * noise4)) / oo
+        kappa, kappa_floored = np.maximum(m4, floor) / scale**2, m4 < floor
+    else:
+        kappa = np.full(groups, options.kappa)
+    moments = Moments(mu2, kappa, gamma, mu2_floored, kappa_floored)
+    return parameters._replace(inflation=inflation), moments

@@ -1,0 +1,112 @@
+"""The first pass: which rows are usable, and the origins and units that keep later sums exact."""
+
+import operator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ebci._backend import sums, terms
+from ebci._inputs import Layout
+from ebci._linear.parameters import Parameters
+from ebci._passes import Source
+from ebci._rows import InvalidRowError, Rows
+from ebci._rules import Rule, first_invalid
+from ebci._status import Status
+from ebci._types import Floats, Mask
+
+# The last columns of `Survey.ends`, after the covariates.
+Y, NOISE, DF, WEIGHTS = -4, -3, -2, -1
+
+
+def _infinite(role: str, rows: Rows) -> Mask:
+    return np.isinf(rows.values[role])
+
+
+def _negative_error(rows: Rows) -> Mask:
+    return rows.values["se"] < 0
+
+
+def _impossible_df(rows: Rows) -> Mask:
+    return rows.values["df"] <= 0
+
+
+def _impossible_weight(rows: Rows) -> Mask:
+    weights = rows.values["weights"]
+    return (weights < 0) | (np.isinf(weights) & (rows.values["se"] > 0))
+
+
+RULES = (
+    Rule("y", "finite", partial(_infinite, "y")),
+    Rule("se", "zero or positive", _negative_error),
+    Rule("df", "positive", _impossible_df),
+    Rule("weights", "finite and not negative", _impossible_weight),
+    Rule("offset", "finite", partial(_infinite, "offset")),
+)
+
+
+class Survey(NamedTuple):
+    """Of each group's usable rows. The noise is se, or v once the errors are moderated."""
+
+    ends: Floats
+    """The least value of each column, and the least of its negative."""
+    totals: Floats
+    statuses: tuple[int, ...]
+    error: InvalidRowError | None
+
+    def __add__(self, other: "Survey") -> "Survey":  # type: ignore[override]
+        return Survey(
+            np.minimum(self.ends, other.ends),
+            self.totals + other.totals,
+            tuple(map(operator.add, self.statuses, other.statuses)),
+            self.error or other.error,
+        )
+
+    @property
+    def count(self) -> Floats:  # type: ignore[override]
+        return self.totals[:, 0]
+
+    def mean_log_noise(self) -> Floats:
+        return self.totals[:, 1] / np.maximum(self.count, 1)
+
+    def range(self, column: int) -> tuple[Floats, Floats]:
+        """The least and the greatest value, or 1 and 1 where there is none."""
+        low, high = self.ends[:, column, 0], -self.ends[:, column, 1]
+        none = low > high
+        return (np.where(none, 1, low), np.where(none, 1, high)) if none.any() else (low, high)
+
+
+def _survey_chunk(prepared: terms.Terms, layout: Layout | None, rows: Rows) -> Survey:
+    ends, totals, statuses = sums.survey(prepared, rows)
+    refused = layout is not None and statuses[Status.INVALID]
+    error = first_invalid(rows, RULES, layout) if layout and refused else None
+    return Survey(ends, totals, statuses, error)
+
+
+def survey(source: Source, parameters: Parameters, size: int, refuse: Layout | None) -> Survey:
+    """Invalid rows raise an error if `refuse` is given, which then supplies the column names."""
+    found = source.total(partial(_survey_chunk, terms.Terms(parameters, size), refuse))
+    if found.error is not None:
+        raise found.error
+    return found
+
+
+def unit_near(log_size: Floats) -> Floats:
+    """A power of two near 1/size. Multiplying by it is exact."""
+    return np.exp2(np.minimum(np.maximum(np.rint(log_size * -np.log2(np.e)), -1020), 1020))
+
+
+def standardise(parameters: Parameters, found: Survey, unit: Floats) -> Parameters:
+    """Centre each column on its value nearest zero: that removes offsets and ignores outliers."""
+    ends = found.ends[:, : parameters.covariates + 1]
+    ends = np.where(ends == np.inf, 0, ends)
+    low, high = ends[..., 0], -ends[..., 1]
+    centre = np.maximum(low, 0) + np.minimum(high, 0) if parameters.intercept else 0 * low
+    stretch = unit[:, None]
+    if parameters.covariates:
+        reach = np.maximum(high - centre, centre - low)
+        # A constant column's unit only decides when a new row differs from that constant.
+        reach = np.where(reach > 0, reach, np.where(centre != 0, abs(centre) / 1024, 1))
+        stretch = unit_near(np.log(reach))
+        stretch[:, -1] = unit
+    return parameters._replace(unit=unit, centre=centre, stretch=stretch)
