@@ -8,28 +8,13 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
 import numpy as np
 
 from ebci._backend import core
+from ebci._broadcast import GREATEST_ALPHA, LEAST_ALPHA, RANGES, broadcast, shaped
 from ebci._types import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Value = TypeVar("Value")
-
-LEAST_ALPHA = 1e-50
-GREATEST_ALPHA = 0.999
-
-_RANGES = {
-    "b": (-inf, inf, ""),
-    "chi": (0, inf, "at least 0: it is a half-length in standard errors"),
-    "m2": (0, inf, "at least 0: it is the mean squared bias"),
-    "snr": (0, inf, "at least 0: it is a ratio of variances"),
-    "kappa": (1, inf, "at least 1: it is the kurtosis (3 for a normal law), not the excess"),
-    "alpha": (
-        LEAST_ALPHA,
-        GREATEST_ALPHA,
-        f"between 0 and 1 (from {LEAST_ALPHA} to {GREATEST_ALPHA}), such as 0.05 for 95% coverage",
-    ),
-}
 
 
 class LeastFavorable(NamedTuple):
@@ -44,44 +29,6 @@ class OptimalShrinkage(NamedTuple, Generic[Value]):
 
     shrinkage: Value
     half_length: Value
-
-
-def _checked(name: str, value: ArrayLike) -> Floats:
-    try:
-        array = np.asanyarray(value)
-        if array.dtype.kind not in "biufO":
-            raise TypeError(f"it holds {array.dtype.name} values")
-        array = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a real number or an array of them: {error}") from None
-    if type(array) is not np.ndarray:
-        array = np.asarray(np.ma.filled(array, np.nan))
-    low, high, rule = _RANGES[name]
-    outside = (array < low) | (array > high)
-    if outside.any():
-        index = tuple(np.argwhere(outside)[0].tolist())
-        place = str(list(index)) if index else ""
-        raise ValueError(f"{name}{place} is {float(array[index])!r}, but it must be {rule}.")
-    return array if array.flags.aligned else array.copy()
-
-
-def _broadcast(**arguments: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
-    """The common shape, and each argument checked and flattened to that size."""
-    arrays = [_checked(name, value) for name, value in arguments.items()]
-    try:
-        shape = np.broadcast(*arrays).shape
-    except ValueError:
-        shapes = ", ".join(f"{name} {a.shape}" for name, a in zip(arguments, arrays, strict=True))
-        raise ValueError(
-            f"The shapes do not broadcast together: {shapes}. Give them one shape, or scalars."
-        ) from None
-    return shape, [
-        (a if a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays
-    ]
-
-
-def _shaped(values: Floats, shape: tuple[int, ...]) -> Any:
-    return values.reshape(shape) if shape else float(values[0])
 
 
 @overload
@@ -108,8 +55,8 @@ def noncoverage(b: ArrayLike, chi: ArrayLike) -> Any:
     >>> round(noncoverage(1.0, 1.96), 4)
     0.1701
     """
-    shape, columns = _broadcast(b=b, chi=chi)
-    return _shaped(core.noncoverage(*columns), shape)
+    shape, columns = broadcast(RANGES, b=b, chi=chi)
+    return shaped(core.noncoverage(*columns), shape)
 
 
 @overload
@@ -137,8 +84,8 @@ def max_noncoverage(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> An
     >>> round(max_noncoverage(1.0, 1.96), 4)
     0.1715
     """
-    shape, columns = _broadcast(m2=m2, chi=chi, kappa=kappa)
-    return _shaped(core.max_noncoverage(*columns), shape)
+    shape, columns = broadcast(RANGES, m2=m2, chi=chi, kappa=kappa)
+    return shaped(core.max_noncoverage(*columns), shape)
 
 
 def least_favorable(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> LeastFavorable:
@@ -162,7 +109,7 @@ def least_favorable(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> Le
     >>> law.support.round(2).tolist(), law.probability.round(3).tolist()
     ([-3.34, 0.0, 3.34], [0.045, 0.91, 0.045])
     """
-    shape, columns = _broadcast(m2=m2, chi=chi, kappa=kappa)
+    shape, columns = broadcast(RANGES, m2=m2, chi=chi, kappa=kappa)
     low, high, odds = core.least_favorable(*columns)
     high = np.where(odds == 0, low, high)
     support = np.stack([-high, -low, low, high], axis=-1) + 0.0  # The sum turns -0.0 into 0.0.
@@ -208,8 +155,8 @@ def critical_value(m2: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.0
         and LEAST_ALPHA <= alpha <= GREATEST_ALPHA
     ):
         return core.one_critical_value(m2, kappa, alpha)
-    shape, columns = _broadcast(m2=m2, kappa=kappa, alpha=alpha)
-    return _shaped(core.critical_values(*columns), shape)
+    shape, columns = broadcast(RANGES, m2=m2, kappa=kappa, alpha=alpha)
+    return shaped(core.critical_values(*columns), shape)
 
 
 @overload
@@ -245,6 +192,6 @@ def optimal_shrinkage(
     >>> round(best.shrinkage, 4), round(best.half_length, 4)
     (0.5572, 1.1828)
     """
-    shape, columns = _broadcast(snr=snr, kappa=kappa, alpha=alpha)
+    shape, columns = broadcast(RANGES, snr=snr, kappa=kappa, alpha=alpha)
     w, _, half_length = core.optimal_weights(*columns)
-    return OptimalShrinkage(_shaped(w, shape), _shaped(half_length, shape))
+    return OptimalShrinkage(shaped(w, shape), shaped(half_length, shape))

@@ -1,0 +1,70 @@
+"""Arguments of the functions that broadcast like NumPy's."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ebci._types import Floats
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Ranges = dict[str, tuple[float, float, str]]
+"""By argument: the least and the greatest value, and the rule in words."""
+
+LEAST_ALPHA = 1e-50
+GREATEST_ALPHA = 0.999
+
+RANGES: Ranges = {
+    "b": (-inf, inf, ""),
+    "chi": (0, inf, "at least 0: it is a half-length in standard errors"),
+    "m2": (0, inf, "at least 0: it is the mean squared bias"),
+    "snr": (0, inf, "at least 0: it is a ratio of variances"),
+    "kappa": (1, inf, "at least 1: it is the kurtosis (3 for a normal law), not the excess"),
+    "alpha": (
+        LEAST_ALPHA,
+        GREATEST_ALPHA,
+        f"between 0 and 1 (from {LEAST_ALPHA} to {GREATEST_ALPHA}), such as 0.05 for 95% coverage",
+    ),
+}
+
+
+def _checked(name: str, value: ArrayLike, ranges: Ranges) -> Floats:
+    try:
+        array = np.asanyarray(value)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype.name} values")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a real number or an array of them: {error}") from None
+    if type(array) is not np.ndarray:
+        array = np.asarray(np.ma.filled(array, np.nan))
+    low, high, rule = ranges[name]
+    outside = (array < low) | (array > high)
+    if outside.any():
+        index = tuple(np.argwhere(outside)[0].tolist())
+        place = str(list(index)) if index else ""
+        raise ValueError(f"{name}{place} is {float(array[index])!r}, but it must be {rule}.")
+    return array if array.flags.aligned else array.copy()
+
+
+def broadcast(ranges: Ranges, /, **arguments: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
+    """The common shape, and each argument checked and flattened to that size."""
+    arrays = [_checked(name, value, ranges) for name, value in arguments.items()]
+    try:
+        shape = np.broadcast(*arrays).shape
+    except ValueError:
+        shapes = ", ".join(f"{name} {a.shape}" for name, a in zip(arguments, arrays, strict=True))
+        raise ValueError(
+            f"The shapes do not broadcast together: {shapes}. Give them one shape, or scalars."
+        ) from None
+    return shape, [
+        (a if a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays
+    ]
+
+
+def shaped(values: Floats, shape: tuple[int, ...]) -> Any:
+    return values.reshape(shape) if shape else float(values[0])
