@@ -1,0 +1,63 @@
+"""The `ebci` command."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from ebci._cli.arguments import parse
+from ebci._cli.messages import describe
+from ebci._extras import needs
+
+FAILED = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        with _cleaning_up_on_signals():
+            options = parse(arguments)
+            with needs("cli", "The command line"):
+                from ebci._cli.commands import run
+            summary = run(options)
+    except KeyboardInterrupt:
+        _tell("ebci: interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("EBCI_TRACEBACK"):
+            raise
+        _tell(f"ebci: error: {describe(error)}")
+        return FAILED
+    if not options.quiet:
+        _tell(summary)
+    return 0
+
+
+def _tell(text: str) -> None:
+    """Names and cells from the file must not reach the terminal as control codes."""
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    if sys.stderr is not None:
+        with suppress(OSError):
+            print(shown, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Have a request to stop unwind the stack, which removes any unfinished file."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    numbers = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

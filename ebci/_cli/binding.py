@@ -1,0 +1,132 @@
+"""Which columns the options ask for, for a new fit or a saved model, and the rows they make."""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ebci._cli.arguments import FIT_OPTIONS, ROLES
+from ebci._cli.messages import flag
+from ebci._families import model_class
+from ebci._inputs import Layout, Reads, Request, bind
+from ebci._inputs.factors import bare_column
+from ebci._inputs.layout import FIT_ONLY, reads_of
+from ebci._model import BaseModel
+from ebci._passes import Source
+from ebci._rows import Rows
+
+_OPTIONAL_ROLES = ("df", "weights", "exposure")
+
+
+class NewFit:
+    """`header` has the file's columns, which the `.` of a formula stands for."""
+
+    def __init__(self, options: Namespace, header: Sequence[str] = ()) -> None:
+        family = options.family or (
+            "poisson"
+            if options.counts or options.exposure
+            else "binomial"
+            if options.successes or options.trials
+            else "normal"
+        )
+        self.family = model_class(family)
+        values = _values(options, self.family)
+        if options.formula is not None:
+            values[self.family.roles[0]] = options.formula
+        lacking = [flag(r) for r in values if values[r] is None and r not in _OPTIONAL_ROLES]
+        if lacking:
+            raise ValueError(
+                f"Name the column{'s' * (len(lacking) > 1)} with {' and '.join(lacking)}"
+                f"{', or pass a saved --model' * (options.command == 'intervals')}. "
+                f"See ebci {options.command} --help."
+            )
+        given = {name: getattr(options, name) for name in FIT_OPTIONS}
+        self._options = {name: value for name, value in given.items() if value is not None}
+        accepted = inspect.signature(self.family.fit_source).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in accepted.values())
+        for name in self._options:
+            if name not in accepted and not (takes_any and name != "neighbours"):
+                raise ValueError(f"The {family} family has no {flag(name)}. Leave it out.")
+        self._options["on_invalid"] = options.on_invalid
+        self._request = Request(
+            values,
+            options.covariates,
+            by=options.by,
+            intercept=not options.no_intercept,
+            columns=[name for name in (*header, options.y) if name],
+        )
+        self._categories = options.categories or []
+        self.known: dict[str, list[Any]] = {}
+
+    @property
+    def reads(self) -> Reads:
+        numbers, labels, either = self._request.reads
+        undeclared = [name for name in either if name not in self._categories]
+        return Reads.of(numbers, [*labels, *self._categories], undeclared)
+
+    def survey(self, columns: dict[str, Any]) -> Layout:
+        for name in self._categories:
+            if name not in self._request.reads.either + self._request.reads.labels:
+                raise ValueError(f"--categories names {name}, which is not among the covariates.")
+        declared = {name: _categorical(columns[name]) for name in self._categories}
+        return self._request.survey(columns | declared)
+
+    def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
+        return self._request.bind(layout, columns)
+
+    def fit(self, source: Source, layout: Layout) -> BaseModel:
+        return self.family.fit_source(source, layout, **self._options)
+
+
+class SavedModel:
+    """The model finds its columns by their names in the fit, unless the options name others."""
+
+    def __init__(self, options: Namespace, model: BaseModel) -> None:
+        self.model = model
+        self._values = _values(options, type(model))
+        self._covariates, self._by = options.covariates, options.by
+        layout = model.layout
+        numbers = [name for name in self._values.values() if name is not None]
+        for role, source in layout.sources.items():
+            if source is not None and role != FIT_ONLY and self._values.get(role) is None:
+                numbers += source.columns
+        design, groups = layout.design, layout.groups
+        covariates = _renamed(design.columns, self._covariates, design.named)
+        by = _renamed(groups.names, self._by, groups.named) if groups else {}
+        numeric = reads_of(design.factors, ()).numbers
+        numbers += [new for new, old in covariates.items() if old in numeric]
+        self.reads = Reads.of(numbers, [*covariates, *by, *(self._by or ())])
+        levels = {bare_column(each.source): each.levels.columns[0] for each in design.categories}
+        self.known = {new: levels[old].tolist() for new, old in covariates.items() if old in levels}
+        if groups is not None:
+            keys = dict(zip(groups.names, groups.keys.columns, strict=True))
+            self.known |= {new: keys[old].tolist() for new, old in by.items() if old in keys}
+
+    def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
+        return bind(layout, self._values, self._covariates, data=columns, by=self._by)[0]
+
+
+def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None]:
+    roles = [role for role in family.roles if role in ROLES]
+    for role in ROLES:
+        if getattr(options, role) is not None and role not in roles:
+            raise ValueError(
+                f"The {family.family} family has no {flag(role)}. Its columns are "
+                f"{', '.join(map(flag, roles))}."
+            )
+    return {role: getattr(options, role) for role in roles}
+
+
+def _renamed(fitted: Sequence[str], given: list[str] | None, named: bool) -> dict[str, str | None]:
+    """For each column to read, the fitted one that it stands for."""
+    if given is None:
+        given = list(fitted) if named else []
+    if set(given) == set(fitted):
+        return {name: name for name in given}
+    return {name: fitted[at] if at < len(fitted) else None for at, name in enumerate(given)}
+
+
+def _categorical(column: Any) -> Any:
+    return column.dictionary_encode() if isinstance(column, pa.Array) else column

@@ -1,0 +1,1 @@
+"""Reads and writes tables a batch at a time. Its modules import pyarrow."""

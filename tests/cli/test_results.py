@@ -1,0 +1,154 @@
+"""The command gives what the Python interface gives."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import ebci
+
+BASIC = "intervals in.csv --estimate y --se se"
+NEW = ["shrunk", "lower", "upper", "shrinkage", "status"]
+slow = pytest.mark.compiled
+
+
+def assert_agrees(table, result):
+    fields = [result.estimate, result.lower, result.upper, result.shrinkage]
+    np.testing.assert_allclose(table[NEW[:4]], np.transpose(fields), rtol=1e-10, atol=1e-12)
+    assert list(table["status"]) == [ebci.Status(code).name for code in result.status]
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--by site --covariates x kind --df df", {"by": "site", "X": ["x", "kind"], "df": "df"}),
+        (
+            "--correction pmt --weights x --tstat",
+            {"correction": "pmt", "weights": "x", "tstat": True},
+        ),
+        ("--mu2 2 --kappa inf --no-intercept", {"mu2": 2, "kappa": np.inf, "intercept": False}),
+        ("--method parametric --alpha 0.1 --workers 2", {"method": "parametric", "alpha": 0.1}),
+        pytest.param("--by site df", {"by": ["site", "df"]}, marks=slow),
+        pytest.param("--method optimal", {"method": "optimal"}, marks=slow),
+    ],
+)
+def test_options(frame, run, flags, options):
+    done, result = run(f"{BASIC} {flags}"), ebci.intervals("y", "se", data=frame, **options)
+    assert_agrees(done.table, result)
+    assert done.summary.strip() == result.summary()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("flags", "formula"),
+    [
+        ("--formula y~log(x)*kind+offset(x)", "y ~ log(x) * kind + offset(x)"),
+        ("--formula y~.-id-site-hits-trials", "y ~ df + x + kind"),
+        ("--estimate y --covariates trials --categories trials", "y ~ C(trials)"),
+    ],
+)
+def test_formulas_and_categories(frame, run, flags, formula):
+    table = run(f"intervals in.csv --se se {flags}").table
+    assert_agrees(table, ebci.intervals(formula, "se", data=frame))
+
+
+@slow
+@pytest.mark.parametrize("covariate", ["x", "kind"])
+def test_a_covariate_that_is_empty_at_first(frame, run, covariate):
+    frame.loc[:44, covariate] = None
+    frame.to_csv("in.csv", index=False)
+    table = run(f"{BASIC} --covariates {covariate}").table
+    assert_agrees(table, ebci.intervals("y", "se", covariate, data=frame))
+
+
+def test_input_cells_pass_through_as_typed(frame, run):
+    lines = run(BASIC).text.splitlines()
+    assert [line.rsplit(",", 5)[0] for line in lines] == Path("in.csv").read_text().splitlines()
+    assert lines[0].endswith(",".join(NEW))
+    assert lines[4].endswith(",,,,MISSING")
+
+
+@slow
+@pytest.mark.parametrize("name", ["in.parquet", "in.xlsx", "in.tsv.gz"])
+def test_formats(frame, run, name):
+    frame.to_parquet("in.parquet")
+    frame.to_excel("in.xlsx", index=False)
+    frame.to_csv("in.tsv.gz", sep="\t", index=False)
+    run(f"intervals {name} --estimate y --se se --by site --covariates kind -o out.parquet")
+    table = pd.read_parquet("out.parquet")
+    assert_agrees(table, ebci.intervals("y", "se", "kind", by="site", data=frame))
+    assert list(table["id"]) == list(frame["id"])
+    if name == "in.parquet":
+        assert pq.read_table("out.parquet").drop_columns(NEW) == pq.read_table(name)
+
+
+@pytest.mark.parametrize("name", ["in.csv", pytest.param("in.parquet", marks=slow)])
+def test_saved_models(frame, run, name):
+    frame.to_parquet("in.parquet")
+    model = ebci.fit("y", "se", ["x", "kind"], by="site", data=frame)
+    fitted = run(f"fit {name} --estimate y --se se --covariates x kind --by site -o model.json")
+    assert fitted.summary.strip() == model.summary()
+    frame.loc[0, "kind"], frame.loc[1, "site"] = "new", "new"
+    frame.to_csv("new.csv", index=False)
+    result = model.intervals(data=frame)
+    assert_agrees(run("intervals new.csv --model model.json").table, result)
+    renamed = {"y": "lift", "x": "size", "kind": "sort", "site": "place"}
+    frame.rename(columns=renamed).to_csv("new.csv", index=False)
+    flags = "--estimate lift --covariates size sort --by place"
+    assert_agrees(run(f"intervals new.csv --model model.json {flags}").table, result)
+
+
+def test_a_model_fitted_on_arrays_needs_the_columns_named(frame, run, refused):
+    arrays = frame["y"].to_numpy(), frame["se"].to_numpy(), frame["x"].to_numpy()
+    model = ebci.fit(*arrays, by=frame["df"].to_numpy())
+    model.save("model.json")
+    assert "--estimate" in refused("intervals in.csv --model model.json")
+    assert "--covariates" in refused(f"{BASIC} --model model.json")
+    table = run(f"{BASIC} --model model.json --covariates x --by df").table
+    assert_agrees(table, model.intervals(*arrays, by=frame["df"].to_numpy()))
+
+
+@slow
+@pytest.mark.parametrize("rank_by", ["estimate", "shrunk"])
+@pytest.mark.parametrize("saved", [False, True])
+def test_top_and_bottom(frame, run, rank_by, saved):
+    model = ebci.fit("y", "se", by="site", data=frame)
+    model.save("model.json")
+    values = frame["y"] if rank_by == "estimate" else model.intervals(data=frame).estimate
+    values = pd.Series(values).drop(index=[3, 5, 7])
+    selected = frame.index.isin([*values.nlargest(9).index, *values.nsmallest(2).index])
+    command = "intervals in.csv --model model.json" if saved else f"{BASIC} --by site"
+    table = run(f"{command} --top 9 --bottom 2 --rank-by {rank_by}").table
+    assert list(table["selected"]) == list(selected)
+    assert_agrees(table, model.intervals(data=frame, selected=selected))
+
+
+@slow
+def test_ties_go_to_the_earliest_rows(frame, run):
+    table = run("intervals in.csv --estimate df --se x --top 3").table
+    assert list(table.index[table["selected"]]) == list(frame.index[frame["df"] == 5][:3])
+    assert run("intervals in.csv --estimate df --se x --top 999").table["selected"].all()
+
+
+def test_the_summary_reports_what_was_made_of_the_file(frame, run):
+    frame.loc[0, "id"], frame.loc[1, "id"], frame.loc[2, "site"] = "=1+1", "-1", "NA"
+    Path("in.csv").write_text("Title\n" + frame.to_csv(index=False) + "\n")
+    done = run(f"{BASIC} --by site --method unshrunk")
+    assert list(done.table["id"][:2]) == ["'=1+1", "-1"]
+    for words in ("1 above the header, 1 blank", "1 got a leading apostrophe", "--missing NA"):
+        assert words in done.summary
+    done = run(f"{BASIC} --by site --method unshrunk --missing NA --quiet")
+    assert (done.table["status"][2], done.summary) == ("MISSING", "")
+
+
+@slow
+def test_output_like_the_input(frame, run):
+    frame.to_csv("in.csv", sep=";", decimal=",", index=False)
+    run(f"{BASIC} --like-input -o out.csv.gz")
+    with gzip.open("out.csv.gz") as file:
+        table = pd.read_csv(file, sep=";", decimal=",")
+    assert_agrees(table, ebci.intervals("y", "se", data=frame))
