@@ -5,11 +5,16 @@ import numpy as np
 from ebci._types import Floats
 
 
-def count_totals(x: Floats, largest: float, out: Floats) -> bool:
-    valid = bool(((x >= 0) & (x <= largest) & (x == np.floor(x))).all())
-    if valid:
-        out[:] = x.sum(axis=1)
-    return valid
+def are_counts(x: Floats, largest: float) -> bool:
+    return bool(((x >= 0) & (x <= largest) & (x == np.floor(x))).all())
+
+
+def weighted_deviations(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:
+    out[:] = (x - centre) * weight
+
+
+def step(x: Floats, factor: Floats, direction: Floats) -> None:
+    direction[:] = x + factor[:, None] * direction
 
 
 def scale_rows(x: Floats, weight: Floats, out: Floats) -> None:
@@ -58,8 +63,8 @@ def expand_scales(
 
 
 def shrink_scales(
-    x: Floats, shape: Floats, c: float, b: Floats, estimate: Floats, ratio: Floats
+    x: Floats, inverse: Floats, c: float, b: Floats, estimate: Floats, ratio: Floats
 ) -> None:
-    total = b + (ratio**2 * shape / (shape + 1)).sum(axis=1)
-    ratio[:] = np.maximum(1 - c * ratio / total[:, None], 0)
-    estimate[:] = x / (shape + 1) * ratio
+    total = b + (ratio**2 * (1 - inverse)).sum(axis=1, keepdims=True)
+    ratio[:] = np.maximum(1 - c * ratio / total, 0)
+    estimate[:] = x * inverse * ratio

@@ -1,7 +1,7 @@
 from ebci._types import Column, Floats
 
 def squared_distances(x: Column, centre: Floats, sigma: Floats, out: Floats) -> bool:
-    """|x - centre|² / sigma² for each row of float32 or float64. Returns whether all are finite."""
+    """|x - centre|² / sigma² for each row of float32 or float64. True means all are finite."""
 
 def mean_deviations(x: Column, centre: Floats, out: Floats) -> None:
     """The mean of x - centre in each row."""

@@ -1,15 +1,24 @@
-"""The two passes of a spherical Stein rule, and the posterior means of the Bayes rules."""
+"""The two passes of a spherical Stein rule, and the posterior means of the Bayes rules.
+
+Each row of a matrix is one problem. Matrices may have any aligned strides, and an axis of length
+one is repeated.
+"""
 
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt
 
-from ebci._kernels.strides cimport Steps, steps_of
 from ebci._kernels.vector cimport dot, larger, total, vector_exp, wide
 
 cdef enum:
-    LANES = 16
+    LANES = 32
+    STREAMS = 4  # reading a long row at several places at once draws more memory bandwidth
     TILE = 512  # problems handled together when they are interleaved in memory
-    BLOCK = 32768  # values summed before they join a row's total
+    BLOCK = 65536  # values summed before they join a row's total
+
+
+cdef struct Steps:
+    Py_ssize_t problem
+    Py_ssize_t value
 
 
 cdef struct Job:
@@ -19,6 +28,14 @@ cdef struct Job:
     Steps x
     const double* centre
     Steps centre_steps
+
+
+cdef inline Steps steps_of(const floating[:, :] a) noexcept:
+    cdef Steps steps
+    cdef Py_ssize_t width = sizeof(floating)
+    steps.problem = a.strides[0] // width if a.shape[0] > 1 else 0
+    steps.value = a.strides[1] // width if a.shape[1] > 1 else 0
+    return steps
 
 
 cdef inline Job plan(const floating[:, :] x, const double[:, :] centre) noexcept:
@@ -34,46 +51,59 @@ cdef inline double term(double z, double scale, bint square) noexcept nogil:
     return z * z if square else z
 
 
-cdef inline double sum_line(
+cdef inline double sum_short_row(
+    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
+    double scale, bint square,
+) noexcept nogil:
+    cdef double[4] lane = [0, 0, 0, 0]
+    cdef double rest = 0
+    cdef Py_ssize_t group, i, j
+    for group in range(n // 4):
+        for j in range(4):
+            i = 4 * group + j
+            lane[j] += term(x[i * step] - m[i * m_step], scale, square)
+    for i in range(n - n % 4, n):
+        rest += term(x[i * step] - m[i * m_step], scale, square)
+    return rest + ((lane[0] + lane[2]) + (lane[1] + lane[3]))
+
+
+cdef inline double sum_long_row(
     const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
     double scale, bint square,
 ) noexcept nogil:
     cdef double[LANES] lane
+    cdef const floating* values
+    cdef const double* centres
     cdef double result = 0
-    cdef Py_ssize_t group, i, j, groups = n // LANES
-    if groups:
+    cdef Py_ssize_t groups, group, stream, i, j
+    # Last block first, so that the pass that follows starts on values still in the cache.
+    while n >= STREAMS * LANES:
+        groups = min(n, <Py_ssize_t>BLOCK) // (STREAMS * LANES)
+        n -= groups * STREAMS * LANES
         for j in range(LANES):
             lane[j] = 0
         for group in range(groups):
-            for j in range(LANES):
-                i = group * LANES + j
-                lane[j] += term(x[i * step] - m[i * m_step], scale, square)
-        for j in range(LANES):
-            result += lane[j]
-    for i in range(groups * LANES, n):
-        result += term(x[i * step] - m[i * m_step], scale, square)
-    return result
+            for stream in range(STREAMS):
+                i = n + (stream * groups + group) * LANES
+                values, centres = x + i * step, m + i * m_step
+                for j in range(LANES):
+                    lane[j] += term(values[j * step] - centres[j * m_step], scale, square)
+        result += total(lane, LANES)
+    return result + sum_short_row(x, step, m, m_step, n, scale, square)
 
 
-cdef inline double sum_row(
-    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
-    double scale, bint square,
+cdef inline void sum_each_row(
+    const floating* x, Py_ssize_t step, Py_ssize_t m_step, Job job, double* out, bint square
 ) noexcept nogil:
-    cdef double result = 0
-    cdef Py_ssize_t size
-    if n < LANES:
-        return sum_line(x, step, m, m_step, n, scale, square)
-    # Last block first, so that the pass that follows starts on values still in the cache.
-    while n > 0:
-        size = min(n, <Py_ssize_t>BLOCK)
-        n -= size
-        if step == 1 and m_step == 0:
-            result += sum_line(x + n, 1, m, 0, size, scale, square)
-        elif step == 1 and m_step == 1:
-            result += sum_line(x + n, 1, m + n, 1, size, scale, square)
+    cdef const floating* row
+    cdef const double* m
+    cdef Py_ssize_t i
+    for i in range(job.problems):
+        row, m = x + i * job.x.problem, job.centre + i * job.centre_steps.problem
+        if job.size < STREAMS * LANES:
+            out[i] = sum_short_row(row, step, m, m_step, job.size, out[i], square)
         else:
-            result += sum_line(x + n * step, step, m + n * m_step, m_step, size, scale, square)
-    return result
+            out[i] = sum_long_row(row, step, m, m_step, job.size, out[i], square)
 
 
 cdef inline void sum_rows(
@@ -86,11 +116,13 @@ cdef inline void sum_rows(
     cdef Steps at = job.centre_steps
     cdef Py_ssize_t first = 0, i, j, n
     if not job.interleaved:
-        for i in range(job.problems):
-            out[i] = sum_row(
-                x + i * job.x.problem, job.x.value, job.centre + i * at.problem, at.value,
-                job.size, out[i], square,
-            )
+        # Constant steps let the compiler use vectors.
+        if job.x.value == 1 and at.value == 0:
+            sum_each_row(x, 1, 0, job, out, square)
+        elif job.x.value == 1 and at.value == 1:
+            sum_each_row(x, 1, 1, job, out, square)
+        else:
+            sum_each_row(x, job.x.value, at.value, job, out, square)
         return
     while first < job.problems:
         n = min(job.problems - first, <Py_ssize_t>TILE)
@@ -132,19 +164,25 @@ cdef int sum_any(x, const double[:, :] centre, double[::1] out, bint square) exc
     return 0
 
 
+cdef void fill(double[::1] out, double value) noexcept:
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        out[i] = value
+
+
 def squared_distances(x, centre, const double[:] sigma, double[::1] out):
-    cdef Py_ssize_t i, step = sigma.shape[0] > 1
-    cdef bint finite = True
-    for i in range(out.shape[0]):
-        out[i] = 1 / sigma[i * step]
+    cdef Py_ssize_t i
+    if sigma.shape[0] == 1:
+        fill(out, 1 / sigma[0])
+    else:
+        for i in range(out.shape[0]):
+            out[i] = 1 / sigma[i]
     sum_any(x, centre, out, True)
-    for i in range(out.shape[0]):
-        finite &= out[i] < INFINITY
-    return finite
+    return total(&out[0], out.shape[0]) < INFINITY
 
 
 def mean_deviations(x, centre, double[::1] out):
-    out[:] = 1 / <double>x.shape[1]
+    fill(out, 1 / <double>x.shape[1])
     sum_any(x, centre, out, False)
 
 

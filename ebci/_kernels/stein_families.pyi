@@ -1,7 +1,13 @@
 from ebci._types import Floats
 
-def count_totals(x: Floats, largest: float, out: Floats) -> bool:
-    """Row sums. Returns whether every value is a whole number from 0 to `largest`."""
+def are_counts(x: Floats, largest: float) -> bool:
+    """Whether every value is a whole number from 0 to `largest`."""
+
+def weighted_deviations(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:
+    """weight (x - centre)."""
+
+def step(x: Floats, factor: Floats, direction: Floats) -> None:
+    """Overwrite each row of `direction` with x + factor direction."""
 
 def scale_rows(x: Floats, weight: Floats, out: Floats) -> None:
     """Each row times its weight."""
@@ -21,6 +27,6 @@ def expand_scales(
     """Berger's gamma rule for k = 0 (squared error) or k = 1, and its ratio to x / (shape + 1)."""
 
 def shrink_scales(
-    x: Floats, shape: Floats, c: float, b: Floats, estimate: Floats, ratio: Floats
+    x: Floats, inverse: Floats, c: float, b: Floats, estimate: Floats, ratio: Floats
 ) -> None:
-    """The same for k = 2. `ratio` comes in holding (shape + 1)² / shape times the log ratios."""
+    """The same for k = 2, given 1 / (shape + 1). `ratio` comes in holding the weighted logs."""

@@ -1,61 +1,103 @@
-"""Stein-type rules for counts and for gamma variables. Outputs must be contiguous."""
+"""The Stein-type rules that move each coordinate in its own way.
+
+Each row is one problem. A parameter has a row for each problem, or one row for them all.
+"""
 
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, fabs, log
 
-from ebci._kernels.strides cimport Steps, steps_of
 from ebci._kernels.vector cimport larger, smaller, vector_log, wide
 
 cdef enum:
-    TILE = 512
     TABULATED = 1024
 
 cdef double EULER = 0.5772156649015329
 cdef double WHOLE = 4503599627370496.0  # 2^52: every double from here on is whole
 
 
-cdef struct Matrix:
-    double* values
-    Steps steps
+cdef struct Parameter:
+    const double* values
+    Py_ssize_t step
 
 
-cdef inline Matrix matrix(const double[:, :] a) noexcept:
-    return Matrix(<double*>&a[0, 0], steps_of[double](a))
+cdef inline Parameter parameter(const double[:, ::1] a) noexcept:
+    cdef Parameter result
+    result.values, result.step = &a[0, 0], a.shape[1] if a.shape[0] > 1 else 0
+    return result
 
 
-cdef inline double* at(Matrix a, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return a.values + i * a.steps.problem + j * a.steps.value
+cdef inline const double* row(Parameter a, Py_ssize_t i) noexcept nogil:
+    return a.values + i * a.step
 
 
-cdef inline double get(Matrix a, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    return at(a, i, j)[0]
+cdef inline double row_sum(const double* a, Py_ssize_t p) noexcept nogil:
+    cdef double even = 0, odd = a[p - 1] if p % 2 else 0
+    cdef Py_ssize_t j
+    for j in range(p // 2):
+        even += a[2 * j]
+        odd += a[2 * j + 1]
+    return even + odd
 
 
-def count_totals(const double[:, :] x, double largest, double[::1] out):
-    cdef Matrix counts = matrix(x)
-    cdef Py_ssize_t i, j
-    cdef double value, capped, total, wrong = 0, top = 0
+cdef wide count_strays(
+    const double* x, Py_ssize_t size, double largest, Py_ssize_t* out
+) noexcept nogil:
+    cdef Py_ssize_t k, strays = 0
+    cdef double capped
+    for k in range(size):
+        capped = smaller(WHOLE, x[k])  # adding 2^52 to it rounds away any fraction
+        strays += (fabs(capped) + WHOLE - WHOLE != capped) | (x[k] > largest)
+    out[0] = strays
+
+
+def are_counts(const double[:, ::1] x, double largest):
+    cdef Py_ssize_t strays
     with nogil:
-        for i in range(x.shape[0]):
-            total = 0
-            for j in range(x.shape[1]):
-                value = get(counts, i, j)
-                total += value
-                # Adding 2^52 rounds away any fraction. A NaN stays in `wrong`.
-                capped = smaller(WHOLE, value)
-                wrong += fabs(fabs(capped) + WHOLE - WHOLE - capped)
-                top = larger(value, top)
-            out[i] = total
-    return wrong == 0 and top <= largest
+        count_strays(&x[0, 0], x.shape[0] * x.shape[1], largest, &strays)
+    return strays == 0
 
 
-def scale_rows(const double[:, :] x, const double[::1] weight, double[:, :] out):
-    cdef Matrix values = matrix(x), result = matrix(out)
+cdef wide weigh_rows(
+    const double* x, Parameter centre, Parameter weight, Py_ssize_t n, Py_ssize_t p, double* out
+) noexcept nogil:
     cdef Py_ssize_t i, j
+    for i in range(n):
+        for j in range(p):
+            out[j] = (x[j] - row(centre, i)[j]) * row(weight, i)[j]
+        x, out = x + p, out + p
+
+
+def weighted_deviations(
+    const double[:, ::1] x, const double[:, ::1] centre, const double[:, ::1] weight,
+    double[:, ::1] out,
+):
+    cdef Parameter centres = parameter(centre), weights = parameter(weight)
     with nogil:
-        for i in range(x.shape[0]):
-            for j in range(x.shape[1]):
-                at(result, i, j)[0] = get(values, i, j) * weight[i]
+        weigh_rows(&x[0, 0], centres, weights, x.shape[0], x.shape[1], &out[0, 0])
+
+
+cdef wide step_rows(
+    const double* x, double keep, const double* factor, Py_ssize_t n, Py_ssize_t p,
+    const double* direction, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double size
+    for i in range(n):
+        size = factor[i]
+        for j in range(p):
+            out[j] = keep * x[j] + size * direction[j]
+        x, direction, out = x + p, direction + p, out + p
+
+
+def scale_rows(const double[:, ::1] x, const double[::1] weight, double[:, ::1] out):
+    with nogil:
+        step_rows(&x[0, 0], 0, &weight[0], x.shape[0], x.shape[1], &x[0, 0], &out[0, 0])
+
+
+def step(const double[:, ::1] x, const double[::1] factor, double[:, ::1] direction):
+    cdef double* out = &direction[0, 0]
+    with nogil:
+        step_rows(&x[0, 0], 1, &factor[0], x.shape[0], x.shape[1], out, out)
 
 
 cdef inline double harmonic_series(double n) noexcept nogil:
@@ -80,149 +122,175 @@ tabulate()
 
 
 cdef inline void hwang_row(
-    Matrix x, Matrix r, Matrix estimate, Matrix ratio, Py_ssize_t i, Py_ssize_t p, bint poisson
+    const double* x, const double* r, Py_ssize_t p, double* estimate, double* ratio, bint poisson
 ) noexcept nogil:
     cdef Py_ssize_t j, positive = 0
-    cdef double count, h, rise, excess, pull, trials, kept, total = 0
+    cdef double h, rise, pull, unbiased, moved, total = 0
     for j in range(p):
-        count = get(x, i, j)
-        if count < TABULATED:
-            h, rise = HARMONIC[<int>count], NEXT_TERM[<int>count]
+        if x[j] < TABULATED:
+            h, rise = HARMONIC[<int>x[j]], NEXT_TERM[<int>x[j]]
         else:
-            h, rise = harmonic_series(count), 1 / (count + 1)
+            h, rise = harmonic_series(x[j]), 1 / (x[j] + 1)
         if not poisson:
-            excess = get(r, i, j) - 1
-            h, rise = count + excess * h, 1 + excess * rise
+            h, rise = x[j] + (r[j] - 1) * h, 1 + (r[j] - 1) * rise
         total += h * (h + rise)
-        positive += count > 0
-        at(ratio, i, j)[0] = h
+        positive += x[j] > 0
+        estimate[j] = h
     pull = (positive - 2) / total if positive > 2 else 0
     for j in range(p):
-        count = get(x, i, j)
-        # The unbiased estimate is count / trials. A count of 0 has h = 0.
-        trials = 1 if poisson else larger(get(r, i, j) - 1 + count, 1)
-        kept = larger(1 - pull * get(ratio, i, j) * (trials / larger(count, 1)), 0)
-        at(ratio, i, j)[0] = kept
-        at(estimate, i, j)[0] = count / trials * kept
+        unbiased = x[j] if poisson else x[j] / larger(r[j] - 1 + x[j], 1)
+        moved = larger(unbiased - pull * estimate[j], 0)
+        estimate[j], ratio[j] = moved, smaller(moved / unbiased, 1)  # 0 / 0 gives 1
 
 
-def hwang(const double[:, :] x, const double[:, :] r, double[:, :] estimate, double[:, :] ratio):
-    cdef bint poisson = r is None
-    cdef Matrix counts = matrix(x), sizes = matrix(x if poisson else r)
-    cdef Matrix result = matrix(estimate), kept = matrix(ratio)
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(x.shape[0]):
-            if poisson:
-                hwang_row(counts, sizes, result, kept, i, x.shape[1], True)
-            else:
-                hwang_row(counts, sizes, result, kept, i, x.shape[1], False)
-
-
-cdef wide weighted_logs(
-    const double* x, const double* centre, const double* weight, Py_ssize_t n, double* out
+cdef wide hwang_rows(
+    const double* x, Parameter r, bint poisson, Py_ssize_t n, Py_ssize_t p, double* estimate,
+    double* ratio,
 ) noexcept nogil:
-    cdef Py_ssize_t k, extreme = 0
-    cdef double ratio
-    for k in range(n):
-        ratio = x[k] / centre[k]
-        extreme += (ratio < DBL_MIN) | (ratio > DBL_MAX)
-        out[k] = weight[k] * vector_log(ratio)
-    if extreme:
-        for k in range(n):
-            if not DBL_MIN <= x[k] / centre[k] <= DBL_MAX:
-                out[k] = weight[k] * (log(x[k]) - log(centre[k]))
+    cdef Py_ssize_t i
+    for i in range(n):
+        if poisson:
+            hwang_row(x + i * p, NULL, p, estimate + i * p, ratio + i * p, True)
+        else:
+            hwang_row(x + i * p, row(r, i), p, estimate + i * p, ratio + i * p, False)
+
+
+def hwang(
+    const double[:, ::1] x, const double[:, ::1] r, double[:, ::1] estimate, double[:, ::1] ratio
+):
+    cdef bint poisson = r is None
+    cdef Parameter sizes = parameter(x if poisson else r)
+    with nogil:
+        hwang_rows(&x[0, 0], sizes, poisson, x.shape[0], x.shape[1], &estimate[0, 0], &ratio[0, 0])
+
+
+cdef wide log_rows(
+    const double* x, Parameter centre, Parameter weight, Py_ssize_t n, Py_ssize_t p, double* out
+) noexcept nogil:
+    # The logarithms of a few rows are taken in one loop, which fills the vectors.
+    cdef Py_ssize_t first = 0, last, i, j, extreme
+    while first < n:
+        last, extreme = min(n, first + 1 + 512 // p), 0
+        for i in range(first, last):
+            for j in range(p):
+                out[i * p + j] = x[i * p + j] / row(centre, i)[j]
+        for j in range(first * p, last * p):
+            extreme += (out[j] < DBL_MIN) | (out[j] > DBL_MAX)
+            out[j] = vector_log(out[j])
+        for i in range(first, last):
+            if extreme:
+                mend_logs(x + i * p, row(centre, i), p, out + i * p)
+            for j in range(p):
+                out[i * p + j] *= row(weight, i)[j]
+        first = last
+
+
+cdef inline void mend_logs(
+    const double* x, const double* centre, Py_ssize_t p, double* out
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(p):
+        if not DBL_MIN <= x[j] / centre[j] <= DBL_MAX:
+            out[j] = log(x[j]) - log(centre[j])
 
 
 def log_ratios(
-    const double[:, :] x, const double[:, :] centre, const double[:, :] weight, double[:, :] out
+    const double[:, ::1] x, const double[:, ::1] centre, const double[:, ::1] weight,
+    double[:, ::1] out,
 ):
-    if not out.is_c_contig():
-        x, centre, weight, out = x.T, centre.T, weight.T, out.T
-    cdef Matrix values = matrix(x), centres = matrix(centre), weights = matrix(weight)
-    cdef double[3][TILE] tile
-    cdef double* result = &out[0, 0]
-    cdef Py_ssize_t i, j, n = 0
+    cdef Parameter centres = parameter(centre), weights = parameter(weight)
     with nogil:
-        for i in range(x.shape[0]):
-            for j in range(x.shape[1]):
-                tile[0][n], tile[1][n] = get(values, i, j), get(centres, i, j)
-                tile[2][n] = get(weights, i, j)
-                n += 1
-                if n == TILE:
-                    weighted_logs(tile[0], tile[1], tile[2], n, result)
-                    result += n
-                    n = 0
-        weighted_logs(tile[0], tile[1], tile[2], n, result)
+        log_rows(&x[0, 0], centres, weights, x.shape[0], x.shape[1], &out[0, 0])
+
+
+cdef wide hudson_rows(
+    const double* x, const double* scale, double c, double floor, Py_ssize_t n, Py_ssize_t p,
+    double* b, double* ratio, Py_ssize_t* finite,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, count = 0
+    cdef double inverse, moved
+    for i in range(n):
+        inverse = scale[i]
+        for j in range(i * p, i * p + p):
+            moved = larger(floor, x[j] - b[j] * inverse * c * inverse)
+            count += fabs(moved) < INFINITY
+            b[j], ratio[j] = moved, 1 if moved == x[j] else moved / x[j]
+    finite[0] = count
 
 
 def hudson(
-    const double[:, :] x, const double[::1] scale, double c, double floor, double[:, :] b,
-    double[:, :] ratio,
+    const double[:, ::1] x, const double[::1] scale, double c, double floor, double[:, ::1] b,
+    double[:, ::1] ratio,
 ):
-    cdef Matrix values = matrix(x), result = matrix(b), kept = matrix(ratio)
-    cdef Py_ssize_t i, j
-    cdef double value, moved
-    cdef bint finite = True
+    cdef Py_ssize_t finite, n = x.shape[0], p = x.shape[1]
     with nogil:
-        for i in range(x.shape[0]):
-            for j in range(x.shape[1]):
-                value = get(values, i, j)
-                moved = larger(floor, value - get(result, i, j) * scale[i] * c * scale[i])
-                finite &= fabs(moved) < INFINITY
-                at(result, i, j)[0] = moved
-                at(kept, i, j)[0] = 1 if moved == value else moved / value
-    return finite
+        hudson_rows(&x[0, 0], &scale[0], c, floor, n, p, &b[0, 0], &ratio[0, 0], &finite)
+    return finite == n * p
+
+
+cdef inline void expand_row(
+    const double* x, const double* shape, double c, bint squared_error, Py_ssize_t p,
+    double* estimate, double* ratio,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double least = INFINITY, scale, raised, rho, inverse, factor
+    for j in range(p):
+        least = smaller(x[j], least)
+    for j in range(p):
+        # rho is proportional to A^4 / x^2 or A^3 / x, for A = shape + 1.
+        raised = shape[j] + 1
+        rho = least / x[j] * (raised * raised)
+        ratio[j] = rho * (rho if squared_error else raised)
+    scale = 1 / row_sum(ratio, p)
+    for j in range(p):
+        rho, inverse = ratio[j] * scale, 1 / (shape[j] + 1)
+        factor = c * rho * inverse
+        if squared_error:
+            factor *= (shape[j] - 1 + 2 * rho) * inverse
+        factor = larger(1 + factor, 0)
+        estimate[j], ratio[j] = x[j] * inverse * factor, factor
+
+
+cdef wide expand_rows(
+    const double* x, Parameter shape, double c, bint squared_error, Py_ssize_t n, Py_ssize_t p,
+    double* estimate, double* ratio,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        expand_row(x + i * p, row(shape, i), c, squared_error, p, estimate + i * p, ratio + i * p)
 
 
 def expand_scales(
-    const double[:, :] x, const double[:, :] shape, double c, bint squared_error,
-    double[:, :] estimate, double[:, :] ratio,
+    const double[:, ::1] x, const double[:, ::1] shape, double c, bint squared_error,
+    double[:, ::1] estimate, double[:, ::1] ratio,
 ):
-    cdef Matrix values = matrix(x), shapes = matrix(shape)
-    cdef Matrix result = matrix(estimate), kept = matrix(ratio)
-    cdef Py_ssize_t i, j, p = x.shape[1]
-    cdef double least, total, raised, rho, inverse, factor
+    cdef Parameter shapes = parameter(shape)
+    cdef Py_ssize_t n = x.shape[0], p = x.shape[1]
     with nogil:
-        for i in range(x.shape[0]):
-            least, total = INFINITY, 0
-            for j in range(p):
-                least = smaller(get(values, i, j), least)
-            for j in range(p):
-                # rho is proportional to A^4 / x^2 or A^3 / x, for A = shape + 1.
-                raised = get(shapes, i, j) + 1
-                rho = least / get(values, i, j) * (raised * raised)
-                rho *= rho if squared_error else raised
-                total += rho
-                at(kept, i, j)[0] = rho
-            total = 1 / total
-            for j in range(p):
-                rho, inverse = get(kept, i, j) * total, 1 / (get(shapes, i, j) + 1)
-                factor = c * rho * inverse
-                if squared_error:
-                    factor *= (get(shapes, i, j) - 1 + 2 * rho) * inverse
-                factor = larger(1 + factor, 0)
-                at(kept, i, j)[0] = factor
-                at(result, i, j)[0] = get(values, i, j) * inverse * factor
+        expand_rows(&x[0, 0], shapes, c, squared_error, n, p, &estimate[0, 0], &ratio[0, 0])
+
+
+cdef wide shrink_rows(
+    const double* x, Parameter inverse, double c, Parameter b, Py_ssize_t n, Py_ssize_t p,
+    double* estimate, double* ratio,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double pull, factor
+    for i in range(n):
+        for j in range(p):
+            estimate[j] = ratio[j] * ratio[j] * (1 - row(inverse, i)[j])
+        pull = c / (row(b, i)[0] + row_sum(estimate, p))
+        for j in range(p):
+            factor = larger(1 - pull * ratio[j], 0)
+            estimate[j], ratio[j] = x[j] * row(inverse, i)[j] * factor, factor
+        x, estimate, ratio = x + p, estimate + p, ratio + p
 
 
 def shrink_scales(
-    const double[:, :] x, const double[:, :] shape, double c, const double[::1] b,
-    double[:, :] estimate, double[:, :] ratio,
+    const double[:, ::1] x, const double[:, ::1] inverse, double c, const double[:, ::1] b,
+    double[:, ::1] estimate, double[:, ::1] ratio,
 ):
-    cdef Matrix values = matrix(x), shapes = matrix(shape)
-    cdef Matrix result = matrix(estimate), kept = matrix(ratio)
-    cdef Py_ssize_t i, j, p = x.shape[1], step = b.shape[0] > 1
-    cdef double total, inverse, factor
+    cdef Parameter inverses = parameter(inverse), damping = parameter(b)
+    cdef Py_ssize_t n = x.shape[0], p = x.shape[1]
     with nogil:
-        for i in range(x.shape[0]):
-            total = b[i * step]
-            for j in range(p):
-                inverse = 1 / (get(shapes, i, j) + 1)
-                total += get(kept, i, j) * get(kept, i, j) * (get(shapes, i, j) * inverse)
-                at(result, i, j)[0] = get(values, i, j) * inverse
-            total = c / total
-            for j in range(p):
-                factor = larger(1 - total * get(kept, i, j), 0)
-                at(kept, i, j)[0] = factor
-                at(result, i, j)[0] *= factor
+        shrink_rows(&x[0, 0], inverses, c, damping, n, p, &estimate[0, 0], &ratio[0, 0])

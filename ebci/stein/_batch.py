@@ -35,6 +35,12 @@ class Batch:
     def _as_rows(self, array: Column) -> Column:
         return array.transpose(self.order).reshape(math.prod(self.shape), self.size)
 
+    def packed(self, values: Column | None = None) -> Floats:
+        """`rows`, or values that broadcast against them, as contiguous rows of full length."""
+        values = self.rows if values is None else values
+        full = np.broadcast_to(values, (len(values), self.size))
+        return np.require(full, float, ["C", "A"])
+
     def require_size(self, least: int, rule: str, detail: str = "") -> None:
         if self.size < least:
             found = f"x has {self.size}"

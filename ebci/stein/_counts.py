@@ -48,11 +48,8 @@ def clevenson_zidek(
     """
     batch = Batch(x, axis)
     batch.require_size(2, "Clevenson and Zidek's rule")
-    rows, p = as_floats(batch.rows), batch.size
-    totals = np.empty(len(rows))
-    if not stein_families.count_totals(rows, LARGEST_COUNT, totals):
-        _refuse_counts(batch)
-    weight, sure, constants = weigh_totals(totals, p, c, b)
+    rows = _counts(batch)
+    weight, sure, constants = weigh_totals(rows @ np.ones(batch.size), batch.size, c, b)
     estimate = np.empty_like(rows)
     stein_families.scale_rows(rows, weight, estimate)
     return batch.result(estimate, weight, sure, "Clevenson-Zidek", constants)
@@ -125,16 +122,17 @@ def _hwang(batch: Batch, r: Floats | None, name: str) -> Estimate:
     batch.require_size(3, "Hwang's rule")
     if r is not None and r.max(initial=0) > LARGEST_COUNT:
         raise ValueError(f"r must be at most {LARGEST_COUNT:g}, but it reaches {r.max():g}.")
-    rows = as_floats(batch.rows)
-    if not stein_families.count_totals(rows, LARGEST_COUNT, np.empty(len(rows))):
-        _refuse_counts(batch)
+    rows = _counts(batch)
     estimate, ratio = np.empty_like(rows), np.empty_like(rows)
-    stein_families.hwang(rows, r, estimate, ratio)
+    stein_families.hwang(rows, None if r is None else batch.packed(r), estimate, ratio)
     return batch.result(estimate, ratio, None, name, {})
 
 
-def _refuse_counts(batch: Batch) -> None:
-    batch.require_finite()
-    x = as_floats(batch.data)
-    require((x >= 0) & (x == np.floor(x)), batch.data, "x", "counts: nonnegative whole numbers")
-    require(x <= LARGEST_COUNT, x, "x", f"at most {LARGEST_COUNT:g}")
+def _counts(batch: Batch) -> Floats:
+    rows = batch.packed()
+    if not stein_families.are_counts(rows, LARGEST_COUNT):
+        batch.require_finite()
+        x = as_floats(batch.data)
+        require((x >= 0) & (x == np.floor(x)), batch.data, "x", "counts: nonnegative whole numbers")
+        require(x <= LARGEST_COUNT, x, "x", f"at most {LARGEST_COUNT:g}")
+    return rows

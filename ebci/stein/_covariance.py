@@ -3,17 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebci._backend import stein_families
 from ebci._types import Floats, Mask
 from ebci.stein._batch import Batch
 from ebci.stein._james_stein import POSITIVE_PART
-from ebci.stein._matrices import dense, solve, square_root, times, whiten
+from ebci.stein._matrices import dense, mapped, solve, square_root, whiten
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule, as_rule
 from ebci.stein._spherical import (
     ask,
-    lengths,
     mend_overshoot,
     move,
+    squared_lengths,
     whitened_distances,
 )
 from ebci.stein._targets import fixed_point
@@ -69,22 +70,22 @@ def berger(
         raise ValueError("clip=True needs a diagonal covariance and a diagonal loss.")
     with np.errstate(all="ignore"):
         whitener, pointer, least, trace = _berger_maps(noise, weight)
-        z = batch.rows - centre
-        standardised = times(z, whitener)
+        standardised = mapped(batch, centre, whitener)
         t = whitened_distances(batch, centre, standardised)
         factor, sure = ask(rule, t, p, known=False)
-        estimate = times(z, pointer)
-        estimate *= -factor[:, None]
-        estimate += batch.rows
+        estimate = mapped(batch, centre, pointer)
+        stein_families.step(batch.packed(), -factor, estimate)
         if clip:
             stopped = factor[:, None] * pointer > 1
             estimate = np.where(stopped, centre, estimate)
             if sure is not None:
                 sure = _clipped_sure(sure, factor, t, standardised**2, pointer, stopped)
             factor = np.minimum(factor, 1)
-        mend_overshoot(
-            estimate, batch, t, factor, rule.pole(p), lambda: (times(z, pointer), standardised)
-        )
+
+        def deviations() -> tuple[Floats, Floats]:
+            return mapped(batch, centre, pointer), standardised
+
+        mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
         sure = None if sure is None else trace + least * (least * (sure - p))
     return batch.result(estimate, 1 - factor, sure, f"Berger, {rule.name}", constants)
 
@@ -124,17 +125,18 @@ def bock(
                 f"loss is {p:.6g} times its largest eigenvalue. Use berger instead."
             )
         constants = {"p_eff": p, **rule.constants(p)}
-        z = batch.rows - centre
-        standardised = whiten(z, noise)
+        standardised = whiten(batch, centre, noise)
         t = whitened_distances(batch, centre, standardised)
         factor, sure = ask(rule, t, p, known=False)
-        estimate = move(batch, centre, factor)
-        mend_overshoot(estimate, batch, t, factor, rule.pole(p), lambda: (z, standardised))
         if sure is not None:
             # By Stein's identity; share is z'Qz / t over its largest possible value.
-            share = np.fmin(lengths(times(z, weight / largest)) / lengths(standardised), 1) ** 2
+            share = np.fmin(squared_lengths(mapped(batch, centre, weight / largest)) / t, 1)
             penalty = np.where(share < 1, 2 * p * factor * (1 - share), 0)
             sure = (p + share * (sure - p) - penalty) * largest * largest
+        estimate = move(batch, centre, factor)
+        mend_overshoot(
+            estimate, batch, t, factor, rule.pole(p), lambda: (batch.rows - centre, standardised)
+        )
     return batch.result(estimate, 1 - factor, sure, f"Bock, {rule.name}", constants)
 
 

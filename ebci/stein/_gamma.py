@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ebci._backend import stein_families
 from ebci._types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import SMALLEST, as_floats, finite_array, number, require_range
+from ebci.stein._checks import SMALLEST, finite_array, number, require_range
 from ebci.stein._result import Estimate
 from ebci.stein._rule import bound
 
@@ -59,8 +59,8 @@ def berger_gamma(
     batch.require_size(3 if k == 2 else 2, f"Berger's gamma rule for k={k}")
     rows, p = positive_rows(batch), batch.size
     shapes = batch.per_coordinate(shape, "shape", least=SMALLEST)
-    if shapes.size and not 1e-20 <= shapes.min() <= shapes.max() <= 1e20:
-        raise ValueError("shape must be from 1e-20 to 1e20.")
+    if shapes.size and not 1e-6 <= shapes.min() <= shapes.max() <= 1e20:
+        raise ValueError("shape must be from 1e-6 to 1e20.")
     limit, formula = {
         0: (4 * (p - 1), "4 (p - 1)"),
         1: (2 * (p - 1), "2 (p - 1)"),
@@ -77,15 +77,18 @@ def berger_gamma(
         if damping.size == 1:
             constants["b"] = damping.item()
         raised = shapes + 1
-        stein_families.log_ratios(rows, guess * raised, raised**2 / shapes, ratio)
-        stein_families.shrink_scales(rows, shapes, constant, damping, estimate, ratio)
+        centre, weight, inverse = map(
+            batch.packed, [guess * raised, raised**2 / shapes, 1 / raised]
+        )
+        stein_families.log_ratios(rows, centre, weight, ratio)
+        stein_families.shrink_scales(rows, inverse, constant, damping[:, None], estimate, ratio)
     else:
-        stein_families.expand_scales(rows, shapes, constant, k == 0, estimate, ratio)
+        stein_families.expand_scales(rows, batch.packed(shapes), constant, k == 0, estimate, ratio)
     return batch.result(estimate, ratio, None, "Berger, gamma", constants)
 
 
 def positive_rows(batch: Batch) -> Floats:
-    rows = as_floats(batch.rows)
+    rows = batch.packed()
     if not 0 < rows.min(initial=1) <= rows.max(initial=1) < np.inf:
         finite_array(batch.data, "x", least=SMALLEST)
     return rows

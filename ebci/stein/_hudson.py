@@ -9,7 +9,6 @@ from ebci.stein._batch import Batch
 from ebci.stein._checks import (
     SMALLEST,
     Curve,
-    as_floats,
     finite_array,
     number,
     require,
@@ -54,8 +53,8 @@ def hudson(x: ArrayLike, b: Curve, *, c: float | None = None, axis: int = -1) ->
     integrals = finite_array(b(batch.data.astype(float)), "b(x)")
     if integrals.shape != batch.data.shape:
         raise ValueError(f"b(x) must be shaped like x, but its shape is {integrals.shape}.")
-    direction = np.array(Batch(integrals, axis).rows)
-    return _step(batch, as_floats(batch.rows), direction, constant, -np.inf, "Hudson")
+    direction = Batch(integrals, axis).packed().copy()
+    return _step(batch, batch.packed(), direction, constant, -np.inf, "Hudson")
 
 
 def hudson_gamma(
@@ -88,7 +87,7 @@ def hudson_gamma(
     scales = batch.per_coordinate(scale, "scale", least=SMALLEST)
     centre = scales if target is None else batch.per_coordinate(target, "target", least=SMALLEST)
     direction = np.empty_like(rows)
-    stein_families.log_ratios(rows, centre, 1 / scales, direction)
+    stein_families.log_ratios(rows, batch.packed(centre), batch.packed(1 / scales), direction)
     return _step(batch, rows, direction, constant, 0.0, "Hudson, gamma")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebci._backend import stein_families
 from ebci._types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import EPSILON, SMALLEST, as_floats, finite_array
@@ -49,22 +50,27 @@ def dense(root: Floats) -> Floats:
     return np.diag(root) if root.ndim == 1 else root
 
 
-def times(rows: Floats, matrix: Floats) -> Floats:
-    return rows * matrix if matrix.ndim == 1 else rows @ matrix
-
-
 def solve(lower: Floats, right: Floats, *, transposed: bool = False) -> Floats:
     from scipy.linalg import solve_triangular
 
     return solve_triangular(lower, right, "T" if transposed else "N", True, check_finite=False)
 
 
-def whiten(rows: Floats, root: Floats) -> Floats:
-    """Solve root y = row for each row; `root` is shared, or a stack with one for each row."""
+def mapped(batch: Batch, centre: Floats, matrix: Floats) -> Floats:
+    """(x - centre) @ matrix for each problem, in a new contiguous array."""
+    rows, out = batch.packed(), np.empty(batch.rows.shape)
+    if matrix.ndim == 2:
+        return np.matmul(rows - centre if centre.any() else rows, matrix, out=out)
+    stein_families.weighted_deviations(rows, batch.packed(centre), batch.packed(matrix[None]), out)
+    return out
+
+
+def whiten(batch: Batch, centre: Floats, root: Floats) -> Floats:
+    """Solve root y = x - centre; `root` is shared, or a stack with one for each problem."""
     if root.ndim == 1:
-        return rows / root
+        return mapped(batch, centre, 1 / root)
     if root.ndim == 3:
-        return as_floats(np.linalg.solve(root, rows[..., None]))[..., 0]
-    if len(rows) > len(root):  # one product is then several times as fast as the solves
-        return rows @ solve(root, np.eye(len(root))).T
-    return solve(root, rows.T).T
+        return as_floats(np.linalg.solve(root, (batch.rows - centre)[..., None]))[..., 0]
+    if len(batch.rows) > len(root):  # one product is then faster than the solves
+        return mapped(batch, centre, solve(root, np.eye(len(root))).T)
+    return solve(root, (batch.rows - centre).T).T

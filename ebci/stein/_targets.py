@@ -61,10 +61,9 @@ class Subspace:
         coefficients = batch.rows @ self._basis
         fitted = np.matmul(coefficients, self._basis.T, out=np.empty_like(batch.rows, float))
         # A residual of mere rounding error would send an unclipped rule anywhere.
-        size = np.maximum(np.abs(coefficients) @ np.ones(self.rank), 1e-300)
-        residual = np.empty(len(fitted))
-        spherical.squared_distances(batch.rows, fitted, size, residual)
-        inside = np.flatnonzero(residual <= (32 * EPSILON) ** 2)
+        noise = np.abs(coefficients) @ np.full(self.rank, 32 * EPSILON)
+        close = np.flatnonzero(np.abs(batch.rows[:, 0] - fitted[:, 0]) <= noise)
+        inside = close[np.hypot.reduce(batch.rows[close] - fitted[close], axis=1) <= noise[close]]
         fitted[inside] = batch.rows[inside]
         return fitted
 
