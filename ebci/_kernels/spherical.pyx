@@ -201,6 +201,20 @@ cdef inline void move_line(
         out[i * out_step] = moved(x[i * step], m[i * m_step], factor)
 
 
+cdef inline void move_row(
+    const floating* x, double m, Py_ssize_t n, double factor, double* out
+) noexcept nogil:
+    """For contiguous x and out, and one centre for all values."""
+    cdef Py_ssize_t group, stream, i, first = 0, groups = BLOCK // (STREAMS * LANES)
+    while n - first >= BLOCK:
+        for group in range(groups):
+            for stream in range(STREAMS):
+                i = first + (stream * groups + group) * LANES
+                move_line(x + i, 1, &m, 0, LANES, factor, out + i, 1)
+        first += BLOCK
+    move_line(x + first, 1, &m, 0, n - first, factor, out + first, 1)
+
+
 cdef wide move_rows(
     const floating* x, Job job, const double* factor, double* out, Steps to
 ) noexcept nogil:
@@ -209,7 +223,6 @@ cdef wide move_rows(
     cdef double* result
     cdef Steps at = job.centre_steps
     cdef Py_ssize_t i, j
-    cdef double shared
     if job.interleaved:
         for j in range(job.size):
             line, m, result = x + j * job.x.value, job.centre + j * at.value, out + j * to.value
@@ -221,8 +234,7 @@ cdef wide move_rows(
     for i in range(job.problems):
         line, m, result = x + i * job.x.problem, job.centre + i * at.problem, out + i * to.problem
         if job.x.value == 1 and to.value == 1 and at.value == 0:
-            shared = m[0]
-            move_line(line, 1, &shared, 0, job.size, factor[i], result, 1)
+            move_row(line, m[0], job.size, factor[i], result)
         else:
             move_line(line, job.x.value, m, at.value, job.size, factor[i], result, to.value)
 

@@ -38,8 +38,9 @@ class Batch:
     def packed(self, values: Column | None = None) -> Floats:
         """`rows`, or values that broadcast against them, as contiguous rows of full length."""
         values = self.rows if values is None else values
-        full = np.broadcast_to(values, (len(values), self.size))
-        return np.require(full, float, ["C", "A"])
+        if values.shape[1] != self.size:
+            values = values.repeat(self.size, axis=1)
+        return np.ascontiguousarray(values, float)
 
     def require_size(self, least: int, rule: str, detail: str = "") -> None:
         if self.size < least:

@@ -53,6 +53,8 @@ def george(
     """
     batch = Batch(x, axis)
     scale = standard_errors(batch, sigma, n)
+    if hasattr(targets, "__array__"):  # iterating over a data frame would give its labels
+        targets = np.atleast_1d(np.asarray(targets))
     targets = list(targets) if isinstance(targets, Iterable) else []
     if not targets:
         raise ValueError("targets must be a list of at least one point or Subspace.")

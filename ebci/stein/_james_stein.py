@@ -36,6 +36,8 @@ class JamesStein(Rule):
 
     def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
         c = self._constant(p)
+        if c < 0:
+            raise ValueError(f"c must be at least 0, but it is {c:g}.")
         factor = c / t if c else np.zeros_like(t)
         gain = 2 * (p - 2) - c
         sure = p - gain * factor if gain else np.full_like(t, p)

@@ -1,6 +1,7 @@
 """The shared core: measure the distance to the target, ask the rule for a factor, and move."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from ebci.stein._targets import Target, locate
 
 ORIGIN = np.zeros((1, 1))
 UNIT = np.ones(1)
+HUGE_PAGE = 2**18  # values in 2 MiB
 # Below this, t has lost digits to underflow or a rule's c / t may overflow.
 UNDERFLOW = 1e-280
 
@@ -108,9 +110,19 @@ def _require_finite_deviations(batch: Batch, centre: Floats) -> None:
 
 
 def move(batch: Batch, centre: Floats, factor: Floats) -> Floats:
-    estimate = np.empty_like(batch.rows, float)
+    estimate = _empty_like(batch.rows)
     spherical.move(batch.rows, centre, factor, estimate)
     return estimate
+
+
+def _empty_like(rows: Column) -> Floats:
+    """A large array starts on a huge page, which saves hundreds of faults on small pages."""
+    if rows.size < 16 * HUGE_PAGE:
+        return np.empty_like(rows, float)
+    padded = np.empty(rows.size + 2 * HUGE_PAGE)
+    start = -(padded.ctypes.data // 8) % HUGE_PAGE
+    order: Literal["C", "F"] = "F" if abs(rows.strides[0]) < abs(rows.strides[1]) else "C"
+    return padded[start : start + rows.size].reshape(rows.shape, order=order)
 
 
 def squared_lengths(rows: Column) -> Floats:

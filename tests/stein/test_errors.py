@@ -61,6 +61,7 @@ CASES = [
     (lambda: stein.james_stein(X, c=0), r"0 < c <= 2 \(p - 2\)"),
     (lambda: stein.james_stein(X, c=6.01), r"0 < c <= 2 \(p - 2\)"),
     (lambda: stein.james_stein(X, c=6, positive_part=False), r"0 < c < 2 \(p - 2\)"),
+    (lambda: stein.james_stein(X, c=-1, require_minimax=False), "at least 0"),
     (lambda: stein.james_stein(X, c=[1, 2]), "one number"),
     (lambda: stein.lindley([1, 2, 3]), "p >= 4"),
     (lambda: stein.lindley(X, c=5), r"2 \(4 - 2\) = 4"),

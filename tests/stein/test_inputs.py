@@ -176,3 +176,17 @@ def test_a_jump_in_r_leaves_no_risk_estimate():
     assert stein.baranchik(X, lambda t: 2.0 * (t > 4.321) + np.tanh(t / 4)).sure is None
     given_slope = stein.baranchik(X, np.tanh, 9, derivative=lambda t: np.cosh(t) ** -2)
     assert_allclose(given_slope.sure, stein.baranchik(X, np.tanh, 9).sure, rtol=1e-9)
+
+
+def test_the_rows_of_a_table_serve_as_targets():
+    found = stein.george(X, pd.DataFrame(X[0]))
+    assert_allclose(found.estimate, stein.george(X, list(X[0])).estimate)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("axis", [0, 1])
+def test_millions_of_values(axis):
+    x = np.resize(np.arange(101.0), (9, 500_001))
+    weight = 1 - (x.shape[axis] - 2) / np.sum((x - 50) ** 2, axis=axis, keepdims=True)
+    found = stein.james_stein(x, target=50, axis=axis).estimate
+    assert np.abs(found - (50 + weight * (x - 50))).max() < 1e-12
