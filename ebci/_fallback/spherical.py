@@ -24,12 +24,12 @@ def move(x: Column, centre: Floats, factor: Floats, out: Floats) -> None:
 
 def strawderman_factors(t: Floats, s: float, out: Floats) -> None:
     near = t / 2 <= s + 12 * np.sqrt(s) + 60
-    y = t[near] / 2
-    series = np.ones_like(y)
-    for k in range(int(25 * np.sqrt(s)) + 200, -1, -1):  # Horner's rule for 1F1(1; s + 2; y)
-        series = 1 + series * y / (s + 2 + k)
-    out[near] = s / (y + (s + 1) / series)
     out[~near] = 2 * s / t[~near]
+    k = np.arange(int(25 * np.sqrt(s)) + 200)
+    for rows in np.array_split(np.flatnonzero(near), 1 + t.size * k.size // 2**20):
+        y = t[rows] / 2
+        series = 1 + np.cumprod(y[:, None] / (s + 2 + k), axis=1).sum(axis=1)  # 1F1(1; s + 2; y)
+        out[rows] = s / (y + (s + 1) / series)
 
 
 def posterior_moments(

@@ -6,9 +6,11 @@ from numpy.typing import ArrayLike
 from ebci._backend import stein_families
 from ebci._types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import SMALLEST, finite_array, number, require_range
+from ebci.stein._checks import SMALLEST, finite_array, number, require, require_range
 from ebci.stein._result import Estimate
 from ebci.stein._rule import bound
+
+LARGEST = 1e300  # leaves room to expand
 
 
 def berger_gamma(
@@ -73,6 +75,8 @@ def berger_gamma(
     estimate, ratio = np.empty_like(rows), np.empty_like(rows)
     if k == 2:
         guess = batch.per_coordinate(1.0 if target is None else target, "target", least=SMALLEST)
+        if guess.max(initial=0) > LARGEST / (shapes.max(initial=0) + 1):
+            raise ValueError(f"target times (shape + 1) must be at most {LARGEST:g}.")
         damping = _damping(shapes, p, constant, b)
         if damping.size == 1:
             constants["b"] = damping.item()
@@ -89,8 +93,9 @@ def berger_gamma(
 
 def positive_rows(batch: Batch) -> Floats:
     rows = batch.packed()
-    if not 0 < rows.min(initial=1) <= rows.max(initial=1) < np.inf:
-        finite_array(batch.data, "x", least=SMALLEST)
+    if not 0 < rows.min(initial=1) <= rows.max(initial=1) <= LARGEST:
+        x = finite_array(batch.data, "x", least=SMALLEST)
+        require(x <= LARGEST, x, "x", f"at most {LARGEST:g}")
     return rows
 
 

@@ -163,10 +163,9 @@ def _positive_part_risk(p: float, distance: float, c: float) -> float:
 
 def _average_over_variance(risk: Callable[[float], float], df: float) -> float:
     """The mean of risk(S / (df + 2)) for S chi-square."""
-    from scipy.stats import chi2
 
     def integrand(s: Floats) -> Floats:
-        return np.stack([np.vectorize(risk)(s / (df + 2)), np.ones_like(s)]) * chi2.pdf(s, df)
+        return np.stack([np.vectorize(risk)(s / (df + 2)), np.ones_like(s)]) * _density(s, df, 0)
 
     weighted, mass = _integrate(integrand, df, math.sqrt(2 * df), [], 1e-11 * risk(0))
     return float(weighted / mass)
@@ -174,8 +173,6 @@ def _average_over_variance(risk: Callable[[float], float], df: float) -> float:
 
 def _risk_by_quadrature(rule: Rule, p: float, distance: float) -> float:
     """p + E_p[t B (B - 2)] + 2 distance E_(p+2)[B], which holds even where B jumps."""
-    from scipy.stats import ncx2
-
     rule.constants(p)
     if distance > FAR:
         t = p + distance + math.sqrt(2 * p + 4 * distance) * np.array([-1, 1])
@@ -185,11 +182,18 @@ def _risk_by_quadrature(rule: Rule, p: float, distance: float) -> float:
 
     def integrand(t: Floats) -> Floats:
         factor = rule.evaluate(t, p)[0]
-        own, raised = ncx2.pdf(t, p, distance), ncx2.pdf(t, p + 2, distance)
+        own, raised = _density(t, p, distance), _density(t, p + 2, distance)
         return np.stack([t * factor * (factor - 2) * own, 2 * distance * factor * raised])
 
     spread = math.sqrt(2 * p + 4 * distance)
     return float(p + _integrate(integrand, p + distance, spread, rule.kinks(p), 1e-12 * p).sum())
+
+
+def _density(t: Floats, df: float, distance: float) -> Floats:
+    from scipy.stats import ncx2
+
+    # At exactly 0, SciPy switches to a formula that loses digits for large df.
+    return np.asarray(ncx2.pdf(t, df, max(distance, 1e-30)))
 
 
 def _slope(t: Floats, r: Floats) -> float:

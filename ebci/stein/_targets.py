@@ -62,8 +62,8 @@ class Subspace:
         fitted = np.matmul(coefficients, self._basis.T, out=np.empty_like(batch.rows, float))
         # A residual of mere rounding error would send an unclipped rule anywhere.
         noise = np.abs(coefficients) @ np.full(self.rank, 32 * EPSILON)
-        close = np.flatnonzero(np.abs(batch.rows[:, 0] - fitted[:, 0]) <= noise)
-        inside = close[np.hypot.reduce(batch.rows[close] - fitted[close], axis=1) <= noise[close]]
+        close = np.flatnonzero(np.abs(batch.rows[:, 0] - fitted[:, 0]) < noise)
+        inside = close[np.hypot.reduce(batch.rows[close] - fitted[close], axis=1) < noise[close]]
         fitted[inside] = batch.rows[inside]
         return fitted
 

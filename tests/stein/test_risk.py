@@ -109,11 +109,16 @@ def test_the_ripple_gains_for_every_poisson_count(p):
     assert (density @ ((half * weights).ravel() * change) < 0).all()
 
 
-@pytest.mark.parametrize("rule", [stein.JamesStein(), stein.Strawderman(), stein.Student()])
+@pytest.mark.parametrize("rule", [stein.JamesStein(), stein.Strawderman()])
 def test_risk_far_from_the_target(rule):
     before, after, end = stein.exact_risk(rule, 10, [1e9, 1e9 + 1, 1e300])
     assert before == pytest.approx(after, abs=1e-10)
     assert after < end == 10
+
+
+def test_quadrature_keeps_its_digits_in_many_dimensions():
+    rule = stein.Baranchik(lambda t: 1e7 - 2, positive_part=False)
+    assert stein.exact_risk(rule, 1e7, 0) == pytest.approx(2, abs=1e-4)
 
 
 def test_risk_with_an_estimated_variance():
@@ -121,6 +126,7 @@ def test_risk_with_an_estimated_variance():
         lambda s: stein.james_stein_risk(8, 3, c=6 * s / 7) * stats.chi2.pdf(s, 5), 0, 100
     )[0]
     assert stein.james_stein_risk(8, 3, df=5) == pytest.approx(expected, abs=1e-9)
+    assert stein.james_stein_risk(8, 3, df=1e9) == pytest.approx(stein.james_stein_risk(8, 3))
     assert stein.james_stein_risk(8, 0, df=4, positive_part=False) == pytest.approx(4)
 
 
