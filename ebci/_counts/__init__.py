@@ -1,0 +1,1 @@
+"""What the Poisson and binomial families share."""

@@ -1,0 +1,129 @@
+"""How much of the working prior each row's interval may use.
+
+Everything here is in binomial terms: n trials and a beta(a, b) prior with a <= b. Rows fall into
+bins of n on a grid that depends only on the prior and alpha, and each bin is calibrated once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebci import _backend
+from ebci._certify import invert
+from ebci._types import Column, Counts, Floats, Mask
+
+# No limit or step is a round number, so that round inputs do not fall on an edge, where rounding
+# error would choose the side.
+LATTICE_COUNT = 16.3
+"""Up to this expected count and the next reach, the exact saw-toothed risk repays its cost."""
+LATTICE_REACH = 41.3
+LATTICE_STEP = 0.0123
+"""Of the cube root of the reach."""
+SMOOTH_STEP = 0.253
+"""Of the logarithm of the expected count."""
+COMMON_LATTICE_COUNT = 203.7
+"""Both limits, for a size that all of a group's rows share and that is calibrated alone."""
+COARSE_FACTOR = 3
+TOLERANCE = 1e-3
+"""Of the bound on the non-coverage, as a share of alpha."""
+LENGTH_TOLERANCE = 0.003
+
+# A key is prior * KEYS_PER_PRIOR + slot. Slot 0 has t = 0, slot 1 is the common size, the lattice
+# bins follow, and FIRST_SMOOTH + j is the smooth grid's point j, which may be negative.
+UNSHRUNK, COMMON, FIRST_LATTICE, FIRST_SMOOTH, KEYS_PER_PRIOR = 0, 1, 2, 1024, 2048
+
+
+class Priors(NamedTuple):
+    """The distinct working priors. See `worst_case` in the kernel's stub for `drift`."""
+
+    a: Floats
+    b: Floats
+    drift: Floats
+    common: Floats
+    """The number of trials that all fitted rows had, or -1."""
+
+
+class Calibration:
+    """The intervals of one level. It remembers each bin that it has calibrated."""
+
+    def __init__(self, priors: Priors, alpha: float, coarse: bool) -> None:
+        self._priors, self._alpha = priors, alpha
+        self._step = LATTICE_STEP * (COARSE_FACTOR if coarse else 1)
+        a, b = priors.a, priors.b
+        self._mean = a / (a + b)
+        # The worst law puts about alpha at a count near its reach, this multiple of the mean.
+        self._stretch = 1 + np.sqrt(b / a / (a + b + 1) / alpha)
+        self._known: dict[int, float] = {}
+
+    def __call__(self, prior: Counts, n: Floats) -> tuple[Floats, Floats]:
+        """Each row's t, and the number of trials that its ends are to be built for."""
+        count = n * by_row(self._mean, prior)
+        reach = count * by_row(self._stretch, prior)
+        place = np.log(count) * (1 / SMOOTH_STEP) + FIRST_SMOOTH
+        lattice = (count <= LATTICE_COUNT) & (reach <= LATTICE_REACH)
+        np.copyto(place, np.cbrt(reach) / self._step + FIRST_LATTICE, where=lattice)
+        slot = place.astype(np.int64)
+        # Here even the whole prior would shorten the interval by under half a percent.
+        slot *= count <= by_row(101.3 * self._priors.a + 30, prior)
+        slot[n == by_row(self._priors.common, prior)] = COMMON
+        keys, rows = _distinct(prior * KEYS_PER_PRIOR + slot)
+
+        # On the smooth grid t changes slowly, and a row takes the smaller of its two neighbours'.
+        smooth = keys % KEYS_PER_PRIOR > FIRST_SMOOTH // 2
+        t = self._look_up(keys)
+        t[smooth] = np.minimum(t[smooth], self._look_up(keys[smooth] + 1))
+        shared = (t > 0) & ~smooth & (keys % KEYS_PER_PRIOR != COMMON)
+        built_for = (self._problems(keys)[:, 1] * shared)[rows]
+        return t[rows], np.where(built_for, built_for, n)
+
+    def _look_up(self, keys: Counts) -> Floats:
+        t = np.array([self._known.get(key, np.nan) for key in keys.tolist()], float)
+        t[keys % KEYS_PER_PRIOR == UNSHRUNK] = 0
+        new = np.isnan(t)
+        if new.any():
+            t[new] = largest_weight(self._problems(keys[new]), self._alpha)
+            self._known.update(zip(keys[new].tolist(), t[new].tolist(), strict=True))
+        return t
+
+    def _problems(self, keys: Counts) -> Floats:
+        prior, slot = np.divmod(keys, KEYS_PER_PRIOR)
+        a, b, drift, common = (column[prior] for column in self._priors)
+        reach = self._mean[prior] * self._stretch[prior]
+        low, high = (((slot - FIRST_LATTICE + up) * self._step) ** 3 / reach for up in (0, 1))
+        # The slack keeps every row of a bin inside it, however its place was rounded.
+        fewest, most = np.ceil(low * (1 - 1e-12)), np.floor(high * (1 + 1e-12))
+        smooth = slot > FIRST_SMOOTH // 2
+        point = np.exp((slot - FIRST_SMOOTH) * SMOOTH_STEP) / self._mean[prior]
+        point = np.where(slot == COMMON, common, np.maximum(np.rint(point), 1))
+        single = smooth | (slot == COMMON)
+        fewest, most = np.where(single, point, fewest), np.where(single, point, most)
+        smooth |= (slot == COMMON) & (common * reach > COMMON_LATTICE_COUNT)
+        return np.column_stack([fewest, np.ceil((fewest + most) / 2), most, a, b, drift, smooth])
+
+
+def largest_weight(problems: Floats, alpha: float) -> Floats:
+    """A certified t for each problem. t = 0 needs no proof: it is valid at every parameter."""
+    n, a, b = problems[:, 1], problems[:, 3], problems[:, 4]
+    # Bisecting log(1 + pull * t) spends the steps where the length changes.
+    pull = (a + b) / n + 1 / np.sqrt(1 + n * a / (a + b))
+
+    def accepts(scaled: Floats, which: Counts) -> Mask:
+        t = np.expm1(scaled) / pull[which]
+        bound = _backend.counts.worst_case(problems[which], t, alpha, TOLERANCE * alpha, True)
+        return bound <= alpha
+
+    scaled = invert(accepts, np.zeros(len(n)), np.log1p(pull), LENGTH_TOLERANCE)
+    return np.asarray(np.expm1(scaled) / pull)
+
+
+def by_row(values: Column, positions: Column) -> Any:
+    """`values[positions]`, as a view when there is only one value."""
+    return np.broadcast_to(values, positions.shape) if len(values) == 1 else values[positions]
+
+
+def _distinct(keys: Counts) -> tuple[Counts, Counts]:
+    """`np.unique` with the inverse, without a sort when the keys are small."""
+    if not keys.size or keys.max() > 8 * keys.size + KEYS_PER_PRIOR:
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]

@@ -1,0 +1,153 @@
+# Tails and quantiles of the beta law. They stay accurate when one shape is vast, so they serve the
+# gamma law too. x and y = 1 - x are passed apart, since either may be tiny.
+
+from libc.math cimport M_PI, erfc, exp, fabs, lgamma, log, log1p, sqrt
+
+
+cdef struct Level:
+    # A tail probability, its normal quantile, and the Cornish-Fisher polynomials at that quantile.
+    double p
+    double z
+    double h[11]
+
+
+cdef inline Level level_of(double p, double z) noexcept nogil:
+    # Abramowitz and Stegun, 26.2.49.
+    cdef double s = z * z
+    cdef Level level
+    level.p, level.z = p, z
+    level.h[0] = (s - 1) / 6
+    level.h[1] = z * (s - 3) / 24
+    level.h[2] = -z * (2 * s - 5) / 36
+    level.h[3] = (s * (s - 6) + 3) / 120
+    level.h[4] = -(s * (s - 5) + 2) / 24
+    level.h[5] = (s * (12 * s - 53) + 17) / 324
+    level.h[6] = z * (s * (s - 10) + 15) / 720
+    level.h[7] = -z * (s * (3 * s - 24) + 29) / 384
+    level.h[8] = -z * (s * (2 * s - 17) + 21) / 180
+    level.h[9] = z * (s * (14 * s - 103) + 107) / 288
+    level.h[10] = -z * (s * (252 * s - 1688) + 1511) / 7776
+    return level
+
+
+cdef inline double _stirling_error(double a) noexcept nogil:
+    if a < 10:
+        return lgamma(a) - (a - 0.5) * log(a) + a - 0.9189385332046728
+    cdef double r = 1 / a, s = r * r
+    return r * (1.0 / 12 - s * (1.0 / 360 - s * (1.0 / 1260 - s * (1.0 / 1680 - s / 1188))))
+
+
+cdef inline double _log_kernel(double a, double b, double x, double y) noexcept nogil:
+    # The log of x^a y^b over its peak value, without cancellation.
+    cdef double lead = a * y - b * x
+    cdef double of_x = log1p(-lead / a) if lead < 0.5 * a else log(x * (a + b) / a)
+    cdef double of_y = log1p(lead / b) if -lead < 0.5 * b else log(y * (a + b) / b)
+    return a * of_x + b * of_y
+
+
+cdef inline double _kernel_scale(double a, double b) noexcept nogil:
+    # The peak value of x^a y^b / B(a, b).
+    cdef double error = _stirling_error(a + b) - _stirling_error(a) - _stirling_error(b)
+    return sqrt(a * b / (2 * M_PI * (a + b))) * exp(error)
+
+
+cdef inline double _fraction(
+    double a, double b, double x, double y, double precision
+) noexcept nogil:
+    # x^a y^b / (B(a, b) I_x(a, b)) for x below the centre (DiDonato and Morris, 1992).
+    cdef double lead = a * y - b * x + 1, behind, ahead = 1 / (a + 1), part, top, bottom
+    cdef double numerator = a * lead * ahead, old_numerator = 1
+    cdef double denominator = 1, old_denominator = 0, change = 1, m = 0
+    while m < 100000:
+        m += 1
+        behind, ahead = ahead, 1 / (a + (2 * m + 1))
+        part = m * (b - m) * x * behind
+        top = (a + (m - 1)) * (a + b + (m - 1)) * x * behind * part
+        bottom = m + part + (a + m) * (lead + m * (1 + y)) * ahead
+        numerator, old_numerator = bottom * numerator + top * old_numerator, numerator
+        denominator, old_denominator = bottom * denominator + top * old_denominator, denominator
+        change *= top
+        if not fabs(change) > precision * fabs(numerator * old_denominator):
+            break
+        if numerator > 1e100:
+            numerator, old_numerator = numerator * 1e-100, old_numerator * 1e-100
+            denominator, old_denominator = denominator * 1e-100, old_denominator * 1e-100
+            change *= 1e-200
+    return numerator / denominator
+
+
+cdef inline double lower_tail(double a, double b, double x, double y) noexcept nogil:
+    # I_x(a, b), to about eight digits; to about 1e-6 near the centre when both shapes are large.
+    if x <= 0 or y <= 0:
+        return x > 0
+    cdef double scale, z, skew
+    if a > 20000 and b > 20000:
+        # The fraction is slow here, and one Edgeworth term is enough.
+        scale = sqrt(a * b * (a + b + 1)) / (a + b)
+        z = (b * x - a * y) * (a + b + 1) / (a + b) / scale
+        if fabs(z) < 2:
+            skew = 2 * (b - a) * (a + b + 1) / (a + b + 2) / (a + b) / scale
+            return 0.5 * erfc((skew * (z * z - 1) / 6 + z) / -sqrt(2))
+    cdef double kernel = _kernel_scale(a, b) * exp(_log_kernel(a, b, x, y))
+    if (a + 1) * y > (b + 1) * x:
+        return kernel / _fraction(a, b, x, y, 1e-9)
+    return 1 - kernel / _fraction(b, a, y, x, 1e-9)
+
+
+cdef inline double _cornish_fisher(double a, double b, const Level* level) noexcept nogil:
+    # The quantile of log(x / y) - log(a / b), whose cumulants are polygamma functions.
+    cdef double s = 1 / (a - 0.5), r = 1 / (b - 0.5), s2 = s * s, r2 = r * r, u = 1 / a, v = 1 / b
+    cdef double s3 = s2 * s, r3 = r2 * r, s4 = s2 * s2, r4 = r2 * r2, fifth = s4 * s + r4 * r
+    cdef double mean = (
+        v * (0.5 + v * (1.0 / 12 - v * v * (1.0 / 120)))
+        - u * (0.5 + u * (1.0 / 12 - u * u * (1.0 / 120)))
+    )
+    cdef double sd = sqrt(s + r - (s3 + r3) * (1.0 / 12) + fifth * (7.0 / 240))
+    cdef double w = 1 / sd, w2 = w * w, w3 = w2 * w
+    cdef double g1 = (r2 - s2 + (s4 - r4) * 0.25) * w3, g2 = (2 * (s3 + r3) - fifth) * w2 * w2
+    cdef double g3 = 6 * (r4 - s4) * w3 * w2, g4 = 24 * fifth * w3 * w3
+    cdef const double* h = &level.h[0]
+    return mean + sd * (
+        level.z + g2 * (h[1] + g2 * h[7]) + g3 * h[3] + g4 * h[6]
+        + g1 * (
+            h[0] + g2 * h[4] + g3 * h[8] + g1 * (h[2] + g2 * h[9] + g1 * (h[5] + g1 * h[10]))
+        )
+    )
+
+
+cdef inline double quantile_odds(double a, double b, const Level* level) noexcept nogil:
+    # x / y where I_x(a, b) = level.p, to nine digits or more. The log of that tail is concave in
+    # the log odds, so Newton's method converges from any start.
+    cdef double smaller = min(a, b), reach = level.z * level.z + 4, shift = 0
+    cdef double odds, x, y, lead, kernel, slope, miss, step, bend, curve, twist
+    if smaller > 0.1 * reach + 0.2:
+        shift = _cornish_fisher(a, b, level)
+        if smaller > 50 * reach:
+            return a / b * exp(shift)
+    cdef double scale = _kernel_scale(a, b)
+    for _ in range(200):
+        odds = a / b * exp(shift)
+        y = 1 / (1 + odds)
+        x = odds * y
+        lead, kernel = a * y - b * x, _log_kernel(a, b, x, y)
+        if lead + y > x:
+            slope = _fraction(a, b, x, y, 1e-12)
+            miss = kernel + log(scale / (slope * level.p))
+        else:
+            kernel = scale * exp(kernel)
+            miss = 1 - kernel / _fraction(b, a, y, x, 1e-15)
+            slope, miss = kernel / miss, log(miss / level.p)
+        step, bend, curve = -miss / slope, lead - slope, (a + b) * x * y
+        twist = (bend * (bend - slope) - curve) / 6
+        miss = step * step * (1 + bend * bend + curve)
+        if miss < 0.25:
+            # Reverting the cubic Taylor series leaves an error of the fourth order.
+            step *= 1 + step * (step * (0.5 * bend * bend - twist) - 0.5 * bend)
+            if miss < 1e-5:
+                return odds * exp(step)
+        elif lead < 0.5 * a:
+            step = max(step, -2)
+        if fabs(shift) == 500 and step * shift > 0:
+            break
+        shift = min(max(shift + step, -500), 500)
+    return odds
