@@ -73,7 +73,7 @@ def holds_labels(column: Any) -> bool:
     if cells.dtype != object:
         return cells.dtype.kind in "UST"
     present = (cell for cell in cells.flat if not _is_missing(cell))
-    return isinstance(next(present, None), str)
+    return isinstance(next(present, ""), str)
 
 
 def is_categorical(column: Any) -> bool:

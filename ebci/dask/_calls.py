@@ -1,0 +1,191 @@
+"""The two public calls."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+
+from ebci._families import model_class
+from ebci._inputs import Request
+from ebci._inputs.reader import column_names
+from ebci._inputs.tables import Table
+from ebci._model import BaseModel
+from ebci._options import check_alpha, check_choice, flags_invalid
+from ebci._passes import thread_count
+from ebci._result import FIELDS
+from ebci._rows import InvalidRowError
+from ebci._types import Counts
+from ebci.dask._partitions import Arguments, Partitions
+from ebci.dask._source import DaskSource, add_up, bind_part
+
+
+def fit(
+    y: Any = None,
+    se: Any = None,
+    X: Any = None,
+    *,
+    data: Any = None,
+    by: Any = None,
+    intercept: bool = True,
+    family: str = "normal",
+    on_invalid: str = "raise",
+    workers: int = 1,
+    **options: Any,
+) -> Any:
+    """Fit a model in a few passes over the partitions, on Dask's current scheduler.
+
+    Parameters
+    ----------
+    y, se, X, by
+        As in `ebci.fit`, with Dask arrays or series in place of arrays. For a family of counts,
+        the first two are the counts and their exposure or trials, which may also go by name.
+    data : Dask data frame, optional
+        The table in which names and formulas are looked up. Only the columns used are read.
+    family : str
+        "normal", "soft_threshold", "local", "poisson" or "binomial".
+    workers : int
+        Threads within each partition. Dask already runs several partitions at once.
+    intercept, on_invalid, **options
+        The other options of the family's `fit`, such as `df`, `weights` and `correction`.
+
+    Returns
+    -------
+    Model
+        The model that the same rows give in memory.
+
+    Examples
+    --------
+    >>> import dask.array as da, ebci.dask
+    >>> y = da.from_array([-3, -1, 0, 0.5, 2, 6], chunks=2)
+    >>> ebci.dask.fit(y, 1.0).n
+    6
+    """
+    cls = model_class(family)
+    values = _take_roles(cls, y, se, options)
+    flags_invalid(on_invalid)
+    thread_count(workers)
+    table = Table(data._meta) if isinstance(data, dd.DataFrame) else None
+    columns = [] if table is None else table.names
+    make_request = partial(Request, intercept=intercept, columns=columns)
+    needed = make_request(values, X, by=by).reads.columns
+    if table is not None:
+        for name in needed:
+            table[name]  # raises now, while the nearest name is still there to suggest
+    partitions = Partitions({"data": _keep(data, needed), **values, "X": X, "by": by})
+    source = DaskSource(partitions, make_request, workers)
+    return cls.fit_source(source, source.layout, on_invalid=on_invalid, **options)
+
+
+def intervals(
+    y: Any = None,
+    se: Any = None,
+    X: Any = None,
+    *,
+    model: BaseModel | None = None,
+    data: Any = None,
+    by: Any = None,
+    alpha: float = 0.05,
+    method: str = "robust",
+    selected: Any = None,
+    on_invalid: str = "raise",
+    workers: int = 1,
+    **options: Any,
+) -> Any:
+    """Fit now, unless a model is given, and score lazily.
+
+    Parameters
+    ----------
+    y, se, X, data, by, on_invalid, workers, **options
+        As in `ebci.dask.fit`.
+    model : Model, optional
+        A fitted or loaded model of any family. It finds its named columns in `data`.
+    alpha, method
+        As in `ebci.intervals`.
+    selected : str, or Dask array or series, optional
+        A mask of the rows that were picked for their values. They are counted over all the
+        partitions, which takes one pass now.
+
+    Returns
+    -------
+    Dask data frame
+        estimate, lower, upper, half_length, shrinkage and status, with the input's index and
+        partitions. For arrays, the index is the row's position.
+
+    Examples
+    --------
+    >>> import dask.array as da, ebci.dask
+    >>> y = da.from_array([-3, -1, 0, 0.5, 2, 6], chunks=2)
+    >>> ebci.dask.intervals(y, 1.0).compute().shape
+    (6, 6)
+    """
+    if model is not None and not isinstance(model, BaseModel):
+        raise TypeError(f"model must come from fit or ebci.load, not be a {type(model).__name__}")
+    cls = model_class(options.get("family", "normal")) if model is None else type(model)
+    values = _take_roles(cls, y, se, options)
+    scoring = {"alpha": alpha, "method": method, "on_invalid": on_invalid, "workers": workers}
+    check_alpha(alpha)
+    check_choice("method", method, cls.methods)
+    if model is None:
+        fitting = {"data": data, "by": by, "on_invalid": on_invalid, "workers": workers}
+        model = fit(X=X, **values, **fitting, **options)
+    elif options:
+        raise TypeError(f"{', '.join(options)} cannot be used with model=, which is already fitted")
+    arguments = {**values, "X": X, "by": by, "selected": selected}
+    named = [name for value in arguments.values() for name in column_names(value) or ()]
+    needed = [*model.layout.reads.columns, *named]
+    partitions = Partitions({"data": _keep(data, needed), **arguments})
+    # Scoring no rows reports every mistake in the call now, and not when the frame is computed.
+    sample, index = partitions.sample()
+    meta = _score(model, scoring, None, {**sample, "data": getattr(data, "_meta", None)}, index)
+    selection = None if selected is None else add_up(partitions.tasks(partial(_count, model)))
+    return partitions.frame(partial(_score, model, scoring, selection), meta)
+
+
+def _take_roles(
+    cls: type[BaseModel], first: Any, second: Any, options: dict[str, Any]
+) -> dict[str, Any]:
+    """The family's columns, taken out of `options` if they were passed by name."""
+    values = {role: options.pop(role, None) for role in cls.roles}
+    for role, value in zip(cls.roles, (first, second), strict=False):
+        if value is not None and values[role] is not None:
+            raise TypeError(f"{role} was given twice, by position and by name")
+        if value is not None:
+            values[role] = value
+    return values
+
+
+def _keep(data: Any, names: Collection[str]) -> Any:
+    """Selecting columns lets Dask read no others."""
+    if not isinstance(data, dd.DataFrame):
+        return data
+    return data[[column for column in data.columns if str(column) in names]]
+
+
+def _count(model: BaseModel, arguments: Arguments, index: Any) -> Counts:
+    rows, origin = bind_part(model.layout, arguments)
+    return model.count_selection(rows, origin.mask(arguments["selected"], "selected"))
+
+
+def _score(
+    model: BaseModel,
+    options: dict[str, Any],
+    selection: Counts | None,
+    arguments: Arguments,
+    index: Any,
+) -> Any:
+    rows, origin = bind_part(model.layout, arguments)
+    selected = arguments["selected"]
+    mask = None if selected is None else origin.mask(selected, "selected")
+    try:
+        scores, _ = model.score_rows(rows, selected=mask, selection=selection, **options)
+    except InvalidRowError as error:
+        # A partition does not know how many rows come before it.
+        raise ValueError(
+            f"{error.column} is {error.value!r} in the row with index {index[error.row]}, but it "
+            f"must be {error.rule}. Correct it, or pass on_invalid='flag' to give such rows NaN "
+            "results."
+        ) from None
+    scores.half_length = scores.half_lengths()
+    return pd.DataFrame({name: getattr(scores, name) for name in FIELDS}, index, copy=False)
