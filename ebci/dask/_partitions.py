@@ -47,7 +47,7 @@ class Partitions:
                 "in memory use ebci.fit or ebci.intervals."
             )
         self._template = {name: self._stand_in(value, name) for name, value in arguments.items()}
-        self._joined = _join(self._frames) if self._frames else None
+        self._joined: Any = _join(self._frames) if self._frames else None
         self._sizes: tuple[int, ...] = ()
         self._parts: list[tuple[Any, ...]] | None = None
 
