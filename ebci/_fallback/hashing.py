@@ -16,3 +16,7 @@ def number_objects(cells: list[Any], codes: Codes) -> list[Any]:
     seen: dict[Any, int] = {}
     codes[:] = [seen.setdefault(cell, len(seen)) for cell in cells]
     return list(seen)
+
+
+def look_up(table: Codes, codes: Codes, out: Codes) -> None:
+    out[:] = table[codes]

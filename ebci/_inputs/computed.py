@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ebci._inputs.factors import refuse_to_save
 from ebci._inputs.labels import holds_labels
 from ebci._inputs.numeric import as_column
 from ebci._inputs.reader import Reader
@@ -29,13 +30,6 @@ def run(code: str, names: Mapping[str, Any], state: dict[str, Any]) -> Any:
 
     names = {k: import_module(v.name) if isinstance(v, _Module) else v for k, v in names.items()}
     return stateful_eval(code, {**TRANSFORMS, **names}, None, state, None)
-
-
-def refuse_to_save(term: str) -> NoReturn:
-    raise ValueError(
-        f"The model cannot be saved, because its term {term} needs Python code and a model file "
-        "holds only data. Add the term to the table as columns and fit again, or use pickle."
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """How covariates are made from factors, and the limits on their number."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, combinations, product
 from math import prod
@@ -22,15 +21,15 @@ Term: TypeAlias = tuple[tuple[int, bool], ...]
 """A product of factors: the position of each, and whether all its levels get an indicator."""
 
 
-@dataclass(frozen=True)
 class Design:
     """The covariates, without the intercept. `named`: a table holds their columns by name."""
 
-    factors: tuple[Factor, ...] = ()
-    terms: tuple[Term, ...] = ()
-    named: bool = False
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self, factors: tuple[Factor, ...] = (), terms: tuple[Term, ...] = (), named: bool = False
+    ) -> None:
+        self.factors = factors
+        self.terms = terms
+        self.named = named
         for category in self.categories:
             check_levels(category.name, len(category.levels))
         widths = {part: len(self.factors[part[0]].names(part[1])) for part in self._parts}
@@ -93,7 +92,7 @@ class Design:
                 )
             else:
                 factors.append(ours)
-        return replace(self, factors=tuple(factors))
+        return Design(tuple(factors), self.terms, self.named)
 
     def to_json(self) -> dict[str, Any]:
         return {

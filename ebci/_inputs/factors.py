@@ -1,15 +1,13 @@
 """The ingredients of covariates: numbers and categories, as a formula names them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
 from ebci._inputs import expressions
-from ebci._inputs.computed import Computed, refuse_to_save
 from ebci._inputs.expressions import Expression, columns_of, evaluate
 from ebci._inputs.keys import Keys
 from ebci._inputs.labels import Coded, as_text, normalise
@@ -41,8 +39,13 @@ class Factor(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True)
-class Number:
+class Numeric(Factor, Protocol):
+    """A factor that is no category, though a category can be made of it."""
+
+    def labels(self, reader: Reader, table: Columns) -> Any: ...
+
+
+class Number(NamedTuple):
     """A column of numbers, or arithmetic on some."""
 
     name: str
@@ -74,7 +77,11 @@ class Number:
         return {"name": self.name, "value": self.expression}
 
 
-Numeric: TypeAlias = Number | Computed
+def refuse_to_save(term: str) -> NoReturn:
+    raise ValueError(
+        f"The model cannot be saved, because its term {term} needs Python code and a model file "
+        "holds only data. Add the term to the table as columns and fit again, or use pickle."
+    )
 
 
 def bare_column(factor: Factor) -> str | None:
@@ -89,19 +96,33 @@ def single_column(factor: Numeric, reader: Reader) -> Column:
     return factor.expand(factor.read(reader, reader.data(factor.name))[0], True)[0]
 
 
-@dataclass(frozen=True)
 class Category:
-    """Labels, which become indicators. The base level is the first of `preferred` that occurs."""
+    """Labels, which become indicators. The base level is the first of `preferred` that occurs.
 
-    name: str
-    source: Numeric
-    levels: Keys = field(default_factory=lambda: Keys([np.empty(0, object)]))
-    preferred: tuple[Any, ...] = ()
-    base: tuple[Any, ...] = ()
-    """The base level, if the user chose one."""
-    contrasts: Any = None
-    """formulaic's contrasts, if the user chose others than a base level."""
+    `base` holds the base level if the user chose one, and `contrasts` are formulaic's, if the user
+    chose those.
+    """
+
     width = 1
+
+    def __init__(
+        self,
+        name: str,
+        source: Numeric,
+        levels: Keys | None = None,
+        preferred: tuple[Any, ...] = (),
+        base: tuple[Any, ...] = (),
+        contrasts: Any = None,
+    ) -> None:
+        self.name = name
+        self.source = source
+        self.levels = Keys([np.empty(0, object)]) if levels is None else levels
+        self.preferred = preferred
+        self.base = base
+        self.contrasts = contrasts
+
+    def having(self, levels: Keys, preferred: tuple[Any, ...]) -> "Category":
+        return Category(self.name, self.source, levels, preferred, self.base, self.contrasts)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -117,8 +138,7 @@ class Category:
     def merged(self, other: "Category") -> "Category":
         pairs = zip(self.preferred, other.preferred, strict=False)
         shared = takewhile(lambda pair: pair[0] == pair[1], pairs)
-        preferred = tuple(label for label, _ in shared)
-        return replace(self, levels=self.levels + other.levels, preferred=preferred)
+        return self.having(self.levels + other.levels, tuple(label for label, _ in shared))
 
     def check_base(self) -> None:
         if self.base and len(self.levels) and not self._positions(self.base):
@@ -164,7 +184,7 @@ class Category:
         return list(columns)
 
     def to_json(self) -> dict[str, Any]:
-        if self.contrasts or isinstance(self.source, Computed):
+        if self.contrasts or not isinstance(self.source, Number):
             refuse_to_save(self.name)
         stored = {**self.source.to_json(), "name": self.name, "levels": self.levels.to_json()}
         return stored if self._order == sorted(self._order) else {**stored, "order": self._order}

@@ -1,7 +1,6 @@
 """Learns a model's columns from the input to its fit."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,13 @@ from ebci._inputs.origin import Origin
 from ebci._inputs.plan import Plan, plan_columns
 from ebci._inputs.reader import Reader, column_names, name_of
 from ebci._inputs.scoring import assemble, bind
-from ebci._inputs.tables import Table, is_table
+from ebci._inputs.tables import Table, is_table, library_of
 from ebci._rows import Rows
 from ebci._types import Column, Mask
 
 _Covariates = tuple[Design, list[Column], list[Mask | None]]
 _NO_COVARIATES = Design()
+_ALWAYS_NEEDED = ("se", "trials")
 _FEW_LEVELS = 20
 
 
@@ -82,8 +82,9 @@ def _plan(
 ) -> Plan | None:
     """The plan of the formula, if there is one."""
     role, response = next(iter(values.items()))
-    if response is None:
-        raise TypeError(f"{role} is required: an array, or with data= a column name or a formula")
+    for required in (role, *_ALWAYS_NEEDED):
+        if required in values and values[required] is None:
+            raise TypeError(f"{required} is required: an array, or with data= a column's name")
     if not isinstance(response, str) or "~" not in response or response in columns:
         return None
     if X is not None:
@@ -147,6 +148,12 @@ def _learn_argument(
         return _learn(plan_columns(table.names), intercept, reader, table, values)
     if names := column_names(X):
         return _learn(plan_columns(names), intercept, reader, reader.data(names[0]), values)
+    if library_of(X) is not None and holds_labels(X):
+        name = name_of(X, "X0")
+        design, arrays, masks = _learn(
+            plan_columns([name]), intercept, reader, Table({name: X}), values
+        )
+        return Design(design.factors, design.terms, named=False), arrays, masks
     columns = reader.matrix(X)
     check_covariates(len(columns))
     names = [name_of(X, "X0")] if len(columns) == 1 else [f"X{at}" for at in range(len(columns))]
@@ -176,7 +183,7 @@ def _learn(
                 complete &= ~labels.missing[labels.codes]
         for at, (category, labels) in coded.items():
             levels, codes, unseen = Keys.discover(labels, None if complete.all() else complete)
-            factors[at], arrays[at] = replace(category, levels=levels), [codes]
+            factors[at], arrays[at] = category.having(levels, category.preferred), [codes]
             masks.append(unseen)
     design = Design(tuple(factors), code_terms(plan.terms, factors, intercept), named=True)
     return design, [array for at in sorted(arrays) for array in arrays[at]], masks
@@ -196,7 +203,7 @@ def _as_category(factor: Factor, reader: Reader, table: Table) -> tuple[Category
     if category is not factor and not is_categorical(column):
         _refuse_numbers_as_text(category.name, labels)
     check_levels(category.name, len(labels))
-    return replace(category, preferred=(*category.preferred, *declared_order(column))), coded
+    return category.having(category.levels, (*category.preferred, *declared_order(column))), coded
 
 
 def _refuse_numbers_as_text(name: str, labels: Column) -> None:

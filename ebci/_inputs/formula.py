@@ -50,7 +50,8 @@ class _Planner:
             table = reader.data(formula)
             words = re.findall(r"\w+", self._text)
             self._scope = _caller_variables([word for word in words if word not in table])
-        self._translate = Translator(self._quoted, self._scope, reader.evaluate if reader else None)
+        columns, measure = (reader.data(formula), reader.evaluate) if reader else ((), None)
+        self._translate = Translator(self._quoted, columns, self._scope, measure)
 
     def plan(self, others: Collection[str]) -> Plan:
         left, _ = self._parse(("_",))

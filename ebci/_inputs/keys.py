@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from ebci._backend import hashing
 from ebci._inputs.labels import TYPES, Coded, as_text, in_utc, type_of
 from ebci._rows import MISSING_GROUP
 from ebci._types import Codes, Column, Counts, Mask
@@ -84,7 +86,7 @@ class Keys:
                 )
             families.append(family)
         lookup = self._lookup(tuple(families))
-        found = [lookup.get(key, _UNSEEN) for key in _zip(cells)]
+        found = list(map(lookup.get, _zip(cells), repeat(_UNSEEN)))
         if _AMBIGUOUS in found:
             raise ValueError(
                 f"The label {list(_zip(cells))[found.index(_AMBIGUOUS)]} of {', '.join(names)} "
@@ -129,9 +131,9 @@ def _zip(columns: list[list[Any]]) -> Iterable[Any]:
 def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
     """Go from an entry for each distinct label to one for each row."""
     unseen = table == _UNSEEN
-    if not unseen.any():
-        return table[codes], None
-    return np.where(unseen, np.int32(0), table)[codes], unseen[codes]
+    spread = np.empty(codes.shape, np.int32)
+    hashing.look_up(np.where(unseen, np.int32(0), table), codes.reshape(-1), spread.reshape(-1))
+    return spread, unseen[codes] if unseen.any() else None
 
 
 def _join(first: Column, second: Column) -> Column:

@@ -92,9 +92,9 @@ def declared_order(column: Any) -> list[Any]:
 def _code_column(column: Any, name: str) -> Coded:
     library = library_of(column) if hasattr(column, "__len__") else None
     if library == "pandas":
-        codes, distinct = _hash_pandas(column)
+        codes, distinct = _hash_pandas(column, name)
     elif library == "polars":
-        codes, distinct = _hash_polars(column)
+        codes, distinct = _hash_polars(column, name)
     elif library == "pyarrow":
         codes, distinct = _hash_arrow(column)
     else:
@@ -122,9 +122,9 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
     return codes.reshape(cells.shape[:1]), distinct
 
 
-def _hash_pandas(column: Any) -> tuple[Codes, Column]:
-    if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return _hash_array(column.to_numpy(), "")
+def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
+    if isinstance(column.dtype, np.dtype):
+        return _hash_array(column.to_numpy(), name)
     codes, distinct = column.factorize()
     cells = distinct.to_numpy()
     if codes.min(initial=0) < 0:
@@ -132,20 +132,15 @@ def _hash_pandas(column: Any) -> tuple[Codes, Column]:
     return codes.astype(np.int32), cells
 
 
-def _hash_polars(column: Any) -> tuple[Codes, Column]:
-    import polars
-
-    keys = column
-    if column.dtype == polars.String:
-        keys = column.cast(polars.Enum(column.unique().drop_nulls()))
-    physical = keys.to_physical()
-    # Nulls make NumPy floats, which cannot tell large identifiers apart.
-    exact = is_categorical(keys) or (physical.dtype.is_integer() and not column.null_count())
+def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
     if column.null_count() == len(column):
         return np.zeros(len(column), np.int32), _cells([None])
-    codes, first = number_rows((physical if exact else physical.rank("dense")).to_numpy())
-    distinct = column.gather(first)
-    return codes, distinct.to_numpy() if distinct.dtype.is_float() else _cells(distinct.to_list())
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return _hash_array(column.to_numpy(), name)
+    codes, first = number_rows(column.hash().to_numpy())
+    if not column.gather(first).gather(codes.view(np.uint32)).eq_missing(column).all():
+        codes, first = number_rows(column.rank("dense").to_numpy())  # two labels shared a hash
+    return codes, _cells(column.gather(first).to_list())
 
 
 def _hash_arrow(column: Any) -> tuple[Codes, Column]:

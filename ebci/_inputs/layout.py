@@ -1,8 +1,6 @@
 """What a model remembers about its columns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,8 +34,7 @@ class Reads(NamedTuple):
         return Reads(*(tuple(name for name in uses if uses[name] == use) for use in range(3)))
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(NamedTuple):
     """The `by` columns and their labels. `named`: a table holds the columns by name."""
 
     names: tuple[str, ...]
@@ -45,7 +42,6 @@ class Groups:
     named: bool
 
 
-@dataclass(frozen=True, eq=False)
 class Layout:
     """The columns of a model. Layouts of the same request on different rows add up.
 
@@ -53,13 +49,29 @@ class Layout:
     """
 
     sources: Mapping[str, Numeric | None]
+    roles: tuple[str, ...]
     intercept: bool
     design: Design
-    groups: Groups | None = None
-    formula: str | None = None
+    groups: Groups | None
+    formula: str | None
 
-    def __post_init__(self) -> None:
-        if self.groups is None or not self.design.terms:
+    def __init__(
+        self,
+        sources: Mapping[str, Numeric | None],
+        intercept: bool,
+        design: Design,
+        groups: Groups | None = None,
+        formula: str | None = None,
+    ) -> None:
+        self.__dict__.update(
+            sources=sources,
+            roles=tuple(sources),
+            intercept=intercept,
+            design=design,
+            groups=groups,
+            formula=formula,
+        )
+        if groups is None or not design.terms:
             return
         coefficients = len(self.covariate_names) + self.intercept
         if self.group_count * coefficients**2 > MAX_GROUP_SUMS:
@@ -69,9 +81,8 @@ class Layout:
                 "covariates or levels, or fit the groups in batches."
             )
 
-    @cached_property
-    def roles(self) -> tuple[str, ...]:
-        return tuple(self.sources)
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a layout cannot be changed")
 
     def label(self, role: str) -> str:
         """What messages call the column of a role."""
@@ -130,8 +141,10 @@ class Layout:
     def __add__(self, other: "Layout") -> "Layout":
         groups = self.groups
         if groups is not None and other.groups is not None:
-            groups = replace(groups, keys=groups.keys + other.groups.keys)
-        return replace(self, design=self.design + other.design, groups=groups)
+            groups = groups._replace(keys=groups.keys + other.groups.keys)
+        return Layout(
+            self.sources, self.intercept, self.design + other.design, groups, self.formula
+        )
 
     def to_json(self) -> dict[str, Any]:
         groups = self.groups

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -45,6 +44,8 @@ class Origin:
 
     def frame(self, columns: Mapping[str, Column]) -> Any:
         """A table of the kind that came in, with its index. It shares no memory with `columns`."""
+        from importlib.util import find_spec
+
         library = self._library or next(filter(find_spec, LIBRARIES), None)
         if library is None:
             raise ImportError("A table needs pandas, polars or pyarrow: pip install pandas")

@@ -19,7 +19,7 @@ def column_names(value: Any) -> list[str] | None:
     """`value` as a list of names, if it is a name or several."""
     if isinstance(value, str):
         return [value]
-    if type(value).__name__ == "Index":
+    if type(value).__name__ == "Index" and library_of(value) == "pandas":
         value = list(value)
     if isinstance(value, list | tuple) and value and all(isinstance(each, str) for each in value):
         return list(value)
@@ -42,7 +42,9 @@ class Reader:
         self._library: str | None = None
         self._index: Any = None
         self._size_name = self._index_name = ""
-        self.table = None if data is None else self.open(data, "data")
+        self.table: Table | None = None
+        if data is not None:
+            self.table = self.open(data, "data")
 
     @property
     def size(self) -> int:
@@ -53,8 +55,8 @@ class Reader:
 
     def open(self, native: Any, name: str) -> Table:
         table = Table(native, name)
-        self._trace(native, name)
         if table.size is not None:
+            self._trace(native, name)
             self._count(table.size, name)
         return table
 
@@ -67,8 +69,12 @@ class Reader:
         return self.table
 
     def numbers(self, value: Any, name: str) -> Column:
+        if type(value) is float:
+            return np.array(value)
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
             self._trace(value, name)
+            if is_table(value) and np.shape(value)[1:] != (1,):
+                raise TypeError(f"{name} must be one column. Pass a whole table as data=")
             value = as_column(value, name)
         if value.ndim and len(value) != self._size:
             self._count(len(value), name)
@@ -89,6 +95,11 @@ class Reader:
             return [array]
         if array.ndim == 1 and self._size is None:
             array = array[None]
+        if array.ndim == 2 and len(array) != self._size == array.shape[1]:
+            raise ValueError(
+                f"X has shape {array.shape}, but it needs a row for each of the {self._size:,} "
+                f"rows of {self._size_name}. Transpose it, or join columns with np.column_stack."
+            )
         self._count(len(array), "X")
         return [array] if array.ndim == 1 else list(array.T)
 
@@ -105,18 +116,25 @@ class Reader:
             table = self.open(by, "by")
             return [table[name] for name in table.names], table.names, True
         names = None if self.table is None else column_names(by)
-        # As many texts as rows, none of them a column, are the labels themselves.
-        if self.table is not None and names is not None:
-            are_labels = not isinstance(by, str) and len(names) == self._size
-            if not are_labels or any(name in self.table for name in names):
-                return [self.table[name] for name in names], names, True
+        if self.table is not None and names and not self._are_labels(by, self.table):
+            return [self.table[name] for name in names], names, True
         columns = self._split(by)
         if len(columns) == 1:
             return columns, [name_of(columns[0], "group")], False
         names = [name_of(column, f"group{i}") for i, column in enumerate(columns)]
+        if self.table is not None:  # names may stand among arrays
+            for at, column in enumerate(columns):
+                if isinstance(column, str) and column in self.table:
+                    columns[at], names[at] = self.table[column], column
         if len(set(names)) < len(names):
             names = [f"group{i}" for i in range(len(names))]
         return columns, names, False
+
+    def _are_labels(self, texts: Any, table: Table) -> bool:
+        """As many texts as rows are the labels themselves, unless they could be names."""
+        if isinstance(texts, str) or len(texts) != self._size:
+            return False
+        return len(set(texts)) < len(texts) or not any(text in table for text in texts)
 
     def _split(self, by: Any) -> list[Any]:
         if callable(by) or isinstance(by, set | frozenset) or hasattr(by, "__next__"):
@@ -127,7 +145,7 @@ class Reader:
             return [by.get_level_values(level) for level in range(by.nlevels)]
         if not isinstance(by, list | tuple) or not by:
             return [by]
-        if _is_scalar(by[0]):
+        if _is_scalar(by[0]) and _is_scalar(by[-1]):
             return list(by) if self.size == 1 else [by]
         by_row = isinstance(by[0], list | tuple) and len(by) == self.size
         if by_row and (isinstance(by[0], tuple) or len(by[0]) != self.size):
@@ -149,6 +167,8 @@ class Reader:
             )
 
     def _trace(self, value: Any, name: str) -> None:
+        if self.table is not None:
+            self.table.refuse_bare_number(value, name)
         if type(value) in _PLAIN:
             return
         refuse_lazy(value, name)

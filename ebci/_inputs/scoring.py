@@ -102,6 +102,8 @@ def _read_covariates(
             names = _in_order(names, design.columns, "X")
             return design.read(reader, _by_position(design, [table[name] for name in names]))
     if not design.plain:
+        if len(design.columns) == 1 and not design.named:
+            return design.read(reader, _by_position(design, [X]))
         raise ValueError(
             "The model makes its covariates from named columns, so it cannot use an array as X. "
             f"Pass a table with {_listed(design.columns)} as data=."

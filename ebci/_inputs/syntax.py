@@ -1,7 +1,7 @@
 """Translates the Python inside a formula's terms into expressions, without running any of it."""
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from numbers import Real
 from typing import Any
 
@@ -60,10 +60,12 @@ class Translator:
     def __init__(
         self,
         quoted: Mapping[str, str],
+        columns: Container[str],
         scope: Mapping[str, Any],
         measure: Callable[[Expression], Column] | None,
     ) -> None:
         self._quoted = quoted
+        self._columns = columns
         self._scope = scope
         self._measure = measure
 
@@ -91,7 +93,8 @@ class Translator:
         root = name.partition(".")[0]
         if isinstance(self._scope.get(name), Real):
             return float(self._scope[name])
-        if root != name and root in self._scope:
+        is_attribute = root in self._scope or (root in self._columns and name not in self._columns)
+        if root != name and is_attribute:
             raise NotDataError
         return self._quoted.get(name, name)
 
@@ -106,6 +109,8 @@ class Translator:
         match name, arguments:
             case "I", [inner]:
                 return self(inner)
+            case "log", [inner, base]:
+                return ("divide", ("log", self(inner)), ("log", self(base)))
             case "Q", [ast.Constant(value=str() as column)]:
                 return column
             case (("center" | "scale" | "standardize"), [inner]) if self._measure:

@@ -31,6 +31,12 @@ def is_table(value: object) -> bool:
     return isinstance(value, Mapping) or hasattr(type(value), "columns")
 
 
+def _is_row(value: Any) -> bool:
+    """Whether this is a pandas Series indexed by column names, as `frame.iloc[0]` is."""
+    is_series = library_of(value) == "pandas" and type(value).__name__ == "Series"
+    return is_series and value.index.inferred_type == "string"
+
+
 def refuse_lazy(value: object, name: str) -> None:
     if hasattr(type(value), "__dask_graph__"):
         raise TypeError(f"{name} is a Dask collection: use ebci.dask, or call .compute() first")
@@ -48,6 +54,9 @@ class Table:
         self.size: int | None = None
         self._frame: Any = None
         self._native = native
+        self._levels: list[Any] = []
+        if _is_row(native):
+            self._native = native = native.to_dict()
         if isinstance(native, Mapping):
             keys = list(native)
         elif isinstance(native, np.ndarray) and native.dtype.names:
@@ -56,17 +65,29 @@ class Table:
             self._frame = _wrap(native, argument)
             self.size = len(self._frame)
             keys = self._frame.columns
+            if library_of(native) == "pandas":
+                self._levels = native.index.names
         self._keys = {str(key): key for key in keys}
 
     @property
     def names(self) -> list[str]:
         return list(self._keys)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._keys
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys or name in self._levels
+
+    def refuse_bare_number(self, value: object, argument: str) -> None:
+        """A whole number that is also a column's name could mean either."""
+        if type(value) is int and self._keys.get(str(value)) == value:
+            raise ValueError(
+                f"{argument}={value} is ambiguous: write '{value}' for the column of that name, "
+                f"or {value}.0 for the number"
+            )
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._keys:
+            if name in self._levels:
+                return self._native.index.get_level_values(name)
             raise UnknownColumnError(describe_unknown(name, self.names, self.argument))
         if self._frame is None:
             return self._native[self._keys[name]]

@@ -114,3 +114,15 @@ def number_objects(list cells, int32_t[::1] codes):
             code = seen[cell] = len(seen)
         codes[row] = code
     return list(seen)
+
+
+def look_up(const int32_t[::1] table, const int32_t[:] codes, int32_t[::1] out):
+    """out = table[codes], without the 64-bit copy of the codes that NumPy makes."""
+    if codes.shape[0] != out.shape[0]:
+        raise ValueError("codes and out must have one length")
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(codes.shape[0]):
+            if <size_t>codes[row] >= <size_t>table.shape[0]:
+                raise IndexError("a code lies outside the table")
+            out[row] = table[codes[row]]

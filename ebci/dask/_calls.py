@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import dask.dataframe as dd
@@ -64,6 +65,7 @@ def fit(
     """
     cls = model_class(family)
     values = _take_roles(cls, y, se, options)
+    _check_names(cls, options)
     flags_invalid(on_invalid)
     thread_count(workers)
     table = Table(data._meta) if isinstance(data, dd.DataFrame) else None
@@ -120,6 +122,8 @@ def intervals(
     >>> ebci.dask.intervals(y, 1.0).compute().shape
     (6, 6)
     """
+    if isinstance(y, BaseModel):
+        raise TypeError("Pass a fitted model by name: ebci.dask.intervals(model=model, data=...)")
     if model is not None and not isinstance(model, BaseModel):
         raise TypeError(f"model must come from fit or ebci.load, not be a {type(model).__name__}")
     cls = model_class(options.get("family", "normal")) if model is None else type(model)
@@ -154,6 +158,18 @@ def _take_roles(
         if value is not None:
             values[role] = value
     return values
+
+
+def _check_names(cls: type[BaseModel], options: Collection[str]) -> None:
+    """A misspelt option must not cost a pass over the rows."""
+    parameters = signature(cls.fit_source).parameters.values()
+    known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        return
+    for name in options:
+        if name not in known:
+            listed = ", ".join([*cls.roles, *known])
+            raise TypeError(f"Unknown option {name!r}. The {cls.family} family takes: {listed}")
 
 
 def _keep(data: Any, names: Collection[str]) -> Any:

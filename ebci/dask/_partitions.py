@@ -46,6 +46,7 @@ class Partitions:
                 "ebci.dask needs a Dask data frame as data=, or Dask arrays or series. For rows "
                 "in memory use ebci.fit or ebci.intervals."
             )
+        self._has_data = arguments["data"] is not None
         self._template = {name: self._stand_in(value, name) for name, value in arguments.items()}
         self._joined: Any = _join(self._frames) if self._frames else None
         self._sizes: tuple[int, ...] = ()
@@ -82,24 +83,30 @@ class Partitions:
 
     def _stand_in(self, value: Any, name: str) -> Any:
         if isinstance(value, dd.Index):
-            value = value.to_series()
+            value = value.astype(object).values if value.dtype.kind == "O" else value.values
         if isinstance(value, dd.DataFrame | dd.Series):
             first = sum(len(_names(frame)) for _, frame in self._frames)
             self._frames.append((name, value))
             return _Columns(first, _names(value), value.ndim == 1)
-        if isinstance(value, list | tuple) and any(map(dask.is_dask_collection, value)):
-            if name == "by":
+        if isinstance(value, list | tuple):
+            if name == "by" and any(hasattr(each, "shape") and each.shape for each in value):
                 return [self._stand_in(each, name) for each in value]
-            raise TypeError(f"{name} must be one Dask array or frame, not a list of them")
+            if any(map(dask.is_dask_collection, value)):
+                raise TypeError(f"{name} must be one Dask array or frame, not a list of them")
+            if not value or (column_names(value) and (self._has_data or name != "by")):
+                return value
+            value = np.array(value, object)
         if name == "data" and value is not None:
             raise TypeError("data must be a Dask data frame, such as dask.dataframe.from_pandas(t)")
         if library_of(value) == "pandas" and hasattr(value, "index"):
             raise TypeError(f"{name} is in memory: convert it with dask.dataframe.from_pandas")
         if dask.is_dask_collection(value) and not getattr(value, "ndim", 0):
             return value.compute()
-        if value is None or column_names(value) or np.ndim(value) == 0:
+        if np.ndim(value) == 0 or column_names(value):
             return value
-        self._arrays.append((name, da.asanyarray(value)))
+        if not dask.is_dask_collection(value):
+            value = da.from_array(np.asanyarray(value), chunks=-1, asarray=False, name=False)
+        self._arrays.append((name, value))
         return _Block(len(self._arrays) - 1)
 
     def _cut(self) -> list[tuple[Any, ...]]:

@@ -57,6 +57,21 @@ def test_frames_agree_with_memory(frame, y, options):
     assert_agree(lazy, ebci.intervals(y, "se", data=frame, **options))
 
 
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("family", "columns"),
+    [
+        ("poisson", {"counts": "events"}),
+        ("poisson", {"counts": "events", "exposure": "k", "by": "b"}),
+        ("binomial", {"successes": "events", "trials": 40, "selected": "top"}),
+    ],
+)
+def test_other_families_agree_with_memory(frame, family, columns):
+    frame["events"] = np.floor(frame["y"])
+    lazy = ebci.dask.intervals(data=spread(frame), family=family, **columns)
+    assert_agree(lazy, getattr(ebci, family).intervals(data=frame, **columns))
+
+
 def test_arrays_in_any_chunks_agree_with_memory(frame):
     y, se, X, by = (frame[name].to_numpy() for name in ("y", "se", ["x", "pop"], "k"))
     lazy = ebci.dask.intervals(
@@ -72,6 +87,16 @@ def test_series_and_arrays_go_with_a_frame(frame):
     expected = ebci.intervals(frame["y"], frame["se"], frame[["x"]], by=[frame["b"], frame["k"]])
     for X in (lazy[["x"]], lazy["x"].values, frame["x"].to_numpy()):
         assert_agree(ebci.dask.intervals(lazy["y"], se, X, by=[lazy["b"], lazy["k"]]), expected)
+
+
+def test_labels_in_memory_or_in_the_index(frame):
+    y, se = da.from_array(frame["y"].to_numpy(), 50), frame["se"].tolist()
+    for by in (frame["b"].tolist(), [frame["b"].to_numpy(), frame["k"].to_numpy()]):
+        assert_agree(ebci.dask.intervals(y, se, by=by), ebci.intervals(y.compute(), se, by=by))
+    lazy = spread(frame.set_index("b"))
+    expected = ebci.intervals("y", "se", data=frame.set_index("b"), by="b")
+    for by in ("b", lazy.index):
+        assert_allclose(ebci.dask.fit("y", "se", data=lazy, by=by).mu2, expected.model.mu2, 1e-10)
 
 
 def test_empty_partitions_and_repeated_index_values(frame):
@@ -125,13 +150,15 @@ def test_mistakes_are_named(frame):
     mistakes = {
         "Did you mean 'pop'": lambda: ebci.dask.fit("y", "se", "popp", data=lazy),
         "disagree": lambda: ebci.dask.fit(lazy["y"], spread(frame[::-1])["se"]),
-        "2 partitions": lambda: ebci.dask.fit(lazy["y"], spread(frame, 2)["se"]),
+        "2 partitions": lambda: ebci.dask.fit(lazy["y"], spread(frame, 2)["se"].clear_divisions()),
         "length 7": lambda: ebci.dask.fit(lazy["y"], da.ones(7)),
         "use ebci.fit": lambda: ebci.dask.fit("y", "se", data=frame),
         "from_pandas": lambda: ebci.dask.fit(lazy["y"], frame["se"]),
         "use ebci.dask": lambda: ebci.fit("y", "se", data=lazy),
         "is a Dask collection": lambda: ebci.fit(da.ones(7), 1),
-        "corection": lambda: ebci.dask.fit("y", "se", data=lazy, corection="pmt"),
+        "option 'corection'.*correction": lambda: ebci.dask.fit(
+            "y", "se", data=lazy, corection="pmt"
+        ),
         "already fitted": lambda: ebci.dask.intervals(model=model, data=lazy, mu2=1),
         "se.* is required": lambda: ebci.dask.fit("y", data=lazy),
     }

@@ -113,6 +113,12 @@ def test_response_offsets_and_odd_names():
         assert_allclose(again.values["offset"], np.log(data["pop"]) + data["x"])
 
 
+def test_attributes_of_a_column_and_other_bases():
+    frame = pd.DataFrame(columns() | {"day": pd.date_range("2020-01-01", periods=60)})
+    rows = fit("y ~ C(day.dt.month) + log(pop, 10)", frame)[1]
+    assert_allclose(matrix(rows), np.c_[np.arange(60) > 30, np.log10(frame["pop"])])
+
+
 def test_the_dot_leaves_out_columns_with_another_use():
     layout, _, _ = fit("log(y) ~ . - pop", columns() | {"two words": np.arange(60)}, by="a")
     assert layout.covariate_names == ("x", "b[T.v]", "k", "two words")

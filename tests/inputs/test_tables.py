@@ -68,11 +68,43 @@ def test_a_misspelt_column_gets_the_nearest_name(table, typed, hint):
         fit(typed, table(columns()))
 
 
+def test_one_row_of_a_frame_and_levels_of_its_index():
+    frame = pd.DataFrame(columns())
+    layout, rows, _ = fit("y", frame.set_index(["a", "k"]), "k", by="a")
+    one, origin = bind(layout, {}, data=frame.iloc[3])
+    assert (one.group[0], one.factors[0][0]) == (rows.group[3], frame["k"][3])
+    assert origin.frame({"e": np.zeros(1)}).shape == (1, 1)
+
+
+def test_names_and_arrays_together_as_groups():
+    frame = pd.DataFrame(columns())
+    layout, rows, _ = fit("y", frame, by=["a", frame["k"]])
+    assert list(layout.group_columns()) == ["a", "k"]
+    assert_array_equal(rows.group, fit("y", frame, by=["a", "k"])[1].group)
+    assert fit("y", frame, by=["x", "y"] * 30)[0].group_count == 2
+
+
+def test_a_categorical_series_as_covariate():
+    k = pd.Series([1, 2, 10, 2], dtype="category", name="k")
+    layout = bind_for_fit({"y": np.zeros(4)}, k)[0]
+    assert layout.covariate_names == ("k[T.2]", "k[T.10]")
+    assert matrix(bind(reloaded(layout), {"y": [0, 0]}, [10, 1])[0]).tolist() == [[0, 1], [0, 0]]
+
+
+def test_columns_named_by_numbers():
+    frame = pd.DataFrame(np.arange(6.0).reshape(3, 2))
+    assert bind_for_fit({"y": "1", "se": 1.0}, data=frame)[1].values["y"].tolist() == [1, 3, 5]
+    with pytest.raises(ValueError, match="y=0 is ambiguous"):
+        bind_for_fit({"y": 0, "se": 1}, data=frame)
+
+
 def test_what_is_no_table_is_refused():
     with pytest.raises(TypeError, match="collect"):
         fit("y", pl.LazyFrame(columns()))
     with pytest.raises(TypeError, match="not list"):
         fit("y", [1, 2])
+    with pytest.raises(TypeError, match="table as data="):
+        fit(pd.DataFrame(columns()), None)
 
 
 @each_library
