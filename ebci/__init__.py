@@ -56,7 +56,7 @@ _SUBMODULES = (
 )
 
 if _TYPE_CHECKING:
-    from ebci import binomial as binomial, poisson as poisson, stein as stein
+    from ebci import binomial as binomial, dask as dask, poisson as poisson, stein as stein
 else:
 
     def __getattr__(name):

@@ -1,6 +1,7 @@
 """What a model remembers about its columns."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ class Groups(NamedTuple):
     named: bool
 
 
+@dataclass(init=False, eq=False)
 class Layout:
     """The columns of a model. Layouts of the same request on different rows add up.
 
@@ -49,7 +51,7 @@ class Layout:
     """
 
     sources: Mapping[str, Numeric | None]
-    roles: tuple[str, ...]
+    roles: tuple[str, ...] = field(init=False)
     intercept: bool
     design: Design
     groups: Groups | None
@@ -83,6 +85,11 @@ class Layout:
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a layout cannot be changed")
+
+    def with_role(self, role: str) -> "Layout":
+        """The same layout, accepting a role that the fit was not given."""
+        sources = {**self.sources, role: self.sources.get(role)}
+        return Layout(sources, self.intercept, self.design, self.groups, self.formula)
 
     def label(self, role: str) -> str:
         """What messages call the column of a role."""
