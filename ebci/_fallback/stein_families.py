@@ -5,8 +5,9 @@ import numpy as np
 from ebci._types import Floats
 
 
-def are_counts(x: Floats, largest: float) -> bool:
-    return bool(((x >= 0) & (x <= largest) & (x == np.floor(x))).all())
+def are_valid(x: Floats, largest: float, whole: bool) -> bool:
+    allowed = (x >= 0) & (x == np.floor(x)) if whole else x > 0
+    return bool((allowed & (x <= largest)).all())
 
 
 def weighted_deviations(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:
@@ -32,8 +33,9 @@ def hwang(x: Floats, r: Floats | None, estimate: Floats, ratio: Floats) -> None:
         unbiased = x if r is None else np.where(x > 0, x / (r - 1 + x), 0)
         excess = np.maximum((x > 0).sum(axis=1, keepdims=True) - 2, 0)
         total = (h(x) * h(x + 1)).sum(axis=1, keepdims=True)
-        estimate[:] = np.maximum(unbiased - excess * h(x) / np.maximum(total, 1), 0)
-        ratio[:] = np.where(x > 0, estimate / unbiased, 1)
+        moved = np.maximum(unbiased - excess * h(x) / np.maximum(total, 1), 0)
+        ratio[:] = np.where(x > 0, moved / unbiased, 1)
+        estimate[:] = moved
 
 
 def log_ratios(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:

@@ -7,7 +7,7 @@ def mean_deviations(x: Column, centre: Floats, out: Floats) -> None:
     """The mean of x - centre in each row."""
 
 def move(x: Column, centre: Floats, factor: Floats, out: Floats) -> None:
-    """x - factor (x - centre), with one factor a row; exact for factors of 0 and 1."""
+    """x - factor (x - centre), with one factor a row; exact for 0 and 1. `out` may be `centre`."""
 
 def strawderman_factors(t: Floats, s: float, out: Floats) -> None:
     """E[L] under the density proportional to L^(s - 1) exp(-t L / 2) on (0, 1)."""

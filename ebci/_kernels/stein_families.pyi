@@ -1,7 +1,7 @@
 from ebci._types import Floats
 
-def are_counts(x: Floats, largest: float) -> bool:
-    """Whether every value is a whole number from 0 to `largest`."""
+def are_valid(x: Floats, largest: float, whole: bool) -> bool:
+    """Whether every value is at most `largest`, and is a count (if `whole`) or else positive."""
 
 def weighted_deviations(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:
     """weight (x - centre)."""
@@ -10,10 +10,10 @@ def step(x: Floats, factor: Floats, direction: Floats) -> None:
     """Overwrite each row of `direction` with x + factor direction."""
 
 def scale_rows(x: Floats, weight: Floats, out: Floats) -> None:
-    """Each row times its weight."""
+    """Each row times its weight. `out` may be x."""
 
 def hwang(x: Floats, r: Floats | None, estimate: Floats, ratio: Floats) -> None:
-    """Hwang's rule for valid counts (Poisson if r is None), and its ratio to the unbiased one."""
+    """Hwang's rule (Poisson if r is None) and its ratio to the baseline. `estimate` may be x."""
 
 def log_ratios(x: Floats, centre: Floats, weight: Floats, out: Floats) -> None:
     """weight log(x / centre), for positive x and centre."""

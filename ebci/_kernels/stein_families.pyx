@@ -40,20 +40,23 @@ cdef inline double row_sum(const double* a, Py_ssize_t p) noexcept nogil:
 
 
 cdef wide count_strays(
-    const double* x, Py_ssize_t size, double largest, Py_ssize_t* out
+    const double* x, Py_ssize_t size, double largest, bint whole, Py_ssize_t* out
 ) noexcept nogil:
     cdef Py_ssize_t k, strays = 0
     cdef double capped
     for k in range(size):
-        capped = smaller(WHOLE, x[k])  # adding 2^52 to it rounds away any fraction
-        strays += (fabs(capped) + WHOLE - WHOLE != capped) | (x[k] > largest)
+        if whole:
+            capped = smaller(WHOLE, x[k])  # adding 2^52 to it rounds away any fraction
+            strays += (fabs(capped) + WHOLE - WHOLE != capped) | (x[k] > largest)
+        else:
+            strays += not ((x[k] > 0) & (x[k] <= largest))
     out[0] = strays
 
 
-def are_counts(const double[:, ::1] x, double largest):
+def are_valid(const double[:, ::1] x, double largest, bint whole):
     cdef Py_ssize_t strays
     with nogil:
-        count_strays(&x[0, 0], x.shape[0] * x.shape[1], largest, &strays)
+        count_strays(&x[0, 0], x.shape[0] * x.shape[1], largest, whole, &strays)
     return strays == 0
 
 
@@ -135,11 +138,11 @@ cdef inline void hwang_row(
             h, rise = x[j] + (r[j] - 1) * h, 1 + (r[j] - 1) * rise
         total += h * (h + rise)
         positive += x[j] > 0
-        estimate[j] = h
+        ratio[j] = h
     pull = (positive - 2) / total if positive > 2 else 0
     for j in range(p):
         unbiased = x[j] if poisson else x[j] / larger(r[j] - 1 + x[j], 1)
-        moved = larger(unbiased - pull * estimate[j], 0)
+        moved = larger(unbiased - pull * ratio[j], 0)
         estimate[j], ratio[j] = moved, smaller(moved / unbiased, 1)  # 0 / 0 gives 1
 
 

@@ -50,7 +50,7 @@ def clevenson_zidek(
     batch.require_size(2, "Clevenson and Zidek's rule")
     rows = _counts(batch)
     weight, sure, constants = weigh_totals(rows @ np.ones(batch.size), batch.size, c, b)
-    estimate = np.empty_like(rows)
+    estimate = _output(batch, rows)
     stein_families.scale_rows(rows, weight, estimate)
     return batch.result(estimate, weight, sure, "Clevenson-Zidek", constants)
 
@@ -123,14 +123,19 @@ def _hwang(batch: Batch, r: Floats | None, name: str) -> Estimate:
     if r is not None and r.max(initial=0) > LARGEST_COUNT:
         raise ValueError(f"r must be at most {LARGEST_COUNT:g}, but it reaches {r.max():g}.")
     rows = _counts(batch)
-    estimate, ratio = np.empty_like(rows), np.empty_like(rows)
+    estimate, ratio = _output(batch, rows), np.empty_like(rows)
     stein_families.hwang(rows, None if r is None else batch.packed(r), estimate, ratio)
     return batch.result(estimate, ratio, None, name, {})
 
 
+def _output(batch: Batch, rows: Floats) -> Floats:
+    """Counts usually arrive as integers, and their copy as floats is then free to overwrite."""
+    return np.empty_like(rows) if np.may_share_memory(rows, batch.data) else rows
+
+
 def _counts(batch: Batch) -> Floats:
     rows = batch.packed()
-    if not stein_families.are_counts(rows, LARGEST_COUNT):
+    if not stein_families.are_valid(rows, LARGEST_COUNT, whole=True):
         batch.require_finite()
         x = as_floats(batch.data)
         require((x >= 0) & (x == np.floor(x)), batch.data, "x", "counts: nonnegative whole numbers")

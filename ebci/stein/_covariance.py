@@ -70,8 +70,7 @@ def berger(
         raise ValueError("clip=True needs a diagonal covariance and a diagonal loss.")
     with np.errstate(all="ignore"):
         whitener, pointer, least, trace = _berger_maps(noise, weight)
-        standardised = mapped(batch, centre, whitener)
-        t = whitened_distances(batch, centre, standardised)
+        t = whitened_distances(batch, centre, mapped(batch, centre, whitener))
         factor, sure = ask(rule, t, p, known=False)
         estimate = mapped(batch, centre, pointer)
         stein_families.step(batch.packed(), -factor, estimate)
@@ -79,11 +78,12 @@ def berger(
             stopped = factor[:, None] * pointer > 1
             estimate = np.where(stopped, centre, estimate)
             if sure is not None:
-                sure = _clipped_sure(sure, factor, t, standardised**2, pointer, stopped)
+                parts = mapped(batch, centre, whitener) ** 2
+                sure = _clipped_sure(sure, factor, t, parts, pointer, stopped)
             factor = np.minimum(factor, 1)
 
         def deviations() -> tuple[Floats, Floats]:
-            return mapped(batch, centre, pointer), standardised
+            return mapped(batch, centre, pointer), mapped(batch, centre, whitener)
 
         mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
         sure = None if sure is None else trace + least * (least * (sure - p))
@@ -125,8 +125,7 @@ def bock(
                 f"loss is {p:.6g} times its largest eigenvalue. Use berger instead."
             )
         constants = {"p_eff": p, **rule.constants(p)}
-        standardised = whiten(batch, centre, noise)
-        t = whitened_distances(batch, centre, standardised)
+        t = whitened_distances(batch, centre, whiten(batch, centre, noise))
         factor, sure = ask(rule, t, p, known=False)
         if sure is not None:
             # By Stein's identity; share is z'Qz / t over its largest possible value.
@@ -134,9 +133,11 @@ def bock(
             penalty = np.where(share < 1, 2 * p * factor * (1 - share), 0)
             sure = (p + share * (sure - p) - penalty) * largest * largest
         estimate = move(batch, centre, factor)
-        mend_overshoot(
-            estimate, batch, t, factor, rule.pole(p), lambda: (batch.rows - centre, standardised)
-        )
+
+        def deviations() -> tuple[Floats, Floats]:
+            return batch.rows - centre, whiten(batch, centre, noise)
+
+        mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
     return batch.result(estimate, 1 - factor, sure, f"Bock, {rule.name}", constants)
 
 

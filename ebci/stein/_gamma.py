@@ -93,7 +93,7 @@ def berger_gamma(
 
 def positive_rows(batch: Batch) -> Floats:
     rows = batch.packed()
-    if not 0 < rows.min(initial=1) <= rows.max(initial=1) <= LARGEST:
+    if not stein_families.are_valid(rows, LARGEST, whole=False):
         x = finite_array(batch.data, "x", least=SMALLEST)
         require(x <= LARGEST, x, "x", f"at most {LARGEST:g}")
     return rows

@@ -65,7 +65,9 @@ def shrink(
         constants = rule.constants(p)
         t = distances(batch, centre, scale)
         factor, sure = ask(rule, t, p, known=known) if require_minimax else rule.evaluate(t, p)
-        estimate = move(batch, centre, factor)
+        # A regression's fitted values are needed no further, unless the rule can overshoot.
+        spare = rank and centre.shape == batch.rows.shape and rule.pole(p) is None
+        estimate = move(batch, centre, factor, centre if spare else None)
 
         def deviations() -> tuple[Floats, Floats]:
             z = batch.rows - centre
@@ -109,8 +111,8 @@ def _require_finite_deviations(batch: Batch, centre: Floats) -> None:
         raise ValueError("x minus its target overflows. Use larger units.")
 
 
-def move(batch: Batch, centre: Floats, factor: Floats) -> Floats:
-    estimate = _empty_like(batch.rows)
+def move(batch: Batch, centre: Floats, factor: Floats, out: Floats | None = None) -> Floats:
+    estimate = _empty_like(batch.rows) if out is None else out
     spherical.move(batch.rows, centre, factor, estimate)
     return estimate
 

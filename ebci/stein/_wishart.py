@@ -105,14 +105,13 @@ def _shrink(rule: Rule, batch: Batch, centre: Floats, root: Floats, df: Floats) 
     p = batch.size
     constants = rule.constants(p)
     with np.errstate(all="ignore"):
-        standardised = whiten(batch, centre, root)
         multiple = df - p + 3
-        t = multiple * whitened_distances(batch, centre, standardised)
+        t = multiple * whitened_distances(batch, centre, whiten(batch, centre, root))
         factor, _ = ask(rule, t, p, known=False)
         estimate = move(batch, centre, factor)
 
         def deviations() -> tuple[Floats, Floats]:
-            return batch.rows - centre, standardised * np.sqrt(multiple)[:, None]
+            return batch.rows - centre, whiten(batch, centre, root) * np.sqrt(multiple)[:, None]
 
         mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
     return batch.result(estimate, 1 - factor, None, f"Unknown covariance, {rule.name}", constants)

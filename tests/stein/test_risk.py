@@ -109,6 +109,7 @@ def test_the_ripple_gains_for_every_poisson_count(p):
     assert (density @ ((half * weights).ravel() * change) < 0).all()
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("rule", [stein.JamesStein(), stein.Strawderman()])
 def test_risk_far_from_the_target(rule):
     before, after, end = stein.exact_risk(rule, 10, [1e9, 1e9 + 1, 1e300])
