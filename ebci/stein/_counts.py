@@ -16,6 +16,7 @@ from ebci.stein._checks import (
     require_range,
     require_rising,
 )
+from ebci.stein._memory import empty_like
 from ebci.stein._result import Estimate
 
 LARGEST_COUNT = 1e290  # leaves room to add them up
@@ -123,14 +124,14 @@ def _hwang(batch: Batch, r: Floats | None, name: str) -> Estimate:
     if r is not None and r.max(initial=0) > LARGEST_COUNT:
         raise ValueError(f"r must be at most {LARGEST_COUNT:g}, but it reaches {r.max():g}.")
     rows = _counts(batch)
-    estimate, ratio = _output(batch, rows), np.empty_like(rows)
+    estimate, ratio = _output(batch, rows), empty_like(rows)
     stein_families.hwang(rows, None if r is None else batch.packed(r), estimate, ratio)
     return batch.result(estimate, ratio, None, name, {})
 
 
 def _output(batch: Batch, rows: Floats) -> Floats:
     """Counts usually arrive as integers, and their copy as floats is then free to overwrite."""
-    return np.empty_like(rows) if np.may_share_memory(rows, batch.data) else rows
+    return empty_like(rows) if np.may_share_memory(rows, batch.data) else rows
 
 
 def _counts(batch: Batch) -> Floats:

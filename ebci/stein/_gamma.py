@@ -7,6 +7,7 @@ from ebci._backend import stein_families
 from ebci._types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import SMALLEST, finite_array, number, require, require_range
+from ebci.stein._memory import empty_like
 from ebci.stein._result import Estimate
 from ebci.stein._rule import bound
 
@@ -72,7 +73,7 @@ def berger_gamma(
     require_range(constant, "c", limit, formula, closed=k != 2)
     constants = {"k": float(k), "c": constant}
 
-    estimate, ratio = np.empty_like(rows), np.empty_like(rows)
+    estimate, ratio = empty_like(rows), empty_like(rows)
     if k == 2:
         guess = batch.per_coordinate(1.0 if target is None else target, "target", least=SMALLEST)
         if guess.max(initial=0) > LARGEST / (shapes.max(initial=0) + 1):

@@ -15,6 +15,7 @@ from ebci.stein._checks import (
     require_range,
 )
 from ebci.stein._gamma import positive_rows
+from ebci.stein._memory import empty_like
 from ebci.stein._result import Estimate
 from ebci.stein._rule import bound
 from ebci.stein._spherical import lengths
@@ -86,7 +87,7 @@ def hudson_gamma(
     rows = positive_rows(batch)
     scales = batch.per_coordinate(scale, "scale", least=SMALLEST)
     centre = scales if target is None else batch.per_coordinate(target, "target", least=SMALLEST)
-    direction = np.empty_like(rows)
+    direction = empty_like(rows)
     stein_families.log_ratios(rows, batch.packed(centre), batch.packed(1 / scales), direction)
     return _step(batch, rows, direction, constant, 0.0, "Hudson, gamma")
 
@@ -105,7 +106,7 @@ def _step(
     with np.errstate(all="ignore"):
         length = lengths(direction)
         length[length == 0] = 1
-        ratio = np.empty_like(rows)
+        ratio = empty_like(rows)
         finite = stein_families.hudson(rows, 1 / length, c, floor, direction, ratio)
     if not finite:
         estimate = batch.like_x(direction)

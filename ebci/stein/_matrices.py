@@ -7,6 +7,7 @@ from ebci._backend import stein_families
 from ebci._types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import EPSILON, SMALLEST, as_floats, finite_array
+from ebci.stein._memory import empty_like
 
 
 def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Floats:
@@ -58,7 +59,8 @@ def solve(lower: Floats, right: Floats, *, transposed: bool = False) -> Floats:
 
 def mapped(batch: Batch, centre: Floats, matrix: Floats) -> Floats:
     """(x - centre) @ matrix for each problem, in a new contiguous array."""
-    rows, out = batch.packed(), np.empty(batch.rows.shape)
+    rows = batch.packed()
+    out = empty_like(rows)
     if matrix.ndim == 2:
         return np.matmul(rows - centre if centre.any() else rows, matrix, out=out)
     stein_families.weighted_deviations(rows, batch.packed(centre), batch.packed(matrix[None]), out)

@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
-
 from ebci._types import Floats
 
 
@@ -24,7 +22,7 @@ class Rule(ABC):
 
     @abstractmethod
     def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
-        """B, and the unbiased risk estimate over sigma², for a vector of t from 0 to infinity."""
+        """New arrays of B and of the unbiased risk estimate over sigma², for t from 0 to inf."""
 
     @abstractmethod
     def require_minimax(self, t: Floats, p: float) -> None:
@@ -45,8 +43,12 @@ class Rule(ABC):
 def clip_at_target(
     t: Floats, p: float, factor: Floats, sure: Floats | None
 ) -> tuple[Floats, Floats | None]:
-    """The positive part of a rule."""
-    return np.minimum(factor, 1.0), None if sure is None else np.where(factor > 1, t - p, sure)
+    """The positive part of a rule, in place."""
+    clipped = (factor > 1).nonzero()[0]
+    factor[clipped] = 1
+    if sure is not None:
+        sure[clipped] = t[clipped] - p
+    return factor, sure
 
 
 def as_rule(rule: object) -> Rule:

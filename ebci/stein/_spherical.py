@@ -1,7 +1,6 @@
 """The shared core: measure the distance to the target, ask the rule for a factor, and move."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +9,13 @@ from ebci._backend import spherical
 from ebci._types import Column, Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import SMALLEST
+from ebci.stein._memory import empty_like
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule
 from ebci.stein._targets import Target, locate
 
 ORIGIN = np.zeros((1, 1))
 UNIT = np.ones(1)
-HUGE_PAGE = 2**18  # values in 2 MiB
 # Below this, t has lost digits to underflow or a rule's c / t may overflow.
 UNDERFLOW = 1e-280
 
@@ -74,8 +73,12 @@ def shrink(
             return z, z / scale[:, None]
 
         mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
-        sure = (sure + rank) * scale * scale if known and sure is not None else None
-    return batch.result(estimate, 1 - factor, sure, rule.name, constants)
+        if sure is not None:
+            sure += rank
+            sure *= scale
+            sure *= scale
+    weight = np.subtract(1, factor, out=factor)
+    return batch.result(estimate, weight, sure if known else None, rule.name, constants)
 
 
 def ask(rule: Rule, t: Floats, p: float, *, known: bool) -> tuple[Floats, Floats | None]:
@@ -112,19 +115,9 @@ def _require_finite_deviations(batch: Batch, centre: Floats) -> None:
 
 
 def move(batch: Batch, centre: Floats, factor: Floats, out: Floats | None = None) -> Floats:
-    estimate = _empty_like(batch.rows) if out is None else out
+    estimate = empty_like(batch.rows) if out is None else out
     spherical.move(batch.rows, centre, factor, estimate)
     return estimate
-
-
-def _empty_like(rows: Column) -> Floats:
-    """A large array starts on a huge page, which saves hundreds of faults on small pages."""
-    if rows.size < 16 * HUGE_PAGE:
-        return np.empty_like(rows, float)
-    padded = np.empty(rows.size + 2 * HUGE_PAGE)
-    start = -(padded.ctypes.data // 8) % HUGE_PAGE
-    order: Literal["C", "F"] = "F" if abs(rows.strides[0]) < abs(rows.strides[1]) else "C"
-    return padded[start : start + rows.size].reshape(rows.shape, order=order)
 
 
 def squared_lengths(rows: Column) -> Floats:

@@ -9,6 +9,7 @@ from ebci._backend import spherical
 from ebci._types import Column, Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import EPSILON, finite_array
+from ebci.stein._memory import empty_like
 
 
 class Subspace:
@@ -59,7 +60,7 @@ class Subspace:
             )
         batch.require_labels(self._source, "X", [batch.axis])
         coefficients = batch.rows @ self._basis
-        fitted = np.matmul(coefficients, self._basis.T, out=np.empty_like(batch.rows, float))
+        fitted = np.matmul(coefficients, self._basis.T, out=empty_like(batch.rows))
         # A residual of mere rounding error would send an unclipped rule anywhere.
         noise = np.abs(coefficients) @ np.full(self.rank, 32 * EPSILON)
         close = np.flatnonzero(np.abs(batch.rows[:, 0] - fitted[:, 0]) < noise)

@@ -177,6 +177,14 @@ def test_a_jump_in_r_leaves_no_risk_estimate():
     assert_allclose(given_slope.sure, stein.baranchik(X, np.tanh, 9).sure, rtol=1e-9)
 
 
+@pytest.mark.compiled
+@pytest.mark.parametrize("name", ["regression", "berger", "hwang_poisson", "gamma k2"])
+def test_large_batches_in_either_order(name):
+    x = np.tile(X[0], (20_000, 1))
+    for layout in (x, np.asfortranarray(x)):
+        assert_allclose(ALL[name](layout).estimate[-4:], ALL[name](X[0]).estimate)
+
+
 def test_the_rows_of_a_table_serve_as_targets():
     found = stein.george(X, pd.DataFrame(X[0]))
     assert_allclose(found.estimate, stein.george(X, list(X[0])).estimate)
