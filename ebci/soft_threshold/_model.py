@@ -1,0 +1,103 @@
+"""The fitted soft-threshold model."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from ebci._backend import core, special, threshold as kernel
+from ebci._inputs import Layout
+from ebci._linear.model import Model, RowMoments
+from ebci._passes import Source
+from ebci._rows import Rows
+from ebci._scores import Scores, Settings, Tally
+from ebci._status import Status
+from ebci._summary import Fact
+from ebci.soft_threshold._table import depths
+
+BLOCK_ROWS = 1 << 14
+
+
+class SoftThresholdModel(Model):
+    """The linear model's baseline and second moment, scored by soft thresholding.
+
+    It has the attributes of `ebci.Model`, and saves, loads and scores like it. Its methods are
+    "robust" and "unshrunk", and its `kappa` is infinite: no bound on the kurtosis is used.
+    """
+
+    family = "soft_threshold"
+    methods = ("robust", "unshrunk")  # type: ignore[assignment]
+    selection_method = "robust"
+    symmetric = False
+
+    @classmethod
+    def fit_source(
+        cls, source: Source, layout: Layout, *, kappa: float | None = None, **options: Any
+    ) -> Self:
+        if kappa not in (None, math.inf):
+            raise ValueError("soft thresholding uses the second moment alone; leave kappa out")
+        return super().fit_source(source, layout, kappa=math.inf, **options)
+
+    def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+        if settings.method == "unshrunk":
+            return super().score_chunk(rows, settings, scores)
+        tally = Tally()
+        for block in rows.chunks(BLOCK_ROWS):  # short enough to stay in the processor's cache
+            part = scores.part(block.start - rows.start, block.size)
+            tally += self._score_block(block, settings, part)
+        return tally
+
+    def _score_block(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+        moments = self.row_moments(rows)
+        scores.status[:] = moments.status
+        odd = np.flatnonzero(moments.status)
+        if odd.size < rows.size:
+            _threshold_rows(rows, moments, settings.alpha, scores)
+        if odd.size:
+            linear = Scores.empty(odd.size)
+            super().score_chunk(rows.take(odd), settings._replace(size=0), linear)
+            scores.put(odd, linear)
+        if "df" in rows.values:
+            return Tally.of(scores)
+        return Tally.of(scores, core.z_value(settings.alpha) * moments.error)
+
+    def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+        return {name: values for name, values in super().parameters().items() if name != "kappa"}
+
+    def facts(self) -> list[Fact]:
+        facts = [fact for fact in super().facts() if fact[0] != "kappa"]
+        return [("family", "soft thresholding"), *facts]
+
+
+def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Scores) -> None:
+    """Score the ordinary rows, of which there must be one, and leave anything in the others."""
+    y, usual = rows.values["y"], core.z_value(alpha)
+    with np.errstate(all="ignore"):
+        # Long before this cap, the interval has reached that of a row with no information.
+        error = np.minimum(moments.error, 1e100 * moments.spread)
+        # The baseline's own error adds to the effect's distance from it.
+        doubt, noise = (moments.baseline_error / moments.spread) ** 2, error / moments.spread
+        threshold = noise * np.sqrt(2 / (1 + doubt))
+        threshold[moments.status != Status.OK.value] = np.nan
+        z = (y - moments.baseline) / moments.error
+        below, above = scores.lower, scores.upper
+        kernel.sets(z, threshold, depths(threshold, alpha), below, above)
+        empty = np.isnan(below)
+        if empty.any():
+            below[empty] = above[empty] = 0
+            scores.status[empty] = Status.EMPTY.value
+        np.fmax(1 - threshold / np.abs(z), 0, out=scores.shrinkage)
+        pull = np.minimum(np.maximum(z, -threshold), threshold)
+        scores.estimate[:] = np.where(pull == z, moments.baseline, y - error * pull)
+
+        # A row draws the fitted baseline toward its own noise, which the calibration knows nothing
+        # of. Each end moves out toward the unshrunk one by the row's leverage: all the way if the
+        # baseline is the row itself.
+        leverage = np.minimum(doubt / (1 + noise * noise), 1)
+        below += leverage * np.maximum(usual - pull - below, 0)
+        above += leverage * np.maximum(usual + pull - above, 0)
+        if "df" in rows.values:
+            df, position = np.unique(np.fmin(moments.df, np.inf), return_inverse=True)
+            error = error * (special.student_critical_values(df, alpha) / usual)[position]
+        np.subtract(scores.estimate, below * error, out=scores.lower)
+        np.add(scores.estimate, above * error, out=scores.upper)
