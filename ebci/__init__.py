@@ -56,7 +56,15 @@ _SUBMODULES = (
 )
 
 if _TYPE_CHECKING:
-    from ebci import binomial as binomial, dask as dask, poisson as poisson, stein as stein
+    from ebci import (
+        binomial as binomial,
+        conditional as conditional,
+        dask as dask,
+        local as local,
+        poisson as poisson,
+        soft_threshold as soft_threshold,
+        stein as stein,
+    )
 else:
 
     def __getattr__(name):

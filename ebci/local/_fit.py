@@ -1,0 +1,132 @@
+"""Three passes on top of the linear fit: the features' extent, the sites, and their sums."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebci._linear.model import Model, RowMoments
+from ebci._passes import Source
+from ebci._progress import progress_bar
+from ebci._rows import Rows
+from ebci._status import Status
+from ebci._types import Codes, Counts, Floats
+from ebci.local._moments import Terms, moments, row_terms
+from ebci.local._neighbours import choose_size, pool
+from ebci.local._sites import Axes, Extent, Sample, Sites
+
+BLOCK_ROWS = 1 << 13
+
+
+class LocalFit(NamedTuple):
+    """Only groups whose neighbourhoods are smaller than the whole group have sites."""
+
+    neighbours: Counts
+    axes: Axes
+    points: Floats
+    group: Codes
+    ratio: Floats
+    """Each site's second moment over the linear model's."""
+    kappa: Floats
+
+
+def features(rows: Rows, described: RowMoments, used: Counts) -> Floats:
+    """The covariates and the log standard error of some rows."""
+    columns = [column[used] for column in rows.covariates()]
+    return np.column_stack([*columns, np.log(described.error[used])])
+
+
+def fit_local(
+    source: Source, linear: Model, neighbours: int | None, most_sites: int, progress: bool | None
+) -> LocalFit:
+    groups, count = linear.layout.group_count, int(np.sum(linear.n))
+    with progress_bar(count, "Placing rows", show=progress) as advance:
+        extent = source.total(partial(_extent, linear))
+        axes = Axes(*(part[:, :-1] for part in extent.axes()))
+        sample = source.total(partial(_sample, linear, axes, most_sites))
+        sites = Sites(axes, sample.points, sample.group)
+        sums = source.total(partial(_sums, linear, sites, extent.high[:, -1], _Progress(advance)))
+    occupied = Terms(*sums).rows > 0
+    points, group, sums = sample.points[occupied], sample.group[occupied], sums[:, occupied]
+
+    others = np.maximum(extent.count.astype(np.int64) - 1, 0)
+    sizes = others.copy()
+    ratio, kappa = np.ones((2, len(points)))
+    ends = np.searchsorted(group, np.arange(groups + 1))
+    with progress_bar(2 * len(points), "Neighbours", unit="sites", show=progress) as advance:
+        for code in np.flatnonzero(np.diff(ends) > 1):
+            own = slice(ends[code], ends[code + 1])
+            size = neighbours or choose_size(points[own], sums[:, own], advance)
+            if size < others[code]:
+                sizes[code] = size
+                pooled = pool(points[own], sums[:, own], size)
+                ratio[own], kappa[own] = moments(pooled, linear.correction == "finite")
+            advance((ends[code + 1] - ends[code]) * (2 if neighbours else 1))
+    if linear.options.kappa is not None:
+        kappa[:] = linear.options.kappa
+    kept = (sizes < others)[group]
+    return LocalFit(sizes, axes, points[kept], group[kept], ratio[kept], kappa[kept])
+
+
+def _usable(linear: Model, rows: Rows) -> tuple[RowMoments, Counts, Codes]:
+    described = linear.row_moments(rows)
+    usable = described.status == Status.OK.value
+    if "weights" in rows.values:
+        usable &= rows.values["weights"] > 0
+    used = np.flatnonzero(usable)
+    return described, used, rows.group_codes()[used]
+
+
+def _extent(linear: Model, rows: Rows) -> Extent:
+    """Of the features, then of the weights, whose largest is their unit."""
+    described, used, group = _usable(linear, rows)
+    weights = rows.values["weights"][used] if "weights" in rows.values else np.ones(used.size)
+    columns = np.column_stack([features(rows, described, used), weights])
+    return Extent.of(columns, group, linear.layout.group_count)
+
+
+def _sample(linear: Model, axes: Axes, most_sites: int, rows: Rows) -> Sample:
+    described, used, group = _usable(linear, rows)
+    return Sample.of(axes.locate(features(rows, described, used), group), group, most_sites)
+
+
+def _sums(
+    linear: Model, sites: Sites, weight_unit: Floats, advance: Callable[[int], object], rows: Rows
+) -> Floats:
+    """The sums of `Terms` at each site."""
+    described, used, group = _usable(linear, rows)
+    places = features(rows, described, used)
+    nearest = np.empty(used.size, np.int64)
+    for first in range(0, used.size, BLOCK_ROWS):
+        block = slice(first, first + BLOCK_ROWS)
+        nearest[block] = sites.nearest(places[block], group[block])
+        advance(len(nearest[block]))
+    spread = described.spread[used]
+    residual = (rows.values["y"][used] - described.baseline[used]) / spread
+    noise = np.minimum(described.error[used] / spread, 1e100) ** 2
+    if linear.correction == "finite":
+        weight = 1 / (1 + noise)
+        leverage = weight * (described.baseline_error[used] / spread) ** 2
+        terms = row_terms(residual, noise, np.maximum(1 - leverage, 1e-3), weight, weight)
+    else:
+        ones = np.ones(used.size)
+        weight = (
+            rows.values["weights"][used] / weight_unit[group] if "weights" in rows.values else ones
+        )
+        terms = row_terms(residual, noise, ones, weight, np.sqrt(weight))
+    return np.array([np.bincount(nearest, term, len(sites.points)) for term in terms], float)
+
+
+class _Progress:
+    """A progress callback that does nothing once it has been sent to another process."""
+
+    def __init__(self, advance: Callable[[int], object] | None = None) -> None:
+        self._advance = advance
+
+    def __call__(self, steps: int) -> None:
+        if self._advance is not None:
+            self._advance(steps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()

@@ -1,0 +1,165 @@
+"""The fitted model with local moments."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from ebci._backend import scoring
+from ebci._inputs import Layout
+from ebci._linear.model import Model, RowMoments
+from ebci._linear.parameters import Parameters
+from ebci._options import check_choice
+from ebci._passes import CHUNK_VALUES, Source
+from ebci._rows import MISSING_GROUP, Rows
+from ebci._scores import Scores, Settings, Tally
+from ebci._status import Status
+from ebci._summary import Fact, figure
+from ebci.local._fit import LocalFit, features, fit_local
+from ebci.local._sites import Axes, Sites
+
+DEFAULT_SITES = 2048
+
+
+class LocalModel(Model):
+    """The linear model, with each row's second moment and kurtosis taken from its neighbours.
+
+    It saves, loads and scores like `ebci.Model`, whose attributes here describe all the rows.
+    """
+
+    family = "local"
+
+    _local: LocalFit
+
+    def __init__(self, linear: Model, local: LocalFit) -> None:
+        super().__init__(linear.layout, linear.options, linear._fit)
+        self.__dict__["_local"] = local
+
+    @classmethod
+    def fit_source(
+        cls,
+        source: Source,
+        layout: Layout,
+        *,
+        neighbours: int | None = None,
+        max_sites: int = DEFAULT_SITES,
+        progress: bool | None = None,
+        correction: str = "finite",
+        mu2: float | None = None,
+        tstat: bool = False,
+        **options: Any,
+    ) -> Self:
+        if mu2 is not None or tstat:
+            raise ValueError(
+                f"local moments learn how the effects' spread varies, which "
+                f"{'tstat' if tstat else 'mu2'} would fix; leave it out, or use the linear model"
+            )
+        check_choice("correction", correction, ("finite", "pmt"))
+        size = None if neighbours is None else _at_least("neighbours", neighbours, 3)
+        most_sites = _at_least("max_sites", max_sites, 2)
+        linear = Model.fit_source(source, layout, correction=correction, **options)
+        return cls(linear, fit_local(source, linear, size, most_sites, progress))
+
+    @property
+    def neighbours(self) -> Any:
+        """How many other rows each neighbourhood holds at least. All of them: no local moments."""
+        return self._by_group(self._local.neighbours)
+
+    @cached_property
+    def _sites(self) -> Sites:
+        return Sites(self._local.axes, self._local.points, self._local.group)
+
+    def _localised(self, rows: Rows) -> Iterator[tuple[Rows, Parameters]]:
+        """Blocks in which each row is its own group, with its site's moments in the parameters."""
+        local, flat = self._local, self._fit.parameters.flatten()
+        has_sites = np.bincount(local.group, minlength=self.layout.group_count) > 0
+        width = len(self.layout.covariate_names) + 6
+        for block in rows.chunks(max(1, CHUNK_VALUES // width**2)):
+            described, group = super().row_moments(block), block.group_codes()
+            shrunk = np.isin(described.status, [Status.OK.value, Status.NO_INFORMATION.value])
+            used = np.flatnonzero(shrunk & has_sites[group])
+            site = self._sites.nearest(features(block, described, used), group[used])
+            own = {
+                name: value[group] if isinstance(value, np.ndarray) else value
+                for name, value in flat.items()
+            }
+            own["second_moment_level"][used] += np.log(local.ratio[site])
+            own["kappa"][used] = local.kappa[site]
+            codes = np.arange(block.size, dtype=np.int32)
+            codes[group == MISSING_GROUP] = MISSING_GROUP
+            yield (
+                Rows(
+                    block.size,
+                    block.values,
+                    block.covariates(),
+                    None,
+                    codes,
+                    block.unseen,
+                    block.start,
+                ),
+                Parameters.unflatten(own),
+            )
+
+    def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+        if not (self._local.group.size and rows.size):
+            return super().score_chunk(rows, settings, scores)
+        tally = Tally()
+        for block, parameters in self._localised(rows):
+            scorer = scoring.Scorer(parameters, settings.alpha, settings.method, 0)
+            tally += Tally(*scorer.score(block, scores.part(block.start - rows.start, block.size)))
+        return tally
+
+    def row_moments(self, rows: Rows) -> RowMoments:
+        if not (self._local.group.size and rows.size):
+            return super().row_moments(rows)
+        statuses, values = zip(
+            *(
+                scoring.Scorer(parameters, 0.05, "parametric", 0).moments(block)
+                for block, parameters in self._localised(rows)
+            ),
+            strict=True,
+        )
+        return RowMoments(np.concatenate(statuses), *np.concatenate(values, axis=1))
+
+    def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+        return super().parameters() | {"neighbours": self._local.neighbours}
+
+    def facts(self) -> list[Fact]:
+        local = self._local
+        facts = [("family", "local moments"), *super().facts()]
+        if not local.group.size:
+            return [*facts, ("neighbours", "all the other rows, which gives the linear model")]
+        groups = np.unique(local.group)
+        where = f" in {groups.size:,} of the groups; all rows in others" * self.layout.grouped
+        return [
+            *facts,
+            ("neighbours", figure(local.neighbours[groups]) + where),
+            ("local mu2 / mu2", figure(local.ratio)),
+            ("local kappa", figure(local.kappa)),
+        ]
+
+    def state(self) -> dict[str, Any]:
+        local = self._local._asdict()
+        local |= local.pop("axes")._asdict()
+        return super().state() | {f"local_{name}": values for name, values in local.items()}
+
+    @classmethod
+    def from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+        fields = {name: state[f"local_{name}"] for name in LocalFit._fields if name != "axes"}
+        fields["group"] = fields["group"].astype(np.int32)
+        local = LocalFit(axes=Axes(*(state[f"local_{name}"] for name in Axes._fields)), **fields)
+        groups, sites, width = layout.group_count, len(local.group), len(layout.covariate_names) + 1
+        shapes = [part.shape for part in (*local.axes, local.points, local.ratio, local.kappa)]
+        if shapes != [(groups, width)] * 3 + [(sites, width), (sites,), (sites,)]:
+            raise ValueError("the sites do not match the columns")
+        return cls(Model.from_state(layout, state), local)
+
+
+def _at_least(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)

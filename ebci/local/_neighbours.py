@@ -1,0 +1,90 @@
+"""Neighbourhoods of one group's sites, and the choice of their size by cross-validation."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ebci._types import Counts, Floats
+from ebci.local._moments import Terms, prediction_error
+
+FEWEST_NEIGHBOURS = 30
+CANDIDATES = 20
+MOST_NEARBY_SITES = 512
+BLOCK_PAIRS = 1 << 16
+
+
+def choose_size(points: Floats, sums: Floats, advance: Callable[[int], object]) -> int:
+    """The number of neighbours that predicts best; all the other rows unless fewer do better."""
+    own = Terms(*sums)
+    others = int(own.rows.sum()) - 1
+    reach = min(len(points), MOST_NEARBY_SITES)
+    largest = others * reach // len(points)
+    if largest <= FEWEST_NEIGHBOURS or len(points) == 1:
+        return others
+    sizes = np.unique(np.geomspace(FEWEST_NEIGHBOURS, largest, CANDIDATES).round().astype(np.int64))
+    sizes = sizes[sizes < others]
+    errors = np.zeros(sizes.size)
+    for block, nearby, ends in _neighbourhoods(points, own.rows, sizes, reach):
+        weight, total = (
+            np.take_along_axis(column[nearby].cumsum(1), ends, 1) for column in (own.o_a, own.o_w2)
+        )
+        errors += prediction_error(Terms(*sums[:, block, None]), weight, total).sum(0)
+        advance(len(nearby))
+    whole = prediction_error(own, own.o_a.sum(keepdims=True), own.o_w2.sum(keepdims=True)).sum()
+    # Sizes that tie, as with a discrete covariate, must not be told apart by rounding.
+    best = errors.min() * (1 + 1e-9)
+    return others if whole <= best else int(sizes[errors <= best][-1])
+
+
+def pool(points: Floats, sums: Floats, size: int) -> Terms:
+    """Each site's sums over the neighbourhood that gives its rows `size` neighbours."""
+    from scipy.sparse import csr_array
+
+    count = Terms(*sums).rows
+    # However the rows are spread, this many of the emptiest sites hold enough of them.
+    reach = int(np.searchsorted(np.sort(count).cumsum(), size + 1)) + 1
+    reach = min(len(points), max(reach, MOST_NEARBY_SITES))
+    by_site = np.ascontiguousarray(sums.T)
+    pooled = np.empty_like(by_site)
+    for block, nearby, ends in _neighbourhoods(points, count, np.array([size]), reach):
+        inside, starts = nearby[np.arange(reach) <= ends], np.append(0, np.cumsum(ends + 1))
+        members = csr_array((np.ones(inside.size), inside, starts), (len(nearby), len(points)))
+        pooled[block] = members @ by_site
+    return Terms(*pooled.T)
+
+
+def _nearest_sites(points: Floats, reach: int) -> Iterator[tuple[slice, Floats, Counts]]:
+    """Blocks of sites, with the distances and positions of their nearest sites in order."""
+    from scipy.spatial import KDTree, distance
+
+    # A tree repays its cost only when it can pass over most of the sites.
+    tree = KDTree(points) if len(points) > 8 * reach else None
+    step = max(1, BLOCK_PAIRS // reach)
+    for first in range(0, len(points), step):
+        block = slice(first, first + step)
+        if tree is None:
+            distances = distance.cdist(points[block], points)
+            nearby = distances.argsort(1)[:, :reach]
+            yield block, np.take_along_axis(distances, nearby, 1), nearby
+        else:
+            found = tree.query(points[block], reach)
+            yield block, np.asarray(found[0]), np.asarray(found[1])
+
+
+def _neighbourhoods(
+    points: Floats, count: Floats, sizes: Counts, reach: int
+) -> Iterator[tuple[slice, Counts, Counts]]:
+    """Blocks of sites, their `reach` nearest sites in order, and the last of these for each size.
+
+    Sites as near as the last one needed are all taken, so that no tie has to be broken.
+    """
+    for block, distance, nearby in _nearest_sites(points, reach):
+        held = count[nearby].cumsum(1)
+        line = np.arange(len(nearby))[:, None]
+        shift = line * (held.max() + sizes.max() + 1)
+        ends = np.searchsorted((held + shift).ravel(), sizes + 1 + shift) - line * reach
+        last_tied = np.full(nearby.shape, reach - 1)
+        farther = distance[:, 1:] > distance[:, :-1] * (1 + 1e-9)
+        np.copyto(last_tied[:, :-1], np.arange(reach - 1), where=farther)
+        last_tied = np.minimum.accumulate(last_tied[:, ::-1], 1)[:, ::-1]
+        yield block, nearby, np.take_along_axis(last_tied, np.minimum(ends, reach - 1), 1)
