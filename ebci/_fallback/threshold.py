@@ -86,11 +86,11 @@ def covering(threshold: Floats, depth: Floats, t: Floats, below: Floats, above: 
     below[:], above[:] = _roots(threshold, depth, t)
 
 
-def interpolate(edges: Floats, coefficients: Floats, threshold: Floats, depth: Floats) -> None:
-    inside = np.clip(threshold, edges[0], edges[-1])
+def interpolate(edges: Floats, coefficients: Floats, at: Floats, values: Floats) -> None:
+    inside = np.clip(at, edges[0], edges[-1])
     piece = np.searchsorted(edges[1:-1], inside, side="right")
     x = 2 * (inside - edges[piece]) / np.diff(edges)[piece] - 1
-    depth[:] = np.polynomial.polynomial.polyval(x, coefficients[piece].T, tensor=False)
+    values[:] = np.polynomial.polynomial.polyval(x, coefficients[piece].T, tensor=False)
 
 
 def sets(z: Floats, threshold: Floats, depth: Floats, below: Floats, above: Floats) -> None:

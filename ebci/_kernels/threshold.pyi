@@ -6,7 +6,7 @@ def calibrate(threshold: Floats, alpha: float, depth: Floats) -> None:
 def covering(threshold: Floats, depth: Floats, t: Floats, below: Floats, above: Floats) -> None:
     """Fill in the range of z - t, cut to ±10, whose sets hold t >= 0; both are 10 if none does."""
 
-def interpolate(edges: Floats, coefficients: Floats, threshold: Floats, depth: Floats) -> None:
+def interpolate(edges: Floats, coefficients: Floats, at: Floats, values: Floats) -> None:
     """Evaluate a piecewise polynomial, held constant outside its edges.
 
     Each piece has ten coefficients, the constant first, in a variable that runs from -1 to 1.

@@ -219,8 +219,8 @@ def covering(
 
 
 def interpolate(
-    const double[::1] edges, const double[:, ::1] coefficients, const double[::1] threshold,
-    double[::1] depth,
+    const double[::1] edges, const double[:, ::1] coefficients, const double[::1] at,
+    double[::1] values,
 ):
     cdef Py_ssize_t i, piece, span, half, pieces = coefficients.shape[0]
     cdef double x, x2, x4
@@ -228,8 +228,8 @@ def interpolate(
     if coefficients.shape[1] != TERMS:
         raise ValueError(f"each piece needs {TERMS} coefficients")
     with nogil:
-        for i in range(threshold.shape[0]):
-            x = smaller(larger(threshold[i], edges[0]), edges[pieces])
+        for i in range(at.shape[0]):
+            x = smaller(larger(at[i], edges[0]), edges[pieces])
             piece, span = 0, pieces
             while span > 1:
                 half = span >> 1
@@ -238,7 +238,7 @@ def interpolate(
             x = (2 * x - edges[piece] - edges[piece + 1]) / (edges[piece + 1] - edges[piece])
             c, x2 = &coefficients[piece, 0], x * x
             x4 = x2 * x2
-            depth[i] = (c[0] + c[1] * x) + x2 * (c[2] + c[3] * x) + x4 * (
+            values[i] = (c[0] + c[1] * x) + x2 * (c[2] + c[3] * x) + x4 * (
                 (c[4] + c[5] * x) + x2 * (c[6] + c[7] * x) + x4 * (c[8] + c[9] * x)
             )
 

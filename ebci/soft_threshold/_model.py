@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ebci._backend import core, special, threshold as kernel
+from ebci._backend import core, threshold as kernel
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
 from ebci._passes import Source
@@ -13,7 +13,7 @@ from ebci._rows import Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status
 from ebci._summary import Fact
-from ebci.soft_threshold._table import depths
+from ebci.soft_threshold._table import depths, student_factors
 
 BLOCK_ROWS = 1 << 14
 
@@ -97,7 +97,6 @@ def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Score
         below += leverage * np.maximum(usual - pull - below, 0)
         above += leverage * np.maximum(usual + pull - above, 0)
         if "df" in rows.values:
-            df, position = np.unique(np.fmin(moments.df, np.inf), return_inverse=True)
-            error = error * (special.student_critical_values(df, alpha) / usual)[position]
+            error *= student_factors(moments.df, alpha)
         np.subtract(scores.estimate, below * error, out=scores.lower)
         np.add(scores.estimate, above * error, out=scores.upper)

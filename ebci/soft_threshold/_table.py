@@ -1,33 +1,27 @@
-"""The calibrated depth as a piecewise polynomial in the threshold, built where rows need it.
+"""Curves that cost too much to solve for each row, as piecewise polynomials built where needed.
 
 The pieces are octaves, halved until the polynomial fits. Each depends on its own ends and on alpha
 alone, so a row's interval does not depend on the rows beside it, nor on what was scored before.
 """
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from math import frexp
 
 import numpy as np
 
-from ebci._backend import threshold as kernel
+from ebci._backend import core, special, threshold as kernel
 from ebci._types import Floats
 
 LEAST_ALPHA = 1e-16
-# Beyond these thresholds the depth is within 1e-6 of its limit, and is held constant.
+# Beyond these ends a curve is within 1e-6 of its limit, and is held constant.
 LOWEST, HIGHEST = 2.0**-30, 2.0**20
 TERMS = 10
 TOLERANCE = 1e-7
 """On the square root of twice the depth, which is near the half-length in standard errors."""
 
+Curve = Callable[[Floats, float], Floats]
 Span = tuple[float, float]
-
-
-def check_level(alpha: float) -> None:
-    if alpha < LEAST_ALPHA:
-        raise ValueError(
-            f"soft thresholding is calibrated for alpha down to {LEAST_ALPHA:g}, not {alpha:g}; "
-            "use a larger alpha"
-        )
 
 
 def exact_depths(threshold: Floats, alpha: float) -> Floats:
@@ -37,22 +31,42 @@ def exact_depths(threshold: Floats, alpha: float) -> Floats:
 
 
 def depths(threshold: Floats, alpha: float) -> Floats:
-    """Look up thresholds, of which at least one must not be NaN."""
-    check_level(alpha)
-    ends = np.fmin.reduce(threshold), np.fmax.reduce(threshold)
+    """The calibrated depth for each threshold, of which at least one must not be NaN."""
+    if alpha < LEAST_ALPHA:
+        raise ValueError(
+            f"soft thresholding is calibrated for alpha down to {LEAST_ALPHA:g}, not {alpha:g}; "
+            "use a larger alpha"
+        )
+    return _look_up(exact_depths, threshold, alpha)
+
+
+def student_factors(df: Floats, alpha: float) -> Floats:
+    """Student's critical value over the normal one."""
+    factors = _look_up(_exact_factors, 1 / np.fmax(df, 2), alpha)
+    steep = df < 2
+    factors[steep] = _exact_factors(1 / df[steep], alpha)
+    return factors
+
+
+def _exact_factors(inverse_df: Floats, alpha: float) -> Floats:
+    return special.student_critical_values(1 / inverse_df, alpha) / core.z_value(alpha)
+
+
+def _look_up(curve: Curve, x: Floats, alpha: float) -> Floats:
+    ends = np.fmin.reduce(x), np.fmax.reduce(x)
     low, high = (min(max(float(end), LOWEST), HIGHEST) for end in ends)
-    depth = np.empty_like(threshold)
-    kernel.interpolate(*_pieces(low, high, alpha), threshold, depth)
-    return depth
+    values = np.empty_like(x)
+    kernel.interpolate(*_pieces(curve, low, high, alpha), x, values)
+    return values
 
 
-def _pieces(low: float, high: float, alpha: float) -> tuple[Floats, Floats]:
+def _pieces(curve: Curve, low: float, high: float, alpha: float) -> tuple[Floats, Floats]:
     """The edges and coefficients of the pieces that cover [low, high]."""
-    known, found = _known(alpha), []
+    known, found = _known(curve, alpha), []
     spans = [(2.0 ** (e - 1), 2.0**e) for e in range(frexp(low)[1], frexp(high)[1] + 1)]
     while spans:
         if new := [span for span in spans if span not in known]:
-            known.update(zip(new, _fit(new, alpha), strict=True))
+            known.update(zip(new, _fit(curve, new, alpha), strict=True))
         halves = []
         for start, end in spans:
             if (coefficients := known[start, end]) is not None:
@@ -65,7 +79,7 @@ def _pieces(low: float, high: float, alpha: float) -> tuple[Floats, Floats]:
 
 
 @lru_cache(maxsize=256)
-def _known(alpha: float) -> dict[Span, Floats | None]:
+def _known(curve: Curve, alpha: float) -> dict[Span, Floats | None]:
     """Threads may race to add a piece, but they all add the same one."""
     return {}
 
@@ -77,11 +91,11 @@ def _basis() -> tuple[Floats, Floats]:
     return nodes, np.linalg.inv(np.vander(nodes, increasing=True))
 
 
-def _fit(spans: list[Span], alpha: float) -> list[Floats | None]:
+def _fit(curve: Curve, spans: list[Span], alpha: float) -> list[Floats | None]:
     """Each span's coefficients, or None where it has to be halved."""
     nodes, to_powers = _basis()
     start, end = np.array(spans).T[:, :, None]
-    values = exact_depths(((start + end) / 2 + (end - start) / 2 * nodes).ravel(), alpha)
+    values = curve(((start + end) / 2 + (end - start) / 2 * nodes).ravel(), alpha)
     values = values.reshape(len(spans), 1, TERMS)
     coefficients = ((values - values[:, :, :1]) * to_powers).sum(2)
     coefficients[:, 0] += values[:, 0, 0]

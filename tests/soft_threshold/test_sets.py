@@ -77,6 +77,13 @@ def test_the_table_agrees_with_the_solver():
     np.testing.assert_allclose(_table.depths(threshold, 0.05), exact, rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize("alpha", [1e-16, 0.05, 0.9])
+def test_student_factors(alpha):
+    df = np.array([1, 1.99, 2, 3.7, 50, 1e5, np.inf])
+    expected = stats.t.isf(alpha / 2, df) / stats.norm.isf(alpha / 2)
+    np.testing.assert_allclose(_table.student_factors(df, alpha), expected, rtol=1e-6)
+
+
 def test_nan_gives_nan_and_bad_arguments_are_named():
     assert np.isnan(soft.critical_value([np.nan, 1], [0.05, np.nan])).all()
     assert np.isnan(soft.noncoverage([np.nan, 1, 1], [1, np.nan, 1], [3, 3, np.nan])).all()
