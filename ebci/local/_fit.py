@@ -12,7 +12,7 @@ from ebci._progress import progress_bar
 from ebci._rows import Rows
 from ebci._status import Status
 from ebci._types import Codes, Counts, Floats
-from ebci.local._moments import Terms, moments, row_terms
+from ebci.local._moments import Terms, kurtosis, row_terms, second_moment
 from ebci.local._neighbours import choose_size, pool
 from ebci.local._sites import Axes, Extent, Sample, Sites
 
@@ -43,25 +43,36 @@ def fit_local(
     groups, count = linear.layout.group_count, int(np.sum(linear.n))
     with progress_bar(count, "Placing rows", show=progress) as advance:
         extent = source.total(partial(_extent, linear))
-        axes = Axes(*(part[:, :-1] for part in extent.axes()))
+        low, high, unit = (part[:, :-1] for part in extent.axes())
+        # A covariate that the baseline dropped as collinear would count twice in the distance.
+        dropped = (
+            np.asarray(linear._fit.parameters.precision)[:, int(linear.layout.intercept) :] == 0
+        )
+        np.copyto(high[:, :-1], low[:, :-1], where=dropped)
+        axes = Axes(low, high, unit)
         sample = source.total(partial(_sample, linear, axes, most_sites))
         sites = Sites(axes, sample.points, sample.group)
         sums = source.total(partial(_sums, linear, sites, extent.high[:, -1], _Progress(advance)))
     occupied = Terms(*sums).rows > 0
-    points, group, sums = sample.points[occupied], sample.group[occupied], sums[:, occupied]
+    points, group, sums = (
+        sample.points[occupied],
+        sample.group[occupied],
+        sums.compress(occupied, 1),
+    )
 
     others = np.maximum(extent.count.astype(np.int64) - 1, 0)
-    sizes = others.copy()
+    sizes, cautious = others.copy(), linear.correction == "finite"
     ratio, kappa = np.ones((2, len(points)))
     ends = np.searchsorted(group, np.arange(groups + 1))
     with progress_bar(2 * len(points), "Neighbours", unit="sites", show=progress) as advance:
         for code in np.flatnonzero(np.diff(ends) > 1):
             own = slice(ends[code], ends[code + 1])
-            size = neighbours or choose_size(points[own], sums[:, own], advance)
+            size = neighbours or choose_size(points[own], sums[:, own], cautious, advance)
             if size < others[code]:
                 sizes[code] = size
                 pooled = pool(points[own], sums[:, own], size)
-                ratio[own], kappa[own] = moments(pooled, linear.correction == "finite")
+                ratio[own] = second_moment(pooled, cautious)
+                kappa[own] = kurtosis(pooled, ratio[own], cautious)
             advance((ends[code + 1] - ends[code]) * (2 if neighbours else 1))
     if linear.options.kappa is not None:
         kappa[:] = linear.options.kappa

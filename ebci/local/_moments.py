@@ -4,11 +4,15 @@ Everything is in units of the linear model's second moment for the row, so a rat
 the neighbourhood is like the whole.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ebci._types import Floats
+
+SECOND_MOMENT_TERMS = 7
+TINY = 1e-300
 
 
 class Terms(NamedTuple):
@@ -18,7 +22,6 @@ class Terms(NamedTuple):
     W4 = r⁴ - 6aNr² + 3a²N². The second moment has weights o, and the fourth has weights k.
     """
 
-    rows: Floats
     o_a: Floats
     o_w2: Floats
     o: Floats
@@ -26,6 +29,7 @@ class Terms(NamedTuple):
     oo_nn: Floats
     oo_a_n: Floats
     oo_a_nn: Floats
+    rows: Floats
     k: Floats
     k_nn: Floats
     kk_nnnn: Floats
@@ -59,28 +63,34 @@ def row_terms(residual: Floats, noise: Floats, a: Floats, o: Floats, root_k: Flo
     )
 
 
-def moments(sums: Terms, cautious: bool) -> tuple[Floats, Floats]:
-    """The ratio of second moments and the kurtosis, with the published floors.
+def second_moment(sums: Sequence[Floats], cautious: bool) -> Floats:
+    """From the first SECOND_MOMENT_TERMS sums, with the published floor.
 
-    `cautious` adds the default estimator's allowances for the noise in both.
+    `cautious` adds the default estimator's allowance of one standard error.
     """
-    tiny = np.finfo(float).tiny
-    second = sums.o_w2 / sums.o_a
-    margin = 32 * sums.kk_nnnn / (sums.k_nn + tiny)
+    o_a, o_w2, o, o_n, oo_nn, oo_a_n, oo_a_nn = sums[:SECOND_MOMENT_TERMS]
+    second = o_w2 / o_a
     if cautious:
-        second += np.sqrt(2 * sums.oo_a_nn + 4 * np.maximum(second, 0) * sums.oo_a_n) / sums.o_a
+        second += np.sqrt(2 * oo_a_nn + 4 * np.maximum(second, 0) * oo_a_n) / o_a
+    return np.maximum(np.maximum(second, 2 * oo_nn / (o * o_n + TINY)), 1e-100)
+
+
+def kurtosis(sums: Terms, second: Floats, cautious: bool) -> Floats:
+    margin = 32 * sums.kk_nnnn / (sums.k_nn + TINY)
+    if cautious:
         margin = np.maximum(margin, np.sqrt(6 * sums.kk_nnnn))
-    second = np.maximum(second, 2 * sums.oo_nn / (sums.o * sums.o_n + tiny))
-    second = np.maximum(second, 1e-100)
-    return second, np.maximum(sums.k_w4 / sums.k_aa / second**2, 1 + margin / sums.k / second**2)
+    return np.maximum(sums.k_w4 / sums.k_aa / second**2, 1 + margin / sums.k / second**2)
 
 
-def prediction_error(own: Terms, weight: Floats, total: Floats) -> Floats:
+def prediction_error(own: Terms, sums: Sequence[Floats], cautious: bool) -> Floats:
     """The squared error of predicting each W2 at a site from the other rows of its neighbourhood.
 
-    `weight` and `total` are the neighbourhood's sums of o_a and o_w2. The row left out is taken to
-    have its site's mean weight, which is exact for a site of one row or of equal weights.
+    The row left out is taken to have its site's mean weight, which is exact for a site of one row
+    or of equal weights. A `cautious` prediction carries the allowance that the intervals will, so
+    that a small neighbourhood has to repay the length which it adds.
     """
-    others = np.maximum(weight - own.o_a / own.rows, 1e-12 * weight)
+    weight, total = sums[:2]
     mean = total / weight
-    return (own.k_w2w2 - 2 * mean * own.k_a_w2 + mean**2 * own.k_aa) * (weight / others) ** 2
+    stretch = weight / np.maximum(weight - own.o_a / own.rows, 1e-12 * weight)
+    centre = mean + (second_moment(sums, True) - mean) / stretch if cautious else mean
+    return stretch**2 * (own.k_w2w2 - 2 * centre * own.k_a_w2 + centre**2 * own.k_aa)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ebci._types import Counts, Floats
-from ebci.local._moments import Terms, prediction_error
+from ebci.local._moments import SECOND_MOMENT_TERMS, Terms, prediction_error
 
 FEWEST_NEIGHBOURS = 30
 CANDIDATES = 20
@@ -13,7 +13,9 @@ MOST_NEARBY_SITES = 512
 BLOCK_PAIRS = 1 << 16
 
 
-def choose_size(points: Floats, sums: Floats, advance: Callable[[int], object]) -> int:
+def choose_size(
+    points: Floats, sums: Floats, cautious: bool, advance: Callable[[int], object]
+) -> int:
     """The number of neighbours that predicts best; all the other rows unless fewer do better."""
     own = Terms(*sums)
     others = int(own.rows.sum()) - 1
@@ -25,12 +27,13 @@ def choose_size(points: Floats, sums: Floats, advance: Callable[[int], object]) 
     sizes = sizes[sizes < others]
     errors = np.zeros(sizes.size)
     for block, nearby, ends in _neighbourhoods(points, own.rows, sizes, reach):
-        weight, total = (
-            np.take_along_axis(column[nearby].cumsum(1), ends, 1) for column in (own.o_a, own.o_w2)
-        )
-        errors += prediction_error(Terms(*sums[:, block, None]), weight, total).sum(0)
+        pooled = [
+            np.take_along_axis(column[nearby].cumsum(1), ends, 1)
+            for column in sums[:SECOND_MOMENT_TERMS]
+        ]
+        errors += prediction_error(Terms(*sums[:, block, None]), pooled, cautious).sum(0)
         advance(len(nearby))
-    whole = prediction_error(own, own.o_a.sum(keepdims=True), own.o_w2.sum(keepdims=True)).sum()
+    whole = prediction_error(own, list(sums.sum(1, keepdims=True)), cautious).sum()
     # Sizes that tie, as with a discrete covariate, must not be told apart by rounding.
     best = errors.min() * (1 + 1e-9)
     return others if whole <= best else int(sizes[errors <= best][-1])

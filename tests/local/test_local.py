@@ -90,6 +90,17 @@ def test_order_units_and_missing_rows_do_not_matter(discrete, max_sites):
     np.testing.assert_allclose(found / 1e100, expected, atol=1e-8)
 
 
+def test_collinear_covariates_and_offsets_do_not_matter():
+    y, se, X = sample()
+    found = local.intervals(y + 1e9, se, np.column_stack([X + 1e9, 2 * (X[:, 0] + 1e9)]))
+    np.testing.assert_allclose(ends(found) - 1e9, ends(local.intervals(y, se, X)), atol=1e-5)
+
+
+def test_pure_noise_does_not_lengthen_the_intervals():
+    _, se, X = sample(400)
+    assert local.fit(0.5 * se * np.cos(np.arange(400)), se, X).neighbours == 399
+
+
 class Parts:
     """A source that sends its work through pickle, as to another process."""
 
