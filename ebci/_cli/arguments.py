@@ -84,7 +84,7 @@ def _add_general(command: argparse.ArgumentParser, saves_model: bool) -> None:
     add("-o", "--output", metavar="OUT", required=saves_model, help=where)
     add("-q", "--quiet", action="store_true", help="no summary and no progress bar")
     add(
-        "--workers", type=int, default=1, metavar="N", help="threads; -1 for all cores (default: 1)"
+        "--workers", type=int, default=2, metavar="N", help="threads; -1 for all cores (default: 2)"
     )
     add(
         "--on-invalid",

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ebci._files.header import find_column
 from ebci._files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError, NumberReader
 from ebci._inputs import Reads
 from ebci._types import Floats
+
+LABELS_KEPT = 1 << 17
 
 
 def _tidy(label: str) -> str:
@@ -40,6 +43,7 @@ class ColumnReader:
         self._missing = {"", *map(_tidy, options.missing)}
         self._known = {name: _spellings(labels) for name, labels in known.items()}
         self._numbered: dict[str, bool] = {}
+        self._label = lru_cache(LABELS_KEPT)(self._read_label)
         self.numbers = NumberReader(options.decimal, file.separator, options.missing)
         self.doubtful: dict[str, str] = {}
         """A label such as NA for each column that has one: it could also mean no label."""
@@ -108,7 +112,7 @@ class ColumnReader:
         labels = [self._label(name, label) for label in typed]
         return column if labels == typed else pa.array(labels, pa.string()).take(coded.indices)
 
-    def _label(self, name: str, typed: str) -> str | None:
+    def _read_label(self, name: str, typed: str) -> str | None:
         label = _tidy(typed)
         if label in self._missing:
             return None

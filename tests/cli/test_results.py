@@ -31,7 +31,7 @@ def assert_agrees(table, result):
             {"correction": "pmt", "weights": "x", "tstat": True},
         ),
         ("--mu2 2 --kappa inf --no-intercept", {"mu2": 2, "kappa": np.inf, "intercept": False}),
-        ("--method parametric --alpha 0.1 --workers 2", {"method": "parametric", "alpha": 0.1}),
+        ("--method parametric --alpha 0.1 --workers 1", {"method": "parametric", "alpha": 0.1}),
         pytest.param("--by site df", {"by": ["site", "df"]}, marks=slow),
         pytest.param("--method optimal", {"method": "optimal"}, marks=slow),
     ],
