@@ -12,7 +12,7 @@ from ebci._families import FAMILIES
 from ebci._version import __version__
 
 ROLES = ("y", "se", "df", "weights", "counts", "exposure", "successes", "trials")
-FIT_OPTIONS = ("correction", "mu2", "kappa", "tstat", "neighbours")
+FIT_OPTIONS = ("correction", "mu2", "kappa", "tstat", "neighbours", "mean", "variance")
 
 _ABOUT = "Shrunk estimates and robust empirical Bayes intervals for the rows of a file."
 _INTERVALS_EXAMPLES = """
@@ -133,6 +133,8 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
     add("--tstat", action="store_true", default=None, help="shrink the t-statistics (published)")
     add("--no-intercept", action="store_true", help="no constant: alone, shrink toward zero")
     add("--neighbours", type=int, metavar="N", help="fix the number of neighbours (local)")
+    add("--mean", type=float, metavar="X", help="fix the mean of the rates (poisson, binomial)")
+    add("--variance", type=float, metavar="X", help="fix their variance")
 
 
 def _add_scoring(command: argparse.ArgumentParser) -> None:

@@ -18,20 +18,20 @@ from ebci._passes import Source
 from ebci._rows import Rows
 
 _OPTIONAL_ROLES = ("df", "weights", "exposure")
+_FAMILY_OF = {
+    "counts": "poisson",
+    "exposure": "poisson",
+    "successes": "binomial",
+    "trials": "binomial",
+}
 
 
 class NewFit:
     """`header` has the file's columns, which the `.` of a formula stands for."""
 
     def __init__(self, options: Namespace, header: Sequence[str] = ()) -> None:
-        family = options.family or (
-            "poisson"
-            if options.counts or options.exposure
-            else "binomial"
-            if options.successes or options.trials
-            else "normal"
-        )
-        self.family = model_class(family)
+        implied = (family for role, family in _FAMILY_OF.items() if getattr(options, role))
+        self.family = model_class(options.family or next(implied, "normal"))
         values = _values(options, self.family)
         if options.formula is not None:
             values[self.family.roles[0]] = options.formula
@@ -42,14 +42,7 @@ class NewFit:
                 f"{', or pass a saved --model' * (options.command == 'intervals')}. "
                 f"See ebci {options.command} --help."
             )
-        given = {name: getattr(options, name) for name in FIT_OPTIONS}
-        self._options = {name: value for name, value in given.items() if value is not None}
-        accepted = inspect.signature(self.family.fit_source).parameters
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in accepted.values())
-        for name in self._options:
-            if name not in accepted and not (takes_any and name != "neighbours"):
-                raise ValueError(f"The {family} family has no {flag(name)}. Leave it out.")
-        self._options["on_invalid"] = options.on_invalid
+        self._options = _fit_options(options, self.family)
         self._request = Request(
             values,
             options.covariates,
@@ -84,8 +77,8 @@ class SavedModel:
     """The model finds its columns by their names in the fit, unless the options name others."""
 
     def __init__(self, options: Namespace, model: BaseModel) -> None:
-        self.model = model
-        self._values = _values(options, type(model))
+        self.family = type(model)
+        self._values = _values(options, self.family)
         self._covariates, self._by = options.covariates, options.by
         layout = model.layout
         numbers = [name for name in self._values.values() if name is not None]
@@ -117,6 +110,19 @@ def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None
                 f"{', '.join(map(flag, roles))}."
             )
     return {role: getattr(options, role) for role in roles}
+
+
+def _fit_options(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
+    # A family may pass options on to the one that it builds on.
+    fits = [each.fit_source for each in family.__mro__ if issubclass(each, BaseModel)]
+    accepted = {name for fit in fits for name in inspect.signature(fit).parameters}
+    given = {name: value for name in FIT_OPTIONS if (value := getattr(options, name)) is not None}
+    for name in given:
+        if name not in accepted:
+            raise ValueError(f"The {family.family} family has no {flag(name)}. Leave it out.")
+    if options.quiet and "progress" in accepted:
+        given["progress"] = False
+    return given | {"on_invalid": options.on_invalid}
 
 
 def _renamed(fitted: Sequence[str], given: list[str] | None, named: bool) -> dict[str, str | None]:

@@ -17,7 +17,6 @@ from ebci._cli.reading import Input
 from ebci._families import load
 from ebci._files.writers import Writer, open_writer
 from ebci._model import BaseModel
-from ebci._options import check_alpha
 from ebci._passes import map_in_order
 from ebci._progress import progress_bar
 from ebci._rows import Rows
@@ -62,7 +61,6 @@ def _fit(options: Namespace, source: Input) -> Summary:
 
 
 def _intervals(options: Namespace, source: Input, model: BaseModel | None) -> Summary:
-    check_alpha(options.alpha)
     selects = bool(options.top or options.bottom)
     names = [options.prefix + name for name in NEW_COLUMNS + ("selected",) * selects]
     _refuse_clash(names, source.file.names, source.file.name)

@@ -9,8 +9,8 @@ _PHRASES = {
     "y=": "--estimate",
 }
 _KEYWORDS = (
-    "alpha|by|correction|counts|df|exposure|kappa|method|mu2|neighbours|on_invalid|se|successes|"
-    "trials|tstat|weights|workers"
+    "alpha|by|correction|counts|df|exposure|kappa|mean|method|mu2|neighbours|on_invalid|se|"
+    "successes|trials|tstat|variance|weights|workers"
 )
 _KEYWORD = re.compile(rf"""(?<![\w'"-])({_KEYWORDS})=(?:['"](\w+)['"]|([\w.]*\w))?""")
 _PHRASE = re.compile(rf"""(?<![\w'"-])({"|".join(_PHRASES)})""")

@@ -15,6 +15,7 @@ from ebci._files.formats import open_table
 from ebci._files.spool import Spool
 from ebci._inputs import Layout
 from ebci._model import BaseModel
+from ebci._options import check_alpha, check_choice
 from ebci._passes import thread_count
 from ebci._progress import progress_bar
 from ebci._rows import InvalidRowError, Rows
@@ -27,6 +28,9 @@ class Input:
         self.progress = False if options.quiet else None
         self._stack = stack
         self._binding = NewFit(options) if model is None else SavedModel(options, model)
+        if options.command == "intervals":  # before the wait for a long file
+            check_alpha(options.alpha)
+            check_choice("--method", options.method, self._binding.family.methods)
         reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
         wanted = self._binding.reads.columns
         self.file = stack.enter_context(open_table(options.file, wanted, reading))
@@ -128,7 +132,6 @@ class Input:
         skipped = [f"{count:,} {kind}" for kind, count in self.file.skipped.items() if count]
         if skipped:
             facts.append((f"{self.file.unit}s skipped", ", ".join(skipped)))
-        for name, label in self.columns.doubtful.items():
-            advice = f"taken as a label of {name}; pass --missing {label} if it means none"
-            facts.append((f"cells {label}", advice))
-        return facts
+        return facts + [
+            ("check", f"in {name}, {doubt}") for (name, _), doubt in self.columns.doubts.items()
+        ]

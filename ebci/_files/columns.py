@@ -24,6 +24,10 @@ def _tidy(label: str) -> str:
     return unicodedata.normalize("NFC", label.replace("\u00a0", " ").strip())
 
 
+def _look(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(". \0")
+
+
 class ColumnReader:
     """`known` has the labels of a saved model, by column, to which the file's are matched."""
 
@@ -45,8 +49,11 @@ class ColumnReader:
         self._numbered: dict[str, bool] = {}
         self._label = lru_cache(LABELS_KEPT)(self._read_label)
         self.numbers = NumberReader(options.decimal, file.separator, options.missing)
-        self.doubtful: dict[str, str] = {}
-        """A label such as NA for each column that has one: it could also mean no label."""
+        self._looks = {
+            (name, _look(label)): label for name in known for label in self._known[name].values()
+        }
+        self.doubts: dict[tuple[str, str], str] = {}
+        """For each column and kind of doubt, the first label that may not mean what it says."""
 
     @property
     def decided(self) -> bool:
@@ -123,7 +130,12 @@ class ColumnReader:
             # NA is also North America and Namibia, but not among numbers or where a model says so.
             if known is not None or self._numbered.get(name):
                 return None
-            self.doubtful[name] = label
+            advice = f"{label!r} is taken as a label; pass --missing {label} if it means none"
+            self.doubts.setdefault((name, "missing"), advice)
+        remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
+        if (twin := remember((name, _look(label)), label)) != label:
+            advice = f"{twin!r} and {label!r} are two labels; spell them alike if they are one"
+            self.doubts.setdefault((name, "twin"), advice)
         return label
 
 

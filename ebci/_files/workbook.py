@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from ebci._extras import needs
@@ -28,8 +29,8 @@ class Workbook(TableFile):
             sheet = self._choose_sheet(calamine.CalamineWorkbook.from_filelike(stream), wanted)
         except calamine.CalamineError as error:
             raise ValueError(
-                f"{name} cannot be read as a workbook ({error}). Save it again as xlsx or CSV, "
-                "without a password; a zip archive must be unpacked first."
+                f"{name} cannot be read as a workbook ({error}). Save the table alone as xlsx or "
+                "CSV, without a password; a zip archive must be unpacked first."
             ) from error
         self.name = f"{name} (sheet {sheet.name!r})"
         if sheet.start is None:
@@ -76,15 +77,16 @@ class Workbook(TableFile):
 
     def _slices(self) -> Iterator[Batch]:
         rows, self._rows = self._rows, []
-        if not rows:
-            return
-        columns = [self._column(cells) for cells in zip(*rows, strict=True)]
-        table = pa.Table.from_arrays(columns, self.names)
-        for first in range(0, len(rows), BATCH_ROWS):
-            last = min(first + BATCH_ROWS, len(rows))
+        # One stray cell far below the table brings a million empty rows with it.
+        filled = np.flatnonzero([row.count("") < len(row) for row in rows])
+        self.skipped["blank"] = len(rows) - len(filled)
+        columns = [self._column(cells) for cells in zip(*(rows[at] for at in filled), strict=True)]
+        del rows
+        for first in range(0, len(filled), BATCH_ROWS):
             # A slice would take the whole sheet along when it is spooled.
-            part = table.take(pa.array(range(first, last)))
-            yield Batch(part, range(self._first + first, self._first + last))
+            part = np.arange(first, min(first + BATCH_ROWS, len(filled)))
+            table = pa.Table.from_arrays([column.take(part) for column in columns], self.names)
+            yield Batch(table, self._first + filled[part])
 
     def _column(self, cells: Sequence[Any]) -> pa.Array:
         """Cells of one type keep it, and a mixture becomes text."""

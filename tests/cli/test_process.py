@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import ebci
@@ -16,7 +17,7 @@ pytestmark = [
     pytest.mark.compiled,
     pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits"),
 ]
-ROWS = b"y,se\n" + b"1.5,1\n-2,0.5\n0.25,2\n" * 5000
+ROWS = b"y,se\n" + b"1.5,1\n-2,0.5\n0.25,2\n" * 1000
 COLUMNS = "--estimate y --se se"
 
 
@@ -32,11 +33,10 @@ def start(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["in.csv", "in.parquet"])
-def test_standard_input(frame, start, name):
-    frame.to_parquet("in.parquet")
+def test_standard_input(run, start, name):
+    pd.read_csv("in.csv").to_parquet("in.parquet")
     out, _ = start(f"intervals - {COLUMNS}").communicate(Path(name).read_bytes())
-    assert out.count(b"\n") == (len(ROWS.splitlines()) if name == "in.csv" else len(frame) + 1)
-    assert out.endswith(b",OK\n")
+    assert out.decode() == run(f"intervals {name} {COLUMNS}").text
 
 
 def test_a_closed_pipe_ends_it_quietly(start):

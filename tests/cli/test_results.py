@@ -57,6 +57,25 @@ def test_formulas_and_categories(frame, run, flags, formula):
 
 
 @slow
+@pytest.mark.parametrize(
+    ("family", "flags", "columns"),
+    [
+        ("poisson", "--counts hits", ["hits"]),
+        ("poisson", "--family poisson --counts hits --exposure trials", ["hits", "trials"]),
+        ("binomial", "--successes hits --trials trials", ["hits", "trials"]),
+        ("soft_threshold", "--family soft-threshold --estimate y --se se", ["y", "se"]),
+        ("local", "--family local --estimate y --se se --covariates x", ["y", "se", "x"]),
+    ],
+)
+def test_families(frame, run, family, flags, columns):
+    result = getattr(ebci, family).intervals(*columns, data=frame)
+    assert_agrees(run(f"intervals in.csv {flags}").table, result)
+    run(f"fit in.csv {flags} -o model.json")
+    assert_agrees(run("intervals in.csv --model model.json").table, result)
+    assert run("intervals in.csv --model model.json --top 2").table["selected"].sum() == 2
+
+
+@slow
 @pytest.mark.parametrize("covariate", ["x", "kind"])
 def test_a_covariate_that_is_empty_at_first(frame, run, covariate):
     frame.loc[:44, covariate] = None
@@ -136,11 +155,13 @@ def test_ties_go_to_the_earliest_rows(frame, run):
 
 def test_the_summary_reports_what_was_made_of_the_file(frame, run):
     frame.loc[0, "id"], frame.loc[1, "id"], frame.loc[2, "site"] = "=1+1", "-1", "NA"
+    frame.loc[4, "site"] = "West."
     Path("in.csv").write_text("Title\n" + frame.to_csv(index=False) + "\n")
     done = run(f"{BASIC} --by site --method unshrunk")
     assert list(done.table["id"][:2]) == ["'=1+1", "-1"]
     for words in ("1 above the header, 1 blank", "1 got a leading apostrophe", "--missing NA"):
         assert words in done.summary
+    assert "in site, 'west' and 'West.' are two labels" in done.summary
     done = run(f"{BASIC} --by site --method unshrunk --missing NA --quiet")
     assert (done.table["status"][2], done.summary) == ("MISSING", "")
 
