@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import inf
+from math import inf, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +33,9 @@ RANGES: Ranges = {
 
 
 def _checked(name: str, value: ArrayLike, ranges: Ranges) -> Floats:
+    low, high, rule = ranges[name]
+    if isinstance(value, float) and low <= value <= high:
+        return np.array(value)
     try:
         array = np.asanyarray(value)
         if array.dtype.kind not in "biufO":
@@ -42,13 +45,20 @@ def _checked(name: str, value: ArrayLike, ranges: Ranges) -> Floats:
         raise TypeError(f"{name} must be a real number or an array of them: {error}") from None
     if type(array) is not np.ndarray:
         array = np.asarray(np.ma.filled(array, np.nan))
-    low, high, rule = ranges[name]
     outside = (array < low) | (array > high)
     if outside.any():
         index = tuple(np.argwhere(outside)[0].tolist())
         place = str(list(index)) if index else ""
         raise ValueError(f"{name}{place} is {float(array[index])!r}, but it must be {rule}.")
     return array if array.flags.aligned else array.copy()
+
+
+def _flattened(array: Floats, shape: tuple[int, ...]) -> Floats:
+    if array.shape == shape:
+        return array.reshape(-1)
+    if array.ndim == 0:  # The same view as below, several times as quickly.
+        return np.ndarray(prod(shape), np.float64, array.reshape(1), strides=(0,))
+    return np.broadcast_to(array, shape).reshape(-1)
 
 
 def broadcast(ranges: Ranges, /, **arguments: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
@@ -61,9 +71,7 @@ def broadcast(ranges: Ranges, /, **arguments: ArrayLike) -> tuple[tuple[int, ...
         raise ValueError(
             f"The shapes do not broadcast together: {shapes}. Give them one shape, or scalars."
         ) from None
-    return shape, [
-        (a if a.shape == shape else np.broadcast_to(a, shape)).reshape(-1) for a in arrays
-    ]
+    return shape, [_flattened(array, shape) for array in arrays]
 
 
 def shaped(values: Floats, shape: tuple[int, ...]) -> Any:

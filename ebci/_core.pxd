@@ -2,7 +2,6 @@
 # check. Infinite values give the limit and NaN gives NaN. A row's result depends on that row alone.
 
 cdef double normal_critical_value(double alpha) noexcept nogil
-cdef double worst_noncoverage(double m2, double chi, double kappa) noexcept nogil
 cdef void solve_critical_values(
     const double* m2, const double* kappa, double alpha, double* chi, Py_ssize_t n
 ) noexcept nogil

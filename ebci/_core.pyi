@@ -14,3 +14,6 @@ def critical_values(m2: Floats, kappa: Floats, alpha: Floats) -> Floats: ...
 def one_critical_value(m2: float, kappa: float, alpha: float) -> float: ...
 def optimal_weights(snr: Floats, kappa: Floats, alpha: Floats) -> Floats:
     """Three rows: w, 1 - w, and the half-length over sigma."""
+
+def one_optimal_shrinkage(snr: float, kappa: float, alpha: float) -> tuple[float, float]:
+    """w and the half-length over sigma."""

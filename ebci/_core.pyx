@@ -1,19 +1,26 @@
 """Non-coverage, the least favourable laws, and the critical values that they imply.
 
 b is a bias and chi a critical value, both in standard errors; t = b^2 and r0(t) = r(b, chi).
-The searches here are bracketed, so they always end at the right root.
+The searches here are bracketed, so they always end at the right root. Most rows take the faster
+Newton iteration in `_solver`, which hands back those that it does not settle.
 """
 
-from libc.math cimport INFINITY, M_SQRT1_2, NAN, erf, erfc, exp, expm1, fma, isnan, log, sqrt
+from libc.math cimport (
+    INFINITY, M_SQRT1_2, NAN, copysign, erf, erfc, exp, expm1, fabs, fma, isnan, log, sqrt
+)
 
 from ebci._kernels.roots cimport falling_root
-from ebci._kernels.vector cimport smaller
+from ebci._kernels.vector cimport larger, smaller, vector_exp, vector_log, wide
 
 cdef double DENSITY_AT_ZERO = 0.3989422804014327
 # The root of the fifth Hermite polynomial: below it r0'' falls at zero, and u = 0 always.
 cdef double LEAST_INTERIOR_CHI = 2.8569700138728056
 # Above this the noise, which moves chi by less than 20, is lost in rounding.
 cdef double NOISELESS_CHI = 1e18
+# With m2 below this times alpha, the bias is lost in rounding.
+cdef double NEGLIGIBLE_M2 = 1e-17
+# Between points much closer than this in b, rounding hides which way the objective slopes.
+cdef double NARROW = 2e-3
 
 
 cdef struct Point:
@@ -43,13 +50,22 @@ cdef inline double upper_tail(double x) noexcept nogil:
     return 0.5 * erfc(M_SQRT1_2 * x)
 
 
-cdef double normal_critical_value(double alpha) noexcept nogil:
-    """z: Halley's method from Abramowitz and Stegun's 26.2.23, which is within 4.5e-4."""
-    cdef double z = sqrt(-2 * log(0.5 * alpha)), excess, step
-    z -= (2.515517 + z * (0.802853 + z * 0.010328)) / (
-        1 + z * (1.432788 + z * (0.189269 + z * 0.001308))
+cdef inline double rough_z(double alpha) noexcept nogil:
+    """Odeh and Evans's approximation (1974): within 3e-8 for alpha > 1e-20, 1e-5 to 1e-50."""
+    cdef double x = sqrt(-2 * log(0.5 * alpha))
+    return x - (
+        0.322232431088
+        + x * (1 + x * (0.342242088547 + x * (0.0204231210245 + x * 0.453642210148e-4)))
+    ) / (
+        0.099348462606
+        + x * (0.588581570495 + x * (0.531103462366 + x * (0.10353775285 + x * 0.0038560700634)))
     )
-    for _ in range(2 if 1e-50 <= alpha <= 0.999 else 3):
+
+
+cdef double normal_critical_value(double alpha) noexcept nogil:
+    """z, by Halley's method."""
+    cdef double z = rough_z(alpha), excess, step
+    for _ in range(1 if alpha > 1e-20 else 2):
         excess = erfc(M_SQRT1_2 * z) - alpha if alpha < 0.5 else 1 - alpha - erf(M_SQRT1_2 * z)
         step = excess / (2 * density(z))
         z += step / (1 - 0.5 * z * step)
@@ -149,7 +165,10 @@ cdef double peak_equation(double offset, void* context) noexcept nogil:
     """
     cdef Problem* problem = <Problem*>context
     cdef Law law = law_with_both_moments(problem, offset)
-    cdef double chi = problem.chi, high_slope = miss_slope(law.high, chi)
+    cdef double chi = problem.chi, middle = 0.5 * (law.low.offset + law.high.offset)
+    if law.high.offset - law.low.offset < NARROW:  # A wider pair has the same sign.
+        law.low, law.high = at_offset(middle - NARROW / 2, chi), at_offset(middle + NARROW / 2, chi)
+    cdef double high_slope = miss_slope(law.high, chi)
     cdef double slope = min(0.5 * (miss_slope(law.low, chi) + high_slope), high_slope)
     return over_chord(slope, law.low, law.high, miss(law.high, chi) - miss(law.low, chi))
 
@@ -190,7 +209,7 @@ cdef Problem pose(double m2, double kappa, double alpha, double chi) noexcept no
     return Problem(m2, kappa, alpha, chi, Point(b, (b - chi) + rounding))
 
 
-cdef double worst_noncoverage(double m2, double chi, double kappa) noexcept nogil:
+cdef double search_noncoverage(double m2, double chi, double kappa) noexcept nogil:
     """rho."""
     if isnan(m2 + chi + kappa):
         return NAN
@@ -201,7 +220,7 @@ cdef double worst_noncoverage(double m2, double chi, double kappa) noexcept nogi
 
 cdef double level_equation(double chi, void* context) noexcept nogil:
     cdef Problem* problem = <Problem*>context
-    return log(max(worst_noncoverage(problem.m2, chi, problem.kappa), 1e-300) / problem.alpha)
+    return log(max(search_noncoverage(problem.m2, chi, problem.kappa), 1e-300) / problem.alpha)
 
 
 cdef inline double noiseless_value(double m2, double kappa, double alpha) noexcept nogil:
@@ -209,10 +228,11 @@ cdef inline double noiseless_value(double m2, double kappa, double alpha) noexce
     return sqrt(m2) * sqrt(min(1 / alpha, 1 + sqrt((kappa - 1) * (1 - alpha) / alpha)))
 
 
-cdef double search_critical_value(double m2, double kappa, double alpha, double z) noexcept nogil:
+cdef double search_critical_value(double m2, double kappa, double alpha) noexcept nogil:
     if isnan(m2 + kappa + alpha):
         return NAN
-    if m2 == 0:
+    cdef double z = normal_critical_value(alpha)
+    if m2 <= NEGLIGIBLE_M2 * alpha:
         return z
     cdef double noiseless = noiseless_value(m2, kappa, alpha)
     if noiseless > NOISELESS_CHI:
@@ -224,5 +244,9 @@ cdef double search_critical_value(double m2, double kappa, double alpha, double 
     return falling_root(level_equation, &problem, max(low, z), high, 0)
 
 
-include "_optimal.pxi"
-include "_batches.pxi"
+include "_solver/optimal.pxi"
+include "_solver/terms.pxi"
+include "_solver/starts.pxi"
+include "_solver/steps.pxi"
+include "_solver/lanes.pxi"
+include "_solver/batches.pxi"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Value = TypeVar("Value")
+_NUMBER = (float, int)
 
 
 class LeastFavorable(NamedTuple):
@@ -29,6 +30,20 @@ class OptimalShrinkage(NamedTuple, Generic[Value]):
 
     shrinkage: Value
     half_length: Value
+
+
+def _valid_numbers(size: object, kappa: object, alpha: object) -> tuple[float, float, float] | None:
+    """The arguments if they are plain numbers in range: arrays cost far more than one value."""
+    if (
+        isinstance(size, _NUMBER)
+        and isinstance(kappa, _NUMBER)
+        and isinstance(alpha, float)
+        and size >= 0
+        and kappa >= 1
+        and LEAST_ALPHA <= alpha <= GREATEST_ALPHA
+    ):
+        return size, kappa, alpha
+    return None
 
 
 @overload
@@ -146,15 +161,8 @@ def critical_value(m2: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.0
     >>> critical_value([0, 1, 4], kappa=3).round(3).tolist()
     [1.96, 2.812, 4.62]
     """
-    if (
-        isinstance(m2, (float, int))
-        and isinstance(kappa, (float, int))
-        and isinstance(alpha, float)
-        and m2 >= 0
-        and kappa >= 1
-        and LEAST_ALPHA <= alpha <= GREATEST_ALPHA
-    ):
-        return core.one_critical_value(m2, kappa, alpha)
+    if numbers := _valid_numbers(m2, kappa, alpha):
+        return core.one_critical_value(*numbers)
     shape, columns = broadcast(RANGES, m2=m2, kappa=kappa, alpha=alpha)
     return shaped(core.critical_values(*columns), shape)
 
@@ -192,6 +200,8 @@ def optimal_shrinkage(
     >>> round(best.shrinkage, 4), round(best.half_length, 4)
     (0.5572, 1.1828)
     """
+    if numbers := _valid_numbers(snr, kappa, alpha):
+        return OptimalShrinkage(*core.one_optimal_shrinkage(*numbers))
     shape, columns = broadcast(RANGES, snr=snr, kappa=kappa, alpha=alpha)
     w, _, half_length = core.optimal_weights(*columns)
     return OptimalShrinkage(shaped(w, shape), shaped(half_length, shape))

@@ -50,14 +50,16 @@ def _worst(m2: Floats, chi: Floats, kappa: Floats) -> Floats:
     )
     candidates = np.array([np.zeros_like(low), corner + 0 * low, low + scale * np.expm1(best)])
     laws = np.array(_law(m2, chi, kappa, np.nan_to_num(candidates)))
-    winner = np.argmax(laws[3], axis=0)
+    # The simpler law wins a tie.
+    winner = np.argmax(laws[3].T * [1 + 2e-15, 1 + 1e-15, 1], axis=-1).T
     law = np.take_along_axis(laws, winner[None, None], axis=1)[:, 0]
     return np.where(np.isnan(m2 + chi + kappa), np.nan, law)
 
 
 @quietly
 def max_noncoverage(m2: Floats, chi: Floats, kappa: Floats) -> Floats:
-    return np.asarray(np.minimum(_worst(m2, chi, kappa)[3], 1))
+    rho = np.minimum(_worst(m2, chi, kappa)[3], 1)
+    return np.where((m2 == np.inf) & (chi < np.inf) & (kappa >= 1), 1, rho)
 
 
 @quietly
@@ -79,30 +81,49 @@ def critical_values(m2: Floats, kappa: Floats, alpha: Floats) -> Floats:
 
 
 def one_critical_value(m2: float, kappa: float, alpha: float) -> float:
-    return float(critical_values(*np.array([[m2], [kappa], [alpha]]))[0])
+    return float(critical_values(*np.array([[m2], [kappa], [alpha]], float))[0])
 
 
-@quietly
-def optimal_weights(snr: Floats, kappa: Floats, alpha: Floats) -> Floats:
-    signal = np.sqrt(snr)
+def _optimal_bias(
+    signal: Floats, kappa: Floats, alpha: Floats, low: Floats, high: Floats
+) -> Floats:
+    """Where the half-length stops falling, between two values of sqrt(m2)."""
 
     def shortening(bias: Floats) -> Floats:
         """Positive where more bias shortens the interval, by the envelope theorem."""
         chi = critical_values(bias**2, kappa, alpha)
-        low, high, odds, _ = _worst(bias**2, chi, kappa)
-        b = np.array([low, high])
+        *points, odds, _ = _worst(bias**2, chi, kappa)
+        b = np.array(points)
         near = np.array([np.ones_like(odds), odds]) * np.exp(-((b - chi) ** 2) / 2)
         growth = (near * b * -np.expm1(-2 * b * chi)).sum(axis=0)
         decay = (near * chi * (1 + np.exp(-2 * b * chi))).sum(axis=0)
         return np.asarray(-np.log(growth / decay * (1 + signal / bias)))
 
-    bias = falling_root(
-        shortening,
-        alpha / (1 + signal) / 100,
-        np.minimum(10 + 10 / np.sqrt(kappa - 1), 1e9) / np.maximum(1, signal / 100) / (1 - alpha),
-    )
+    return falling_root(shortening, low, high, width=1e-9)  # The law is known no better.
+
+
+@quietly
+def optimal_weights(snr: Floats, kappa: Floats, alpha: Floats) -> Floats:
+    signal = np.sqrt(snr)
+    low = alpha / (1 + signal) / 100
+    high = np.minimum(10 + 10 / np.sqrt(kappa - 1), 1e9) / np.maximum(1, signal / 100) / (1 - alpha)
+    bias = _optimal_bias(signal, kappa, alpha, low, high)
+
+    # There can be a second minimum, where sqrt(kappa m2) is near z. Try that stretch piecewise.
+    near_z = np.sqrt(kappa) * bias / -ndtri(alpha / 2)
+    for row in np.flatnonzero((alpha < 0.02) & (kappa * alpha > 1) & (abs(near_z - 2) < 1.5)):
+        ends = bias[row] * np.geomspace(1 / 3, 3, 101)
+        same = [np.full(100, column[row]) for column in (signal, kappa, alpha)]
+        tried = _optimal_bias(same[0], same[1], same[2], ends[:-1], ends[1:])
+        bias[row] = tried[np.argmin(critical_values(tried**2, *same[1:]) / (same[0] + tried))]
+
     bias = np.where((kappa == 1) & (ndtr(-signal) >= alpha), np.inf, bias)
     bias = np.where(snr == np.inf, 0 * (alpha + 1 / kappa), bias)
     w = 1 / (1 + bias / signal)
     half_length = np.where(bias == np.inf, signal, w * critical_values(bias**2, kappa, alpha))
     return np.array([w, 1 / (1 + signal / bias), half_length])
+
+
+def one_optimal_shrinkage(snr: float, kappa: float, alpha: float) -> tuple[float, float]:
+    w, _, half_length = optimal_weights(*np.array([[snr], [kappa], [alpha]], float))[:, 0].tolist()
+    return w, half_length

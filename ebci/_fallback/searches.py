@@ -7,7 +7,9 @@ import numpy as np
 from ebci._types import Floats
 
 
-def falling_root(f: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:
+def falling_root(
+    f: Callable[[Floats], Floats], low: Floats, high: Floats, width: float = 1e-15
+) -> Floats:
     """Where f falls through zero between positive ends, by the Illinois method in log x."""
     old, new, f_old, f_new = low, high, f(low), f(high)
     new = np.where(f_old > 0, new, low)
@@ -21,7 +23,7 @@ def falling_root(f: Callable[[Floats], Floats], low: Floats, high: Floats) -> Fl
         crossed = (f_x > 0) != (f_new > 0)
         old, f_old = np.where(crossed, new, old), np.where(crossed, f_new, f_old / 2)
         new, f_new = x, f_x
-        active &= (abs(f_new) > 1e-15) & (abs(old - new) > 1e-15 * new)
+        active &= (abs(f_new) > 1e-15) & (abs(old - new) > width * new)
     return new
 
 
