@@ -151,7 +151,12 @@ def _absorb(piece: dict[int, bool], pieces: list[dict[int, bool]]) -> dict[int, 
 
 
 def _multiply(left: Column, right: Column) -> Column:
-    return evaluate(("multiply", "left", "right"), {"left": left, "right": right})
+    try:
+        with np.errstate(all="ignore", invalid="raise"):
+            result: Column = np.multiply(left, right, dtype=np.float64)
+    except FloatingPointError:  # 0 * inf
+        result = evaluate(("multiply", "left", "right"), {"left": left, "right": right})
+    return result
 
 
 def any_of(masks: Iterable[Mask | None]) -> Mask | None:

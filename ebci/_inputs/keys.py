@@ -22,27 +22,38 @@ _FAMILIES = {"text": "text", "date": "dates"} | dict.fromkeys(
 class Keys:
     """Distinct combinations of labels in sorted order, as one array for each label column."""
 
-    __slots__ = ("_lookups", "columns")
+    __slots__ = ("_batches", "_lookups")
 
-    def __init__(self, columns: Iterable[Column]) -> None:
-        self.columns = tuple(columns)
+    def __init__(self, columns: Iterable[Column], *later: tuple[Column, ...]) -> None:
+        # Added keys wait until they outnumber the sorted ones, so that many additions stay linear.
+        self._batches = (tuple(columns), *later)
         self._lookups: dict[tuple[str, ...], dict[Any, int]] = {}
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        batches = self._batches
+        if len(batches) > 1:
+            merged = _sort(list(map(_join, zip(*batches, strict=True))))[0]
+            self._batches = batches = merged._batches
+        return batches[0]
+
+    @property
+    def at_least(self) -> int:
+        """A lower bound on the length that costs no sorting."""
+        return len(self._batches[0][0])
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Keys, (self.columns,)
+        return Keys, self._batches
 
     def __add__(self, other: "Keys") -> "Keys":
-        if not (len(self) and len(other)):
-            return self if len(self) else other
-        pairs = list(zip(self.columns, other.columns, strict=True))
-        if all(ours.dtype == theirs.dtype for ours, theirs in pairs):
-            known = self._lookup(self._families())
-            if all(map(known.__contains__, _zip([each.tolist() for each in other.columns]))):
-                return self
-        return _sort([_join(ours, theirs) for ours, theirs in pairs])[0]
+        if not (self.at_least and other.at_least):
+            return self if self.at_least else other
+        total = Keys(*self._batches, *other._batches)
+        waiting = sum(len(batch[0]) for batch in total._batches[1:])
+        return Keys(total.columns) if waiting > 2 * total.at_least else total
 
     @staticmethod
     def discover(coded: Coded, rows: Mask | None = None) -> tuple["Keys", Codes, Mask | None]:
@@ -136,10 +147,10 @@ def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
     return spread, unseen[codes] if unseen.any() else None
 
 
-def _join(first: Column, second: Column) -> Column:
-    if _FAMILIES[type_of(first)] != _FAMILIES[type_of(second)]:
-        first, second = as_text(first), as_text(second)
-    return np.concatenate([first, second])
+def _join(parts: Sequence[Column]) -> Column:
+    if len({_FAMILIES[type_of(part)] for part in parts}) > 1:
+        parts = list(map(as_text, parts))
+    return np.concatenate(parts)
 
 
 def _sort(columns: Sequence[Column]) -> tuple[Keys, Counts]:

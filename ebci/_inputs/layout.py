@@ -12,7 +12,7 @@ from ebci._inputs.keys import Keys
 from ebci._inputs.labels import as_text, for_display
 from ebci._types import Column
 
-MAX_GROUP_SUMS = 100_000_000
+MAX_GROUP_SUMS = 50_000_000
 FIT_ONLY = "weights"
 
 
@@ -73,14 +73,16 @@ class Layout:
             groups=groups,
             formula=formula,
         )
-        if groups is None or not design.terms:
-            return
+        if groups is not None and design.terms:
+            self._check_groups(groups.keys.at_least)
+
+    def _check_groups(self, count: int) -> None:
         coefficients = len(self.covariate_names) + self.intercept
-        if self.group_count * coefficients**2 > MAX_GROUP_SUMS:
+        if count * coefficients**2 > MAX_GROUP_SUMS:
             raise ValueError(
-                f"{self.group_count:,} groups with {coefficients:,} coefficients each are too "
-                f"many: the limit on groups × coefficients² is {MAX_GROUP_SUMS:,}. Use fewer "
-                "covariates or levels, or fit the groups in batches."
+                f"{count:,} groups with {coefficients:,} coefficients each are too many: the "
+                f"limit on groups × coefficients² is {MAX_GROUP_SUMS:,}. Use fewer covariates or "
+                "levels, or fit the groups in batches."
             )
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -111,6 +113,8 @@ class Layout:
 
     def check_whole(self) -> None:
         """Checks that only make sense once every row has been seen."""
+        if self.groups is not None and self.design.terms:
+            self._check_groups(self.group_count)
         for category in self.design.categories:
             category.check_base()
 
