@@ -61,6 +61,7 @@ if _TYPE_CHECKING:
         conditional as conditional,
         dask as dask,
         local as local,
+        plot as plot,
         poisson as poisson,
         soft_threshold as soft_threshold,
         stein as stein,

@@ -13,12 +13,12 @@ from ebci import _selection
 from ebci._inputs import Layout, Origin, bind, bind_for_fit
 from ebci._options import check_alpha, check_choice, flags_invalid
 from ebci._passes import MemorySource, Source, chunk_length, map_in_order, thread_count
-from ebci._result import Result
+from ebci._result import Evidence, Result
 from ebci._rows import Rows
 from ebci._rules import Rule, refuse_invalid
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status
-from ebci._summary import Fact, Summary, percent, promise, tally_facts
+from ebci._summary import Fact, Summary, interval_title, model_repr, promise, tally_facts
 from ebci._types import Counts, Mask
 
 
@@ -131,12 +131,12 @@ class BaseModel(ABC):
         if out is None:
             scores = Scores.empty(rows.size)
             tally = self._score(rows, settings, scores, flag, threads, mask)
-            return Result(self, scores, tally, settings, rows, origin)
+            return Result(self, scores, tally, Evidence.of(settings, rows, mask), rows, origin)
         if not isinstance(out, Result):
             raise TypeError(f"out must be an earlier result, not {type(out).__name__}")
         with out.overwriting(rows) as (rows, scores):
             tally = self._score(rows, settings, scores, flag, threads, mask)
-        return out.rebind(self, tally, settings, rows, origin)
+        return out.rebind(self, tally, Evidence.of(settings, rows, mask), rows, origin)
 
     def settings(self, alpha: float, method: str, size: int) -> Settings:
         return Settings(check_alpha(alpha), check_choice("method", method, self.methods), size)
@@ -237,10 +237,16 @@ class BaseModel(ABC):
         """What was fitted, in a few lines of text."""
         return self.outline().text()
 
+    def __repr__(self) -> str:
+        return model_repr(type(self).__name__, self.parameters(), self.layout.grouped)
+
+    def _repr_html_(self) -> str:
+        return self.outline().html()
+
     def outline(self) -> Summary:
         return Summary("Empirical Bayes model", self.facts(), promise(None, None))
 
     def report(self, tally: Tally, alpha: float, method: str) -> Summary:
         """The summary of a scoring run."""
-        title = f"{percent(1 - alpha)} {method} intervals"
+        title = interval_title(alpha, method)
         return Summary(title, [*self.facts(), *tally_facts(tally)], promise(method, alpha))

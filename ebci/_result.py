@@ -10,20 +10,47 @@ from ebci._inputs import Origin
 from ebci._rows import Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status
-from ebci._summary import Summary
-from ebci._types import Column, Floats, Statuses
+from ebci._summary import Summary, interval_title, rows_table, status_counts
+from ebci._types import Column, Counts, Floats, Mask, Statuses
 
 if TYPE_CHECKING:
+    from ebci._decisions.compare import Comparison
+    from ebci._decisions.scales import Scale, Transformed
+    from ebci._decisions.threshold import Selection
     from ebci._model import BaseModel
 
 Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")
+COVARIATE_VALUES_KEPT = 8192
 
 
 def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+class Evidence(Settings):
+    """Settings, with what else it takes to tell later whether the caller has changed the input.
+
+    Scoring the rows again tells, given the `selected` ones. But unshrunk scores say nothing of the
+    covariates, so for those `factors` copies every `step`-th row.
+    """
+
+    selected: Counts
+    factors: list[Column]
+    step: int
+
+    @classmethod
+    def of(cls, settings: Settings, rows: Rows, selected: Mask | None) -> Settings:
+        factors = rows.factors if settings.method == "unshrunk" else ()
+        if selected is None and not factors:
+            return settings
+        kept = cls(*settings)
+        kept.selected = np.flatnonzero(False if selected is None else selected)
+        kept.step = 1 + rows.size * len(factors) // COVARIATE_VALUES_KEPT
+        kept.factors = [factor[:: kept.step].copy() for factor in factors]
+        return kept
 
 
 class Result:
@@ -100,7 +127,137 @@ class Result:
 
     def to_frame(self) -> Any:
         """A copy of the results as the kind of table that came in, with its index."""
-        return self._origin.frame({name: getattr(self, name).copy() for name in FIELDS})
+        return self._origin.frame({name: getattr(self, name) for name in FIELDS})
+
+    def __repr__(self) -> str:
+        title = interval_title(self.alpha, self.method)
+        return f"<Result: {title}; rows: {status_counts(self._tally.statuses)}>"
+
+    def _repr_html_(self) -> str:
+        columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
+        return self.outline()._replace(table=rows_table(columns, self._origin._index)).html()
+
+    def compare(self) -> "Comparison":
+        """Every method of the model's family on the same rows, in one table.
+
+        Returns
+        -------
+        Comparison
+            It prints one line per method. `to_frame()` gives those lines as a table, and
+            `by_row()` every method's estimate and interval for each row.
+
+        Examples
+        --------
+        >>> import ebci
+        >>> y, se = [-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 1]
+        >>> comparison = ebci.intervals(y, se, correction="pmt").compare()
+        >>> comparison.methods
+        ('robust', 'optimal', 'parametric', 'unshrunk')
+        >>> comparison.relative_length.round(2)
+        array([0.89, 0.89, 0.89, 1.  ])
+        """
+        from ebci._decisions.compare import Comparison
+        from ebci._decisions.scored import Scored
+
+        return Comparison(Scored.of(self, "compare"))
+
+    def above(
+        self, threshold: Any, *, scale: "Scale | None" = None, within_groups: bool = False
+    ) -> "Selection":
+        """List the rows whose interval lies above a threshold, allowing for that selection.
+
+        The k listed rows out of n get the intervals that `selected=` gives, at level
+        ``alpha * k / n`` whatever this result's method, and each of those lies above the threshold.
+
+        Parameters
+        ----------
+        threshold : float, array_like or str
+            One number, one for each row, a column of the input's table, or "baseline" for what each
+            row is shrunk toward. A row whose threshold is missing is not listed.
+        scale : str or callable, optional
+            As in `back_transform`. The threshold and the list are then on the original scale.
+        within_groups : bool
+            Count k and n in each group, as `selected=` does. The promise then holds for each
+            group's list, but not for all of them taken together.
+
+        Returns
+        -------
+        Selection
+
+        Examples
+        --------
+        >>> import ebci
+        >>> result = ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0)
+        >>> listed = result.above(0)
+        >>> listed
+        <Selection: 1 of 6 rows lie above 0>
+        >>> listed.rows, listed.lower > 0
+        (array([5]), array([ True]))
+        """
+        return self._select("above", threshold, scale, within_groups)
+
+    def below(
+        self, threshold: Any, *, scale: "Scale | None" = None, within_groups: bool = False
+    ) -> "Selection":
+        """List the rows whose interval lies below a threshold. See `above`.
+
+        Examples
+        --------
+        >>> import ebci
+        >>> ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).below(0).rows
+        array([0])
+        """
+        return self._select("below", threshold, scale, within_groups)
+
+    def apart_from(
+        self, threshold: Any, *, scale: "Scale | None" = None, within_groups: bool = False
+    ) -> "Selection":
+        """List the rows whose interval lies on either side of a threshold. See `above`.
+
+        Examples
+        --------
+        >>> import ebci
+        >>> ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).apart_from(0).rows
+        array([0, 5])
+        """
+        return self._select("apart from", threshold, scale, within_groups)
+
+    def _select(
+        self, side: str, threshold: Any, scale: "Scale | None", within_groups: bool
+    ) -> "Selection":
+        from ebci._decisions.scored import Scored
+        from ebci._decisions.threshold import select
+
+        return select(Scored.of(self, "list"), side, threshold, scale, within_groups)
+
+    def back_transform(self, scale: "Scale") -> "Transformed":
+        """Carry the estimates and intervals back from the scale on which they were shrunk.
+
+        The intervals keep their coverage. An estimate is the image of the shrunk one, not a mean on
+        the original scale.
+
+        Parameters
+        ----------
+        scale : str or callable
+            What the input was: "log", "log2", "log10", "logit", "arcsine" (of the square root),
+            "sqrt" or "fisher" (the z of a correlation). Or a monotone function that undoes it.
+
+        Returns
+        -------
+        Transformed
+            With `estimate`, `lower`, `upper`, `status` and `to_frame()`.
+
+        Examples
+        --------
+        >>> import ebci
+        >>> model = ebci.fit([], [], intercept=False, mu2=1.0, kappa=3.0)
+        >>> model.intervals(2.0, 1.0).back_transform("log").estimate.round(3)
+        array([2.718])
+        """
+        from ebci._decisions.scales import back_transform
+        from ebci._decisions.scored import Scored
+
+        return back_transform(Scored.of(self, "carry back"), scale)
 
     @contextmanager
     def overwriting(self, rows: Rows) -> Iterator[tuple[Rows, Scores]]:

@@ -1,27 +1,93 @@
-"""Summaries of models and results: labelled facts, and their layout as text."""
+"""Summaries of models and results: labelled facts, and their layout as text or HTML."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._scores import Tally
 from ebci._status import Status
+from ebci._types import Column, Counts
 
 Fact = tuple[str, str]
 NAMES_SHOWN = 12
+ROWS_SHOWN = 10
 
 
 class Summary(NamedTuple):
+    """`table` is rows of text, the header first. Each row's first cell names it."""
+
     title: str
     facts: Sequence[Fact]
     note: str = ""
+    table: Sequence[Sequence[str]] = ()
 
     def text(self) -> str:
         width = max((len(label) for label, _ in self.facts), default=0)
         lines = [self.title, *(f"  {label:<{width}}  {value}" for label, value in self.facts)]
+        widths = [max(map(len, cells)) for cells in zip(*self.table, strict=True)]
+        for name, *cells in self.table:
+            lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
         return "\n".join([*lines, *textwrap.wrap(self.note, 88)])
+
+    def html(self) -> str:
+        left = ' style="text-align: left"'
+        facts = [_tag("th", label, left) + _tag("td", value, left) for label, value in self.facts]
+        rows = [
+            _tag("th", name, left) + "".join(_tag("td" if at else "th", cell) for cell in cells)
+            for at, (name, *cells) in enumerate(self.table)
+        ]
+        tables = "".join(
+            f"<table>{''.join(f'<tr>{row}</tr>' for row in table)}</table>"
+            for table in (facts, rows)
+            if table
+        )
+        title, note = _tag("strong", self.title), _tag("p", self.note) if self.note else ""
+        return f'<div class="tex2jax_ignore mathjax_ignore">{title}{tables}{note}</div>'
+
+
+def _tag(name: str, text: str, attributes: str = "") -> str:
+    from html import escape
+
+    # Notebooks typeset what stands between two dollar signs, or \( and \), in one run of text.
+    # Not all of them heed the classes that forbid it, but all stop at the edge of an element.
+    plain = escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    return f"<{name}{attributes}>{plain}</{name}>"
+
+
+def rows_table(
+    columns: Mapping[str, Column], index: Any, positions: Counts | None = None
+) -> list[list[str]]:
+    """The first rows of some columns, named by their pandas index or their place in the input."""
+    size = len(columns["status"])
+    table = [["row", *columns]]
+    for at in range(min(size, ROWS_SHOWN)):
+        position = at if positions is None else positions[at]
+        cells = [
+            Status(values[at]).name if name == "status" else f"{values[at]:.5g}"
+            for name, values in columns.items()
+        ]
+        table.append([str(position if index is None else index[position]), *cells])
+    if size > ROWS_SHOWN:
+        table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
+    return table if size else []
+
+
+def model_repr(name: str, parameters: Mapping[str, Column], grouped: bool) -> str:
+    """One line, whatever the number of groups and covariates."""
+    sizes = parameters["n"]
+    if grouped:
+        return f"<{name}: n={sizes.sum():,} in {len(sizes):,} group{'s' * (len(sizes) != 1)}>"
+    moments = [key for key in parameters if key != "n" and not key.startswith("delta[")]
+    parts = [f"n={sizes[0]:,}", *(f"{key}={parameters[key][0]:.4g}" for key in moments)]
+    if coefficients := len(parameters) - len(parts):
+        parts.append(f"{coefficients:,} coefficient{'s' * (coefficients > 1)}")
+    return f"<{name}: {', '.join(parts)}>"
+
+
+def interval_title(alpha: float, method: str) -> str:
+    return f"{percent(1 - alpha)} {method} intervals"
 
 
 def figure(values: np.ndarray[Any, Any]) -> str:

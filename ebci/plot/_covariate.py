@@ -1,0 +1,184 @@
+"""Estimates and intervals against another column."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ebci._decisions import columns
+from ebci._decisions.scales import Scale
+from ebci._decisions.scored import Scored
+from ebci._decisions.threshold import Selection
+from ebci._inputs.factors import Category, Number
+from ebci._inputs.numeric import TextError, as_column
+from ebci._inputs.reader import name_of
+from ebci._result import Result
+from ebci._types import Column, Floats
+from ebci.plot import _canvas as canvas
+from ebci.plot._view import Subject, View, one_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DRAWN = 1000
+MOST_LEVELS = 16
+MOST_LINES = 6
+
+
+def covariate(
+    result: Result | Selection,
+    x: Any = None,
+    *,
+    labels: Any = None,
+    rows: Any = None,
+    scale: Scale | None = None,
+    raw: bool = True,
+    unshrunk: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Estimates and intervals against a covariate, with the baseline that they are shrunk toward.
+
+    The baseline is a line where it depends on `x` alone, and otherwise a dash for each row. Of more
+    than 1,000 rows, that many are drawn at random, with the extremes, and the figure says so.
+
+    Parameters
+    ----------
+    result : Result or Selection
+        Of any family.
+    x : str or array_like, optional
+        Numbers, dates or up to 16 categories: a column of the input's table or of the model's
+        covariates, or a value for each input row. By default the first numeric covariate, and
+        without one the standard error, exposure or number of trials.
+    labels, rows, scale, raw, unshrunk, ax
+        As in `ranked`. The rows farthest from the baseline are named, as room allows.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ebci
+    >>> table = {"gain": [1, 0, 3, 2, 6, 4], "se": [1] * 6, "size": [1, 2, 3, 4, 5, 6]}
+    >>> ax = ebci.plot.covariate(ebci.intervals("gain ~ size", "se", data=table))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('size', 'gain')
+    """
+    subject = Subject(result, rows, scale)
+    scored = subject.scored
+    own = _own_columns(scored)
+    by_size = x is None and len(own) == 1
+    x = next(iter(own)) if x is None else x
+    name = x if isinstance(x, str) else name_of(x, "x")
+    values = own[x] if isinstance(x, str) and x in own else columns.column(scored, x, "x")
+    numbers = _as_numbers(values)
+    if numbers is None:
+        chosen = subject.sample(MOST_DRAWN, scored.scores.estimate)
+    else:
+        subject.keep(np.isfinite(subject.among(numbers)), f"no row has a finite {name}")
+        chosen = subject.sample(MOST_DRAWN, scored.scores.estimate, numbers)
+    view = View(subject, chosen)
+    names = view.labels(labels)
+    places, levels = _categories(values[chosen], view) if numbers is None else (numbers[chosen], [])
+    places = places.astype(np.float64)
+
+    ax = canvas.axes(ax)
+    if by_size and places.max() > 30 * places.min() > 0:
+        canvas.log_axis(ax, "x", places.min(), places.max())
+    axis = canvas.intervals(ax, "y", subject, view, places, raw, unshrunk)
+    alone = isinstance(x, str) and scored.model.layout.design.columns == (x,)
+    tags = _baselines(ax, axis, view, places, alone, lines=not levels)
+    if levels:
+        ticks = [one_line(level, 64 // len(levels)) for level in levels]
+        ax.set_xticks(range(len(levels)), ticks, fontsize="small", **canvas.PLAIN)
+    elif values.dtype.kind == "M":
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    interest = np.abs(view.estimate - view.baseline)
+    heights = np.column_stack([view.upper, view.lower, view.estimate])
+    canvas.name_points(ax, places, heights, names, interest, tags)
+    caption, order = subject.caption(len(view)), ("Shrunk estimate", "Interval")
+    return canvas.finish(ax, subject.title, caption, name, subject.quantity, order)
+
+
+def _own_columns(scored: Scored) -> dict[str, Column]:
+    """The numeric columns that the model read, by name: its covariates, then each row's size."""
+    layout, role = scored.model.layout, scored.model.roles[1]
+    arrays = iter(scored.rows.factors)
+    own: dict[str, Column] = {}
+    for factor in layout.design.factors:
+        read = [next(arrays) for _ in range(factor.width)]
+        if isinstance(factor, Number):
+            own.update(zip(factor.columns, read, strict=True))
+        elif len(read) == 1 and not isinstance(factor, Category):
+            own[factor.name] = read[0]
+    source = layout.sources.get(role)
+    size = source.name if source else {"se": "Standard error"}.get(role, role.capitalize())
+    return own if size in own else {**own, size: scored.sizes}
+
+
+def _as_numbers(values: Column) -> Column | None:
+    """None for categories."""
+    if values.dtype.kind == "M":
+        from matplotlib.dates import date2num
+
+        return np.asarray(date2num(values))  # type: ignore[no-untyped-call]
+    if values.dtype == bool or isinstance(values[0], str):
+        return None
+    try:
+        return as_column(values, "x")
+    except TextError:
+        return None
+
+
+def _categories(values: Column, view: View) -> tuple[Floats, list[str]]:
+    """Places for the rows, spread around their level in the order of their estimates."""
+    levels, codes = np.unique([one_line(value, 1000) for value in values], return_inverse=True)
+    if len(levels) > MOST_LEVELS:
+        raise ValueError(
+            f"x has at least {len(levels):,} categories, and at most {MOST_LEVELS} fit on an axis. "
+            "Show some of them with rows=, or use ranked() with labels=."
+        )
+    places = codes.astype(np.float64)
+    for code in range(len(levels)):
+        members = np.flatnonzero(codes == code)
+        members = members[np.argsort(view.estimate[members])]
+        places[members] += np.linspace(-0.4, 0.4, len(members) + 2)[1:-1]
+    return places, levels.tolist()
+
+
+def _baselines(
+    ax: "Axes", axis: canvas.ValueAxis, view: View, places: Floats, alone: bool, lines: bool
+) -> list[tuple[str, float, float]]:
+    """Draw the baseline. Returns a name and a place for each group's line, if there are several."""
+    if (level := canvas.common_value(view.baseline)) is not None:
+        ax.axhline(level, label="Baseline", **canvas.BASELINE)
+        return []
+    scored = view.scored
+    rows, fitted = scored.rows, scored.moments.baseline
+    known = np.flatnonzero(~np.isnan(fitted))
+    known = known[np.argsort(places[known], kind="stable")]
+    codes = rows.group_codes()[known]
+    groups = {code: known[codes == code] for code in np.unique(codes).tolist()}
+    options = getattr(scored.model, "options", None)
+    alone = alone and "offset" not in rows.values and not (options and options.tstat)
+    lines = lines and len(groups) <= MOST_LINES
+    if not (lines and all(alone or _straight(places[at], fitted[at]) for at in groups.values())):
+        dash = {"marker": "_", "linestyle": "none", "markersize": 2 * canvas.mark_size(len(view))}
+        axis.points(places, view.baseline, label="Baseline", **{**canvas.BASELINE, **dash})
+        return []
+    for at in groups.values():
+        single: dict[str, Any] = {"marker": "_"} if np.ptp(places[at]) == 0 else {}
+        ax.plot(places[at], view.baseline[at], label="Baseline", **canvas.BASELINE | single)
+    if len(groups) < 2:
+        return []
+    names = view.groups()
+    return [(names[code], places[at[-1]], view.baseline[at[-1]]) for code, at in groups.items()]
+
+
+def _straight(x: Floats, y: Floats) -> bool:
+    """Whether points in the order of x lie on one line."""
+    share = (x - x[0]) / (x[-1] - x[0] or 1)
+    return bool(np.all(np.abs(y - y[0] - share * (y[-1] - y[0])) <= 1e-5 * np.ptp(y)))

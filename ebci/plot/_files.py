@@ -1,0 +1,83 @@
+"""Figures straight to a file, with no display."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ebci._atomic import atomic_write
+from ebci._decisions.threshold import Selection
+from ebci._options import check_choice
+from ebci._result import Result
+from ebci.plot import _canvas as canvas
+from ebci.plot._covariate import covariate
+from ebci.plot._ranked import ranked
+from ebci.plot._shrinkage import shrinkage
+from ebci.plot._spread import spread
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FIGURES: dict[str, Callable[..., "Axes"]] = {
+    figure.__name__: figure for figure in (ranked, covariate, shrinkage, spread)
+}
+KINDS = tuple(_FIGURES)
+FORMATS = ("png", "svg", "pdf", "eps", "jpg", "jpeg", "tif", "tiff", "webp")
+
+
+def check(path: str | os.PathLike[str], kind: str = "ranked") -> str:
+    """Raise now if `save` would refuse this name or kind, or if Matplotlib is missing.
+
+    Returns
+    -------
+    str
+        The file's format.
+
+    Examples
+    --------
+    >>> import ebci
+    >>> ebci.plot.check("schools.PDF")
+    'pdf'
+    """
+    check_choice("kind", kind, KINDS)
+    suffix = os.path.splitext(path)[1][1:].lower()
+    if suffix not in FORMATS:
+        raise ValueError(
+            f"Cannot tell the figure's format from the name {os.fspath(path)!r}. End it with one "
+            f"of .{', .'.join(FORMATS)}."
+        )
+    canvas.matplotlib()
+    return suffix
+
+
+def save(
+    result: Result | Selection,
+    path: str | os.PathLike[str],
+    *,
+    kind: str = "ranked",
+    dpi: float = 200,
+    **options: Any,
+) -> None:
+    """Write one figure to a file. It needs no display, and a failure leaves `path` as it was.
+
+    Parameters
+    ----------
+    result : Result or Selection
+    path : str or path
+        Its ending sets the format: .png, .svg, .pdf, .eps, .jpg, .tif or .webp.
+    kind : {"ranked", "covariate", "shrinkage", "spread"}
+    dpi : float
+        Dots per inch, in the formats that have dots.
+    **options
+        Those of the figure's function, such as `labels`, `rows` and `x`.
+
+    Examples
+    --------
+    >>> import ebci, pathlib, tempfile
+    >>> result = ebci.intervals([-3, -1, 0, 0.5, 2, 6], 1.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ebci.plot.save(result, pathlib.Path(folder, "ranked.png"), labels=list("ABCDEF"))
+    """
+    suffix = check(path, kind)
+    ax = _FIGURES[kind](result, ax=canvas.NewFigure(), **options)
+    with atomic_write(path) as stream:
+        ax.figure.savefig(stream, format=suffix, dpi=dpi)  # type: ignore[union-attr]

@@ -1,0 +1,67 @@
+"""Shrunk against raw estimates."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ebci._decisions.scales import Scale
+from ebci._decisions.threshold import Selection
+from ebci._result import Result
+from ebci._status import Status
+from ebci.plot import _canvas as canvas
+from ebci.plot._view import Subject, View, one_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DRAWN = 5000
+
+
+def shrinkage(
+    result: Result | Selection,
+    *,
+    labels: Any = None,
+    rows: Any = None,
+    scale: Scale | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Shrunk against raw estimates. Precise rows stay near the diagonal; noisy ones leave it.
+
+    Of more than 5,000 rows, that many are drawn at random, with the extremes, and the figure says
+    so.
+
+    Parameters
+    ----------
+    result, labels, rows, scale, ax
+        As in `ranked`. The rows that moved most are named, as room allows.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ebci
+    >>> ax = ebci.plot.shrinkage(ebci.intervals([-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 3]))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('Raw estimate', 'Shrunk estimate')
+    """
+    subject = Subject(result, rows, scale)
+    scored = subject.scored
+    informative = subject.among(scored.scores.status) != Status.NO_INFORMATION.value
+    subject.keep(informative, "no row has a raw estimate")
+    view = View(subject, subject.sample(MOST_DRAWN, scored.scores.estimate, scored.raw))
+    names = view.labels(labels)
+
+    ax = canvas.axes(ax)
+    across = canvas.fit_axis(ax, "x", subject.scale, view.raw)
+    canvas.fit_axis(ax, "y", subject.scale, view.estimate, view.baseline, view.raw)
+    ax.plot(view.raw, view.estimate, label="One row", **canvas.dots(len(view)))
+    diagonal = [across.low, across.high]
+    ax.plot(diagonal, diagonal, color=canvas.GREY, linewidth=1, label="No shrinkage")
+    if (baseline := canvas.common_value(view.baseline)) is not None:
+        ax.axhline(baseline, label="Baseline", **canvas.BASELINE)
+    canvas.name_points(ax, view.raw, view.estimate, names, np.abs(view.raw - view.estimate))
+    title = f"{one_line(subject.quantity, 44)}: before and after shrinking"
+    caption = subject.caption(len(view))
+    return canvas.finish(ax, title, caption, "Raw estimate", "Shrunk estimate", ())
