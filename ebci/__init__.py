@@ -63,6 +63,7 @@ if _TYPE_CHECKING:
         local as local,
         plot as plot,
         poisson as poisson,
+        simulate as simulate,
         soft_threshold as soft_threshold,
         stein as stein,
     )

@@ -1,0 +1,12 @@
+"""Monte Carlo checks of coverage.
+
+`coverage` runs a study on your own standard errors and covariates. `designs` gives the published
+laws of the effects, and `estimates` adds noise to effects. ``python -m ebci.simulate --help`` lists
+the tables of the manual that can be rerun.
+"""
+
+from ebci.simulate._designs import Design, designs
+from ebci.simulate._noise import Estimates, estimates
+from ebci.simulate._study import CoverageStudy, coverage
+
+__all__ = ["CoverageStudy", "Design", "Estimates", "coverage", "designs", "estimates"]
