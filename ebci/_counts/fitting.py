@@ -15,6 +15,8 @@ from ebci._rules import Rule, classify, first_invalid
 from ebci._status import Status
 from ebci._types import Codes, Counts, Floats, Mask, Statuses
 
+GUARD = 3.5
+"""Chosen by simulation, to keep the coverage at four rows."""
 LARGEST_COUNT = 1e15
 WHOLE = f"a whole number from 0 to {LARGEST_COUNT:g}"
 
@@ -103,13 +105,24 @@ Terms = Callable[[Floats, Floats, Floats], Sequence[Floats]]
 
 
 class Spread(NamedTuple):
-    """By group: the dispersion is estimated by excess / weight, with variance 2 noise / weight^2
-    when it is zero. `square` sums the squared weights."""
+    """Sums by group. excess / weight estimates the dispersion, with variance 2 noise / weight^2
+    when that is zero. `square` sums the squared weights."""
 
     excess: Floats
     noise: Floats
     weight: Floats
     square: Floats
+
+    def dispersions(self) -> tuple[Floats, Floats, Mask]:
+        """The estimate, what the intervals allow for, and whether the floor set the estimate."""
+        floor = np.sqrt(2 * self.noise)
+        # With few rows, or a few that outweigh the rest, the mean is uncertain and the estimate
+        # is often far too low. Both errors are of the order of the rows' whole variance over
+        # their effective number.
+        rows = self.weight**2 / self.square
+        guard = GUARD * (np.maximum(self.excess, 0) + self.noise) * rows / (rows - 1) ** 2
+        estimate, guarded = np.maximum([self.excess, self.excess + guard], floor) / self.weight
+        return estimate, guarded, self.excess < floor
 
 
 def _spread_chunk(columns: Columns, terms: Terms, mean: Floats, rows: Rows) -> Floats:

@@ -121,10 +121,7 @@ class CountModel(BaseModel):
             means = np.where(enough, totals.counts / totals.sizes if mean is None else mean, np.nan)
             if variance is None:
                 found = fitting.spread(source, columns, cls._terms, means)
-                floor = np.sqrt(2 * found.noise)
-                floored = found.excess < floor
-                dispersion = np.maximum(found.excess, floor) / found.weight
-                guarded = dispersion
+                dispersion, guarded, floored = found.dispersions()
             else:
                 floored = np.zeros(len(means), bool)
                 guarded = dispersion = (np.sqrt(variance) / cls._unit(means)) ** 2

@@ -9,13 +9,15 @@ cdef struct Level:
     double p
     double z
     double h[11]
+    # Whether a quantile may be too large, by up to 6e-4 of itself, if that is quicker.
+    bint rough
 
 
-cdef inline Level level_of(double p, double z) noexcept nogil:
+cdef inline Level level_of(double p, double z, bint rough) noexcept nogil:
     # Abramowitz and Stegun, 26.2.49.
     cdef double s = z * z
     cdef Level level
-    level.p, level.z = p, z
+    level.p, level.z, level.rough = p, z, rough
     level.h[0] = (s - 1) / 6
     level.h[1] = z * (s - 3) / 24
     level.h[2] = -z * (2 * s - 5) / 36
@@ -124,6 +126,9 @@ cdef inline double quantile_odds(double a, double b, const Level* level) noexcep
         shift = _cornish_fisher(a, b, level)
         if smaller > 50 * reach:
             return a / b * exp(shift)
+        if level.rough and smaller > 1.5 * reach:
+            # The expansion's error stays under 0.7 of this margin at every level.
+            return a / b * exp(shift + 1.2e-3 * (reach / smaller) ** 3)
     cdef double scale = _kernel_scale(a, b)
     for _ in range(200):
         odds = a / b * exp(shift)

@@ -20,8 +20,8 @@ cdef enum:
     FEW = 60
 
 
-cdef Level half_level(double alpha):
-    return level_of(alpha / 2, NormalDist().inv_cdf(alpha / 2))
+cdef Level half_level(double alpha, bint rough):
+    return level_of(alpha / 2, NormalDist().inv_cdf(alpha / 2), rough)
 
 
 cdef struct Memo:
@@ -80,7 +80,7 @@ def ends(
     cdef double[:, ::1] out = found
     cdef double[:, ::1] store = np.zeros((min(2 * size + 1, MOST_MEMOS), 3))
     cdef Memos memos = Memos(<Memo*> &store[0, 0], store.shape[0])
-    cdef Level level = half_level(alpha)
+    cdef Level level = half_level(alpha, False)
     with nogil:
         for i in range(size):
             out[0, i] = lower_end(y[i], n[i], a[i], b[i], t[i], &level, &memos)
@@ -156,12 +156,10 @@ cdef double stride(
         return 1 + floor(0.25 * spacing * sqrt(y) * max(z / far - 0.9, 0))
     sd = sqrt(mean * (1 - program.mean) + (problem.n * program.sd) ** 2)
     z = fabs(y - mean) / sd
-    step = sd * (0.1 + z * min(0.07 + 0.04 * z / far, 0.5))
+    step = sd * (0.1 + z * min(0.07 + 0.03 * z / far, 0.25))
     if z < 3 * far:
         step = min(step, 0.25 * (min(y, problem.n - y) + 4))
-    elif y < mean:
-        step = max(step, (z - 3 * far) * sd)
-    return max(floor(step), 1)
+    return max(floor(step), 1) if y else 1
 
 
 cdef Py_ssize_t place_knots(
@@ -354,7 +352,8 @@ def worst_case(
     cdef double[:, ::1] cell_store = np.empty((3, 6 * room))
     cdef Knot* knots = <Knot*> &knot_store[0]
     cdef const Problem* problem
-    cdef Level level = half_level(alpha)
+    # Rough quantiles narrow the intervals, which can only raise the bound.
+    cdef Level level = half_level(alpha, decide)
     cdef Program program
     program.z, program.risk = &cell_store[0, 0], &cell_store[1, 0]
     program.missed, program.room = &cell_store[2, 0], 3 * room
