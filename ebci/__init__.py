@@ -60,6 +60,7 @@ if _TYPE_CHECKING:
         binomial as binomial,
         conditional as conditional,
         dask as dask,
+        general as general,
         local as local,
         plot as plot,
         poisson as poisson,

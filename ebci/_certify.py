@@ -66,8 +66,9 @@ def certify(
             left = np.append(left, min(nodes[end], edge))
             right = np.append(right, max(nodes[end], edge))
             ceiling = np.append(ceiling, tail)
+    working = np.arange(len(nodes))
     for rounds_left in range(MOST_ROUNDS, -1, -1):
-        probability, dual = _solve(nodes, values, moments)
+        probability, dual, working = _solve(nodes, values, moments, working, tolerance)
         value = float(probability @ values)
         gaps, excess = _gaps(dual, moments, left, right, ceiling)
         bound = min(max(dual[0] + dual[1:] @ moments.values + excess, value), 1.0)
@@ -88,13 +89,29 @@ def certify(
     return Certificate(value, float(bound), nodes[used], probability[used], np.sort(nodes))
 
 
-def _solve(nodes: Floats, values: Floats, moments: Moments) -> tuple[Floats, Floats]:
+def _solve(
+    nodes: Floats, values: Floats, moments: Moments, working: Counts, tolerance: float
+) -> tuple[Floats, Floats, Counts]:
+    """The worst law, its dual, and the nodes that the general solver has needed so far."""
     if moments == STANDARDISED:
-        return _backend.moments.two_moments(nodes, values)
+        return *_backend.moments.two_moments(nodes, values), working
     functions = np.array([nodes**power for power in moments.powers])
     if len(functions) == 1 and moments.at_most:
-        return _backend.moments.one_moment(functions[0], values, moments.values[0])
-    return worst_law(functions, values, np.array(moments.values), at_most=moments.at_most)
+        return *_backend.moments.one_moment(functions[0], values, moments.values[0]), working
+    # HiGHS is slow on many nodes, so it gets only a sample of those that break the dual bound.
+    while True:
+        weights, dual = worst_law(
+            functions[:, working],
+            values[working],
+            np.array(moments.values),
+            at_most=moments.at_most,
+        )
+        shortfall = values - dual[0] - dual[1:] @ functions
+        shortfall[working] = 0
+        broken = np.flatnonzero(shortfall > tolerance / 10)
+        if not broken.size:
+            return np.bincount(working, weights, len(nodes)), dual, working  # type: ignore[return-value]
+        working = np.union1d(working, [*broken[:: 1 + broken.size // 30], shortfall.argmax()])
 
 
 def _gaps(
