@@ -110,7 +110,9 @@ def _solve(
         shortfall[working] = 0
         broken = np.flatnonzero(shortfall > tolerance / 10)
         if not broken.size:
-            return np.bincount(working, weights, len(nodes)), dual, working  # type: ignore[return-value]
+            probability = np.zeros(len(nodes))
+            probability[working] = weights
+            return probability, dual, working
         working = np.union1d(working, [*broken[:: 1 + broken.size // 30], shortfall.argmax()])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ebci import _backend
 from ebci._counts.fitting import WHOLE, not_a_count
 from ebci._counts.model import CountModel, round_up
-from ebci._inputs import Layout, bind
+from ebci._inputs import bind
 from ebci._result import Result
 from ebci._rows import Rows
 from ebci._rules import Rule
@@ -84,12 +84,6 @@ class BinomialModel(CountModel):
             out=out,
             workers=workers,
         )
-
-    @classmethod
-    def _check_layout(cls, layout: Layout) -> None:
-        super()._check_layout(layout)
-        if "trials" not in layout.roles:
-            raise TypeError("trials is required: a number, an array, or with data= a column name")
 
     @staticmethod
     def _terms(y: Floats, size: Floats, mean: Floats) -> Sequence[Floats]:

@@ -1,7 +1,6 @@
 """Shrunk rates and robust intervals for counts with exposures."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -88,7 +87,7 @@ class PoissonModel(CountModel):
         """
         layout = self.layout
         if exposure is not None and "exposure" not in layout.sources:
-            layout = replace(layout, sources={**layout.sources, "exposure": None})
+            layout = layout.with_role("exposure")
         rows, origin = bind(layout, {"counts": counts, "exposure": exposure}, data=data, by=by)
         return self.result(
             rows,

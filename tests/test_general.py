@@ -19,7 +19,7 @@ def linear_cells(left, right, chi):
     ("m2", "kappa", "alpha"),
     [
         (1, np.inf, 0.05),
-        (4, 3, 0.1),
+        pytest.param(4, 3, 0.1, marks=pytest.mark.compiled),
         pytest.param(1e4, np.inf, 0.05, marks=pytest.mark.compiled),
         pytest.param(0.5, np.inf, 1e-6, marks=pytest.mark.compiled),
         pytest.param(9, 6, 1e-3, marks=pytest.mark.compiled),

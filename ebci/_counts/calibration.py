@@ -27,6 +27,7 @@ COARSE_FACTOR = 3
 TOLERANCE = 1e-3
 """Of the bound on the non-coverage, as a share of alpha."""
 LENGTH_TOLERANCE = 0.003
+PROBES, PROBE_STEP = 5, 0.018
 
 # A key is prior * KEYS_PER_PRIOR + slot. Slot 0 has t = 0, slot 1 is the common size, the lattice
 # bins follow, and FIRST_SMOOTH + j is the smooth grid's point j, which may be negative.
@@ -112,7 +113,18 @@ def largest_weight(problems: Floats, alpha: float) -> Floats:
         bound = _backend.counts.worst_case(problems[which], t, alpha, TOLERANCE * alpha, True)
         return bound <= alpha
 
-    scaled = invert(accepts, np.zeros(len(n)), np.log1p(pull), LENGTH_TOLERANCE)
+    limit = np.log1p(pull)
+    scaled = invert(accepts, np.zeros(len(n)), limit, LENGTH_TOLERANCE)
+    # For one size the worst case is saw-toothed in t, and may dip below alpha again further on.
+    first = scaled.copy()
+    toothed = (problems[:, 0] == problems[:, 2]) & (problems[:, 6] == 0)
+    for probe in range(1, PROBES + 1):
+        which = np.flatnonzero(toothed & (first + probe * PROBE_STEP < limit))
+        if which.size:
+            tried = first[which] + probe * PROBE_STEP
+            scaled[which] = np.where(accepts(tried, which), tried, scaled[which])
+    beyond = np.minimum(scaled + PROBE_STEP * (scaled > first), limit)
+    scaled = invert(accepts, scaled, beyond, LENGTH_TOLERANCE)
     return np.asarray(np.expm1(scaled) / pull)
 
 

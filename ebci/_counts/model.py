@@ -25,7 +25,7 @@ LEVELS_KEPT = 16
 LEAST_DISPERSION, GREATEST_DISPERSION = 1e-16, 1e12
 # A model whose groups could need more than MOST_BINS bins in all rounds their moments, so that
 # they share calibrations.
-MOST_BINS, BINS_PER_GROUP = 20_000, 300
+MOST_BINS, BINS_PER_GROUP = 10_000, 300
 COARSE_VARIANCE_STEP = 0.13
 
 

@@ -181,8 +181,10 @@ cdef Py_ssize_t place_knots(
             knot.over = at_least(y, problem.most, knot.lower)
         if y >= problem.most or knot.upper > farthest:
             break
+        # Higher counts are taken to miss wherever this one's lower end does not.
         if knot.upper > program.mean and 1 - knot.under < tolerance / alpha:
-            break
+            if at_least(y + 1, problem.most, knot.upper) < tolerance:
+                break
         y = min(y + stride(problem, program, knot, alpha, spacing), problem.most)
         if y > knot.y + 1 and not problem.smooth:
             program.stepped = min(program.stepped, (knot.lower - program.mean) / program.sd)

@@ -53,7 +53,7 @@ class Problem:
         ) / self._scale
         if not np.isfinite(extra).all():
             raise ValueError("grid must hold finite numbers only")
-        within = np.linspace(first, last, 101) if np.isfinite(last - first) else []
+        within = np.linspace(first, last, 101) if np.isfinite(last - first) else np.empty(0)
         ends = [end for end in (first, last) if np.isfinite(end)]
         nodes = np.concatenate([-side, side, [-1, 1], within, extra, ends])
         self._nodes = np.unique(np.clip(nodes, first, last))
@@ -127,7 +127,7 @@ def _chances(name: str, returned: Any, theta: Floats, chi: float) -> Floats:
             f"{name} must return probabilities, but gave {values[at]} at theta = {theta[at]:g} and "
             f"chi = {chi:g}. If that is out of its range, narrow support= or bracket=."
         )
-    return np.clip(values, 0, 1)
+    return np.asarray(np.clip(values, 0, 1))
 
 
 def _read(moments: Mapping[int, float] | Sequence[float]) -> dict[int, float]:

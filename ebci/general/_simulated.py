@@ -26,7 +26,7 @@ class Simulated:
         extra = STANDARD_ERRORS**2 / self.draws
         margin = np.sqrt(extra * (share * (1 - share) + extra / 4))
         upper = np.minimum((share + extra / 2 + margin) / (1 + extra), 1)
-        return upper.reshape(np.shape(theta))
+        return np.reshape(upper, np.shape(theta))
 
     def _share(self, theta: float, chi: float) -> float:
         missed = np.asarray(self.misses(theta, chi, np.random.default_rng(self.seed), self.draws))
