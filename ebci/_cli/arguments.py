@@ -16,7 +16,7 @@ FIT_OPTIONS = ("correction", "mu2", "kappa", "tstat", "neighbours", "mean", "var
 
 _ABOUT = "Shrunk estimates and robust empirical Bayes intervals for the rows of a file."
 _INTERVALS_EXAMPLES = """
-  ebci intervals schools.csv --estimate estimate --se se -o shrunk.csv
+  ebci intervals schools.csv --estimate estimate --se se -o shrunk.csv --plot shrunk.png
   ebci intervals schools.csv --formula "estimate ~ poverty" --se se --df df --by district
   ebci intervals schools.csv --estimate estimate --se se --top 10 -o shrunk.parquet
   ebci intervals counties.xlsx --family poisson --counts deaths --exposure births
@@ -59,10 +59,10 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         _add_columns(command)
         _add_fitting(command)
     _add_scoring(intervals)
+    _add_figure(intervals)
     for command in (intervals, fit):
         _add_reading(command)
-    fit.set_defaults(model=None)
-    parser.set_defaults(plot=None)
+    fit.set_defaults(model=None, plot=None)
     arguments = sys.argv[1:] if arguments is None else arguments
     options, unknown = parser.parse_known_args(arguments or ["--help"])
     command = commands.choices[options.command]
@@ -163,6 +163,13 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_figure(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("figure").add_argument
+    add("--plot", metavar="FILE", help="also draw the intervals, as .png, .svg or .pdf")
+    add("--plot-kind", metavar="KIND", help="ranked (default), covariate, shrinkage or spread")
+    add("--label", metavar="COL", help="the rows' names (default: the first column, if unused)")
+
+
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
@@ -231,5 +238,8 @@ def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> Non
             command.error('--formula needs a tilde, as in "estimate ~ poverty"')
     if getattr(options, "rank_by", None) and not (options.top or options.bottom):
         command.error("--rank-by needs --top or --bottom")
+    for name in ("plot_kind", "label"):
+        if getattr(options, name, None) and options.plot is None:
+            command.error(f"{flag(name)} needs --plot")
     if options.command == "intervals" and options.output == "-":
         options.output = None

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import combinations
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ebci._cli import ranking
+from ebci._cli.figure import Figure
 from ebci._cli.reading import Input
 from ebci._families import load
 from ebci._files.writers import Writer, open_writer
@@ -65,6 +66,7 @@ def _intervals(options: Namespace, source: Input, model: BaseModel | None) -> Su
     names = [options.prefix + name for name in NEW_COLUMNS + ("selected",) * selects]
     _refuse_clash(names, source.file.names, source.file.name)
     separator = source.file.separator if options.like_input else ","
+    figure = None if options.plot is None else Figure(options, source)
     with open_writer(options.output, separator) as writer:
         model = model or source.fit()
         selection = None
@@ -77,7 +79,11 @@ def _intervals(options: Namespace, source: Input, model: BaseModel | None) -> Su
                 options.method if options.rank_by == "shrunk" else "unshrunk",
                 options.alpha,
             )
-        tally = _score(options, source, model, selection, names, writer)
+        batches = source.last_reading(model.layout)
+        batches = batches if figure is None else figure.noting(batches)
+        tally = _score(options, source, model, selection, names, batches, writer)
+        if figure is not None:
+            figure.save(model, selection)
     summary = model.report(tally, options.alpha, options.method)
     if not writer.guarded:
         return summary
@@ -91,6 +97,7 @@ def _score(
     model: BaseModel,
     selection: ranking.Selection | None,
     names: Sequence[str],
+    batches: Iterable[tuple[pa.Table, Rows]],
     writer: Writer,
 ) -> Tally:
     def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally]:
@@ -111,7 +118,6 @@ def _score(
         return writer.prepare(table, decimal or "."), tally
 
     total = Tally()
-    batches = source.last_reading(model.layout)
     with progress_bar(source.size, "scoring", show=source.progress) as step:
         for prepared, tally in map_in_order(score, batches, source.threads):
             writer.write(prepared)

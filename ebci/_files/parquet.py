@@ -11,6 +11,7 @@ from ebci._files.base import Batch, TableFile
 from ebci._passes import CHUNK_ROWS
 
 BATCH_BYTES = 1 << 24
+SAMPLE_ROWS = 256
 
 
 class ParquetFile(TableFile):
@@ -25,8 +26,11 @@ class ParquetFile(TableFile):
         facts = self._file.metadata
         self.size = facts.num_rows
         stored = sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups))
-        row_bytes = max(stored // max(facts.num_rows, 1), 8 * len(self.names), 1)
-        self._length = max(min(CHUNK_ROWS, BATCH_BYTES // row_bytes), 1)
+        # The stored size says little about long texts that repeat.
+        with self._reading():
+            sample = next(self._file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
+        row_bytes = max(stored / facts.num_rows, sample.nbytes / len(sample)) if sample else 0
+        self._length = max(min(CHUNK_ROWS, int(BATCH_BYTES / max(row_bytes, 1))), 1)
 
     def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
         first = 1

@@ -22,6 +22,7 @@ from ebci._files.base import Batch, ReadOptions, TableFile
 from ebci._files.cells import marks_in, whole
 from ebci._files.header import HEADER_SEARCH, find_header, holds_all
 from ebci._files.tidy import data_rows
+from ebci._passes import CHUNK_ROWS
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -62,6 +63,7 @@ class TextFile(TableFile):
         self._padded = self.separator == " " or spaced >= max(len(self.names) - 1, 1)
         body = lines[header.last :] or [self._read(self._next_line)]
         self._unread = "".join(body)
+        self._block = min(BLOCK, CHUNK_ROWS * (len(self._unread) // len(body) + 1))
         # R's write.table quotes its row names, and gives them no cell in the header.
         cells = next(csv.reader(body, delimiter=self.separator), [])
         if self._unread.startswith('"') and len(cells) == len(self.names) + 1 and cells[-1]:
@@ -185,7 +187,7 @@ class TextFile(TableFile):
         return iter(lambda: self._read(self._next_line), "")
 
     def _next_block(self) -> str:
-        return self._stream.read(BLOCK) + self._next_line()
+        return self._stream.read(self._block) + self._next_line()
 
     def _next_line(self) -> str:
         line = self._stream.readline(LONGEST_LINE)

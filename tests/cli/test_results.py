@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -173,3 +174,16 @@ def test_output_like_the_input(frame, run):
     with gzip.open("out.csv.gz") as file:
         table = pd.read_csv(file, sep=";", decimal=",")
     assert_agrees(table, ebci.intervals("y", "se", data=frame))
+
+
+@slow
+@pytest.mark.parametrize(("flags", "name"), [("", "059"), ("--label site --top 2", "alone")])
+def test_a_figure_names_the_rows(frame, run, flags, name):
+    frame.loc[59, "y"] = 9
+    frame.to_csv("in.csv", index=False)
+    model = ebci.fit("y", "se", data=frame)
+    model.save("model.json")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        done = run(f"intervals in.csv --model model.json --plot figure.svg {flags}")
+    assert len(done.table) == len(frame)
+    assert f">{name}<" in Path("figure.svg").read_text()
