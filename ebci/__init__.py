@@ -70,10 +70,10 @@ if _TYPE_CHECKING:
     )
 else:
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         if name not in _SUBMODULES:
             raise AttributeError(f"module 'ebci' has no attribute {name!r}")
         return _import_module(f"ebci.{name}")
 
-    def __dir__():
+    def __dir__() -> list[str]:
         return [*__all__, *_SUBMODULES]

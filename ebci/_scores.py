@@ -7,6 +7,15 @@ import numpy as np
 from ebci._status import Status
 from ebci._types import Counts, Floats, Statuses
 
+ALIGNED_FROM = 20_000
+
+
+def _on_cache_line(size: int) -> Floats:
+    """An empty array whose vector stores do not straddle cache lines."""
+    padded = np.empty(size + 8)
+    skip = -padded.ctypes.data % 64 // 8
+    return padded[skip : skip + size]
+
 
 class Settings(NamedTuple):
     """`size` counts the rows of the whole call, by which a family may choose to build tables."""
@@ -43,8 +52,8 @@ class Scores:
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
-        empty = np.empty
-        return cls(empty(size), empty(size), empty(size), empty(size), empty(size, np.uint8))
+        empty = np.empty if size < ALIGNED_FROM else _on_cache_line
+        return cls(empty(size), empty(size), empty(size), empty(size), np.empty(size, np.uint8))
 
     def part(self, first: int, size: int) -> "Scores":
         """Views of `size` rows from `first`."""

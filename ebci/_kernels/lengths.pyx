@@ -11,7 +11,7 @@ from libc.math cimport sqrt
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.special cimport student_critical_value
 from ebci._kernels.terms cimport largest_error
-from ebci._kernels.tiles cimport TILE, Input, Output
+from ebci._kernels.tiles cimport TILE, Input, Output, Tile
 from ebci._kernels.vector cimport larger, smaller, wide
 
 from functools import lru_cache
@@ -41,8 +41,7 @@ cdef class Optimal(Critical):
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
-        cdef double snr[TILE]
-        cdef double w[TILE]
+        cdef Tile snr, w
         cdef Py_ssize_t i
         for i in range(n):
             snr[i], second[i] = 1 / x[i], self.kappa[group[i]]
@@ -80,8 +79,7 @@ cdef class Quantiles(Curve):
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
-        cdef double pooled[TILE]
-        cdef double unused[TILE]
+        cdef Tile pooled, unused
         cdef Py_ssize_t i
         for i in range(n):
             pooled[i] = x[i] + self.prior_df[group[i]]
@@ -181,13 +179,9 @@ cdef class Lengths(Buffers):
                        const int32_t* group, Py_ssize_t n, double* odds, double* half,
                        double* usual) noexcept nogil:
         """`usual` is the unshrunk half-length. `df` and `q` may be NULL."""
-        cdef double v[TILE]
-        cdef double root[TILE]
-        cdef double factor[TILE]
-        cdef double doubts[TILE]
-        cdef double first[TILE]
-        cdef double second[TILE]
-        cdef double bias[TILE]
+        cdef Tile v, root
+        cdef Tile factor, doubts
+        cdef Tile first, second, bias
         cdef Input noise = s, doubt = NULL if q == NULL else doubts
         if df == NULL:
             multiples(s, self.z, n, usual)
@@ -220,9 +214,7 @@ cdef class Lengths(Buffers):
     cdef void robust(self, const double* s, const double* odds, const double* bias,
                      const double* doubt, const int32_t* group, Py_ssize_t n,
                      double* half) noexcept nogil:
-        cdef double m2[TILE]
-        cdef double chi[TILE]
-        cdef double unused[TILE]
+        cdef Tile m2, chi, unused
         standard_errors(s, odds, bias, doubt, n, m2, half)
         self.critical.evaluate(m2, group, n, chi, unused)
         scale_by(chi, 1, n, half)

@@ -22,6 +22,7 @@ from ebci._kernels.tiles cimport (
     Buffers,
     Input,
     Output,
+    Tile,
     Tiles,
 )
 from ebci._kernels.vector cimport greatest, total, wide
@@ -39,11 +40,8 @@ cdef double OUTSIDE_SPAN = 1e-6
 
 cdef struct Inputs:
     # One tile, in the units of each row's group; `scale` leads back to the units of y.
-    double s[TILE]
-    double scale[TILE]
-    double baseline[TILE]
-    double baseline_variance[TILE]
-    double df_copy[TILE]
+    Tile s, scale
+    Tile baseline, baseline_variance, df_copy
     Input df, q
 
 cdef struct Outputs:
@@ -67,8 +65,7 @@ cdef class ByError(Curve):
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
-        cdef double q[TILE]
-        cdef double usual[TILE]
+        cdef Tile q, usual
         cdef Py_ssize_t i
         cdef bint uncertain = self.inflation != NULL and self.lengths.terms.intercept
         for i in range(n if uncertain else 0):
@@ -163,7 +160,7 @@ cdef class Scorer(Buffers):
     cdef void read(self, Tiles tiles, Inputs* row, uint8_t* status, bint with_q) noexcept nogil:
         """Fill `row` and `status`. Rows that get no shrunk interval get harmless stand-ins."""
         cdef Py_ssize_t i, j, n = tiles.size
-        cdef double outside[TILE]
+        cdef Tile outside
         memset(status, OK, n)
         for j in range(tiles.odd_count):
             status[tiles.odd[j]] = tiles.odd_status[j]
@@ -218,9 +215,7 @@ cdef class Scorer(Buffers):
 
     cdef void score_tile(self, Tiles tiles, Outputs* out, Totals* totals) noexcept nogil:
         cdef Inputs row
-        cdef double odds[TILE]
-        cdef double half[TILE]
-        cdef double usual[TILE]
+        cdef Tile odds, half, usual
         cdef Py_ssize_t i, j, at = tiles.first, n = tiles.size
         cdef double one = 1
         cdef uint8_t* status = out.status + at
@@ -293,9 +288,7 @@ cdef class Scorer(Buffers):
 
     cdef void describe_tile(self, Tiles tiles, uint8_t* status, double* out) noexcept nogil:
         cdef Inputs row
-        cdef double v[TILE]
-        cdef double tau[TILE]
-        cdef double unused[TILE]
+        cdef Tile v, tau, unused
         cdef Py_ssize_t i, j, n = tiles.length
         self.read(tiles, &row, status, True)
         self.terms.variances(row.s, row.df, tiles.group, tiles.size, v)

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, fabs, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from ebci._kernels.tiles cimport TILE, Buffers, Input, Output
+from ebci._kernels.tiles cimport TILE, Buffers, Input, Output, Tile
 from ebci._kernels.vector cimport (
     add_scaled,
     bits,
@@ -60,13 +60,9 @@ cdef class Points(Buffers):
 cdef wide add_terms(Input v, Input a, Input squared, const int32_t* group, Py_ssize_t n,
                     Input guess, double* sums) noexcept nogil:
     """`guess` has (b, gamma, L) for each group; `group` is NULL when there is only one."""
-    cdef double ell[TILE]
-    cdef double ell2[TILE]
-    cdef double t[TILE]
-    cdef double value[TILE]
-    cdef double slope[TILE]
-    cdef double bend[TILE]
-    cdef double information[TILE]
+    cdef Tile ell, ell2
+    cdef Tile t, value
+    cdef Tile slope, bend, information
     cdef double u, o, ratio
     cdef double* own
     cdef Input mine
@@ -136,7 +132,7 @@ def objective(guesses, points):
 cdef wide add_powers(Input v, Input a, Input squared, const int32_t* group, Py_ssize_t n,
                      const int64_t* origin, int64_t bands, Output moments) noexcept nogil:
     cdef double powers[TILE][4]
-    cdef double fourth[TILE]
+    cdef Tile fourth
     cdef double x, weight, size, high
     cdef double* own
     cdef uint64_t band

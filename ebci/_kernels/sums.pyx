@@ -19,6 +19,7 @@ from ebci._kernels.tiles cimport (
     Y,
     Input,
     Output,
+    Tile,
     Tiles,
 )
 from ebci._kernels.vector cimport greatest, larger, least, smaller, total_log, vector_log, wide
@@ -75,7 +76,7 @@ cdef void add_range(Tiles tiles, Input x, double* ends, Py_ssize_t width) noexce
 
 
 cdef wide add_logs(Tiles tiles, Input x, double* sums) noexcept nogil:
-    cdef double logs[TILE]
+    cdef Tile logs
     cdef Py_ssize_t i, n = tiles.size
     if tiles.only >= 0:
         sums[2 * tiles.only] += n
@@ -92,8 +93,7 @@ def survey(Terms terms, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Py_ssize_t i, j, columns = terms.covariates + 4, width = 2 * columns
     cdef Py_ssize_t statuses[<int>STATUSES]
-    cdef double s[TILE]
-    cdef double work[TILE]
+    cdef Tile s, work
     cdef Input noise, df
     ranges, totals = empty((terms.groups, columns, 2)), zeros((terms.groups, 2))
     cdef double* ends = tiles.output(ranges, terms.groups * width)
@@ -173,12 +173,9 @@ cdef wide log_variances(Input se, Input d, Input bias, Input used, Py_ssize_t n,
 def error_sums(Terms terms, origins, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Input origin = tiles.doubles(origins, terms.groups * 2)
-    cdef double used[TILE]
-    cdef double d[TILE]
-    cdef double bias[TILE]
-    cdef double noise[TILE]
-    cdef double e[TILE]
-    cdef double x[TILE]
+    cdef Tile used, d
+    cdef Tile bias, noise
+    cdef Tile e, x
     if tiles.columns[DF].data == NULL and tiles.length:
         raise ValueError("these rows have no degrees of freedom")
     totals = zeros((terms.groups, 8))
@@ -208,10 +205,8 @@ cdef wide reciprocal_sum(Input t, Input v, Py_ssize_t n, Output u) noexcept nogi
 
 
 cdef struct Weighted:
-    double s[TILE]
-    double v[TILE]
-    double t[TILE]
-    double u[TILE]
+    Tile s, v
+    Tile t, u
 
 
 cdef void weigh(Terms terms, Tiles tiles, Weighted* row) noexcept nogil:
@@ -223,7 +218,7 @@ cdef void weigh(Terms terms, Tiles tiles, Weighted* row) noexcept nogil:
 
 
 cdef Input user_weights(Tiles tiles, Input weight_unit, double* out) noexcept nogil:
-    cdef double unit[TILE]
+    cdef Tile unit
     if weight_unit == NULL or tiles.values[WEIGHTS] == NULL:
         return NULL
     tiles.gather(weight_unit, 1, unit)
@@ -243,7 +238,7 @@ def cross_products(Terms terms, rows):
     cdef Input weight_unit = tiles.doubles(terms.parameters.weight_unit, terms.groups)
     cdef Input weights, left
     cdef Weighted row
-    cdef double weighted[TILE]
+    cdef Tile weighted
     totals = zeros((terms.groups, k + 1, k))
     cdef double* sums = tiles.output(totals, terms.groups * width)
     with nogil:
@@ -252,7 +247,7 @@ def cross_products(Terms terms, rows):
                 weights = user_weights(tiles, weight_unit, row.u)
             else:
                 weigh(terms, tiles, &row)
-                weights = row.u
+                weights = &row.u[0]
             residuals(terms, tiles)
             terms.whiten(tiles)
             for j in range(k):
@@ -285,12 +280,9 @@ def published_sums(Terms terms, bint variances, rows):
     cdef Py_ssize_t width = 11 if variances else 7
     cdef Input weight_unit = tiles.doubles(terms.parameters.weight_unit, terms.groups)
     cdef double one = 1
-    cdef double weight[TILE]
-    cdef double s[TILE]
-    cdef double s2[TILE]
-    cdef double s4[TILE]
-    cdef double w2[TILE]
-    cdef double w4[TILE]
+    cdef Tile weight, s
+    cdef Tile s2, s4
+    cdef Tile w2, w4
     totals = zeros((terms.groups, width))
     cdef double* sums = tiles.output(totals, terms.groups * width)
     with nogil:
@@ -334,14 +326,10 @@ def finite_sums(Terms terms, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Weighted row
     cdef Input r
-    cdef double q[TILE]
-    cdef double o[TILE]
-    cdef double noise[TILE]
-    cdef double oa[TILE]
-    cdef double a_noise[TILE]
-    cdef double noise2[TILE]
-    cdef double second[TILE]
-    cdef double fourth[TILE]
+    cdef Tile q, o
+    cdef Tile noise, oa
+    cdef Tile a_noise, noise2
+    cdef Tile second, fourth
     totals = zeros((terms.groups, 11))
     cdef double* sums = tiles.output(totals, terms.groups * 11)
     with nogil:
@@ -375,7 +363,7 @@ def pilot_points(Terms terms, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Py_ssize_t count = 0, length = tiles.length
     cdef Weighted row
-    cdef double q[TILE]
+    cdef Tile q
     cdef Input r
     points, codes = empty((3, length)), empty(length, np.int32)
     cdef double* v = tiles.output(points, 3 * length)

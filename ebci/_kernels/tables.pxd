@@ -5,6 +5,7 @@ from ebci._kernels.tiles cimport Buffers
 
 cdef class Curve(Buffers):
     cdef uint32_t* index
+    cdef void* memory
     cdef double* slots
     cdef uint32_t used, room
 

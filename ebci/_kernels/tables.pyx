@@ -10,7 +10,7 @@ from libc.math cimport M_PI, NAN, cos, fabs, isnan
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from ebci._kernels.tiles cimport TILE, Input, Output
+from ebci._kernels.tiles cimport CACHE_LINE, TILE, Input, Output, Tile, on_cache_line
 from ebci._kernels.vector cimport bits, from_bits, total, wide
 
 
@@ -72,7 +72,7 @@ cdef wide look_up(const uint32_t* index, const double* slots, Input x, const int
                   Py_ssize_t n, uint32_t* keys, Output first, Output second,
                   double* checksum) noexcept nogil:
     """Key 0 stands for anything out of range. It and unbuilt cells lead to slot 0, which is NaN."""
-    cdef double places[TILE]
+    cdef Tile places
     cdef uint32_t key
     cdef Py_ssize_t i
     for i in range(n):
@@ -92,14 +92,15 @@ cdef class Curve(Buffers):
 
     def __dealloc__(self):
         free(self.index)
-        free(self.slots)
+        free(self.memory)
 
     cdef void tabulate(self, Py_ssize_t groups) except *:
         cdef int j
         # Room for every cell; the pages that are never written cost nothing.
         self.used, self.room = 1, <uint32_t>(groups * (KEYS + 1024))
-        self.slots = <double*>malloc(<size_t>self.room * SLOT * sizeof(double))
-        if self.slots != NULL:
+        self.memory = malloc(<size_t>self.room * SLOT * sizeof(double) + CACHE_LINE)
+        if self.memory != NULL:
+            self.slots = <double*>on_cache_line(self.memory)
             self.index = <uint32_t*>calloc(groups * KEYS, sizeof(uint32_t))
         if self.index == NULL:
             raise MemoryError

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from ebci._kernels.tiles cimport SE, TILE, X, Y, Input, Output
+from ebci._kernels.tiles cimport SE, TILE, X, Y, Input, Output, Tile
 from ebci._kernels.vector cimport larger, smaller, vector_exp, vector_log, wide
 
 cdef enum:
@@ -197,8 +197,7 @@ cdef class Terms(Buffers):
     cdef void variances(self, const double* errors, const double* df, const int32_t* group,
                         Py_ssize_t n, double* out) noexcept nogil:
         """The variances v: s^2, moderated if s has degrees of freedom."""
-        cdef double base[TILE]
-        cdef double share[TILE]
+        cdef Tile base, share
         if df == NULL or self.prior_df == NULL:
             square(errors, NULL, NULL, n, out)
         else:
@@ -249,7 +248,7 @@ cdef class Terms(Buffers):
 
     cdef void leverage(self, Tiles tiles, double* out, double* outside) noexcept nogil:
         """q = x'(X'UX)^-1 x, and how far x lies outside the span of the fitted rows, squared."""
-        cdef double weight[TILE]
+        cdef Tile weight
         cdef Py_ssize_t i, j, n = tiles.size
         self.whiten(tiles)
         memset(out, 0, n * sizeof(double))

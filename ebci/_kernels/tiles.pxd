@@ -1,9 +1,6 @@
 from cpython.buffer cimport Py_buffer
 from libc.stdint cimport int32_t, uint8_t
 
-cdef enum:
-    TILE = 256
-
 # Columns of a tile. Covariate j is column X + j.
 cdef enum:
     Y, SE, DF, WEIGHTS, OFFSET, X
@@ -12,7 +9,10 @@ cdef enum:
 cdef enum:
     OK, MISSING, EXACT, NO_INFORMATION, UNSHRUNK, INVALID, EMPTY, STATUSES
 
-cdef extern from *:
+cdef extern from "vector.h":
+    enum: TILE "EBCI_TILE"
+    # One number for each row of a tile, aligned so that no vector straddles two cache lines.
+    ctypedef double Tile "ebci_tile"[TILE]
     # An array that nothing else in the function points into, so that its loops vectorise.
     ctypedef double* Output "double* __restrict"
 
@@ -22,6 +22,13 @@ cdef struct Column:
     const char* data
     Py_ssize_t stride
     bint single
+
+cdef enum:
+    CACHE_LINE = 64
+
+
+cdef inline void* on_cache_line(void* memory) noexcept nogil:
+    return <char*>memory + (CACHE_LINE - <size_t>memory % CACHE_LINE)
 
 
 cdef class Buffers:
@@ -39,6 +46,7 @@ cdef class Tiles(Buffers):
     cdef Column* columns
     cdef const int32_t* all_groups
     cdef const uint8_t* unseen
+    cdef void* memory
     cdef double* copies
     cdef double* design
 

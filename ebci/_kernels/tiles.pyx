@@ -128,9 +128,10 @@ cdef class Tiles(Buffers):
         self.capacity = covariates
         self.columns = <Column*>calloc(count, sizeof(Column))
         self.values = <Input*>calloc(count, sizeof(Input))
-        self.copies = <double*>malloc((count + covariates + 2) * TILE * sizeof(double))
-        if self.columns == NULL or self.values == NULL or self.copies == NULL:
+        self.memory = malloc((count + covariates + 2) * sizeof(Tile) + CACHE_LINE)
+        if self.columns == NULL or self.values == NULL or self.memory == NULL:
             raise MemoryError
+        self.copies = <double*>on_cache_line(self.memory)
         self.design = self.copies + count * TILE
 
         values = rows.values
@@ -155,7 +156,7 @@ cdef class Tiles(Buffers):
     def __dealloc__(self):
         free(self.columns)
         free(self.values)
-        free(self.copies)
+        free(self.memory)
 
     cdef void attach(self, Py_ssize_t column, object array) except *:
         if array.dtype.char not in ("d", "f") or not array.dtype.isnative:
@@ -169,7 +170,7 @@ cdef class Tiles(Buffers):
         """Move to the next tile, if any, and list its odd rows."""
         cdef Py_ssize_t i, c, n = min(<Py_ssize_t>TILE, self.length - self.position)
         cdef Column column
-        cdef double flaw[TILE]
+        cdef Tile flaw
         cdef double flaws
         cdef int32_t ends[2]
         if n <= 0:

@@ -17,8 +17,14 @@
 #endif
 #define EBCI_WIDE_VOID EBCI_WIDE void
 
+#ifndef EBCI_TILE
+#define EBCI_TILE 256
+#endif
 #ifdef __GNUC__
+typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
 typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
+#else
+typedef double ebci_tile[EBCI_TILE];
 #endif
 
 static inline uint64_t ebci_bits(double x) {

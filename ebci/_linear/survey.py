@@ -17,6 +17,7 @@ from ebci._types import Floats, Mask
 
 # The last columns of `Survey.ends`, after the covariates.
 Y, NOISE, DF, WEIGHTS = -4, -3, -2, -1
+LOG_2 = 0.6931471805599453
 
 
 def _infinite(role: str, rows: Rows) -> Mask:
@@ -93,7 +94,8 @@ def survey(source: Source, parameters: Parameters, size: int, refuse: Layout | N
 
 def unit_near(log_size: Floats) -> Floats:
     """A power of two near 1/size. Multiplying by it is exact."""
-    return np.exp2(np.minimum(np.maximum(np.rint(log_size * -np.log2(np.e)), -1020), 1020))
+    exponent: Floats = np.rint(log_size / -LOG_2)
+    return np.exp2(np.minimum(np.maximum(exponent, -1020), 1020))
 
 
 def standardise(parameters: Parameters, found: Survey, unit: Floats) -> Parameters:
