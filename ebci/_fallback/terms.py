@@ -50,7 +50,7 @@ class Chunk:
             d0 = self.parameters.prior_df[self.group]
             prior = self.power(self.parameters.prior_variance, self.df + 1)
             v = np.where(self.df < np.inf, (d0 * prior + self.df * v) / (d0 + self.df), v)
-        return np.maximum(v, 1e-280)
+        return np.maximum(v, 1e-140)
 
     def design(self, response: Floats) -> Floats:
         """The orthogonal columns, then the residual."""

@@ -2,10 +2,18 @@ from libc.stdint cimport int32_t
 
 from ebci._kernels.tables cimport Curve
 from ebci._kernels.terms cimport Terms
-from ebci._kernels.tiles cimport Buffers
+from ebci._kernels.tiles cimport Address, Buffers, Input
 
 cdef enum Method:
     ROBUST, OPTIMAL, PARAMETRIC, UNSHRUNK_METHOD
+
+cdef struct Batch:
+    # `df`, `q` and the two lists of addresses to fetch on the way may be NULL.
+    Py_ssize_t size
+    const int32_t* group
+    Input s, df, q
+    const Address* inputs_ahead
+    const Address* outputs_ahead
 
 
 cdef class Lengths(Buffers):
@@ -14,10 +22,5 @@ cdef class Lengths(Buffers):
     cdef double z
     cdef Curve critical, optimal, quantiles
 
-    cdef void evaluate(self, const double* s, const double* df, const double* q,
-                       const int32_t* group, Py_ssize_t n, double* odds, double* half,
+    cdef void evaluate(self, const Batch* rows, double* odds, double* length,
                        double* usual) noexcept nogil
-    cdef void robust(self, const double* s, const double* odds, const double* bias,
-                     const double* doubt, const int32_t* group, Py_ssize_t n,
-                     double* half) noexcept nogil
-    cdef double usual_quantile(self, double df, int32_t group) noexcept nogil

@@ -1,18 +1,21 @@
 """From a row's standard error to its shrinkage and half-length, for each of the four methods.
 
-Shrinkage is carried as the odds (1 - w)/w, which keep their accuracy at both ends. With the
-second moment tau, the variance v and the baseline's variance q,
+Shrinkage is carried as the odds w/(1 - w), which keep their accuracy at both ends. With the second
+moment tau, the variance v and the baseline's variance q,
 
-    S = w^2 v g,   g = 1 + bias q/tau,   m2 = bias/g,   where bias = odds^2 tau/v.
+    1/m2 = odds^2 v/tau + q/tau,    half-length = (1 - w) sqrt(tau) cva(m2)/sqrt(m2).
+
+So tables by v and by 1/m2 leave no square root for each row, and only the division for 1 - w.
 """
 
 from libc.math cimport sqrt
+from libc.string cimport memcpy
 
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.special cimport student_critical_value
-from ebci._kernels.terms cimport largest_error
-from ebci._kernels.tiles cimport TILE, Input, Output, Tile
-from ebci._kernels.vector cimport larger, smaller, wide
+from ebci._kernels.terms cimport largest_error, least_variance
+from ebci._kernels.tiles cimport TILE, Output, Tile
+from ebci._kernels.vector cimport larger, least, smaller, wide
 
 from functools import lru_cache
 
@@ -22,33 +25,45 @@ cdef dict METHODS = {
 cdef int32_t[TILE] ONE_GROUP
 
 
+cdef inline double within_range(double x) noexcept nogil:
+    return smaller(1e260, larger(1e-260, x))
+
+
+cdef wide divide_by_root(Input x, Py_ssize_t n, Output out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] /= sqrt(x[i])
+
+
 cdef class Critical(Curve):
-    """From m2 to the critical value."""
+    """From 1/m2 to cva(m2)/sqrt(m2)."""
 
     cdef Input kappa
     cdef double alpha
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
+        cdef Tile m2
         cdef Py_ssize_t i
         for i in range(n):
-            second[i] = self.kappa[group[i]]
-        solve_critical_values(x, second, self.alpha, first, n)
+            m2[i], second[i] = 1 / within_range(x[i]), self.kappa[group[i]]
+        solve_critical_values(m2, second, self.alpha, first, n)
+        divide_by_root(m2, n, first)
 
 
 cdef class Optimal(Critical):
-    """From v/tau to the odds of the shortest interval."""
+    """From tau/v to the odds of the shortest interval, and to odds^2 v/tau."""
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
-        cdef Tile snr, w
+        cdef Tile snr, complement
         cdef Py_ssize_t i
         for i in range(n):
-            snr[i], second[i] = 1 / x[i], self.kappa[group[i]]
-        solve_optimal_weights(snr, second, self.alpha, w, first, n)
+            snr[i], second[i] = within_range(x[i]), self.kappa[group[i]]
+        solve_optimal_weights(snr, second, self.alpha, first, complement, n)
         for i in range(n):
-            # At kappa = 1 the best w can be 0; these odds give that limit to rounding.
-            first[i] = smaller(first[i] / w[i], 1e20 * sqrt(x[i]))
+            first[i] /= complement[i]
+            second[i] = first[i] / snr[i] * first[i]
 
 
 cdef class Student(Curve):
@@ -87,74 +102,47 @@ cdef class Quantiles(Curve):
         self.student.evaluate(x, ONE_GROUP, n, second, unused)
 
 
-cdef wide noise_to_signal(Input v, Input inverse_tau, Input q, Py_ssize_t n, Output ratio,
-                          Output doubt) noexcept nogil:
+cdef wide add_doubt(Input x, Input q, Input inverse_root, Py_ssize_t n, Output out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        ratio[i] = smaller(larger(v[i] * inverse_tau[i], 1e-200), 1e200)
-    if q != NULL:
-        for i in range(n):
-            doubt[i] = q[i] * inverse_tau[i]
+        out[i] = x[i] + q[i] * (inverse_root[i] * inverse_root[i])
 
 
-cdef wide standard_errors(Input s, Input odds, Input bias, Input doubt, Py_ssize_t n, Output m2,
-                          Output error) noexcept nogil:
-    """m2 and sqrt(S)."""
-    cdef Py_ssize_t i
-    cdef double g
-    if doubt == NULL:
-        for i in range(n):
-            m2[i], error[i] = bias[i], s[i] / (1 + odds[i])
-        return
-    for i in range(n):
-        g = 1 + bias[i] * doubt[i]
-        m2[i], error[i] = bias[i] / g, s[i] * sqrt(g) / (1 + odds[i])
-
-
-cdef wide parametric(Input s, Input odds, Input doubt, double z, Py_ssize_t n,
-                     Output half) noexcept nogil:
+cdef wide parametric(Input inverse_m2, double z, Py_ssize_t n, Output length) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        half[i] = odds[i] if doubt == NULL else odds[i] * (1 + doubt[i])
-    for i in range(n):
-        half[i] = z * s[i] * sqrt(1 + half[i]) / (1 + odds[i])
+        length[i] = z * sqrt(1 + inverse_m2[i])
 
 
-cdef wide scale_by(Input factor, double constant, Py_ssize_t n, Output x) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        x[i] *= factor[i] * constant
-
-
-cdef wide multiples(Input x, double constant, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = x[i] * constant
-
-
-cdef wide roots(Input v, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = sqrt(v[i])
-
-
-cdef wide squared_bias(Input odds, Input ratio, Py_ssize_t n, Output bias) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        bias[i] = odds[i] / ratio[i] * odds[i]
-
-
-cdef wide keep_shorter(Input s, Input other_odds, Input other_half, Py_ssize_t n, Output odds,
-                       Output half) noexcept nogil:
+cdef wide keep_shorter(Input s, Input other_odds, Input other_length, Py_ssize_t n, Output odds,
+                       Output length) noexcept nogil:
     """The optimal interval wins ties. It leans on the noise in y, so se = inf cannot have it."""
     cdef Py_ssize_t i
     cdef bint shorter
-    cdef double new_odds, new_half, old_odds, old_half
+    cdef double new_odds, new, old_odds, old
     for i in range(n):
-        new_odds, new_half, old_odds, old_half = other_odds[i], other_half[i], odds[i], half[i]
-        shorter = (new_half <= old_half * (1 + 1e-13)) & (s[i] < largest_error())
+        new_odds, new, old_odds, old = other_odds[i], other_length[i], odds[i], length[i]
+        shorter = (new / (1 + new_odds) <= (1 + 1e-13) * old / (1 + old_odds)) & (
+            s[i] < largest_error())
         odds[i] = new_odds if shorter else old_odds
-        half[i] = smaller(new_half, old_half) if shorter else old_half
+        length[i] = new if shorter else old
+
+
+cdef wide apply_spread(Input snr, Input v, Input inverse_root, Input quantile, double z,
+                       Py_ssize_t n, Output length) noexcept nogil:
+    """Multiply by sqrt(tau), and by Student's quantile (if any) over z."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        length[i] *= snr[i] * v[i] * inverse_root[i] * (
+            1 if quantile == NULL else quantile[i] * (1 / z))
+
+
+cdef wide allow_for_clamp(Input s, Input v, Input odds, Py_ssize_t n, Output length) noexcept nogil:
+    """Below the least variance w is 1 to rounding, and the length is in proportion to s."""
+    cdef Py_ssize_t i
+    for i in range(n if least(v, n) == least_variance() else 0):
+        if v[i] == least_variance() and odds[i] > 1e40:
+            length[i] *= s[i] / sqrt(least_variance())
 
 
 cdef class Lengths(Buffers):
@@ -175,51 +163,37 @@ cdef class Lengths(Buffers):
                 quantiles.tabulate(1)
             self.quantiles = quantiles
 
-    cdef void evaluate(self, const double* s, const double* df, const double* q,
-                       const int32_t* group, Py_ssize_t n, double* odds, double* half,
+    cdef void evaluate(self, const Batch* rows, double* odds, double* length,
                        double* usual) noexcept nogil:
-        """`usual` is the unshrunk half-length. `df` and `q` may be NULL."""
-        cdef Tile v, root
-        cdef Tile factor, doubts
-        cdef Tile first, second, bias
-        cdef Input noise = s, doubt = NULL if q == NULL else doubts
-        if df == NULL:
-            multiples(s, self.z, n, usual)
-        else:
-            self.quantiles.evaluate(df, group, n, factor, usual)
-            scale_by(s, 1, n, usual)
+        """`length` is the half-length over 1 - w. With `df`, `usual` gets Student's quantiles."""
+        cdef Tile v, snr, inverse_root, pooled, total, unused, other_odds, other_length, bias
+        cdef Py_ssize_t n = rows.size
+        cdef const int32_t* group = rows.group
+        cdef Input inverse_m2 = odds
+        if rows.df != NULL:
+            self.quantiles.evaluate(rows.df, group, n, pooled, usual)
         if self.method == UNSHRUNK_METHOD:
-            multiples(s, 0, n, odds)
-            multiples(usual, 1, n, half)
             return
-
-        self.terms.variances(s, df, group, n, v)
-        if df != NULL:
-            roots(v, n, root)
-            noise = root
-        self.terms.second_moment.evaluate(v, group, n, first, second)
-        noise_to_signal(v, second, q, n, odds, doubts)
+        self.terms.variances(rows.s, rows.df, group, n, v)
+        self.terms.signal.evaluate(v, group, n, odds, inverse_root, rows.inputs_ahead)
+        if rows.q != NULL:
+            add_doubt(odds, rows.q, inverse_root, n, total)
+            inverse_m2 = &total[0]
         if self.method == PARAMETRIC:
-            parametric(noise, odds, doubt, self.z, n, half)
+            parametric(inverse_m2, self.z, n, length)
         else:
-            self.robust(noise, odds, odds, doubt, group, n, half)
+            self.critical.evaluate(inverse_m2, group, n, length, unused, rows.outputs_ahead)
+
+        cdef Input ratio = odds
         if self.method == OPTIMAL:
-            self.optimal.evaluate(odds, group, n, first, second)
-            squared_bias(first, odds, n, bias)
-            self.robust(noise, first, bias, doubt, group, n, second)
-            keep_shorter(s, first, second, n, odds, half)
-        if df != NULL:
-            scale_by(factor, 1 / self.z, n, half)
-
-    cdef void robust(self, const double* s, const double* odds, const double* bias,
-                     const double* doubt, const int32_t* group, Py_ssize_t n,
-                     double* half) noexcept nogil:
-        cdef Tile m2, chi, unused
-        standard_errors(s, odds, bias, doubt, n, m2, half)
-        self.critical.evaluate(m2, group, n, chi, unused)
-        scale_by(chi, 1, n, half)
-
-    cdef double usual_quantile(self, double df, int32_t group) noexcept nogil:
-        cdef double pooled, own
-        self.quantiles.evaluate(&df, &group, 1, &pooled, &own)
-        return own
+            ratio = <Input>memcpy(snr, odds, n * sizeof(double))
+            self.optimal.evaluate(snr, group, n, other_odds, bias)
+            inverse_m2 = &bias[0]
+            if rows.q != NULL:
+                add_doubt(bias, rows.q, inverse_root, n, total)
+                inverse_m2 = &total[0]
+            self.critical.evaluate(inverse_m2, group, n, other_length, unused)
+            keep_shorter(rows.s, other_odds, other_length, n, odds, length)
+        apply_spread(ratio, v, inverse_root, NULL if rows.df == NULL else &pooled[0], self.z, n,
+                     length)
+        allow_for_clamp(rows.s, v, odds, n, length)

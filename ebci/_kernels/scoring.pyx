@@ -5,12 +5,15 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from ebci._kernels.lengths cimport UNSHRUNK_METHOD, Lengths
+from ebci._kernels.design cimport baselines, leverages
+from ebci._kernels.lengths cimport UNSHRUNK_METHOD, Batch, Lengths
 from ebci._kernels.tables cimport Curve
 from ebci._kernels.terms cimport Terms
 from ebci._kernels.tiles cimport (
+    AHEAD,
     DF,
-    EXACT,
+    INVALID,
+    MISSING,
     NO_INFORMATION,
     OFFSET,
     OK,
@@ -19,13 +22,15 @@ from ebci._kernels.tiles cimport (
     TILE,
     UNSHRUNK,
     Y,
+    Address,
     Buffers,
     Input,
     Output,
     Tile,
     Tiles,
+    multiply,
 )
-from ebci._kernels.vector cimport greatest, total, wide
+from ebci._kernels.vector cimport dot, greatest, smaller, total, wide
 
 import numpy as np
 
@@ -40,9 +45,9 @@ cdef double OUTSIDE_SPAN = 1e-6
 
 cdef struct Inputs:
     # One tile, in the units of each row's group; `scale` leads back to the units of y.
-    Tile s, scale
-    Tile baseline, baseline_variance, df_copy
-    Input df, q
+    Tile s, scale, baseline, baseline_variance, df_copy
+    Batch batch
+    int32_t filled_for  # the group whose scale and constant baseline are in place, or -1
 
 cdef struct Outputs:
     double* estimate
@@ -58,55 +63,56 @@ cdef struct Totals:
 
 
 cdef class ByError(Curve):
-    """From s to the odds and the half-length, for models in which nothing else matters."""
+    """From s to the odds and the length, for models in which nothing else matters."""
 
     cdef Lengths lengths
     cdef Input inflation
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
-        cdef Tile q, usual
+        cdef Tile q
         cdef Py_ssize_t i
         cdef bint uncertain = self.inflation != NULL and self.lengths.terms.intercept
         for i in range(n if uncertain else 0):
             q[i] = self.inflation[group[i]] * self.lengths.terms.precision[group[i]]
-        self.lengths.evaluate(x, NULL, q if uncertain else NULL, group, n, first, second, usual)
-
-
-cdef wide subtract_product(Input a, Input b, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] -= a[i] * b[i]
-
-
-cdef wide scale_by(Input factor, Py_ssize_t n, Output x) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        x[i] *= factor[i]
+        cdef Batch batch = Batch(n, group, x, NULL, &q[0] if uncertain else NULL, NULL, NULL)
+        self.lengths.evaluate(&batch, first, second, NULL)
 
 
 cdef wide write_intervals(Input y, Input baseline, Input scale, Py_ssize_t n, Output odds,
-                          Output half, Output estimate, Output lower, Output upper,
+                          Output length, Output estimate, Output lower, Output upper,
                           Output shrinkage) noexcept nogil:
-    """Leaves `half` in the units of y, and in `odds` how far the ends are from resolving it."""
+    """Leaves the half-length in `length`, and in `odds` how far the ends are from resolving it."""
     cdef Py_ssize_t i
-    cdef double w, moved, near_y, near_baseline, centre, length
+    cdef double w, rest, near_y, near_baseline, centre, half
     for i in range(n):
-        w = 1 / (1 + odds[i])
-        moved = w * (y[i] - baseline[i])
+        rest = 1 / (1 + odds[i])
+        w = smaller(odds[i] * rest, 1)
         # Start from whichever is nearer, so that both limits are exact.
-        near_y, near_baseline = y[i] - odds[i] * moved, baseline[i] + moved
-        centre = near_y if odds[i] < 1 else near_baseline
-        length = half[i] * scale[i]
-        estimate[i], lower[i], upper[i], shrinkage[i] = centre, centre - length, centre + length, w
-        half[i], odds[i] = length, fabs(centre) - <int>RESOLUTION * length
+        near_y = y[i] - rest * (y[i] - baseline[i])
+        near_baseline = baseline[i] + w * (y[i] - baseline[i])
+        centre = near_y if odds[i] > 1 else near_baseline
+        half = length[i] * rest * scale[i]
+        estimate[i], lower[i], upper[i], shrinkage[i] = centre, centre - half, centre + half, w
+        length[i], odds[i] = half, fabs(centre) - <int>RESOLUTION * half
 
 
-cdef wide add_totals(Input shrinkage, Input half, Input usual, Input overshoot, Py_ssize_t n,
-                     Totals* totals) noexcept nogil:
+cdef wide write_unshrunk(Input y, Input se, Input quantile, double z, Py_ssize_t n, Output odds,
+                         Output length, Output estimate, Output lower, Output upper,
+                         Output shrinkage) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double half
+    for i in range(n):
+        half = se[i] * (z if quantile == NULL else quantile[i]) if se[i] != 0 else 0
+        estimate[i], lower[i], upper[i], shrinkage[i] = y[i], y[i] - half, y[i] + half, 1
+        length[i], odds[i] = half, (fabs(y[i]) - <int>RESOLUTION * half if half > 0 else 0)
+
+
+cdef wide add_totals(Input shrinkage, Input half, Input se, Input quantile, double z,
+                     Input overshoot, Py_ssize_t n, Totals* totals) noexcept nogil:
     totals.shrinkage += total(shrinkage, n)
     totals.half += total(half, n)
-    totals.usual += total(usual, n)
+    totals.usual += z * total(se, n) if quantile == NULL else dot(se, quantile, n)
     totals.overshoot = max(totals.overshoot, greatest(overshoot, n))
 
 
@@ -120,7 +126,7 @@ cdef class Scorer(Buffers):
 
     def __cinit__(self, parameters, double alpha, str method, Py_ssize_t size):
         cdef Terms terms = Terms(parameters, size)
-        if terms.second_moment is None or terms.transform == NULL or terms.precision == NULL:
+        if terms.signal is None or terms.transform == NULL or terms.precision == NULL:
             raise ValueError("these parameters are not those of a finished fit")
         self.terms = terms
         self.inflation = self.doubles(parameters.inflation, terms.groups)
@@ -150,10 +156,12 @@ cdef class Scorer(Buffers):
         out.lower, out.upper = tiles.output(scores.lower, n), tiles.output(scores.upper, n)
         out.half = tiles.output(scores.half_length, n)
         out.status = <uint8_t*>tiles.typed(scores.status, b"B", 1, n, PyBUF_WRITABLE)
+        cdef Inputs row
+        row.filled_for = -1
         memset(&totals, 0, sizeof(totals))
         with nogil:
             while tiles.advance(self.terms.fitted, self.terms.prior_df):
-                self.score_tile(tiles, &out, &totals)
+                self.score_tile(tiles, &row, &out, &totals)
         return (tuple(totals.statuses), totals.shrinkage, totals.half, totals.usual, 0,
                 totals.overshoot > 0)
 
@@ -165,110 +173,97 @@ cdef class Scorer(Buffers):
         for j in range(tiles.odd_count):
             status[tiles.odd[j]] = tiles.odd_status[j]
         self.terms.errors(tiles, row.s)
-        tiles.gather(self.scale, 1, row.scale)
-        with_q = with_q and self.inflation != NULL and self.terms.coefficients > 0
-        self.baselines(tiles, row, with_q or self.terms.drops_columns)
+        self.read_baselines(tiles, row)
+        row.batch = Batch(n, tiles.group, &row.s[0], tiles.values[DF], NULL, tiles.ahead, NULL)
+        if with_q and self.inflation != NULL:
+            row.batch.q = &row.baseline_variance[0]
 
-        row.q = row.baseline_variance if with_q else NULL
         if self.terms.drops_columns:
-            self.terms.leverage(tiles, row.baseline_variance, outside)
+            leverages(self.terms, tiles, self.inflation, row.baseline_variance, outside)
             tiles.odd_count = 0
             for i in range(n):
                 if outside[i] > OUTSIDE_SPAN and status[i] in (OK, NO_INFORMATION):
                     status[i] = UNSHRUNK
                 tiles.odd[tiles.odd_count] = <int32_t>i
                 tiles.odd_count += status[i] != OK
-        elif with_q:
-            self.terms.leverage(tiles, row.baseline_variance, NULL)
-        if with_q:
-            tiles.gather(self.inflation, 1, outside)
-            scale_by(outside, n, row.baseline_variance)
+        elif row.batch.q != NULL:
+            leverages(self.terms, tiles, self.inflation, row.baseline_variance, NULL)
 
-        row.df = tiles.values[DF]
-        if tiles.odd_count and row.df != NULL:
-            row.df = <Input>memcpy(row.df_copy, row.df, n * sizeof(double))
+        if tiles.odd_count and row.batch.df != NULL:
+            row.batch.df = <Input>memcpy(row.df_copy, row.batch.df, n * sizeof(double))
         for j in range(tiles.odd_count):
             i = tiles.odd[j]
             if status[i] not in (OK, NO_INFORMATION):
-                row.s[i], row.df_copy[i], row.baseline_variance[i] = 1, 10, 0
+                row.s[i], row.baseline_variance[i] = 1, 0
+            if status[i] in (MISSING, INVALID):
+                row.df_copy[i] = 10
 
-    cdef void baselines(self, Tiles tiles, Inputs* row, bint keep_design) noexcept nogil:
-        cdef Py_ssize_t i, n = tiles.size, k = self.terms.coefficients, p = self.terms.covariates
-        cdef double* negated = tiles.design + k * TILE
-        cdef double level
-        if p == 0 and k == 1 and tiles.only >= 0 and not keep_design:
-            level = self.terms.transform[4 * tiles.only + 2] * self.scale[tiles.only]
-            level = self.terms.centre[tiles.only] - level
-            tiles.gather(&level, 0, row.baseline)
-        else:
-            self.terms.standardise(tiles, p)
-            memset(negated, 0, n * sizeof(double))
-            self.terms.combine(tiles, k)
-            tiles.gather(self.terms.centre + p, p + 1, row.baseline)
-            subtract_product(negated, row.scale, n, row.baseline)
+    cdef void read_baselines(self, Tiles tiles, Inputs* row) noexcept nogil:
+        cdef Py_ssize_t i, n = tiles.size
+        cdef bint fresh = tiles.only < 0 or tiles.only != row.filled_for or self.terms.tstat
+        row.filled_for = tiles.only
+        if fresh:
+            tiles.gather(self.scale, 1, row.scale)
+        if fresh or self.terms.covariates or tiles.values[OFFSET] != NULL:
+            baselines(self.terms, tiles, row.baseline)
         if self.terms.tstat:
-            scale_by(tiles.values[SE], n, row.baseline)
-            scale_by(tiles.values[SE], n, row.scale)
-        if tiles.values[OFFSET] != NULL:
-            for i in range(n):
-                row.baseline[i] += tiles.values[OFFSET][i]
+            multiply(tiles.values[SE], row.baseline, n, row.baseline)
+            multiply(tiles.values[SE], row.scale, n, row.scale)
+        for i in range(0 if tiles.values[OFFSET] == NULL else n):
+            row.baseline[i] += tiles.values[OFFSET][i]
 
-    cdef void score_tile(self, Tiles tiles, Outputs* out, Totals* totals) noexcept nogil:
-        cdef Inputs row
-        cdef Tile odds, half, usual
+    cdef void score_tile(self, Tiles tiles, Inputs* row, Outputs* out,
+                         Totals* totals) noexcept nogil:
+        cdef Tile odds, half, quantiles, weights
+        cdef Address ahead[AHEAD]
         cdef Py_ssize_t i, j, at = tiles.first, n = tiles.size
-        cdef double one = 1
+        cdef Input y = tiles.values[Y], se = tiles.values[SE], shrinkage = out.shrinkage + at
+        cdef Input quantile = NULL if tiles.values[DF] == NULL else &quantiles[0]
         cdef uint8_t* status = out.status + at
-        self.read(tiles, &row, status, self.by_error is None)
-        if self.lengths.method == UNSHRUNK_METHOD:
-            # No range limit applies to these: each row is its own unit.
-            tiles.gather(&one, 0, row.s)
-            memcpy(row.scale, tiles.values[SE], n * sizeof(double))
+        self.read(tiles, row, status, self.by_error is None)
+        memcpy(ahead, tiles.ahead, sizeof(ahead))
+        ahead[4], ahead[5] = <Address>(out.estimate + at), <Address>(out.shrinkage + at)
+        ahead[6], ahead[7] = <Address>(out.lower + at), <Address>(out.upper + at)
+        row.batch.outputs_ahead = ahead
         if self.by_error is None:
-            self.lengths.evaluate(row.s, row.df, row.q, tiles.group, n, odds, half, usual)
+            self.lengths.evaluate(&row.batch, odds, half, quantiles)
         else:
-            self.by_error.evaluate(row.s, tiles.group, n, odds, half)
-            tiles.gather(&self.lengths.z, 0, usual)
-            scale_by(row.s, n, usual)
-        scale_by(row.scale, n, usual)
-        write_intervals(tiles.values[Y], row.baseline, row.scale, n, odds, half, out.estimate + at,
-                        out.lower + at, out.upper + at, out.shrinkage + at)
+            self.by_error.evaluate(row.s, tiles.group, n, odds, half, ahead)
+        if self.lengths.method == UNSHRUNK_METHOD:
+            write_unshrunk(y, se, quantile, self.lengths.z, n, odds, half, out.estimate + at,
+                           out.lower + at, out.upper + at, out.shrinkage + at)
+        else:
+            write_intervals(y, row.baseline, row.scale, n, odds, half, out.estimate + at,
+                            out.lower + at, out.upper + at, out.shrinkage + at)
         if out.half != NULL:
             memcpy(out.half + at, half, n * sizeof(double))
 
         totals.statuses[<int>OK] += n - tiles.odd_count
+        if tiles.odd_count:
+            shrinkage = <Input>memcpy(weights, shrinkage, n * sizeof(double))
+            se = tiles.own(SE)
         for j in range(tiles.odd_count):
             i = tiles.odd[j]
             totals.statuses[status[i]] += 1
             if status[i] != OK:
-                odds[i] = self.write_odd(tiles, i, row.baseline[i], half[i], out)
-                totals.shrinkage -= out.shrinkage[at + i] == 1
-                half[i] = usual[i] = 0
-        add_totals(out.shrinkage + at, half, usual, odds, n, totals)
-        for j in range(tiles.odd_count):
-            i = at + tiles.odd[j]
-            if out.estimate[i] != out.estimate[i]:
-                out.shrinkage[i] = NAN
+                if quantile == NULL:
+                    quantiles[i] = self.lengths.z
+                odds[i] = self.write_odd(tiles, i, row.baseline[i], half[i], quantiles[i], out)
+                tiles.own(SE)[i] = weights[i] = half[i] = quantiles[i] = 0
+        add_totals(shrinkage, half, se, quantile, self.lengths.z, odds, n, totals)
 
     cdef double write_odd(self, Tiles tiles, Py_ssize_t i, double baseline, double half,
-                          Outputs* out) noexcept nogil:
-        """Write a row whose status is not OK. Its shrinkage is 0 for now where it will be NaN."""
+                          double quantile, Outputs* out) noexcept nogil:
+        """Write a row whose status is not OK. Positive if its ends cannot give its length."""
         cdef Py_ssize_t at = tiles.first + i
         cdef uint8_t status = out.status[at]
-        cdef double estimate = tiles.values[Y][i], w = 1
-        if status == NO_INFORMATION:
-            if self.terms.tstat or self.lengths.method == UNSHRUNK_METHOD:
-                half = INFINITY
-            else:
-                estimate, w = baseline, 0
-        elif status == EXACT or (status == UNSHRUNK and tiles.values[SE][i] == 0):
-            half = 0
-        elif status != UNSHRUNK:
-            estimate, half, w = NAN, NAN, 0
-        elif tiles.values[DF] == NULL:
-            half = tiles.values[SE][i] * self.lengths.z
+        cdef double estimate = tiles.values[Y][i], se = tiles.values[SE][i], w = 1
+        if status in (MISSING, INVALID):
+            estimate = half = w = NAN
+        elif status != NO_INFORMATION or self.terms.tstat or self.lengths.method == UNSHRUNK_METHOD:
+            half = se * quantile if se > 0 else 0
         else:
-            half = tiles.values[SE][i] * self.lengths.usual_quantile(tiles.values[DF][i], 0)
+            estimate, w = baseline, 0
         out.estimate[at], out.lower[at], out.upper[at] = estimate, estimate - half, estimate + half
         out.shrinkage[at] = w
         if out.half != NULL:
@@ -288,21 +283,23 @@ cdef class Scorer(Buffers):
 
     cdef void describe_tile(self, Tiles tiles, uint8_t* status, double* out) noexcept nogil:
         cdef Inputs row
-        cdef Tile v, tau, unused
+        cdef Tile v, tau
         cdef Py_ssize_t i, j, n = tiles.length
+        row.filled_for = -1
         self.read(tiles, &row, status, True)
-        self.terms.variances(row.s, row.df, tiles.group, tiles.size, v)
-        self.terms.second_moment.evaluate(v, tiles.group, tiles.size, tau, unused)
+        cdef Input q = row.batch.q, df = row.batch.df
+        self.terms.variances(row.s, df, tiles.group, tiles.size, v)
+        self.terms.second_moments(tiles, v, tau)
         for i in range(tiles.size):
             out[i] = row.baseline[i]
             out[n + i] = tiles.values[SE][i]
             out[2 * n + i] = sqrt(tau[i]) * row.scale[i]
-            out[3 * n + i] = 0 if row.q == NULL else sqrt(row.q[i]) * row.scale[i]
+            out[3 * n + i] = 0 if q == NULL else sqrt(q[i]) * row.scale[i]
             out[4 * n + i] = INFINITY
             if status[i] not in (OK, NO_INFORMATION):
                 for j in range(5):
                     out[j * n + i] = NAN
-            elif row.df != NULL:
-                out[4 * n + i] = row.df[i] + self.terms.prior_df[tiles.group[i]]
-                if status[i] == OK:
+            elif df != NULL:
+                out[4 * n + i] = df[i] + self.terms.prior_df[tiles.group[i]]
+                if status[i] == OK and df[i] < INFINITY:
                     out[n + i] = sqrt(v[i]) * row.scale[i]

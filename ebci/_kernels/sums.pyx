@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from ebci._kernels.design cimport column, leverages, orthogonalise, residuals
 from ebci._kernels.special cimport digamma, trigamma
 from ebci._kernels.tables cimport Curve
 from ebci._kernels.terms cimport Terms
@@ -21,6 +22,7 @@ from ebci._kernels.tiles cimport (
     Output,
     Tile,
     Tiles,
+    multiply,
 )
 from ebci._kernels.vector cimport greatest, larger, least, smaller, total_log, vector_log, wide
 
@@ -51,12 +53,6 @@ cdef inline bint next_usable(Terms terms, Tiles tiles, Py_ssize_t* statuses) noe
         if tiles.size:
             return True
     return False
-
-
-cdef wide multiply(Input a, Input b, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = a[i] * b[i]
 
 
 cdef wide widen(Input x, Py_ssize_t n, double* ends) noexcept nogil:
@@ -213,7 +209,7 @@ cdef void weigh(Terms terms, Tiles tiles, Weighted* row) noexcept nogil:
     """The default estimator's regression weights u = 1/(t + v)."""
     terms.errors(tiles, row.s)
     terms.variances(row.s, tiles.values[DF], tiles.group, tiles.size, row.v)
-    terms.second_moment.evaluate(row.v, tiles.group, tiles.size, row.t, row.u)
+    terms.second_moments(tiles, row.v, row.t)
     reciprocal_sum(row.t, row.v, tiles.size, row.u)
 
 
@@ -224,12 +220,6 @@ cdef Input user_weights(Tiles tiles, Input weight_unit, double* out) noexcept no
     tiles.gather(weight_unit, 1, unit)
     multiply(tiles.values[WEIGHTS], unit, tiles.size, out)
     return out
-
-
-cdef Input residuals(Terms terms, Tiles tiles) noexcept nogil:
-    terms.standardise(tiles, terms.covariates + 1)
-    terms.combine(tiles, terms.coefficients)
-    return tiles.design + terms.coefficients * TILE
 
 
 def cross_products(Terms terms, rows):
@@ -243,22 +233,22 @@ def cross_products(Terms terms, rows):
     cdef double* sums = tiles.output(totals, terms.groups * width)
     with nogil:
         while next_usable(terms, tiles, NULL):
-            if terms.second_moment is None:
+            if terms.signal is None:
                 weights = user_weights(tiles, weight_unit, row.u)
             else:
                 weigh(terms, tiles, &row)
                 weights = &row.u[0]
             residuals(terms, tiles)
-            terms.whiten(tiles)
+            orthogonalise(terms, tiles)
             for j in range(k):
-                left = tiles.design + j * TILE
-                if j == 0 and terms.intercept:
+                left = column(terms, tiles, j)
+                if left == NULL:
                     left = weights
                 elif weights != NULL:
                     multiply(left, weights, tiles.size, weighted)
                     left = weighted
                 for i in range(j, k + 1):
-                    tiles.add(tiles.design + i * TILE, left, sums + i * k + j, width)
+                    tiles.add(left, column(terms, tiles, i), sums + i * k + j, width)
     return totals
 
 
@@ -336,7 +326,7 @@ def finite_sums(Terms terms, rows):
         while next_usable(terms, tiles, NULL):
             weigh(terms, tiles, &row)
             r = residuals(terms, tiles)
-            terms.leverage(tiles, q, NULL)
+            leverages(terms, tiles, NULL, q, NULL)
             finite_terms(&row, r, q, tiles.size, o, noise, oa, a_noise, noise2, second, fourth)
             tiles.add(second, NULL, sums, 11)
             tiles.add(fourth, NULL, sums + 1, 11)
@@ -372,7 +362,7 @@ def pilot_points(Terms terms, rows):
         while next_usable(terms, tiles, NULL):
             weigh(terms, tiles, &row)
             r = residuals(terms, tiles)
-            terms.leverage(tiles, q, NULL)
+            leverages(terms, tiles, NULL, q, NULL)
             memcpy(v + count, row.v, tiles.size * sizeof(double))
             memcpy(group + count, tiles.group, tiles.size * sizeof(int32_t))
             pilot_terms(row.u, q, r, tiles.size, v + length + count, v + 2 * length + count)

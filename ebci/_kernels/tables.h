@@ -15,19 +15,41 @@
 
 /* Two quintics at x. The coefficients alternate between them, lowest power first. */
 static inline void ebci_quintics(const double *c, double x, double *first, double *second) {
-    double square = x * x;
-#ifdef __GNUC__
-    typedef double pair __attribute__((vector_size(16)));
-    const ebci_quad *part = (const ebci_quad *)c;
-    ebci_quad sums = part[0] + square * (part[1] + square * part[2]);
-    pair both = (pair){sums[0], sums[1]} + x * (pair){sums[2], sums[3]};
-#else
-    double sums[4], both[2];
+    double square = x * x, sums[4];
     for (int j = 0; j < 4; j++) sums[j] = c[j] + square * (c[4 + j] + square * c[8 + j]);
-    for (int j = 0; j < 2; j++) both[j] = sums[j] + x * sums[2 + j];
+    *first = sums[0] + x * sums[2];
+    *second = sums[1] + x * sums[3];
+}
+
+/* The same, to the bit, for n rows whose cells start at slots + index[keys[i]]. The loop leaves
+ * the memory bus idle, so it also fetches a tile's worth from each of the eight addresses ahead. */
+static inline void ebci_many_quintics(const double *slots, const uint32_t *index,
+                                      const uint64_t *keys, const double *x, const double *square,
+                                      ptrdiff_t n, const char *const *ahead, double *first,
+                                      double *second) {
+    ptrdiff_t i = 0;
+#if defined(__clang__) || __GNUC__ >= 12
+    for (; i + 4 <= n; i += 4) {
+        ebci_quad row[4];
+        if (ahead)
+            for (int j = 0; j < 4; j++) __builtin_prefetch(ahead[(i & 4) + j] + 8 * i);
+        for (int j = 0; j < 4; j++) {
+            const ebci_quad *c = (const ebci_quad *)(slots + index[keys[i + j]]);
+            row[j] = c[0] + square[i + j] * (c[1] + square[i + j] * c[2]);
+        }
+        ebci_quad at = *(const ebci_quad *)(x + i);
+#define EBCI_FINISH(out, a, b)                                                 \
+    do {                                                                       \
+        ebci_quad low = __builtin_shufflevector(row[0], row[1], a, a + 4, b, b + 4);  \
+        ebci_quad high = __builtin_shufflevector(row[2], row[3], a, a + 4, b, b + 4); \
+        *(ebci_quad *)(out + i) = __builtin_shufflevector(low, high, 0, 1, 4, 5) +    \
+                                  at * __builtin_shufflevector(low, high, 2, 3, 6, 7); \
+    } while (0)
+        EBCI_FINISH(first, 0, 2);
+        EBCI_FINISH(second, 1, 3);
+    }
 #endif
-    *first = both[0];
-    *second = both[1];
+    for (; i < n; i++) ebci_quintics(slots + index[keys[i]], x[i], first + i, second + i);
 }
 
 #endif

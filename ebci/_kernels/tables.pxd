@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
-from ebci._kernels.tiles cimport Buffers
+from ebci._kernels.tiles cimport Address, Buffers
 
 
 cdef class Curve(Buffers):
@@ -8,13 +8,14 @@ cdef class Curve(Buffers):
     cdef void* memory
     cdef double* slots
     cdef uint32_t used, room
+    cdef bint grouped
 
     cdef void tabulate(self, Py_ssize_t groups) except *
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil
     cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
-                       double* second) noexcept nogil
-    cdef bint refine(self, double x, int32_t group, uint32_t key, double* first,
+                       double* second, const Address* ahead=*) noexcept nogil
+    cdef bint refine(self, double x, int32_t group, uint64_t key, double* first,
                      double* second) noexcept nogil
     cdef bint interpolate(self, uint64_t pattern, int shift, int32_t group,
                           double* cell) noexcept nogil

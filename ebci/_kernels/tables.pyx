@@ -18,6 +18,9 @@ cdef extern from "tables.h" nogil:
     uint32_t claim "ebci_claim"(uint32_t* counter, uint32_t n)
     void publish "ebci_publish"(uint32_t* entry, uint32_t value)
     void quintics "ebci_quintics"(const double* c, double x, double* first, double* second)
+    void many_quintics "ebci_many_quintics"(
+        const double* slots, const uint32_t* index, const uint64_t* keys, const double* x,
+        const double* square, Py_ssize_t n, const Address* ahead, double* first, double* second)
 
 cdef enum:
     CELL_BITS = 6
@@ -26,7 +29,7 @@ cdef enum:
     LOWEST_KEY = (1023 - 64) * 64  # tables reach from 2^-64 to 2^64
     KEYS = 128 * 64
     SLOT = 12  # doubles in a cell
-    SPLIT_SLOTS = 4  # a split cell is a slot of NaN followed by the index of its parts
+    SPLIT_SLOT = 44  # a split cell is a cell of NaN followed by the index of its parts
     NODES = 8
     DEGREE = 5
     REMEMBERED = 16
@@ -68,19 +71,27 @@ cdef inline double place(uint64_t pattern, int shift) noexcept nogil:
     return from_bits((pattern << (64 - shift) >> 12) | bits(1.0)) - 1.5
 
 
-cdef wide look_up(const uint32_t* index, const double* slots, Input x, const int32_t* group,
-                  Py_ssize_t n, uint32_t* keys, Output first, Output second,
-                  double* checksum) noexcept nogil:
+cdef inline void name_cells(Input x, Py_ssize_t n, uint64_t* keys, Output places,
+                            Output squares) noexcept nogil:
     """Key 0 stands for anything out of range. It and unbuilt cells lead to slot 0, which is NaN."""
-    cdef Tile places
-    cdef uint32_t key
+    cdef uint64_t key
     cdef Py_ssize_t i
     for i in range(n):
-        key = <uint32_t>(bits(x[i]) >> SHIFT) - LOWEST_KEY
-        keys[i] = (key + <uint32_t>group[i] * KEYS) if key < KEYS else 0
+        key = (bits(x[i]) >> SHIFT) - LOWEST_KEY
+        keys[i] = key if key // KEYS == 0 else 0
         places[i] = place(bits(x[i]), SHIFT)
-    for i in range(n):
-        quintics(slots + <size_t>index[keys[i]] * SLOT, places[i], &first[i], &second[i])
+        squares[i] = places[i] * places[i]
+
+
+cdef wide look_up(const uint32_t* index, const double* slots, Input x, const int32_t* group,
+                  Py_ssize_t n, const Address* ahead, uint64_t* keys, double* first, double* second,
+                  double* checksum) noexcept nogil:
+    cdef Tile places, squares
+    cdef Py_ssize_t i
+    name_cells(x, n, keys, places, squares)
+    for i in range(0 if group == NULL else n):
+        keys[i] += <uint64_t>(group[i] * KEYS) if keys[i] else 0
+    many_quintics(slots, index, keys, places, squares, n, ahead, first, second)
     checksum[0] = total(first, n)
 
 
@@ -97,8 +108,9 @@ cdef class Curve(Buffers):
     cdef void tabulate(self, Py_ssize_t groups) except *:
         cdef int j
         # Room for every cell; the pages that are never written cost nothing.
-        self.used, self.room = 1, <uint32_t>(groups * (KEYS + 1024))
-        self.memory = malloc(<size_t>self.room * SLOT * sizeof(double) + CACHE_LINE)
+        self.used, self.room = SLOT, <uint32_t>(groups * (KEYS + 1024) * SLOT)
+        self.grouped = groups > 1
+        self.memory = malloc(self.room * sizeof(double) + CACHE_LINE)
         if self.memory != NULL:
             self.slots = <double*>on_cache_line(self.memory)
             self.index = <uint32_t*>calloc(groups * KEYS, sizeof(uint32_t))
@@ -112,15 +124,17 @@ cdef class Curve(Buffers):
         pass
 
     cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
-                       double* second) noexcept nogil:
-        cdef uint32_t keys[TILE]
+                       double* second, const Address* ahead=NULL) noexcept nogil:
+        """`ahead` lists AHEAD addresses that the caller will soon need a tile's worth from."""
+        cdef uint64_t keys[TILE]
         cdef Py_ssize_t solved[REMEMBERED]
         cdef Py_ssize_t i, earlier, bucket
         cdef double checksum
         if self.index == NULL:
             self.exact(x, group, n, first, second)
             return
-        look_up(self.index, self.slots, x, group, n, keys, first, second, &checksum)
+        look_up(self.index, self.slots, x, group if self.grouped else NULL, n, ahead, keys, first,
+                second, &checksum)
         if not isnan(checksum):
             return
         memset(solved, 0, sizeof(solved))
@@ -137,7 +151,7 @@ cdef class Curve(Buffers):
                 self.exact(&x[i], &group[i], 1, &first[i], &second[i])
             solved[bucket] = i
 
-    cdef bint refine(self, double x, int32_t group, uint32_t key, double* first,
+    cdef bint refine(self, double x, int32_t group, uint64_t key, double* first,
                      double* second) noexcept nogil:
         """Evaluate from the cell or its part, building them if need be. False on a kink."""
         cdef double built[SLOT]
@@ -147,7 +161,7 @@ cdef class Curve(Buffers):
         cdef int shift = SHIFT
         while True:
             slot = 0 if entry == NULL else entry[0]
-            cell = self.slots + <size_t>slot * SLOT
+            cell = self.slots + slot
             if slot == 0:
                 cell = built
                 if self.interpolate(bits(x), shift, group, built):
@@ -163,7 +177,7 @@ cdef class Curve(Buffers):
             shift -= CELL_BITS
             entry = NULL
             if slot:
-                entry = <uint32_t*>(self.slots + (<size_t>slot + 1) * SLOT)
+                entry = <uint32_t*>(self.slots + slot + SLOT)
                 entry += (bits(x) >> shift) % PARTS
 
     cdef bint interpolate(self, uint64_t pattern, int shift, int32_t group,
@@ -195,14 +209,14 @@ cdef class Curve(Buffers):
         return True
 
     cdef uint32_t store(self, uint32_t* entry, const double* cell, bint split) noexcept nogil:
-        """The slot that now holds the cell, or 0 if there is no room."""
-        cdef uint32_t slot, count = SPLIT_SLOTS if split else 1
+        """Where in `slots` the cell now starts, or 0 if there is no room."""
+        cdef uint32_t slot, count = SPLIT_SLOT if split else SLOT
         if entry == NULL or self.used + count > self.room:
             return 0
         slot = claim(&self.used, count)
         if slot + count > self.room:
             return 0
-        memset(self.slots + <size_t>slot * SLOT, 0, count * SLOT * sizeof(double))
-        memcpy(self.slots + <size_t>slot * SLOT, cell, SLOT * sizeof(double))
+        memset(self.slots + slot, 0, count * sizeof(double))
+        memcpy(self.slots + slot, cell, SLOT * sizeof(double))
         publish(entry, slot)
         return slot

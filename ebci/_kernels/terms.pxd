@@ -9,6 +9,10 @@ cdef inline double largest_error() noexcept nogil:
     return 1e70
 
 
+cdef inline double least_variance() noexcept nogil:
+    return 1e-140
+
+
 cdef class Terms(Buffers):
     cdef readonly object parameters
     cdef Py_ssize_t size, groups, covariates, coefficients
@@ -20,13 +24,11 @@ cdef class Terms(Buffers):
     cdef const double* transform
     cdef const double* precision
     cdef const double* prior_df
-    cdef Curve moderation, second_moment
+    cdef const double* constant_moment
+    cdef Curve moderation, signal
 
     cdef Tiles tiles(self, object rows)
     cdef void errors(self, Tiles tiles, double* out) noexcept nogil
     cdef void variances(self, const double* errors, const double* df, const int32_t* group,
                         Py_ssize_t n, double* out) noexcept nogil
-    cdef void standardise(self, Tiles tiles, Py_ssize_t columns) noexcept nogil
-    cdef void combine(self, Tiles tiles, Py_ssize_t row) noexcept nogil
-    cdef void whiten(self, Tiles tiles) noexcept nogil
-    cdef void leverage(self, Tiles tiles, double* out, double* outside) noexcept nogil
+    cdef void second_moments(self, Tiles tiles, const double* v, double* out) noexcept nogil

@@ -17,6 +17,7 @@ cdef extern from "vector.h":
     ctypedef double* Output "double* __restrict"
 
 ctypedef const double* Input
+ctypedef const char* Address
 
 cdef struct Column:
     const char* data
@@ -25,10 +26,14 @@ cdef struct Column:
 
 cdef enum:
     CACHE_LINE = 64
+    AHEAD = 8
 
 
 cdef inline void* on_cache_line(void* memory) noexcept nogil:
     return <char*>memory + (CACHE_LINE - <size_t>memory % CACHE_LINE)
+
+
+cdef void multiply(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil
 
 
 cdef class Buffers:
@@ -56,6 +61,9 @@ cdef class Tiles(Buffers):
     cdef const int32_t* group
     cdef int32_t only  # the group of every row, or -1 if they differ
     cdef int32_t group_copy[TILE]
+    # Where the next tile's input lies, in `spans` stretches as long as a Tile.
+    cdef Address ahead[AHEAD]
+    cdef Py_ssize_t spans
     # Rows that are not plainly ordinary, in order, and their statuses.
     cdef Py_ssize_t odd_count
     cdef int32_t odd[TILE]
@@ -63,6 +71,7 @@ cdef class Tiles(Buffers):
 
     cdef void attach(self, Py_ssize_t column, object array) except *
     cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil
+    cdef void look_ahead(self) noexcept nogil
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil
     cdef double* own(self, Py_ssize_t column) noexcept nogil

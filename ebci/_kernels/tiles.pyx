@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, fabs, isnan
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strchr
 
-from ebci._kernels.vector cimport dot, total, wide
+from ebci._kernels.vector cimport bits, dot, least, smaller, total, wide
 
 import numpy as np
 
@@ -75,28 +75,32 @@ cdef wide copy_column(Column column, Py_ssize_t first, Py_ssize_t n, Output out)
             out[i] = single
 
 
-cdef inline double unless_positive(double x) noexcept nogil:
-    return 0.0 if x > 0 else 1.0
+cdef wide screen(const Input* values, Py_ssize_t columns, Py_ssize_t n,
+                 bint* suspect) noexcept nogil:
+    """A quick test for any flaw at all. A sum that overflows only raises a false alarm."""
+    cdef double checksum = dot(values[Y], values[SE], n), lowest = least(values[SE], n)
+    cdef Py_ssize_t c
+    for c in range(DF, columns):
+        if values[c] != NULL:
+            checksum += total(values[c], n)
+            if c <= WEIGHTS:
+                lowest = smaller(least(values[c], n), lowest)
+    suspect[0] = not (lowest > 0 and fabs(checksum) < INFINITY)
 
 
-cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n, Output flaw,
-                     double* flaws) noexcept nogil:
+cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n,
+                     Output flaw) noexcept nogil:
     """Zero for a row whose values are all finite and, where they must be, positive."""
-    cdef Input y = values[Y], se = values[SE], column
+    cdef Input column
     cdef Py_ssize_t i, c
     for i in range(n):
-        flaw[i] = (y[i] - y[i]) + (se[i] - se[i]) + unless_positive(se[i])
-    for c in range(DF, columns):
+        flaw[i] = values[Y][i] - values[Y][i]
+    for c in range(SE, columns):
         column = values[c]
-        if column == NULL:
-            continue
-        if c != DF:
-            for i in range(n):
-                flaw[i] += column[i] - column[i]
-        if c <= WEIGHTS:
-            for i in range(n):
-                flaw[i] += unless_positive(column[i])
-    flaws[0] = total(flaw, n)
+        for i in range(n if column != NULL and c != DF else 0):
+            flaw[i] += column[i] - column[i]
+        for i in range(n if column != NULL and c <= WEIGHTS else 0):
+            flaw[i] += 0.0 if column[i] > 0 else 1.0
 
 
 cdef wide find_range(const int32_t* group, Py_ssize_t n, int32_t* ends) noexcept nogil:
@@ -114,8 +118,19 @@ cdef wide fill(double value, Py_ssize_t n, Output out) noexcept nogil:
         out[i] = value
 
 
+cdef wide products(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = a[i] * b[i]
+
+
+cdef void multiply(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil:
+    """`out` may be either factor."""
+    products(a, b, n, out)
+
+
 cdef wide add_total(Input a, Input b, Py_ssize_t n, double* into) noexcept nogil:
-    into[0] += total(a, n) if b == NULL else dot(a, b, n)
+    into[0] += n if a == NULL else total(a, n) if b == NULL else dot(a, b, n)
 
 
 cdef class Tiles(Buffers):
@@ -128,7 +143,7 @@ cdef class Tiles(Buffers):
         self.capacity = covariates
         self.columns = <Column*>calloc(count, sizeof(Column))
         self.values = <Input*>calloc(count, sizeof(Input))
-        self.memory = malloc((count + covariates + 2) * sizeof(Tile) + CACHE_LINE)
+        self.memory = malloc((count + covariates + 1) * sizeof(Tile) + CACHE_LINE)
         if self.columns == NULL or self.values == NULL or self.memory == NULL:
             raise MemoryError
         self.copies = <double*>on_cache_line(self.memory)
@@ -171,7 +186,7 @@ cdef class Tiles(Buffers):
         cdef Py_ssize_t i, c, n = min(<Py_ssize_t>TILE, self.length - self.position)
         cdef Column column
         cdef Tile flaw
-        cdef double flaws
+        cdef bint suspect
         cdef int32_t ends[2]
         if n <= 0:
             return False
@@ -186,27 +201,33 @@ cdef class Tiles(Buffers):
             else:
                 copy_column(column, self.first, n, self.copies + c * TILE)
                 self.values[c] = self.copies + c * TILE
-        find_flaws(self.values, X + self.covariates, n, flaw, &flaws)
+        self.look_ahead()
+        screen(self.values, X + self.covariates, n, &suspect)
 
         self.group, self.only = FIRST_GROUP, 0
         if self.all_groups != NULL:
             self.group = self.all_groups + self.first
             find_range(self.group, n, ends)
             self.only = ends[0] if ends[0] == ends[1] else -1
-        if self.only < 0 or not fitted[self.only]:
-            for i in range(n):
-                if self.group[i] < 0 or not fitted[self.group[i]]:
-                    flaw[i] = flaws = 1
+            suspect |= ends[0] < 0
+        if not suspect:
+            for i in range(n if self.only < 0 else 1):
+                suspect |= not fitted[self.group[i]]
         if self.unseen != NULL:
             for i in range(n):
-                if self.unseen[self.first + i]:
-                    flaw[i] = flaws = 1
-
+                suspect |= self.unseen[self.first + i]
         self.odd_count = 0
-        if flaws == 0:
+        if not suspect:
             return True
+
+        find_flaws(self.values, X + self.covariates, n, flaw)
+        for i in range(n if self.only < 0 or not fitted[self.only] else 0):
+            if self.group[i] < 0 or not fitted[self.group[i]]:
+                flaw[i] = 1
+        for i in range(0 if self.unseen == NULL else n):
+            flaw[i] += self.unseen[self.first + i]
         for i in range(n):
-            if flaw[i] != 0:
+            if bits(flaw[i]):
                 self.odd[self.odd_count] = <int32_t>i
                 self.odd_status[self.odd_count] = self.classify(i, fitted, prior_df)
                 self.odd_count += 1
@@ -215,6 +236,23 @@ cdef class Tiles(Buffers):
                 self.group_copy[i] = max(self.group[i], 0)
             self.group = self.group_copy
         return True
+
+    cdef void look_ahead(self) noexcept nogil:
+        cdef Py_ssize_t c, part
+        cdef Column column
+        cdef Address covered = NULL
+        self.spans = 0
+        for c in range(X + self.covariates if self.length - self.position >= TILE else 0):
+            column = self.columns[c]
+            # The columns of a row-major matrix share their memory.
+            if column.data == NULL or <size_t>column.data - <size_t>covered < <size_t>column.stride:
+                continue
+            covered = column.data
+            for part in range(min((column.stride + 7) // 8, AHEAD - self.spans)):
+                self.ahead[self.spans] = covered + self.position * column.stride + part * sizeof(Tile)
+                self.spans += 1
+        for c in range(self.spans, AHEAD):
+            self.ahead[c] = <Address>self.copies
 
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil:
@@ -285,14 +323,13 @@ cdef class Tiles(Buffers):
 
     cdef void add(self, const double* a, const double* b, double* sums,
                   Py_ssize_t width) noexcept nogil:
-        """Add a * b (a alone if b is NULL) to each row's entry of such a table."""
+        """Add a * b to each row's entry of such a table. NULL stands for ones."""
         cdef Py_ssize_t i
         cdef const int32_t* group = self.group
+        if a == NULL:
+            a, b = b, a
         if self.only >= 0:
             add_total(a, b, self.size, sums + self.only * width)
-        elif b == NULL:
-            for i in range(self.size):
-                sums[group[i] * width] += a[i]
-        else:
-            for i in range(self.size):
-                sums[group[i] * width] += a[i] * b[i]
+            return
+        for i in range(self.size):
+            sums[group[i] * width] += 1 if a == NULL else a[i] if b == NULL else a[i] * b[i]

@@ -14,7 +14,7 @@ from ebci._passes import Source
 from ebci._types import Floats
 
 # The kernel holds v in this range, in each group's units.
-LEAST_VARIANCE, GREATEST_VARIANCE = 1e-280, 1e140
+LEAST_VARIANCE, GREATEST_VARIANCE = 1e-140, 1e140
 
 
 def _variances(parameters: Parameters, found: survey.Survey) -> tuple[Floats, Floats, Floats]:
