@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from numbers import Real
 
-from ebci._critical import GREATEST_ALPHA, LEAST_ALPHA
+from ebci._broadcast import GREATEST_ALPHA, LEAST_ALPHA
 
 
 def number(name: str, value: object) -> float:

@@ -10,7 +10,7 @@ SHARED = TESTS.parent.parent / "shared"
 
 
 def read(path):
-    return pd.read_csv(path, float_precision="round_trip").to_records(index=False)
+    return pd.read_csv(path, engine="pyarrow").to_records(index=False)
 
 
 def reference(name):

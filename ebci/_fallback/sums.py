@@ -60,7 +60,7 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
     w, s, r = _user_weights(row), row.s, row.design(row.response)[:, -1]
     w2, w4 = w * (r**2 - s**2), w * (r**4 - 6 * s**2 * r**2 + 3 * s**4)
     parts = [w, w2, w4, w * s**2, (w * s**2) ** 2, w * s**4, (w * s**4) ** 2]
-    return row.by_group(*parts, *([w**2, w2**2, w2 * w4, w4**2] if variances else []))
+    return row.by_group(*parts, *([w**2, w * w2, w * w4, w2**2, w2 * w4, w4**2] if variances else []))
 
 
 @np.errstate(all="ignore")

@@ -75,7 +75,9 @@ cdef class ByError(Curve):
         cdef bint uncertain = self.inflation != NULL and self.lengths.terms.intercept
         for i in range(n if uncertain else 0):
             q[i] = self.inflation[group[i]] * self.lengths.terms.precision[group[i]]
-        cdef Batch batch = Batch(n, group, x, NULL, &q[0] if uncertain else NULL, NULL, NULL)
+        cdef Batch batch = Batch(n, group, x, NULL, NULL, NULL, NULL)
+        if uncertain:
+            batch.q = &q[0]
         self.lengths.evaluate(&batch, first, second, NULL)
 
 
@@ -174,7 +176,7 @@ cdef class Scorer(Buffers):
             status[tiles.odd[j]] = tiles.odd_status[j]
         self.terms.errors(tiles, row.s)
         self.read_baselines(tiles, row)
-        row.batch = Batch(n, tiles.group, &row.s[0], tiles.values[DF], NULL, tiles.ahead, NULL)
+        row.batch = Batch(n, tiles.group, &row.s[0], tiles.values[DF], NULL, &tiles.ahead[0], NULL)
         if with_q and self.inflation != NULL:
             row.batch.q = &row.baseline_variance[0]
 

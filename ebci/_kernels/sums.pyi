@@ -21,7 +21,7 @@ def cross_products(terms: Terms, rows: Rows) -> Floats:
 def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
     """With weights w, the sums of w, w W2, w W4, w s^2, (w s^2)^2, w s^4 and (w s^4)^2.
 
-    `variances` adds those of w^2, (w W2)^2, w^2 W2 W4 and (w W4)^2.
+    `variances` adds those of w^2 times 1, W2, W4, W2^2, W2 W4 and W4^2.
     """
 
 def finite_sums(terms: Terms, rows: Rows) -> Floats:

@@ -267,7 +267,7 @@ cdef wide published_terms(Input r, Input s, Input weight, Py_ssize_t n, Output s
 
 def published_sums(Terms terms, bint variances, rows):
     cdef Tiles tiles = terms.tiles(rows)
-    cdef Py_ssize_t width = 11 if variances else 7
+    cdef Py_ssize_t width = 13 if variances else 7
     cdef Input weight_unit = tiles.doubles(terms.parameters.weight_unit, terms.groups)
     cdef double one = 1
     cdef Tile weight, s
@@ -290,9 +290,11 @@ def published_sums(Terms terms, bint variances, rows):
             tiles.add(s4, s4, sums + 6, width)
             if variances:
                 tiles.add(weight, weight, sums + 7, width)
-                tiles.add(w2, w2, sums + 8, width)
-                tiles.add(w2, w4, sums + 9, width)
-                tiles.add(w4, w4, sums + 10, width)
+                tiles.add(weight, w2, sums + 8, width)
+                tiles.add(weight, w4, sums + 9, width)
+                tiles.add(w2, w2, sums + 10, width)
+                tiles.add(w2, w4, sums + 11, width)
+                tiles.add(w4, w4, sums + 12, width)
     return totals
 
 

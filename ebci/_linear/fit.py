@@ -53,7 +53,7 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
         columns = parameters.covariates + layout.intercept
         rank = np.add.reduce(parameters.precision != 0, axis=1)
         # With no row to spare, a dropped column shows a lack of rows, not collinearity.
-        needed = np.where(rank < count, rank, columns) + options.spare_rows
+        needed = np.where(parameters.fitted & (rank < count), rank, columns) + options.spare_rows
         parameters = parameters._replace(fitted=count >= needed)
         if not layout.grouped and not parameters.fitted[0]:
             raise ValueError(_too_few(int(count[0]), int(needed[0]), options, found.statuses))

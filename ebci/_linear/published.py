@@ -43,25 +43,24 @@ def fit_moments(
     kappa = None if options.kappa is None else np.full(groups, options.kappa)
     if mu2 is None or kappa is None:
         fplib = options.correction == "fplib"
-        totals = source.total(partial(sums.published_sums, terms.Terms(parameters, size), fplib)).T
+        add_up = partial(sums.published_sums, terms.Terms(parameters, size), fplib)
+        totals = source.total(add_up).T
         weight = totals[0]
-        means = totals / weight
-        m2, m4, s2, s4_weighted, s4, s8_weighted = means[1:7]
-        if fplib:
-            concentration, w2_w2, w2_w4, w4_w4 = means[7:] / weight
+        m2, m4, s2, s4_weighted, s4, s8_weighted = totals[1:7] / weight
         pmt = options.correction == "pmt"
+        if fplib:
+            ones, w2, w4, w2_w2, w2_w4, w4_w4 = totals[7:] / weight / weight
 
         if mu2 is None and fplib:
-            mu2 = _positive_mean(m2, w2_w2, m2, concentration)
+            mu2 = _positive_mean(m2, _deviation(m2, ones, w2, w2_w2))
         elif mu2 is None:
             floor = 2 * s4_weighted / weight / s2 if pmt else 0
             mu2, mu2_floored = np.fmax(m2, floor), m2 < floor
 
         if kappa is None and fplib:
-            square = w4_w4 - 4 * mu2 * w2_w4 + 4 * mu2**2 * w2_w2
-            kappa = (
-                1 + _positive_mean(m4 - m2**2, square, m4 - 2 * mu2 * m2, concentration) / mu2**2
-            )
+            squares = w4_w4 - 4 * mu2 * w2_w4 + 4 * mu2**2 * w2_w2
+            deviation = _deviation(m4 - 2 * mu2 * m2, ones, w4 - 2 * mu2 * w2, squares)
+            kappa = 1 + _positive_mean(m4 - m2**2, deviation) / mu2**2
         elif kappa is None:
             raw = m4 / mu2 / mu2
             floor = 1 + 32 * (s8_weighted / weight / s4) / mu2 / mu2 if pmt else 1
@@ -70,14 +69,18 @@ def fit_moments(
     return parameters._replace(second_moment=constant_law(np.log(mu2))), moments
 
 
-def _positive_mean(estimate: Floats, square: Floats, mean: Floats, concentration: Floats) -> Floats:
-    """The posterior mean under a flat prior on the positive numbers: m + sd phi(m/sd)/Phi(m/sd).
+def _deviation(mean: Floats, ones: Floats, values: Floats, squares: Floats) -> Floats:
+    """The standard deviation of a weighted mean, from sums with the squared weights."""
+    variance = squares - ones * mean**2
+    # Unequal weights can make the paper's formula negative; then centre each term instead.
+    centred = squares - 2 * mean * values + ones * mean**2
+    return np.sqrt(np.where(variance > 0, variance, centred) / (1 - ones))
 
-    The estimate's variance comes from the sum of squares and the mean of its terms.
-    """
+
+def _positive_mean(estimate: Floats, deviation: Floats) -> Floats:
+    """The posterior mean under a flat prior on the positive numbers: m + sd phi(m/sd)/Phi(m/sd)."""
     from scipy.special import erfcx
 
-    deviation = np.sqrt((square - concentration * mean**2) / (1 - concentration))
     x = estimate / deviation
     direct = x + np.sqrt(2 / np.pi) / erfcx(-x / np.sqrt(2))
     # That sum cancels in the left tail. From -5 on, Laplace's fraction errs by under 1e-16.

@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import ebci
+from ebci._linear import spread
+from tests.linear.samples import assert_same, degrees, sample
+from tests.tables import reference, shared
+
+
+def assert_matches(result, table):
+    for name in ("estimate", "half_length", "shrinkage"):
+        assert_allclose(getattr(result, name)[result.status == 0], table[name], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("file", "columns", "table", "parameters"),
+    [
+        ("cz", ("theta25", "se25", "stayer25"), "cz_theta25", (0.009221484657, 3.571199797, 0)),
+        (
+            "eight_schools",
+            ("estimate", "se"),
+            "eight_schools",
+            (36.52221883, 64.11244818, 0.5176820148),
+        ),
+        (
+            "chem97_school_va",
+            ("estimate", "se"),
+            "chem97",
+            (1.330039289, 3.357480913, 0.3037552952),
+        ),
+    ],
+)
+def test_real_data(file, columns, table, parameters):
+    data = shared(f"data/{file}.csv")
+    df = data["df"] if "df" in data.dtype.names else None
+    result = ebci.intervals(*(data[name] for name in columns), df=df)
+    assert_matches(result, shared(f"reference/default_{table}.csv"))
+    assert_allclose([result.model.mu2, result.model.kappa, result.model.gamma], parameters, 1e-8)
+
+
+def test_moderated_errors():
+    table = reference("moderated")
+    result = ebci.intervals(table.y, table.se, df=table.df)
+    assert_matches(result, table)
+    assert "3.337" in result.summary()
+
+
+def spread_objective(y, se):
+    v = se**2
+    centre = np.log(v).mean()
+    u = 1 / (v + np.exp(centre))
+    r, a = y - u @ y / u.sum(), 1 - u / u.sum()
+
+    def objective(point):
+        b, gamma = point
+        total = np.exp(b + gamma * (np.log(v) - centre)) + v
+        return np.sum(a * np.log(total) + r**2 / total) - b + 2 * (gamma - 0.5) ** 2
+
+    return objective, centre
+
+
+@pytest.mark.parametrize("signal", [0, 1, 1e4])
+@pytest.mark.parametrize(("n", "width"), [(5, 0.3), (30, 2), (400, 1)])
+def test_gamma_minimises_its_objective(signal, n, width):
+    rng = np.random.default_rng(n)
+    for _ in range(4):
+        se = np.exp(width * rng.standard_normal(n))
+        y = np.hypot(se, signal * se ** rng.random()) * rng.standard_normal(n)
+        objective, centre = spread_objective(y, se)
+
+        def profile(gamma, objective=objective, centre=centre):
+            bounds = centre - 30, centre + 30
+            return optimize.minimize_scalar(lambda b: objective((b, gamma)), bounds=bounds).fun
+
+        best = min(map(profile, np.linspace(0, 1, 21)))
+        assert profile(ebci.fit(y, se).gamma) <= best + 1e-7
+
+
+@pytest.mark.parametrize("df", [False, True])
+@pytest.mark.parametrize("distinct", [3, None])
+def test_bands_and_repeated_passes_give_the_direct_fit(monkeypatch, df, distinct):
+    y, se, X = sample(20_000, 1, spread=0.3)
+    se = se if distinct is None else np.resize(se[:distinct], len(se))
+    options = {"df": degrees(len(y)) if df else None, "by": np.arange(len(y)) % 2}
+    fits = []
+    for bands, points in [(1 << 15, 1), (0, 1), (0, 1 << 20)]:
+        monkeypatch.setattr(spread, "MOST_BANDS", bands)
+        monkeypatch.setattr(spread, "KEPT_POINTS", points)
+        model = ebci.fit(y, se, X, **options)
+        fits.append([model.mu2, model.kappa, model.gamma])
+    assert_allclose(fits[:2], [fits[2]] * 2, rtol=1e-11)
+
+
+def test_a_given_mu2_gives_the_closed_form():
+    y, se, X = sample(25, 2)
+    result = ebci.intervals(y, se, X, mu2=0.8, kappa=3)
+    design, u = np.column_stack([np.ones(25), X]), 1 / (0.8 + se**2)
+    inverse = np.linalg.inv(design.T @ (u[:, None] * design))
+    delta, q, w = inverse @ design.T @ (u * y), np.sum(design @ inverse * design, axis=1), 0.8 * u
+    variance = w**2 * se**2 + (1 - w) ** 2 * q
+    bias = (1 - w) ** 2 * 0.8
+    assert_allclose(result.estimate, y - (1 - w) * (y - design @ delta), rtol=1e-12)
+    assert_allclose(result.half_length, variance**0.5 * ebci.critical_value(bias / variance, 3))
+    parametric = result.model.intervals(y, se, X, method="parametric")
+    assert_allclose(parametric.half_length, stats.norm.isf(0.025) * np.sqrt(variance + bias))
+
+
+def test_unshrunk_intervals_use_students_quantile():
+    y, se, _ = sample(30)
+    df = degrees(30)
+    df[:2] = np.inf, 0.5
+    result = ebci.intervals(y, se, df=df, method="unshrunk", alpha=0.1)
+    assert_allclose(result.half_length, se * stats.t.isf(0.05, df), rtol=1e-9)
+
+
+def test_infinite_df_is_the_same_as_none():
+    y, se, _ = sample(30)
+    assert_same(ebci.intervals(y, se, df=np.inf), ebci.intervals(y, se))
+
+
+def test_one_pooled_error_is_not_moderated():
+    y, _, _ = sample(30)
+    pooled, exact = ebci.intervals(y, 0.7, df=6), ebci.intervals(y, 0.7)
+    factor = stats.t.isf(0.025, 6) / stats.norm.isf(0.025)
+    assert_allclose(pooled.half_length, factor * exact.half_length, rtol=1e-9)
+
+
+def test_a_zero_error_with_few_degrees_of_freedom_is_not_trusted():
+    y, se, _ = sample(60)
+    se[0] = 0
+    result = ebci.intervals(y, se, df=degrees(60))
+    assert result.status[0] == ebci.Status.OK
+    assert result.half_length[0] > 0.1
+
+
+@pytest.mark.parametrize("covariates", [0, 2])
+def test_the_optimal_interval_is_never_the_longer(covariates):
+    y, se, X = sample(12, covariates, spread=1.5)
+    model = ebci.fit(y, se, X)
+    optimal, robust = (model.intervals(y, se, X, method=m) for m in ("optimal", "robust"))
+    assert np.all(optimal.half_length <= robust.half_length * (1 + 1e-12))
+
+
+def test_one_very_noisy_row_leaves_the_others_shrunk():
+    y, se, _ = sample(100, gamma=0)
+    clean = ebci.intervals(y, se)
+    noisy = ebci.intervals([*y, 800.0], [*se, 1000.0])
+    assert abs(noisy.shrinkage[:-1].mean() - clean.shrinkage.mean()) < 0.05
+
+
+def test_new_rows_keep_the_spread_at_the_edge_of_the_fitted_range():
+    y, se, _ = sample(200, gamma=1)
+    errors = se.max() * np.array([1, 3, 100])
+    w = ebci.fit(y, se).intervals(np.zeros(3), errors).shrinkage
+    tau = errors**2 * w / (1 - w)
+    assert_allclose(tau, tau[0], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": np.ones(9)}, "weights belongs to the published estimator"),
+        ({"tstat": True}, "tstat belongs to the published estimator"),
+        ({"df": 5, "correction": "pmt"}, "df belongs to the default estimator"),
+    ],
+)
+def test_options_of_the_other_estimator_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        ebci.fit(*sample(9), **options)

@@ -1,0 +1,178 @@
+"""Tables against the solver, `out=`, selection, and what a result holds."""
+
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ebci
+from ebci import _passes
+from tests.linear.samples import FLOATS, METHODS, assert_same, degrees, sample
+
+
+def in_short_calls(model, rows, **options):
+    """Calls this short use the solver for every row."""
+    parts = [
+        model.intervals(**{k: v[first : first + 3000] for k, v in rows.items()}, **options)
+        for first in range(0, len(rows["y"]), 3000)
+    ]
+    return {name: np.concatenate([getattr(part, name) for part in parts]) for name in FLOATS}
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("kappa", [1, 1.0000001, 1.5, 3, 40, np.inf])
+@pytest.mark.parametrize("alpha", [1e-8, 0.05, 0.3])
+def test_tables_agree_with_the_solver_in_every_cell(kappa, alpha):
+    # Some thirty values fall in each cell, so the cells with a kink are among them.
+    se = np.geomspace(0.02, 2000, 30_000)
+    model = ebci.fit([], [], intercept=False, mu2=1, kappa=kappa)
+    result = model.intervals(np.ones(len(se)), se, alpha=alpha)
+    exact = se / (1 + se**2) * ebci.critical_value(se**2, kappa, alpha)
+    assert_allclose(result.half_length, exact, rtol=2e-12)
+    assert_allclose(result.shrinkage, 1 / (1 + se**2), rtol=2e-12)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("extras", ["", "X", "df", "by", "X df by"])
+def test_long_calls_agree_with_short_ones(method, extras):
+    y, se, X = sample(60_000, 2, spread=1.5)
+    optional = {"X": X, "df": degrees(len(y)) + (y > 0) * se, "by": np.arange(len(y)) % 3}
+    rows = {"y": y, "se": se} | {name: optional[name] for name in extras.split()}
+    model = ebci.fit(**{name: values[:300] for name, values in rows.items()})
+    se[::1000], se[1::1000], y[2::1000] = np.inf, 0, np.nan
+    result = model.intervals(**rows, method=method)
+    for name, expected in in_short_calls(model, rows, method=method).items():
+        absolute = 1e-11 * (name in FLOATS[:3])
+        assert_allclose(getattr(result, name), expected, rtol=1e-11, atol=absolute, err_msg=name)
+
+
+@pytest.mark.compiled
+def test_threads_can_fill_one_models_tables_together():
+    y, se, _ = sample(100_000, spread=3)
+    expected = ebci.fit(y, se).intervals(y, se)
+    model = ebci.fit(y, se)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(lambda _: model.intervals(y, se), range(4)):
+            assert_array_equal(result.lower, expected.lower)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("correction", ["finite", "pmt"])
+def test_memory_beyond_four_arrays_stays_small(correction):
+    y, se, X = (part.astype(np.float32) for part in sample(2_000_000, 2))
+    tracemalloc.start()
+    ebci.intervals(y, se, X, correction=correction)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - 33 * len(y) < 8e6
+
+
+@pytest.fixture(params=[1 << 17, 16], ids=["one chunk", "chunks"])
+def chunks(request, monkeypatch):
+    monkeypatch.setattr(_passes, "CHUNK_ROWS", request.param)
+
+
+@pytest.mark.usefixtures("chunks")
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_half_lengths_are_exact_and_do_not_follow_the_inputs(offset):
+    y, se, _ = sample(50)
+    model = ebci.fit(y, se)
+    expected = model.intervals(y[:15], se[:15]).half_length
+    y[10:] += offset
+    result = model.intervals(y, se)
+    summary = result.summary()
+    y[:] = se[:] = 7
+    assert_allclose(result.half_length[:15], expected, rtol=1e-12)
+    assert result.summary() == summary
+
+
+@pytest.mark.usefixtures("chunks")
+@pytest.mark.parametrize("read_first", [False, True])
+def test_out_is_overwritten(read_first):
+    y, se, _ = sample(50)
+    model = ebci.fit(y, se)
+    out = model.intervals(np.full(50, np.nan), se)
+    held = {name: getattr(out, name) for name in FLOATS if read_first or name != "half_length"}
+    for offset in (0, 1e9, 0):
+        assert model.intervals(y + offset, se, alpha=0.2, out=out) is out
+        fresh = model.intervals(y + offset, se, alpha=0.2)
+        assert_same(out, fresh, tolerance=0)
+        assert out.summary() == fresh.summary()
+        for name, array in held.items():
+            assert_array_equal(array, getattr(fresh, name))
+
+
+@pytest.mark.usefixtures("chunks")
+def test_out_may_hold_the_input():
+    y, se, _ = sample(50)
+    model = ebci.fit(y, se)
+    out = model.intervals(y, se)
+    expected = model.intervals(out.estimate[::-1], out.half_length)
+    assert_same(model.intervals(out.estimate[::-1], out.half_length, out=out), expected)
+
+
+def test_out_of_another_length_is_refused():
+    out = ebci.intervals(*sample(9))
+    with pytest.raises(ValueError, match="out has 9 rows but the input has 8"):
+        ebci.intervals(*sample(8), out=out)
+
+
+@pytest.mark.usefixtures("chunks")
+def test_a_failed_call_leaves_no_mixture_in_out():
+    y, se, _ = sample(50)
+    out = ebci.intervals(y, se)
+    se[40] = -1
+    with pytest.raises(ValueError, match="row 40"):
+        out.model.intervals(y, se, out=out)
+    assert np.isnan([getattr(out, name) for name in FLOATS]).all()
+
+
+@pytest.mark.usefixtures("chunks")
+def test_selected_rows_get_the_optimal_interval_at_their_groups_level():
+    y, se, _ = sample(60)
+    by = np.arange(60) % 2
+    y[[10, 12]] = np.nan
+    selected = np.isin(np.arange(60), [0, 2, 10, 33])
+    result = ebci.intervals(y, se, by=by, selected=selected, method="parametric")
+    score = result.model.intervals
+    assert_same(result, score(y, se, by=by, method="parametric"), ~selected, ~selected)
+    for rows, share in [([0, 2, 10], 2 / 28), ([33], 1 / 30)]:
+        assert_same(result, score(y, se, by=by, method="optimal", alpha=0.05 * share), rows, rows)
+    assert f"{np.nanmean(result.half_length):.4g}" in result.summary()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("extras", ["", "X", "df", "by", "X df by"])
+def test_scalars_score_one_row(method, extras):
+    y, se, X = sample(20, 2)
+    optional = {"X": X, "df": degrees(20), "by": np.array(["a", "b"] * 10)}
+    rows = {"y": y, "se": se} | {name: optional[name] for name in extras.split()}
+    whole = ebci.intervals(**rows, method=method)
+    one = whole.model.intervals(**{k: v[3].tolist() for k, v in rows.items()}, method=method)
+    assert_same(one, whole, expected_rows=[3], tolerance=1e-13)
+    assert len(one) == len(one.to_frame()) == 1
+    assert "1 (1 OK)" in one.summary()
+
+
+def test_no_rows():
+    result = ebci.fit(*sample(9)).intervals([], [])
+    assert result.estimate.shape == result.half_length.shape == (0,)
+    assert "robust" in result.summary()
+
+
+def test_results_and_models_are_read_only():
+    result = ebci.intervals(*sample(20, 1))
+    for array in [*(getattr(result, name) for name in (*FLOATS, "status")), result.model.delta]:
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        result.model.mu2 = 2
+
+
+def test_results_pickle():
+    result = ebci.intervals(*sample(20, 1))
+    assert_same(pickle.loads(pickle.dumps(result)), result, tolerance=0)
