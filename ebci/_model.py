@@ -151,10 +151,14 @@ class BaseModel(ABC):
         selection: Counts | None = None,
         on_invalid: str = "raise",
         workers: int = 1,
+        size: int = 0,
     ) -> tuple[Scores, Tally]:
-        """Score one part of a longer input. `selection` totals `count_selection` over all parts."""
+        """Score one part of an input of at least `size` rows.
+
+        `selection` is the total of `count_selection` over all the parts.
+        """
         scores = Scores.empty(rows.size)
-        settings = self.settings(alpha, method, rows.size)
+        settings = self.settings(alpha, method, max(size, rows.size))
         flag, threads = flags_invalid(on_invalid), thread_count(workers)
         return scores, self._score(rows, settings, scores, flag, threads, selected, selection)
 

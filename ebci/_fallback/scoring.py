@@ -10,7 +10,7 @@ from ebci._fallback.terms import Chunk
 from ebci._rows import Rows
 from ebci._scores import Scores, Tally
 from ebci._status import Status
-from ebci._types import Floats, Statuses
+from ebci._types import Floats, Mask, Statuses
 
 
 class Scorer:
@@ -35,6 +35,9 @@ class Scorer:
         values = np.array([baseline, error, spread, doubt, df])
         return status, np.where(np.isin(status, [Status.OK, Status.NO_INFORMATION]), values, np.nan)
 
+    def score_one(self, numbers: tuple[object, ...], group: int) -> None:
+        return None
+
     @np.errstate(all="ignore")
     def score(self, rows: Rows, scores: Scores) -> Tally:
         status, moments = self.moments(rows)
@@ -43,11 +46,9 @@ class Scorer:
         estimate, half, w = row.y.copy(), usual.copy(), np.ones(rows.size)
         shrunk = np.isfinite(moments[2]) & (self.method != "unshrunk")
         baseline, error, spread, doubt, df = moments[:, shrunk]
-        kappa = self.parameters.kappa[row.group[shrunk]]
-        v = np.clip((error / spread) ** 2, 1e-200, 1e140)
-        weight, rest, length = self._shortest(v, (doubt / spread) ** 2, kappa, np.isinf(error))
+        weight, rest, length = self._shortest(row, shrunk, error, spread, doubt)
         inflation = stats.t.isf(self.alpha / 2, df) / stats.norm.isf(self.alpha / 2)
-        half[shrunk] = inflation * length * np.minimum(error, 1e70 * spread)
+        half[shrunk] = inflation * length
         w[shrunk] = weight = np.where(np.isinf(error), 0, weight)
         gap = row.y[shrunk] - baseline
         estimate[shrunk] = np.where(rest < 0.5, row.y[shrunk] - rest * gap, baseline + weight * gap)
@@ -62,22 +63,29 @@ class Scorer:
         return Tally.of(scores, usual)._replace(half_length=total, needs_half_lengths=True)
 
     def _shortest(
-        self, v: Floats, q: Floats, kappa: Floats, no_information: Any
-    ) -> tuple[Floats, Floats, Floats]:
-        """w, 1 - w and the half-length over the error, for variances in units of tau."""
-        alpha = np.full(len(v), self.alpha)
+        self, row: Chunk, shrunk: Mask, error: Floats, spread: Floats, doubt: Floats
+    ) -> Floats:
+        """w, 1 - w and the half-length."""
+        p, g = self.parameters, row.group[shrunk]
+        kappa, alpha = p.kappa[g], np.full(len(g), self.alpha)
+        v, q = np.clip((error / spread) ** 2, 1e-200, 1e140), (doubt / spread) ** 2
 
-        def interval(w: Floats, rest: Floats) -> Floats:
-            variance = w * w * v + rest * rest * q
+        def interval(w: Floats, rest: Floats, tau: Any, q: Floats) -> Floats:
+            variance, bias = w * w * v + rest * rest * q, rest * rest * tau
             if self.method == "parametric":
-                half = stats.norm.isf(self.alpha / 2) * np.sqrt(variance + rest * rest)
+                half = stats.norm.isf(self.alpha / 2) * np.sqrt(variance + bias)
             else:
-                half = np.sqrt(variance) * core.critical_values(rest**2 / variance, kappa, alpha)
-            return np.array([w, rest, half / np.sqrt(v)])
+                m2 = np.minimum(bias / variance, 1e200)
+                half = np.sqrt(bias / m2) * core.critical_values(m2, kappa, alpha)
+            return np.array([w, rest, half / np.sqrt(v) * np.minimum(error, 1e70 * spread)])
 
-        best = interval(1 / (1 + v), v / (1 + v))
-        if self.method == "optimal":
-            w, rest, _ = core.optimal_weights(1 / v, kappa, alpha)
-            other = interval(np.maximum(w, 1e-20 / np.sqrt(v) * (w == 0)), rest)
-            best = np.where((other[2] <= best[2] * (1 + 1e-13)) & ~no_information, other, best)
-        return best[0], best[1], best[2]
+        robust = interval(1 / (1 + v), v / (1 + v), 1, q)
+        if self.method != "optimal":
+            return robust
+        margin, tilt, pivot, factor = (x[g] for x in p.caution) if p.caution else (0, 0, 0, 1)
+        law = p.second_moment
+        log_v = np.clip(np.log(row.variance()[shrunk]), law.low[g], law.high[g])
+        tau = np.exp(tilt * abs(log_v - pivot))
+        w, rest, _ = core.optimal_weights(tau / v, kappa + margin, alpha)
+        optimal = interval(w, rest, tau, factor * q)
+        return np.where((optimal[2] <= robust[2] * (1 + 1e-13)) & (error < np.inf), optimal, robust)

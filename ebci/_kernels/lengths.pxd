@@ -20,7 +20,10 @@ cdef class Lengths(Buffers):
     cdef Terms terms
     cdef Method method
     cdef double z
-    cdef Curve critical, optimal, quantiles
+    cdef Curve critical, quantiles, optimal, cautious_signal
+    cdef Input baseline_factor
 
     cdef void evaluate(self, const Batch* rows, double* odds, double* length,
                        double* usual) noexcept nogil
+    cdef void interval(self, const Batch* rows, Input v, Input quantile, bint optimal, double* odds,
+                       double* length) noexcept nogil

@@ -9,7 +9,6 @@ So tables by v and by 1/m2 leave no square root for each row, and only the divis
 """
 
 from libc.math cimport sqrt
-from libc.string cimport memcpy
 
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.special cimport student_critical_value
@@ -64,6 +63,13 @@ cdef class Optimal(Critical):
         for i in range(n):
             first[i] /= complement[i]
             second[i] = first[i] / snr[i] * first[i]
+
+
+cdef Curve solver_curve(Critical curve, Terms terms, object kappa, double alpha):
+    curve.kappa, curve.alpha = curve.doubles(kappa, terms.groups), alpha
+    if terms.tabulate_solver:
+        curve.tabulate(terms.groups)
+    return curve
 
 
 cdef class Student(Curve):
@@ -147,16 +153,17 @@ cdef wide allow_for_clamp(Input s, Input v, Input odds, Py_ssize_t n, Output len
 
 cdef class Lengths(Buffers):
     def __cinit__(self, Terms terms, double alpha, str method):
-        cdef Critical critical = Critical(), optimal = Optimal()
-        cdef Quantiles quantiles = Quantiles()
         self.terms, self.method, self.z = terms, METHODS[method], normal_critical_value(alpha)
-        critical.kappa = optimal.kappa = critical.doubles(terms.parameters.kappa, terms.groups)
-        critical.alpha = optimal.alpha = alpha
-        self.critical, self.optimal = critical, optimal
-        if terms.tabulate_solver and self.method in (ROBUST, OPTIMAL):
-            critical.tabulate(terms.groups)
-            if self.method == OPTIMAL:
-                optimal.tabulate(terms.groups)
+        kappa, caution = terms.parameters.kappa, terms.parameters.caution
+        self.critical = solver_curve(Critical(), terms, kappa, alpha)
+        if self.method == OPTIMAL:
+            self.cautious_signal = terms.signal
+            if caution is not None:
+                kappa = kappa + caution.kappa
+                self.cautious_signal = terms.tilted_signal(caution.tilt, caution.pivot)
+                self.baseline_factor = self.doubles(caution.baseline, terms.groups)
+            self.optimal = solver_curve(Optimal(), terms, kappa, alpha)
+        cdef Quantiles quantiles = Quantiles()
         if terms.prior_df != NULL:
             quantiles.student, quantiles.prior_df = student_table(alpha), terms.prior_df
             if terms.tabulate_formulas:
@@ -166,34 +173,40 @@ cdef class Lengths(Buffers):
     cdef void evaluate(self, const Batch* rows, double* odds, double* length,
                        double* usual) noexcept nogil:
         """`length` is the half-length over 1 - w. With `df`, `usual` gets Student's quantiles."""
-        cdef Tile v, snr, inverse_root, pooled, total, unused, other_odds, other_length, bias
-        cdef Py_ssize_t n = rows.size
-        cdef const int32_t* group = rows.group
-        cdef Input inverse_m2 = odds
+        cdef Tile v, pooled, other_odds, other_length
+        cdef Input quantile = NULL
         if rows.df != NULL:
-            self.quantiles.evaluate(rows.df, group, n, pooled, usual)
+            self.quantiles.evaluate(rows.df, rows.group, rows.size, pooled, usual)
+            quantile = &pooled[0]
         if self.method == UNSHRUNK_METHOD:
             return
-        self.terms.variances(rows.s, rows.df, group, n, v)
-        self.terms.signal.evaluate(v, group, n, odds, inverse_root, rows.inputs_ahead)
-        if rows.q != NULL:
-            add_doubt(odds, rows.q, inverse_root, n, total)
+        self.terms.variances(rows.s, rows.df, rows.group, rows.size, v)
+        self.interval(rows, v, quantile, False, odds, length)
+        if self.method == OPTIMAL:
+            self.interval(rows, v, quantile, True, other_odds, other_length)
+            keep_shorter(rows.s, other_odds, other_length, rows.size, odds, length)
+        allow_for_clamp(rows.s, v, odds, rows.size, length)
+
+    cdef void interval(self, const Batch* rows, Input v, Input quantile, bint optimal, double* odds,
+                       double* length) noexcept nogil:
+        cdef Tile ratio, inverse_root, bias, doubt, total, unused
+        cdef Py_ssize_t i, n = rows.size
+        cdef Input snr = odds, inverse_m2 = odds, q = rows.q
+        if optimal:
+            self.cautious_signal.evaluate(v, rows.group, n, ratio, inverse_root)
+            self.optimal.evaluate(ratio, rows.group, n, odds, bias)
+            snr, inverse_m2 = &ratio[0], &bias[0]
+            if q != NULL and self.baseline_factor != NULL:
+                for i in range(n):
+                    doubt[i] = q[i] * self.baseline_factor[rows.group[i]]
+                q = &doubt[0]
+        else:
+            self.terms.signal.evaluate(v, rows.group, n, odds, inverse_root, rows.inputs_ahead)
+        if q != NULL:
+            add_doubt(inverse_m2, q, inverse_root, n, total)
             inverse_m2 = &total[0]
         if self.method == PARAMETRIC:
             parametric(inverse_m2, self.z, n, length)
         else:
-            self.critical.evaluate(inverse_m2, group, n, length, unused, rows.outputs_ahead)
-
-        cdef Input ratio = odds
-        if self.method == OPTIMAL:
-            ratio = <Input>memcpy(snr, odds, n * sizeof(double))
-            self.optimal.evaluate(snr, group, n, other_odds, bias)
-            inverse_m2 = &bias[0]
-            if rows.q != NULL:
-                add_doubt(bias, rows.q, inverse_root, n, total)
-                inverse_m2 = &total[0]
-            self.critical.evaluate(inverse_m2, group, n, other_length, unused)
-            keep_shorter(rows.s, other_odds, other_length, n, odds, length)
-        apply_spread(ratio, v, inverse_root, NULL if rows.df == NULL else &pooled[0], self.z, n,
-                     length)
-        allow_for_clamp(rows.s, v, odds, n, length)
+            self.critical.evaluate(inverse_m2, rows.group, n, length, unused, rows.outputs_ahead)
+        apply_spread(snr, v, inverse_root, quantile, self.z, n, length)

@@ -21,9 +21,12 @@ from ebci._kernels.tiles cimport (
     STATUSES,
     TILE,
     UNSHRUNK,
+    WEIGHTS,
+    X,
     Y,
     Address,
     Buffers,
+    Column,
     Input,
     Output,
     Tile,
@@ -33,6 +36,8 @@ from ebci._kernels.tiles cimport (
 from ebci._kernels.vector cimport dot, greatest, smaller, total, wide
 
 import numpy as np
+
+cdef object empty = np.empty
 
 cdef enum:
     # Ends this many half-lengths from zero still give the length to 2e-13.
@@ -167,6 +172,33 @@ cdef class Scorer(Buffers):
         return (tuple(totals.statuses), totals.shrinkage, totals.half, totals.usual, 0,
                 totals.overshoot > 0)
 
+    def score_one(self, tuple numbers, int32_t group):
+        cdef Py_ssize_t c, j = 0, width = X + self.terms.covariates
+        cdef bint with_df = self.terms.prior_df != NULL
+        if len(numbers) != 2 + with_df + self.terms.covariates or not 0 <= group < self.terms.groups:
+            return None
+        cdef Tiles tiles = self.terms.tiles(None)
+        for c in range(width):
+            if c in (WEIGHTS, OFFSET) or (c == DF and not with_df):
+                continue
+            if not isinstance(numbers[j], (float, int)):
+                return None
+            tiles.copies[c * TILE] = numbers[j]
+            tiles.columns[c] = Column(<Address>&tiles.copies[c * TILE], 8, False)
+            j += 1
+        tiles.all_groups = &group
+        values = empty(5)
+        cdef double* value = tiles.output(values, 5)
+        cdef uint8_t status
+        cdef Outputs out = Outputs(value, value + 1, value + 2, value + 3, value + 4, &status)
+        cdef Totals totals
+        cdef Inputs row
+        row.filled_for = -1
+        memset(&totals, 0, sizeof(totals))
+        tiles.advance(self.terms.fitted, self.terms.prior_df)
+        self.score_tile(tiles, &row, &out, &totals)
+        return values if status == OK else None
+
     cdef void read(self, Tiles tiles, Inputs* row, uint8_t* status, bint with_q) noexcept nogil:
         """Fill `row` and `status`. Rows that get no shrunk interval get harmless stand-ins."""
         cdef Py_ssize_t i, j, n = tiles.size
@@ -275,7 +307,7 @@ cdef class Scorer(Buffers):
     def moments(self, rows):
         cdef Tiles tiles = self.tiles(rows)
         cdef Py_ssize_t n = tiles.length
-        statuses, values = np.empty(n, np.uint8), np.empty((5, n))
+        statuses, values = empty(n, np.uint8), empty((5, n))
         cdef uint8_t* status = <uint8_t*>tiles.typed(statuses, b"B", 1, n, PyBUF_WRITABLE)
         cdef double* out = tiles.output(values, 5 * n)
         with nogil:

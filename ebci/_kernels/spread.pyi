@@ -13,5 +13,8 @@ def band_moments(origins: Counts, bands: int, points: _Points) -> Floats:
 
 def minimise(
     evaluate: Callable[[Floats, Mask], Floats], mean_log_variance: Floats, fitted: Mask
-) -> tuple[Floats, Floats]:
-    """b and gamma. `evaluate(guesses, active)` gives `objective`, at least for active groups."""
+) -> tuple[Floats, Floats, Floats]:
+    """b, gamma, and the sums of a o^2 (1, l, l^2) there.
+
+    `evaluate(guesses, active)` gives `objective`, at least for the active groups.
+    """

@@ -10,6 +10,7 @@ A point is (v, a, r^2, group). The objective is linear in a and r^2, so one poin
 from libc.math cimport INFINITY, fabs, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from ebci._kernels.tiles cimport TILE, Buffers, Input, Output, Tile
 from ebci._kernels.vector cimport (
@@ -230,7 +231,8 @@ def minimise(evaluate, mean_log_variance, fitted):
     cdef Buffers held = Buffers(), latest
     cdef Input centre = held.doubles(mean_log_variance, groups), sums
     cdef bint searching
-    guesses, active = zeros((groups, 3)), fitted.copy()
+    guesses, informations, active = zeros((groups, 3)), zeros((groups, 3)), fitted.copy()
+    cdef double* information = held.output(informations, 3 * groups)
     cdef double* guess = held.output(guesses, 3 * groups)
     cdef uint8_t* going = <uint8_t*>held.typed(active, b"?", 1, groups, 0)
     cdef Search* searches = <Search*>calloc(groups, sizeof(Search))
@@ -247,9 +249,10 @@ def minimise(evaluate, mean_log_variance, fitted):
             for g in range(groups):
                 if going[g]:
                     going[g] = improve(&searches[g], guess + 3 * g, sums + <int>SUMS * g)
+                    memcpy(information + 3 * g, sums + <int>SUMS * g + <int>INFORMATION, 3 * 8)
                     searching |= going[g]
             if not searching:
                 break
     finally:
         free(searches)
-    return guesses[:, 0], guesses[:, 1]
+    return guesses[:, 0], guesses[:, 1], informations

@@ -27,6 +27,7 @@ cdef class Terms(Buffers):
     cdef const double* constant_moment
     cdef Curve moderation, signal
 
+    cdef Curve tilted_signal(self, object tilt, object pivot)
     cdef Tiles tiles(self, object rows)
     cdef void errors(self, Tiles tiles, double* out) noexcept nogil
     cdef void variances(self, const double* errors, const double* df, const int32_t* group,

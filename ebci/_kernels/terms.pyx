@@ -1,6 +1,6 @@
 """The per-row quantities that both the fit and the scorer need, in each group's own units."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 from ebci._kernels.tiles cimport SE, Input, Output, Tile, multiply
 from ebci._kernels.vector cimport larger, smaller, vector_exp, vector_log, wide
@@ -17,11 +17,12 @@ cdef enum:
 cdef struct PowerLaw:
     # exp(level + slope * log(x)), with log(x) clamped to [low, high]; each has one entry per group.
     Input level, slope, low, high
+    Input tilt, pivot  # unless NULL, they add tilt * |log(x) - pivot| to the exponent
 
 
 cdef PowerLaw power_law(Buffers owner, object law, Py_ssize_t groups) except *:
     return PowerLaw(owner.doubles(law.level, groups), owner.doubles(law.slope, groups),
-                    owner.doubles(law.low, groups), owner.doubles(law.high, groups))
+                    owner.doubles(law.low, groups), owner.doubles(law.high, groups), NULL, NULL)
 
 
 cdef wide raise_power(PowerLaw law, Input x, double shift, double power, const int32_t* group,
@@ -29,11 +30,15 @@ cdef wide raise_power(PowerLaw law, Input x, double shift, double power, const i
     """The law at x + shift, to the given power."""
     cdef Py_ssize_t i
     cdef int32_t g
+    cdef double clamped
     for i in range(n):
         out[i] = vector_log(larger(x[i] + shift, least_variance()))
     for i in range(n):
         g = group[i]
-        out[i] = law.level[g] + law.slope[g] * smaller(larger(out[i], law.low[g]), law.high[g])
+        clamped = smaller(larger(out[i], law.low[g]), law.high[g])
+        out[i] = law.level[g] + law.slope[g] * clamped
+        if law.tilt != NULL:
+            out[i] += law.tilt[g] * fabs(clamped - law.pivot[g])
     for i in range(n):
         out[i] = vector_exp(power * out[i])
 
@@ -142,6 +147,15 @@ cdef class Terms(Buffers):
 
     def __reduce__(self):
         return Terms, (self.parameters, self.size)
+
+    cdef Curve tilted_signal(self, object tilt, object pivot):
+        cdef Signal signal = Signal()
+        signal.law = power_law(signal, self.parameters.second_moment, self.groups)
+        signal.law.tilt = signal.doubles(tilt, self.groups)
+        signal.law.pivot = signal.doubles(pivot, self.groups)
+        if self.tabulate_formulas:
+            signal.tabulate(self.groups)
+        return signal
 
     cdef Tiles tiles(self, object rows):
         return Tiles.__new__(Tiles, rows, self.covariates, self.groups)

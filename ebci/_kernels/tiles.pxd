@@ -47,7 +47,7 @@ cdef class Buffers:
 
 
 cdef class Tiles(Buffers):
-    cdef Py_ssize_t length, covariates, groups
+    cdef Py_ssize_t length, covariates
     cdef Column* columns
     cdef const int32_t* all_groups
     cdef const uint8_t* unseen

@@ -50,13 +50,14 @@ def linear_facts(layout: Layout, options: Options, fit: Fit, delta: Floats) -> l
     default = options.correction == "finite"
     estimator = f"{options.correction} ({'the default' if default else 'published'})"
     estimator += ", weighted" * ("weights" in layout.roles) + ", on t-statistics" * options.tstat
-    moments = fit.moments
+    moments, law = fit.moments, fit.parameters.second_moment
+    equal = law is not None and bool(law.slope.any() and np.array_equal(law.low, law.high))
     facts = [
         ("estimator", estimator),
         *baseline_facts(layout, fit, delta),
         ("mu2", moment(moments.mu2, options.mu2, moments.mu2_floored)),
         ("kappa", moment(moments.kappa, options.kappa, moments.kappa_floored)),
-        ("gamma", figure(moments.gamma)),
+        ("gamma", figure(moments.gamma) + " (not identified: the errors are equal)" * equal),
     ]
     if fit.parameters.prior_df is not None:
         facts.append(("prior df", figure(fit.parameters.prior_df[fit.parameters.fitted])))

@@ -7,7 +7,7 @@ import numpy as np
 from ebci._backend import sums, terms
 from ebci._linear import survey
 from ebci._linear.options import Options
-from ebci._linear.parameters import Moments, Parameters, PowerLaw, constant_law
+from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw, constant_law
 from ebci._linear.regression import regress
 from ebci._linear.spread import fit_spread
 from ebci._passes import Source
@@ -51,7 +51,9 @@ def fit_moments(
     scale = inflation = np.ones(groups)
     if options.mu2 is None:
         mean_log, low, high = _variances(parameters, found)
-        b, gamma = fit_spread(source, parameters, found.count, mean_log, (low, high), size)
+        b, gamma, information = fit_spread(
+            source, parameters, found.count, mean_log, (low, high), size
+        )
         law = PowerLaw(b - gamma * mean_log, gamma.copy(), np.log(low), np.log(high))
         parameters = regress(source, parameters._replace(second_moment=law), size)
     if options.spare_rows:
@@ -68,7 +70,8 @@ def fit_moments(
         parameters = parameters._replace(
             second_moment=law._replace(level=law.level + np.log(scale))
         )
-        mu2 = scale * np.exp(b)
+        caution = _caution(information, mean_log, found.count, scale * scale * oo)
+        parameters, mu2 = parameters._replace(caution=caution), scale * np.exp(b)
     else:
         mu2, gamma = options.mu2 * parameters.unit * parameters.unit, np.zeros(groups)
 
@@ -80,3 +83,12 @@ def fit_moments(
         kappa = np.full(groups, options.kappa)
     moments = Moments(mu2, kappa, gamma, mu2_floored, kappa_floored)
     return parameters._replace(inflation=inflation), moments
+
+
+def _caution(information: Floats, mean_log: Floats, count: Floats, signal: Floats) -> Caution:
+    """Two standard errors on kappa, half of one on gamma, and half again on the baseline."""
+    total, first, second = information.T
+    centre = first / total
+    gamma_error = np.sqrt(2 / (4 + np.maximum(second - first * centre, 0)))
+    kappa_error = np.sqrt(24 * count) / signal
+    return Caution(2 * kappa_error, gamma_error / 2, mean_log + centre, np.full(len(count), 1.5))

@@ -8,7 +8,7 @@ from ebci._inputs import Layout
 from ebci._linear import finite, published
 from ebci._linear.moderation import moderate
 from ebci._linear.options import Options
-from ebci._linear.parameters import Moments, Parameters, PowerLaw
+from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw
 from ebci._linear.survey import survey
 from ebci._passes import Source
 from ebci._status import Status
@@ -114,6 +114,9 @@ def _finish(
         kappa=_where(fitted, moments.kappa, 1),
         inflation=None if parameters.inflation is None else _where(fitted, parameters.inflation, 1),
     )
+    if parameters.caution is not None:
+        caution = Caution(*(_where(fitted, part, 0) for part in parameters.caution))
+        stand_ins = stand_ins._replace(caution=caution)
     mu2, kappa, gamma = (_where(fitted, values, np.nan) for values in moments[:3])
     floors = moments.mu2_floored & fitted, moments.kappa_floored & fitted
     return stand_ins, Moments(mu2, kappa, gamma, *floors)

@@ -11,6 +11,7 @@ from ebci._critical import max_noncoverage
 from ebci._inputs import Layout, bind
 from ebci._linear.facts import coefficient_names, linear_facts
 from ebci._linear.fit import Fit, fit_linear
+from ebci._linear.one_row import OneRow
 from ebci._linear.options import Options
 from ebci._linear.parameters import Moments, Parameters
 from ebci._linear.regression import coefficients
@@ -111,6 +112,10 @@ class Model(BaseModel):
     def correction(self) -> str:
         return self.options.correction
 
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self.layout, self._scorers if self.family == Model.family else {})
+
     def _by_group(self, values: np.ndarray[Any, Any]) -> Any:
         return read_only(values) if self.layout.grouped else values.item()
 
@@ -152,6 +157,14 @@ class Model(BaseModel):
         >>> model.intervals(4.0, 1.5).estimate.round(2)
         array([3.13])
         """
+        if (
+            isinstance(y, (float, int))
+            and data is selected is out is None
+            and on_invalid == "raise"
+            and workers == 1
+            and (one := self._one_row.score(self, y, se, X, df, by, alpha, method)) is not None
+        ):
+            return one
         rows, origin = bind(self.layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
         return self.result(
             rows,
@@ -187,6 +200,9 @@ class Model(BaseModel):
         array([0.05, 0.11, 0.25])
         """
         rows, _ = bind(self.layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
+        return self.row_noncoverage(rows, alpha)
+
+    def row_noncoverage(self, rows: Rows, alpha: float) -> Floats:
         row = self.row_moments(rows)
         with np.errstate(all="ignore"):
             m2 = 1 / ((row.spread / row.error) ** 2 + (row.baseline_error / row.spread) ** 2)

@@ -17,6 +17,21 @@ class PowerLaw(NamedTuple):
     high: Floats
 
 
+class Caution(NamedTuple):
+    """What the optimal method allows for errors in the fit.
+
+    The robust interval has slack that absorbs them; the shortest interval has none.
+    """
+
+    kappa: Floats
+    """Added to kappa when choosing the shrinkage."""
+    tilt: Floats
+    pivot: Floats
+    """The second moment is multiplied by exp(tilt * |log v - pivot|), with log v clamped."""
+    baseline: Floats
+    """Multiplies the baseline's variance."""
+
+
 class Parameters(NamedTuple):
     """A fit fills these in step by step. Groups that are not `fitted` hold harmless stand-ins."""
 
@@ -42,24 +57,29 @@ class Parameters(NamedTuple):
     kappa: Floats | None = None
     inflation: Floats | None = None
     """The factor on the baseline's variance. None takes the baseline as known."""
+    caution: Caution | None = None
 
     def flatten(self) -> dict[str, Any]:
         flat = self._asdict()
-        for name in LAWS:
-            if (law := flat.pop(name)) is not None:
-                flat |= {f"{name}_{part}": values for part, values in law._asdict().items()}
+        for name in NESTED:
+            if (nested := flat.pop(name)) is not None:
+                flat |= {f"{name}_{part}": values for part, values in nested._asdict().items()}
         return flat
 
     @classmethod
     def unflatten(cls, flat: Mapping[str, Any]) -> "Parameters":
-        fields = {name: flat[name] for name in cls._fields if name not in LAWS}
-        for name in LAWS:
-            if f"{name}_level" in flat:
-                fields[name] = PowerLaw(*(flat[f"{name}_{part}"] for part in PowerLaw._fields))
+        fields = {name: flat[name] for name in cls._fields if name not in NESTED}
+        for name, kind in NESTED.items():
+            if f"{name}_{kind._fields[0]}" in flat:
+                fields[name] = kind(*(flat[f"{name}_{part}"] for part in kind._fields))
         return cls(**fields)
 
 
-LAWS = ("prior_variance", "second_moment")
+NESTED: dict[str, type[PowerLaw] | type[Caution]] = {
+    "prior_variance": PowerLaw,
+    "second_moment": PowerLaw,
+    "caution": Caution,
+}
 
 
 class Moments(NamedTuple):

@@ -28,8 +28,8 @@ def fit_spread(
     mean_log_variance: Floats,
     variance_range: tuple[Floats, Floats],
     size: int,
-) -> tuple[Floats, Floats]:
-    """b and gamma of each group."""
+) -> tuple[Floats, Floats, Floats]:
+    """b, gamma and their information, for each group."""
     kept = _band_points(source, pilot, *variance_range, size) if size > 4096 else None
 
     def evaluate(guesses: Floats, active: Mask) -> Floats:

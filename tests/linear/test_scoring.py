@@ -154,8 +154,20 @@ def test_scalars_score_one_row(method, extras):
     whole = ebci.intervals(**rows, method=method)
     one = whole.model.intervals(**{k: v[3].tolist() for k, v in rows.items()}, method=method)
     assert_same(one, whole, expected_rows=[3], tolerance=1e-13)
+    assert not one.estimate.flags.writeable
+    assert_same(pickle.loads(pickle.dumps(one)), one, tolerance=0)
+    whole.model.intervals(**{k: v[4].tolist() for k, v in rows.items()}, method=method, out=one)
+    assert_same(one, whole, expected_rows=[4], tolerance=1e-13)
     assert len(one) == len(one.to_frame()) == 1
     assert "1 (1 OK)" in one.summary()
+
+
+def test_odd_scalars_get_their_status():
+    y, se, _ = sample(20)
+    model = ebci.intervals(y, se, by=[1, 2] * 10).model
+    rows = [(1.0, 0, 1), (np.nan, 1, 1), (1, np.inf, 2), (1.0, 1.0, 3)]
+    statuses = [ebci.Status(model.intervals(y, se, by=by).status[0]).name for y, se, by in rows]
+    assert statuses == ["EXACT", "MISSING", "NO_INFORMATION", "UNSHRUNK"]
 
 
 def test_no_rows():
