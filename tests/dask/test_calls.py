@@ -61,6 +61,8 @@ def test_frames_agree_with_memory(frame, y, options):
 @pytest.mark.parametrize(
     ("family", "columns"),
     [
+        ("soft_threshold", {"y": "y ~ x", "se": "se", "by": "b"}),
+        ("local", {"y": "y ~ x", "se": "se"}),
         ("poisson", {"counts": "events"}),
         ("poisson", {"counts": "events", "exposure": "k", "by": "b"}),
         ("binomial", {"successes": "events", "trials": 40, "selected": "top"}),
