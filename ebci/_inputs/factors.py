@@ -93,6 +93,8 @@ def bare_column(factor: Factor) -> str | None:
 
 def single_column(factor: Numeric, reader: Reader) -> Column:
     """The values of a response or an offset."""
+    if (name := bare_column(factor)) is not None:
+        return reader.numbers(reader.data(name)[name], name)
     return factor.expand(factor.read(reader, reader.data(factor.name))[0], True)[0]
 
 
@@ -132,7 +134,7 @@ class Category:
         return reader.labels([self.source.labels(reader, table)], [self.name])
 
     def read(self, reader: Reader, table: Columns) -> tuple[list[Column], Mask | None]:
-        codes, unseen = self.levels.find(self.code(reader, table), [self.name])
+        codes, unseen = reader.find(self.levels, [self.source.labels(reader, table)], [self.name])
         return [codes], unseen
 
     def merged(self, other: "Category") -> "Category":

@@ -74,6 +74,12 @@ class Keys:
             table[present] = self.positions([labels[present] for labels in coded.labels], names)
         return _spread(table, coded.codes)
 
+    def position_of_scalars(self, labels: Sequence[Any]) -> int | None:
+        """A short cut for one row whose labels are among the keys just as they are."""
+        if not all(type(label) in (str, int) for label in labels):
+            return None
+        return self._lookup(self._families()).get(labels[0] if len(labels) == 1 else tuple(labels))
+
     def positions(self, labels: Sequence[Column], names: Sequence[str]) -> list[int]:
         """Where labels are among the keys; negative if nowhere.
 

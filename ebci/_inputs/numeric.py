@@ -38,9 +38,8 @@ def reads_as_number(text: Any) -> bool:
 def as_numbers(value: Any, name: str) -> Column:
     """An array of the same shape as `value`, with NaN for every kind of missing value."""
     # Asking for the attribute spares the import of numpy.ma.
-    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        mask = value.mask  # type: ignore[attr-defined]
-        return as_numbers(np.where(mask, np.nan, np.asarray(value)), name)
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
+        return as_numbers(np.where(value.mask, np.nan, np.asarray(value)), name)
     try:
         array = np.asarray(value)
     except ValueError:

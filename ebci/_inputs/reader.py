@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.expressions import Expression, columns_of, evaluate
+from ebci._inputs.keys import Keys
 from ebci._inputs.labels import Coded, code
 from ebci._inputs.numeric import REAL_KINDS, as_column, as_numbers
 from ebci._inputs.origin import Origin, check_index, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
-from ebci._types import Column
+from ebci._types import Codes, Column, Mask
 
 _PLAIN = (np.ndarray, float, int, list, np.float64)
 
@@ -69,7 +70,7 @@ class Reader:
         return self.table
 
     def numbers(self, value: Any, name: str) -> Column:
-        if type(value) is float:
+        if type(value) in (float, np.float64):
             return np.array(value)
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
             self._trace(value, name)
@@ -101,7 +102,7 @@ class Reader:
                 f"rows of {self._size_name}. Transpose it, or join columns with np.column_stack."
             )
         self._count(len(array), "X")
-        return [array] if array.ndim == 1 else list(array.T)
+        return [array] if array.ndim == 1 else [array[:, at] for at in range(array.shape[1])]
 
     def labels(self, columns: Sequence[Any], names: Sequence[str]) -> Coded:
         for column, name in zip(columns, names, strict=True):
@@ -109,6 +110,15 @@ class Reader:
             if not _is_scalar(column):
                 self._count(len(column), name)
         return code(columns, names)
+
+    def find(
+        self, keys: Keys, columns: Sequence[Any], names: Sequence[str]
+    ) -> tuple[Codes, Mask | None]:
+        """Each row's position among `keys` (-1 if missing), and a mask if some are unseen."""
+        position = keys.position_of_scalars(columns)
+        if position is not None:
+            return np.array(position, np.int32), None
+        return keys.find(self.labels(columns, names), names)
 
     def by_columns(self, by: Any) -> tuple[list[Any], list[str], bool]:
         """The columns that `by` stands for, their names, and whether a table gave them."""

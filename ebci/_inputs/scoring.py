@@ -8,6 +8,7 @@ import numpy as np
 from ebci._inputs.design import Design, any_of
 from ebci._inputs.factors import Numeric, single_column
 from ebci._inputs.layout import FIT_ONLY, Groups, Layout
+from ebci._inputs.numeric import REAL_KINDS
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
 from ebci._inputs.tables import Columns, is_table
@@ -19,6 +20,8 @@ def bind(
     layout: Layout, values: Mapping[str, Any], X: Any = None, *, data: Any = None, by: Any = None
 ) -> tuple[Rows, Origin]:
     """Rows to score. Arguments that are None are found in `data`, if the fit named them."""
+    if data is None and by is None and X is None and (rows := _plain_rows(layout, values)):
+        return rows, Origin(rows.size)
     reader = Reader(data)
     columns = _read_roles(layout, values, reader)
     factors: list[Column] = []
@@ -34,6 +37,25 @@ def bind(
     elif by is not None:
         raise _unwanted("groups", "by")
     return assemble(layout, reader, columns, factors, group, masks), reader.origin()
+
+
+def _plain_rows(layout: Layout, values: Mapping[str, Any]) -> Rows | None:
+    """A short cut for the commonest call: nothing but floats, or but real arrays of one length."""
+    columns = {}
+    size = -1
+    for role, value in values.items():
+        if value is None:
+            continue
+        if type(value) is float:
+            value = np.array((value,))
+        elif type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
+            return None
+        if size not in (-1, len(value)):
+            return None
+        columns[role], size = value, len(value)
+    if layout.groups is None and not layout.design.terms and tuple(columns) == layout.roles:
+        return Rows(size, columns)
+    return None
 
 
 def assemble(
@@ -108,16 +130,20 @@ def _read_covariates(
             "The model makes its covariates from named columns, so it cannot use an array as X. "
             f"Pass a table with {_listed(design.columns)} as data=."
         )
-    return list(_by_position(design, reader.matrix(X)).values()), []
+    return _as_many(design, reader.matrix(X)), []
 
 
 def _by_position(design: Design, columns: list[Any]) -> dict[str, Any]:
+    return dict(zip(design.columns, _as_many(design, columns), strict=True))
+
+
+def _as_many(design: Design, columns: list[Any]) -> list[Any]:
     if len(columns) != len(design.columns):
         raise ValueError(
             f"X has {len(columns)} columns, but the model was fitted on {len(design.columns)}: "
             f"{_listed(design.columns)}. Pass the same covariates, one row for each estimate."
         )
-    return dict(zip(design.columns, columns, strict=True))
+    return columns
 
 
 def _in_order(names: list[str], fitted: Sequence[str], argument: str) -> list[str]:
@@ -147,7 +173,7 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> tuple[Codes, Mask |
             f"by has {len(columns)} columns, but the model was fitted on {len(groups.names)}: "
             f"{_listed(groups.names)}. Pass the same kind of labels as in the fit."
         )
-    return groups.keys.find(reader.labels(columns, names), names)
+    return reader.find(groups.keys, columns, names)
 
 
 def _listed(names: Sequence[str]) -> str:

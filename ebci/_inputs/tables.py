@@ -1,6 +1,7 @@
 """Columns by name, from any kind of table."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,8 +19,13 @@ class UnknownColumnError(ValueError, KeyError):
 
 def library_of(value: object) -> str | None:
     """The table library that `value` belongs to, if any, found without importing one."""
-    for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0]
+    return _library_of_type(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _library_of_type(kind: type) -> str | None:
+    for base in kind.__mro__:
+        package = base.__module__.partition(".")[0]
         if package in LIBRARIES:
             return package
     return None

@@ -102,6 +102,15 @@ def test_equal_values_are_one_label():
     assert found(grouped([noon])[0], elsewhere) == [0]
 
 
+@pytest.mark.parametrize("labels", [["7", "x"], [7, 9], [6.5, 7.0]])
+@pytest.mark.parametrize("label", [7, "7", 8, "8", 7.0, None])
+def test_a_scalar_label_matches_like_a_column(labels, label):
+    layout, _ = grouped(labels)
+    one, many = (bind(layout, {"y": [0, 0]}, by=by)[0] for by in (label, [label] * 2))
+    assert one.group.tolist() == many.group.tolist()
+    assert np.array_equal(one.unseen, many.unseen)
+
+
 def test_text_labels_stay_distinct():
     layout, _ = grouped(["7", "007", "10"])
     assert layout.group_columns()["group"].tolist() == ["007", "7", "10"]
