@@ -103,7 +103,7 @@ def test_equal_values_are_one_label():
 
 
 @pytest.mark.parametrize("labels", [["7", "x"], [7, 9], [6.5, 7.0]])
-@pytest.mark.parametrize("label", [7, "7", 8, "8", 7.0, None])
+@pytest.mark.parametrize("label", [7, "7", 8, "8", 7.0, np.nan])
 def test_a_scalar_label_matches_like_a_column(labels, label):
     layout, _ = grouped(labels)
     one, many = (bind(layout, {"y": [0, 0]}, by=by)[0] for by in (label, [label] * 2))
