@@ -21,7 +21,8 @@ def falling_root(
         x = np.where(active, new * (old / new) ** fraction, new)
         f_x = f(x)
         crossed = (f_x > 0) != (f_new > 0)
-        old, f_old = np.where(crossed, new, old), np.where(crossed, f_new, f_old / 2)
+        damping = np.where(f_x / f_new < 1, 1 - f_x / f_new, 0.5)
+        old, f_old = np.where(crossed, new, old), np.where(crossed, f_new, f_old * damping)
         new, f_new = x, f_x
         active &= (abs(f_new) > 1e-15) & (abs(old - new) > width * new)
     return new

@@ -19,8 +19,7 @@ cdef struct Bracket:  # of the optimal bias
 
 
 cdef struct Shape:  # of the law, and how it changes with v
-    double width  # v - u
-    double inverse_width
+    double inverse_width  # 1 / (v - u)
     double low_mass
     double high_mass
     double interior  # 1 if u moves with v, else 0
@@ -36,6 +35,7 @@ cdef struct Ridge:  # the stationary v, and the worst non-coverage along it
     double bend  # d2(rho)/dchi2
     double least_rise
     double greatest_rise
+    double leeway  # the step in chi or log(bias) up to which the regime is certain
     double doubt  # the relative size of the shift; large unless it came from Newton's method
 
 
@@ -73,9 +73,7 @@ cdef inline Ridge find_ridge(
     cdef double moving = 1.0 if interior else 0.0
     cdef double drag = moving * fall / larger(now.rise, 1e-300)
     cdef double push = onward if interior else steep
-    shape[0] = Shape(
-        width, inverse_width, now.rise * inverse_width, fall * inverse_width, moving, drag
-    )
+    shape[0] = Shape(inverse_width, now.rise * inverse_width, fall * inverse_width, moving, drag)
     ridge.least_rise = corner if interior else 0
     ridge.greatest_rise = INFINITY if interior else corner
     cdef bint held = (
@@ -84,22 +82,24 @@ cdef inline Ridge find_ridge(
         | ((now.rise == corner) & (not interior) & (push >= 0))
     )
 
+    # The residual, and its derivatives in v, chi and log(bias).
     cdef double slopes = high.slope + moving * low.slope, per_slopes = 1 / slopes
-    cdef double per_rise = 1 / larger(high.miss - low.miss, 1e-200)
+    cdef double per_lift = 1 / larger(high.miss - low.miss, 1e-200)
     cdef double residual = log_ratio(slopes, (1 + moving) * chord)
     cdef double in_v = (high.curvature + drag * low.curvature) * per_slopes - (
         high.slope - chord + drag * (chord - low.slope)
-    ) * per_rise
+    ) * per_lift
     # The residual also vanishes at v = u, as a power of the width. Divide that root out.
     in_v -= residual * (1 + moving) * (1 - drag) * inverse_width
     cdef double in_chi = (twist(high, chi) + moving * twist(low, chi)) * per_slopes - (
         low.decay - high.decay
-    ) * per_rise
+    ) * per_lift
     cdef double in_scale = 2 * (
         (high.t * high.curvature + moving * low.t * low.curvature) * per_slopes
-        - (high.t * high.slope - low.t * low.slope) * per_rise + 1
+        - (high.t * high.slope - low.t * low.slope) * per_lift + 1
     )
 
+    # Where Newton's step cannot be trusted, go uphill by a fixed distance.
     cdef bint sound = (in_v < 0) & (not tiny) & (residual * push >= 0) & (not held)
     cdef double inverse = -1 / in_v if sound else 0
     cdef double limit = smaller(b + 0.25, (b + 0.25 + 0.5 * width) / (1 + drag))
@@ -116,6 +116,13 @@ cdef inline Ridge find_ridge(
     ridge.bend = mean(shape[0], low.bend, high.bend) + (
         shape.high_mass * slopes * in_chi * ridge.per_chi
     )
+    # A v held on a border stays there while the signs above last; they change more slowly than
+    # this. A free v must find the ridge inside its regime.
+    cdef double margin = 0.01 * smaller(fabs(steep), fabs(peaked)) * per_slopes
+    cdef double inside = smaller(
+        now.rise + shift - ridge.least_rise, ridge.greatest_rise - now.rise - shift
+    )
+    ridge.leeway = margin if held else INFINITY if inside > 0 else -1
     if held:
         ridge.least_rise = ridge.greatest_rise = now.rise
     return ridge
@@ -140,11 +147,12 @@ cdef inline double level_step(Iterate now, Ridge ridge, double rho) noexcept nog
 
 cdef inline double moved_rise(
     Iterate now, Shape shape, Ridge ridge, double fall, double excess, double shift,
-    double scale, double bias, double* crossing
+    double scale, double bias, double size, double* crossing
 ) noexcept nogil:
     """The rise after v moves by `shift` and the law is scaled by 1 + `scale`, to first order.
 
-    Inside, the step is taken in u + v, which stays smooth when kappa is near 1.
+    Inside, the step is taken in u + v, which stays smooth when kappa is near 1. `crossing`
+    becomes 1 if a step of this size may have passed a border, and 0 otherwise.
     """
     cdef double m2 = bias * bias, corner = excess * m2, old_corner = excess * (now.bias * now.bias)
     cdef double skew = (now.rise - fall) * (1 + 2 * scale) + shift * (1 + shape.drag)
@@ -152,12 +160,12 @@ cdef inline double moved_rise(
         rise_with_skew(skew, corner * m2) if shape.interior > 0
         else now.rise * (1 + 2 * scale) + shift
     )
+    # The corner moves with the bias.
     cdef double least = corner if ridge.least_rise == old_corner else 0
-    cdef double greatest = (
-        corner if ridge.greatest_rise == old_corner else ridge.greatest_rise
-    )
+    cdef double greatest = corner if ridge.greatest_rise == old_corner else ridge.greatest_rise
     cdef double rise = smaller(larger(free, least), greatest)
-    crossing[0] = 1 if (rise != free) & (least != greatest) else 0
+    cdef double stopped = fabs(rise - free) if least < greatest else 0
+    crossing[0] = 1 if larger(stopped, size - ridge.leeway) > 0 else 0
     return rise
 
 
@@ -169,7 +177,7 @@ cdef inline Iterate noncoverage_step(
     cdef double gain = gain_on_ridge(now, ridge), crossing
     cdef double rho = smaller(mean(shape, low.miss, high.miss) + gain, 1)
     cdef double rise = moved_rise(
-        now, shape, ridge, fall, excess, ridge.shift, 0, now.bias, &crossing
+        now, shape, ridge, fall, excess, ridge.shift, 0, now.bias, 0, &crossing
     )
     cdef double error = (gain * ridge.doubt + crossing) / (1e-16 * rho) if ridge.doubt < 0.1 else 2
     return Iterate(now.bias, now.chi, rise, rho, error)
@@ -182,11 +190,12 @@ cdef inline Iterate critical_step(
     cdef Ridge ridge = find_ridge(now, excess, fall, b, low, high, &shape)
     cdef double gain = gain_on_ridge(now, ridge), crossing
     cdef double step = level_step(now, ridge, mean(shape, low.miss, high.miss) + gain)
+    cdef double shift = ridge.shift + ridge.per_chi * step, size = fabs(step)
     cdef double rise = moved_rise(
-        now, shape, ridge, fall, excess, ridge.shift + ridge.per_chi * step, 0, now.bias, &crossing
+        now, shape, ridge, fall, excess, shift, 0, now.bias, size, &crossing
     )
     # All that the step leaves is of third order, unless it crosses into another regime.
-    cdef double size = fabs(step), doubt = ridge.doubt, per_decay = 1 / ridge.decay
+    cdef double doubt = ridge.doubt, per_decay = 1 / ridge.decay
     cdef double weight = smaller(shape.high_mass * high.decay * per_decay, 1)
     cdef double error = (
         size * size * (size + crossing) + gain * per_decay * (doubt + crossing)
@@ -206,6 +215,7 @@ cdef inline Iterate optimal_step(
     cdef double gain = gain_on_ridge(now, ridge), crossing, chi = now.chi, sigma = signal / now.bias
     cdef double step = level_step(now, ridge, mean(shape, low.miss, high.miss) + gain)
 
+    # The residual, and its derivatives in chi, v and log(bias).
     cdef double low_twist = twist(low, chi), high_twist = twist(high, chi)
     cdef double low_cost = low.t * low.slope, high_cost = high.t * high.slope
     cdef double low_growth = low.slope + low.t * low.curvature
@@ -252,7 +262,9 @@ cdef inline Iterate optimal_step(
     cdef double size = fabs(step) + fabs(scale)
     step += chi_per_scale * scale
     cdef double shift = ridge.shift + ridge.per_chi * step + ridge.per_scale * scale
-    cdef double rise = moved_rise(now, shape, ridge, fall, excess, shift, scale, bias, &crossing)
+    cdef double rise = moved_rise(
+        now, shape, ridge, fall, excess, shift, scale, bias, size, &crossing
+    )
     cdef double error = size * (size + crossing) + (
         fabs(in_v * ridge.shift / in_scale) * (ridge.doubt + crossing)
     )

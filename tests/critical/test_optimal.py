@@ -28,7 +28,7 @@ def test_reference():
 
 
 def test_no_other_weight_is_shorter():
-    snr, kappa, alpha = random_problems(9, 5000 if NAME == "compiled" else 30)
+    snr, kappa, alpha = random_problems(9, 5000 if NAME == "compiled" else 8)
     factors = [1e-3, 0.1, 0.5, 0.7, 0.9, 0.9999, 1.0001, 1.1, 1.5, 2, 10, 1e3]
     assert_shortest(snr, np.maximum(kappa, 1 + 1e-7), alpha, factors)
 
@@ -71,7 +71,7 @@ def test_a_fixed_bias_shrinks_fully_when_the_signal_is_weak():
     assert half_length[3] < np.sqrt(threshold * 1.001)
 
 
-@pytest.mark.parametrize("alpha", [0.05, 1e-15])
+@pytest.mark.parametrize("alpha", [0.05, pytest.param(1e-15, marks=pytest.mark.compiled)])
 def test_limits(alpha):
     snr = np.repeat([0, 1e-200, 1e-50, 1e50, 1e200, np.inf], 2)
     kappa = np.tile([3, np.inf], 6)

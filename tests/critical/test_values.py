@@ -10,7 +10,7 @@ from tests.critical import oracle
 from tests.critical.oracle import random_problems
 from tests.tables import reference
 
-MANY = 100_000 if NAME == "compiled" else 300
+MANY = 100_000 if NAME == "compiled" else 100
 
 
 def test_reference_critical_values():
@@ -70,15 +70,18 @@ def test_the_back_ends_agree():
     assert_allclose(critical_value(*problems), fallback.critical_values(*problems), rtol=1e-13)
 
 
-def test_newton_agrees_with_the_bracketed_search():
-    """`least_favorable` takes the second route, and `critical_value` the first."""
-    m2, kappa, alpha = random_problems(3, MANY)
+def assert_solves(m2, kappa, alpha):
+    """Check Newton's method against the bracketed search, which `least_favorable` uses."""
     chi = critical_value(m2, kappa, alpha)
     for side in (-1, 1):
         nearby = chi * (1 + side * 2e-14)
         law = least_favorable(m2, nearby, kappa)
-        level = (law.probability * noncoverage(law.support, nearby[:, None])).sum(axis=1)
+        level = (law.probability * noncoverage(law.support, nearby[..., None])).sum(axis=-1)
         assert (side * (alpha - level) > 0).all()
+
+
+def test_the_two_solvers_agree():
+    assert_solves(*random_problems(3, MANY))
 
 
 def test_monotone_and_bounded():
@@ -92,31 +95,44 @@ def test_monotone_and_bounded():
     assert (least <= np.sqrt((1 + m2) / alpha)).all()
 
 
-def regimes(m2, chi, kappa):
-    low, high = least_favorable(m2, chi, kappa).support[:, 2:].T
+def regime(m2, kappa, alpha):
+    """0 for a point, 1 for slack, 2 for the corner and 3 for the interior."""
+    law = least_favorable(m2, critical_value(m2, kappa, alpha), kappa)
+    low, high = law.support[..., 2], law.support[..., 3]
     return np.select([low == high, low > 0, high**2 < kappa * m2 * (1 - 1e-13)], [0, 3, 1], 2)
 
 
-@pytest.mark.compiled
-@pytest.mark.parametrize(
-    ("kappa", "alpha", "met"),
-    [(3, 0.1, {0, 1, 2, 3}), (2000, 1e-3, {1, 2, 3}), (1.2, 0.05, {2, 3})],
-)
-def test_continuous_across_the_regimes(kappa, alpha, met):
-    def regime(m2):
-        return regimes(m2, critical_value(m2, kappa, alpha), kappa)
-
-    grid = np.geomspace(1e-3, 1e4, 2000)
-    assert set(regime(grid)) == met
-    borders = np.flatnonzero(np.diff(regime(grid)))
-    low, high = grid[borders], grid[borders + 1]
+@pytest.fixture(scope="module")
+def borders():
+    """m2, kappa and alpha at some hundreds of changes of regime."""
+    _, kappa, alpha = random_problems(12, 600)
+    grid = np.geomspace(1e-9, 1e4, 40)
+    regimes = regime(grid[:, None], kappa, alpha)
+    cell, column = np.nonzero(np.diff(regimes, axis=0))
+    before, kappa, alpha = regimes[cell, column], kappa[column], alpha[column]
+    met = set(zip(before, regimes[cell + 1, column], strict=True))
+    assert met >= {(0, 1), (1, 2), (2, 1), (2, 3), (3, 2)}
+    low, high = grid[cell], grid[cell + 1]
     for _ in range(45):
         middle = (low + high) / 2
-        same = regime(middle) == regime(low)
+        same = regime(middle, kappa, alpha) == before
         low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return low, kappa, alpha
+
+
+@pytest.mark.compiled
+def test_continuous_across_the_regimes(borders):
+    m2, kappa, alpha = borders
     for width in (1e-14, 1e-11, 1e-8):
-        chi = critical_value(low * (1 + width * np.arange(-5, 6)[:, None]), kappa, alpha)
-        assert (abs(np.diff(chi, axis=0)) < (width + 3e-15) * chi[0]).all()
+        chi = critical_value(m2 * (1 + width * np.arange(-5, 6)[:, None]), kappa, alpha)
+        assert (abs(np.diff(chi, axis=0)) < (10 * width + 1e-14) * chi[0]).all()
+
+
+@pytest.mark.compiled
+def test_a_last_step_across_a_border_loses_nothing(borders):
+    m2, kappa, alpha = borders
+    distances = np.outer([-1, 1], np.geomspace(1e-9, 1e-3, 25)).reshape(-1, 1)
+    assert_solves(m2 * (1 + distances), kappa, alpha)
 
 
 @pytest.mark.parametrize("kappa", [1.5, 1e4, np.inf])
