@@ -100,5 +100,5 @@ class OneRow:
         result = RowResult.__new__(RowResult)
         result._call = model, numbers, y, se, X, df, by, alpha, method
         result._numbers = view = numbers.view()
-        view.setflags(False)
+        view.setflags(write=False)
         return result
