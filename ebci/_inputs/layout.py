@@ -1,7 +1,6 @@
 """What a model remembers about its columns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +42,6 @@ class Groups(NamedTuple):
     named: bool
 
 
-@dataclass(init=False, eq=False)
 class Layout:
     """The columns of a model. Layouts of the same request on different rows add up.
 
@@ -51,7 +49,7 @@ class Layout:
     """
 
     sources: Mapping[str, Numeric | None]
-    roles: tuple[str, ...] = field(init=False)
+    roles: tuple[str, ...]
     intercept: bool
     design: Design
     groups: Groups | None

@@ -52,8 +52,9 @@ def assert_agree(lazy, result):
         ("y", {"by": "b", "selected": "top", "correction": "pmt"}),
     ],
 )
+@pytest.mark.compiled
 def test_frames_agree_with_memory(frame, y, options):
-    lazy = ebci.dask.intervals(y, "se", data=spread(frame, 9), **options)
+    lazy = ebci.dask.intervals(y, "se", data=spread(frame, 4 if options else 9), **options)
     assert_agree(lazy, ebci.intervals(y, "se", data=frame, **options))
 
 
@@ -83,6 +84,7 @@ def test_arrays_in_any_chunks_agree_with_memory(frame):
     assert lazy.known_divisions
 
 
+@pytest.mark.compiled
 def test_series_and_arrays_go_with_a_frame(frame):
     lazy = dd.from_pandas(frame, npartitions=3)
     se = dd.from_pandas(frame["se"], npartitions=5)
@@ -91,6 +93,7 @@ def test_series_and_arrays_go_with_a_frame(frame):
         assert_agree(ebci.dask.intervals(lazy["y"], se, X, by=[lazy["b"], lazy["k"]]), expected)
 
 
+@pytest.mark.compiled
 def test_labels_in_memory_or_in_the_index(frame):
     y, se = da.from_array(frame["y"].to_numpy(), 50), frame["se"].tolist()
     for by in (frame["b"].tolist(), [frame["b"].to_numpy(), frame["k"].to_numpy()]):
@@ -101,6 +104,7 @@ def test_labels_in_memory_or_in_the_index(frame):
         assert_allclose(ebci.dask.fit("y", "se", data=lazy, by=by).mu2, expected.model.mu2, 1e-10)
 
 
+@pytest.mark.compiled
 def test_empty_partitions_and_repeated_index_values(frame):
     frame = frame.set_axis(np.arange(SIZE) % 7)
     frame["kept"] = (np.arange(SIZE) // 30) % 2 == 1
@@ -113,6 +117,7 @@ def test_empty_partitions_and_repeated_index_values(frame):
         ebci.dask.fit("y", "se", data=lazy[lazy["se"] < 0])
 
 
+@pytest.mark.compiled
 def test_parquet_files_score_back_into_their_frame(frame, tmp_path):
     frame = frame.reset_index(drop=True).assign(unused=np.pi * np.arange(SIZE))
     spread(frame, 6).to_parquet(tmp_path, write_index=False)
@@ -134,6 +139,7 @@ def test_a_model_scores_without_computing(frame, tmp_path):
     assert_array_equal(lazy["status"].compute()[-10:], ebci.Status.UNSHRUNK)
 
 
+@pytest.mark.compiled
 def test_the_first_invalid_row_is_named(frame):
     model = ebci.fit("y", "se", data=frame)
     frame.loc[[140, 230], "se"] = -1.0

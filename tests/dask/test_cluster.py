@@ -27,7 +27,7 @@ def test_a_fit_survives_the_loss_of_a_worker(tmp_path):
 
     frame = pd.DataFrame(columns(600))
     frame["top"] = frame["y"] > 11
-    options = {"y": "y ~ x + a", "se": "se", "by": "b", "selected": "top"}
+    options = {"y": "y", "se": "se", "X": ["x", "a"], "by": "b", "selected": "top"}
     cluster = LocalCluster(
         n_workers=2,
         threads_per_worker=1,

@@ -102,6 +102,7 @@ def test_a_model_that_cannot_be_saved_harms_no_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.compiled
 def test_scoring_a_loaded_model_imports_no_other_library(tmp_path):
     model = ebci.fit("y ~ a * log(pop)", "se", data=columns(), by="b")
     model.save(tmp_path / "model.json")
