@@ -8,8 +8,8 @@ from ebci._backend import sums, terms
 from ebci._linear import survey
 from ebci._linear.options import Options
 from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw, constant_law
+from ebci._linear.refits import settled_spread
 from ebci._linear.regression import regress
-from ebci._linear.spread import fit_spread
 from ebci._passes import Source
 from ebci._types import Floats
 
@@ -51,7 +51,7 @@ def fit_moments(
     scale = inflation = np.ones(groups)
     if options.mu2 is None:
         mean_log, low, high = _variances(parameters, found)
-        b, gamma, information = fit_spread(
+        b, gamma, information = settled_spread(
             source, parameters, found.count, mean_log, (low, high), size
         )
         law = PowerLaw(b - gamma * mean_log, gamma.copy(), np.log(low), np.log(high))

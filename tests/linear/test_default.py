@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import ebci
-from ebci._linear import spread
+from ebci._linear import refits, spread
 from tests.linear.samples import assert_same, degrees, sample
 from tests.tables import reference, shared
 
@@ -63,7 +63,8 @@ def spread_objective(y, se):
 
 @pytest.mark.parametrize("signal", [0, 1, 1e4])
 @pytest.mark.parametrize(("n", "width"), [(5, 0.3), (30, 2), (400, 1)])
-def test_gamma_minimises_its_objective(signal, n, width):
+def test_gamma_minimises_its_objective(signal, n, width, monkeypatch):
+    monkeypatch.setattr(refits, "SUSPECT", np.inf)  # the objective is that of the pilot
     rng = np.random.default_rng(n)
     for _ in range(4):
         se = np.exp(width * rng.standard_normal(n))
