@@ -91,6 +91,7 @@ def further_cases() -> list[Case]:
         Case("n = 60, spread 1.5, γ = 1", scenario(60, spread=1.5, gamma=1)),
         Case("n = 1,000, spread 1, γ = 1", scenario(1000, spread=1, gamma=1)),
         Case("n = 500, spread 2, γ = 0.5", scenario(500, spread=2, gamma=0.5)),
+        Case("n = 200, spread 4, γ = 1", scenario(200, spread=4, gamma=1)),
         Case("n = 200, spread 1, γ = −0.5", scenario(200, spread=1, gamma=-0.5)),
         Case("n = 100, skewed estimates", scenario(100, errors="chi2")),
         *(
