@@ -80,7 +80,8 @@ def model_repr(name: str, parameters: Mapping[str, Column], grouped: bool) -> st
     if grouped:
         return f"<{name}: n={sizes.sum():,} in {len(sizes):,} group{'s' * (len(sizes) != 1)}>"
     moments = [key for key in parameters if key != "n" and not key.startswith("delta[")]
-    parts = [f"n={sizes[0]:,}", *(f"{key}={parameters[key][0]:.4g}" for key in moments)]
+    values = {key: parameters[key][0].item() for key in ("n", *moments)}
+    parts = [f"{k}={v:,}" if isinstance(v, int) else f"{k}={v:.4g}" for k, v in values.items()]
     if coefficients := len(parameters) - len(parts):
         parts.append(f"{coefficients:,} coefficient{'s' * (coefficients > 1)}")
     return f"<{name}: {', '.join(parts)}>"

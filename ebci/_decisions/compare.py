@@ -100,7 +100,10 @@ class Comparison:
             worst = "no guarantee" if np.isnan(coverage) else percent(round(coverage, 4))
             worst = worst if method == "parametric" else percent(coverage)
             table.append([method, f"{length:.4g}", f"{share:.0%}", f"{shrinkage:.3f}", worst])
-        note = "Coverage is the average across rows; only unshrunk intervals keep it for each row."
+        note = (
+            "Coverage is the average across rows, if the fitted moments are right; only unshrunk "
+            "intervals keep it for each row."
+        )
         if self._scored.selected is not None:
             note += " These intervals make no allowance for selection."
         level = percent(1 - self._scored.settings.alpha)

@@ -60,24 +60,20 @@ class Scored:
 
     def check(self) -> Self:
         """Raise unless every row is as it was scored."""
-        if self.positions is None:
-            self._check_covariates()
-            for rows in self.rows.chunks(CHECKED_AT_ONCE):
-                span = slice(rows.start, rows.start + rows.size)
-                self._check(rows, self.scores.part(rows.start, rows.size), span)
+        self._check_covariates()
+        selection = self._selection_counts()
+        for rows in self.rows.chunks(CHECKED_AT_ONCE):
+            self._check_scores(rows, selection)
         return self
 
     def take(self, chosen: Counts) -> Self:
-        """A checked copy of some rows, which later changes cannot reach."""
-        old, rows = self.scores, self.rows.take(chosen)
+        """A copy of some rows, which later changes cannot reach."""
+        old = self.scores
         fields = old.estimate, old.lower, old.upper, old.shrinkage
         estimate, lower, upper, shrinkage = (values[chosen] for values in fields)
         scores = Scores(estimate, lower, upper, shrinkage, old.status[chosen])
-        if self.positions is not None:
-            return replace(self, rows=rows, scores=scores, positions=self.positions[chosen])
-        self._check_covariates()
-        self._check(rows, scores, chosen)
-        return replace(self, rows=rows, scores=scores, positions=chosen)
+        positions = chosen if self.positions is None else self.positions[chosen]
+        return replace(self, rows=self.rows.take(chosen), scores=scores, positions=positions)
 
     @cached_property
     def selected(self) -> Mask | None:
@@ -88,24 +84,24 @@ class Scored:
         mask[self.settings.selected] = True
         return mask
 
-    @cached_property
     def _selection_counts(self) -> Counts | None:
         if self.selected is None:
             return None
         status = self.scores.status.copy()
-        if self.settings.method != "unshrunk" and self.model.family == "soft_threshold":
+        if self.model.family == "soft_threshold":
             # Rows were counted before selection changed their level, and with it an empty set.
             chosen = np.flatnonzero(self.selected)
             status[chosen] = self.rescore(rows=self.rows.take(chosen)).status
         return _selection.count(self.rows, self.selected, status, self.model.layout.group_count)
 
-    def _check(self, rows: Rows, stored: Scores, where: slice | Counts) -> None:
+    def _check_scores(self, rows: Rows, selection: Counts | None) -> None:
+        stored = self.scores.part(rows.start, rows.size)
         fresh, _ = self.model.score_rows(
             rows,
             alpha=self.settings.alpha,
             method=self.settings.method,
-            selected=None if self.selected is None else self.selected[where],
-            selection=self._selection_counts,
+            selected=None if self.selected is None else self.selected[rows.start :][: rows.size],
+            selection=selection,
             on_invalid="flag",
         )
         same = fresh.status == stored.status
@@ -117,8 +113,7 @@ class Scored:
                 slack = np.nan_to_num(slack, posinf=0) + 4 * np.abs(np.spacing(old[odd]))
                 same[odd] &= (np.abs(old[odd] - new[odd]) <= slack) | np.isnan(old[odd])
         if not same.all():
-            row = int(same.argmin())
-            raise _changed(where.start + row if isinstance(where, slice) else int(where[row]))
+            raise _changed(rows.start + int(same.argmin()))
 
     def _check_covariates(self) -> None:
         if isinstance(self.settings, Evidence):

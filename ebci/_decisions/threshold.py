@@ -78,9 +78,9 @@ class Selection:
         if not len(self):
             return Summary(self._claim, [], "No interval does once the selection is allowed for.")
         note = (
-            "The intervals allow for the selection: on average at most "
-            f"{percent(self._scored.settings.alpha)} of the listed ones miss their effect, and so "
-            "at most that share of the rows are listed wrongly."
+            "The intervals allow for the selection. They aim for at most "
+            f"{percent(self._scored.settings.alpha)} of them to miss their effect on average, "
+            "which also bounds the share of rows that are listed wrongly."
         )
         table = rows_table(self._columns(), self._scored.origin._index, self.rows)
         return Summary(self._claim, [], note, table)

@@ -19,7 +19,7 @@ from ebci.plot._view import Subject, View, one_line
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_DRAWN = 1000
+MOST_DRAWN = 750
 MOST_LEVELS = 16
 MOST_LINES = 6
 
@@ -38,7 +38,7 @@ def covariate(
     """Estimates and intervals against a covariate, with the baseline that they are shrunk toward.
 
     The baseline is a line where it depends on `x` alone, and otherwise a dash for each row. Of more
-    than 1,000 rows, that many are drawn at random, with the extremes, and the figure says so.
+    than 750 rows, that many are drawn at random, with the extremes, and the figure says so.
 
     Parameters
     ----------

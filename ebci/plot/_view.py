@@ -32,7 +32,7 @@ class Subject:
             level = percent(1 - scored.settings.alpha)
             self.title = f"{result._claim}\n{level} intervals that allow for the selection"
         elif isinstance(result, Result):
-            scored = Scored.of(result, "plot")
+            scored = Scored.of(result, "plot").check()
             self.title = interval_title(result.alpha, result.method)
             self.title += FAMILY_NOTES.get(scored.model.family, "")
         else:
@@ -97,7 +97,7 @@ class Subject:
 
 
 class View:
-    """Some of a subject's rows, checked, on the scale that is shown."""
+    """Some of a subject's rows, on the scale that is shown."""
 
     def __init__(self, subject: Subject, chosen: Counts) -> None:
         self.scored = scored = subject.scored.take(chosen)
