@@ -68,19 +68,18 @@ def _check_table(scored: Scored) -> None:
     data, index = scored.origin._data, scored.origin._index
     role = scored.model.roles[0]
     source = scored.model.layout.sources[role]
-    if source is None:
-        now = index_of(data)
-        if now is None or now.equals(index):
-            return
-    else:
-        table, response = Table(data), scored.rows.values[role]
-        # The rows may have been scored from another column than the model was fitted on.
-        for name in (None, *table.names):
-            with suppress(ValueError, IndexError):
-                found = single_column(source, Reader(data)) if name is None else table[name]
-                found = as_column(_take(found, scored.positions), role)
-                if np.array_equal(found, response, equal_nan=True):
-                    return
+    # A response that was passed directly need not be in the table. Sorting replaces the index.
+    if source is None and ((now := index_of(data)) is None or now is index):
+        return
+    table, response = Table(data), scored.rows.values[role]
+    # The rows may have been scored from another column than the model was fitted on.
+    places: list[Any] = [*table.names] if source is None else [source, *table.names]
+    for place in places:
+        with suppress(ValueError, IndexError):
+            found = table[place] if isinstance(place, str) else single_column(place, Reader(data))
+            found = as_column(_take(found, scored.positions), role)
+            if np.array_equal(found, response, equal_nan=True):
+                return
     raise ValueError(
         "The table has changed since this result was computed, so its columns may not line up "
         "with the rows. Compute the result again, or pass the values in place of a column's name."

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ebci._backend import core
-from ebci._critical import max_noncoverage
 from ebci._decisions import columns
 from ebci._decisions.scored import CHECKED_AT_ONCE, Scored
 from ebci._linear.model import Model
@@ -66,13 +64,7 @@ class Comparison:
         ordinary = np.flatnonzero(scored.scores.status == Status.OK.value)
         if len(ordinary) > ROWS_FOR_COVERAGE:
             ordinary = np.random.default_rng(0).choice(ordinary, ROWS_FOR_COVERAGE, replace=False)
-        rows = scored.rows.take(ordinary)
-        row = scored.model.row_moments(rows)
-        with np.errstate(all="ignore"):
-            m2 = 1 / ((row.spread / row.error) ** 2 + (row.baseline_error / row.spread) ** 2)
-        m2 = np.minimum(m2, 1e100)
-        kappa = np.atleast_1d(scored.model.kappa)[rows.group_codes()]
-        return 1 - float(max_noncoverage(m2, core.z_value(alpha) * np.sqrt(1 + m2), kappa).mean())
+        return 1 - float(scored.model.row_noncoverage(scored.rows.take(ordinary), alpha).mean())
 
     def to_frame(self) -> Any:
         """One row per method, as the kind of table that came in."""

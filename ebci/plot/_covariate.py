@@ -1,5 +1,6 @@
 """Estimates and intervals against another column."""
 
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from ebci._decisions.scales import Scale
 from ebci._decisions.scored import Scored
 from ebci._decisions.threshold import Selection
 from ebci._inputs.factors import Category, Number
+from ebci._inputs.labels import in_utc
 from ebci._inputs.numeric import TextError, as_column
 from ebci._inputs.reader import name_of
 from ebci._result import Result
 from ebci._types import Column, Floats
 from ebci.plot import _canvas as canvas
-from ebci.plot._view import Subject, View, one_line
+from ebci.plot._view import Subject, View, is_missing, one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,6 +72,7 @@ def covariate(
     x = next(iter(own)) if x is None else x
     name = x if isinstance(x, str) else name_of(x, "x")
     values = own[x] if isinstance(x, str) and x in own else columns.column(scored, x, "x")
+    values = _with_dates(values)
     numbers = _as_numbers(values)
     if numbers is None:
         chosen = subject.sample(MOST_DRAWN, scored.scores.estimate)
@@ -117,6 +120,15 @@ def _own_columns(scored: Scored) -> dict[str, Column]:
     source = layout.sources.get(role)
     size = source.name if source else {"se": "Standard error"}.get(role, role.capitalize())
     return own if size in own else {**own, size: scored.sizes}
+
+
+def _with_dates(values: Column) -> Column:
+    """Dates and zoned times come as objects."""
+    if values.dtype != object:
+        return values
+    if not isinstance(next((value for value in values if not is_missing(value)), None), date):
+        return values
+    return np.array([None if is_missing(value) else in_utc(value) for value in values], "M8[us]")
 
 
 def _as_numbers(values: Column) -> Column | None:

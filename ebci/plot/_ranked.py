@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 MOST_DRAWN = 250
 SORTED_WITH_POSITIONS = 100_000
-INCHES_PER_NAME = 0.17
+INCHES_PER_NAME, INCHES_PER_CHARACTER = 0.17, 0.075
+CHARACTERS_FREE = 18
+"""Longer names widen the figure."""
 
 
 def ranked(
@@ -69,9 +71,10 @@ def ranked(
     names = view.labels(labels)
     few = total <= canvas.FEW
     listed = few and labels is not False
-    ax = canvas.axes(
-        ax, (canvas.SIZE[0], max(3.2, 1.7 + INCHES_PER_NAME * total) if listed else 5.6)
-    )
+    listing = _with_groups(view, names) if listed else names or [""]
+    overhang = max(map(len, listing)) + (0 if listed else len(f" (#{total:,})")) - CHARACTERS_FREE
+    width = canvas.SIZE[0] + INCHES_PER_CHARACTER * max(overhang, 0)
+    ax = canvas.axes(ax, (width, max(3.2, 1.7 + INCHES_PER_NAME * total) if listed else 5.6))
     places = ranks.astype(np.float64)
     axis = canvas.intervals(ax, "x", subject, view, places, raw, unshrunk)
     if (baseline := canvas.common_value(view.baseline)) is not None:
@@ -86,7 +89,7 @@ def ranked(
     room = int(ax.get_window_extent().height / ax.figure.dpi / (0.72 * INCHES_PER_NAME))
     if listed and room >= total:
         what = "Row" if names is None else labels if isinstance(labels, str) else ""
-        ax.set_yticks(places, _with_groups(view, names), fontsize="small", **canvas.PLAIN)
+        ax.set_yticks(places, listing, fontsize="small", **canvas.PLAIN)
         ax.tick_params("y", length=0)
         ax.grid(axis="y", color="#eeeeee", linewidth=0.6)
         ax.set_axisbelow(True)

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import ebci
 from tests.decisions.cases import FAMILIES, known_model, result_of, simulated
 
+pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
 READERS = {
     "compare": ebci.Result.compare,
     "above": lambda result: result.above(0),

@@ -95,7 +95,7 @@ def test_thresholds_by_row_and_on_the_original_scale():
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_the_table_has_the_listed_rows_names(library):
-    table = library.DataFrame({"y": [0, 9, 0, 8.0], "se": [1.0] * 4, "name": list("abcd")})
+    table = library.DataFrame({"y": [0.0, 9, 0, 8], "se": [1.0] * 4, "name": list("abcd")})
     if library is pd:
         table.index = [10, 20, 30, 40]
     frame = known_model().intervals("y", "se", data=table).above(0).to_frame(labels="name")

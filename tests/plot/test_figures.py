@@ -6,7 +6,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import rankdata
 
 import ebci
 from ebci import plot
@@ -37,7 +36,7 @@ def test_every_family_in_every_figure(family, ax):
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_names_follow_their_rows(make, ax):
-    table = make({"y": [1, None, 3, 2.0], "se": [1.0] * 4, "id": ["a", "b", None, "d"]})
+    table = make({"y": [1.0, None, 3, 2], "se": [1.0] * 4, "id": ["a", "b", None, "d"]})
     result = known_model().intervals("y", "se", data=table)
     plot.ranked(result, labels="id", rows=[False, True, True, True], ax=ax)
     assert ticks(ax) == ["(missing)", "d"]
@@ -71,7 +70,7 @@ def test_ranks_of_a_sample_are_true(n, decimals, ax):
     assert np.diff(rank).max() < 2 * n / 250
     ordered = np.sort(result.estimate)[::-1]
     assert_array_equal(ordered[rank.astype(int) - 1], estimate)
-    assert rankdata(-result.estimate, "min").min() == rank[0]
+    assert rank[0] == 1
     assert f"of {n:,} rows" in caption(ax)
 
 

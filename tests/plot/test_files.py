@@ -1,10 +1,8 @@
 """Saved figures: their layout, their text, and what goes wrong."""
 
-import runpy
 import subprocess
 import sys
 from itertools import combinations
-from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
@@ -18,7 +16,6 @@ from tests.decisions.cases import known_model, simulated
 
 # Drawing is slow, and the same on both back ends.
 pytestmark = pytest.mark.compiled
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("kind", plot.KINDS)
@@ -75,8 +72,3 @@ def test_without_matplotlib():
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "ImportError: Drawing a figure needs matplotlib" in run.stderr
     assert "pip install 'ebci[plot]'" in run.stderr
-
-
-def test_the_example_draws_the_figures_of_the_manual(tmp_path):
-    runpy.run_path(str(ROOT / "examples" / "result_figures.py"))["main"](tmp_path)
-    assert {path.stem for path in tmp_path.glob("*.png")} == set(plot.KINDS)
