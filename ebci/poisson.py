@@ -122,7 +122,7 @@ class PoissonModel(CountModel):
 
     @staticmethod
     def _trials(size: Floats, mean: Floats) -> Floats:
-        return np.clip(size * mean, 1e-20, 1e40) * TRIALS_PER_EVENT
+        return np.clip(size * mean, 1e-20, 1e200) * TRIALS_PER_EVENT
 
     @staticmethod
     def _exact_ends(y: Floats, size: Floats, alpha: float) -> Floats:

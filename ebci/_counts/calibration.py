@@ -17,13 +17,13 @@ from ebci._types import Column, Counts, Floats, Mask
 LATTICE_COUNT = 16.3
 """Up to this expected count and the next reach, the exact saw-toothed risk repays its cost."""
 LATTICE_REACH = 41.3
-LATTICE_STEP = 0.0123
+LATTICE_STEP = 0.0153
 """Of the cube root of the reach."""
 SMOOTH_STEP = 0.253
 """Of the logarithm of the expected count."""
 COMMON_LATTICE_COUNT = 203.7
 """Both limits, for a size that all of a group's rows share and that is calibrated alone."""
-COARSE_FACTOR = 3
+COARSE_FACTOR = 2.5
 TOLERANCE = 1e-3
 """Of the bound on the non-coverage, as a share of alpha."""
 LENGTH_TOLERANCE = 0.003
@@ -31,7 +31,7 @@ PROBES, PROBE_STEP = 5, 0.018
 
 # A key is prior * KEYS_PER_PRIOR + slot. Slot 0 has t = 0, slot 1 is the common size, the lattice
 # bins follow, and FIRST_SMOOTH + j is the smooth grid's point j, which may be negative.
-UNSHRUNK, COMMON, FIRST_LATTICE, FIRST_SMOOTH, KEYS_PER_PRIOR = 0, 1, 2, 1024, 2048
+UNSHRUNK, COMMON, FIRST_LATTICE, FIRST_SMOOTH, KEYS_PER_PRIOR = 0, 1, 2, 2048, 4096
 
 
 class Priors(NamedTuple):
@@ -59,23 +59,29 @@ class Calibration:
     def __call__(self, prior: Counts, n: Floats) -> tuple[Floats, Floats]:
         """Each row's t, and the number of trials that its ends are to be built for."""
         count = n * by_row(self._mean, prior)
-        reach = count * by_row(self._stretch, prior)
-        place = np.log(count) * (1 / SMOOTH_STEP) + FIRST_SMOOTH
-        lattice = (count <= LATTICE_COUNT) & (reach <= LATTICE_REACH)
-        np.copyto(place, np.cbrt(reach) / self._step + FIRST_LATTICE, where=lattice)
+        lattice = count <= by_row(np.minimum(LATTICE_COUNT, LATTICE_REACH / self._stretch), prior)
+        # Both grids need only the logarithm, and an exponential is quicker than a cube root.
+        place = np.log(count)
+        inside = np.flatnonzero(lattice)
+        root = np.exp(place[inside] * (1 / 3)) * by_row(np.cbrt(self._stretch), prior[inside])
+        place *= 1 / SMOOTH_STEP
+        place += FIRST_SMOOTH
+        place[inside] = root * (1 / self._step) + FIRST_LATTICE
         slot = place.astype(np.int64)
         # Here even the whole prior would shorten the interval by under half a percent.
         slot *= count <= by_row(101.3 * self._priors.a + 30, prior)
         slot[n == by_row(self._priors.common, prior)] = COMMON
-        keys, rows = _distinct(prior * KEYS_PER_PRIOR + slot)
+        slot += by_row(KEYS_PER_PRIOR * np.arange(len(self._mean)), prior)
+        keys, rows = _distinct(slot)
 
         # On the smooth grid t changes slowly, and a row takes the smaller of its two neighbours'.
         smooth = keys % KEYS_PER_PRIOR > FIRST_SMOOTH // 2
         t = self._look_up(keys)
         t[smooth] = np.minimum(t[smooth], self._look_up(keys[smooth] + 1))
         shared = (t > 0) & ~smooth & (keys % KEYS_PER_PRIOR != COMMON)
-        built_for = (self._problems(keys)[:, 1] * shared)[rows]
-        return t[rows], np.where(built_for, built_for, n)
+        built_for = (self._problems(keys)[:, 1] * shared).take(rows)
+        built_for += n * (built_for == 0)
+        return t.take(rows), built_for
 
     def _look_up(self, keys: Counts) -> Floats:
         t = np.array([self._known.get(key, np.nan) for key in keys.tolist()], float)

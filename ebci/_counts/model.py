@@ -22,6 +22,8 @@ from ebci._types import Counts, Floats, Mask
 
 FEWEST_ROWS = 4
 LEVELS_KEPT = 16
+MOST_ROWS_COMPARED = 100_000
+"""Beyond this, the summary does not repay computing the classical intervals as well."""
 LEAST_DISPERSION, GREATEST_DISPERSION = 1e-16, 1e12
 # A model whose groups could need more than MOST_BINS bins in all rounds their moments, so that
 # they share calibrations.
@@ -243,67 +245,64 @@ class CountModel(BaseModel):
 
     def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         status, y, size = fitting.Columns(self.roles, self.rules).read(rows)
-        group, alpha = rows.group_codes(), settings.alpha
+        group = rows.group_codes()
         status[(status == Status.OK.value) & by_row(self._priors[1] < 0, group)] = Status.UNSHRUNK
         scores.status[:] = status
         outputs = scores.estimate, scores.lower, scores.upper, scores.shrinkage
-        exact = np.empty(rows.size)
-        informative: Any = slice(None)
-        if status.any():
+        ordinary = status == Status.OK.value
+        classical = ordinary | (status == Status.UNSHRUNK.value)
+        if not classical.all():
             for output in outputs:
                 output.fill(np.nan)
-            informative = (status == Status.OK.value) | (status == Status.UNSHRUNK.value)
-            if (blank := status == Status.NO_INFORMATION.value).any():
-                seen = np.True_ if rows.unseen is None else ~rows.unseen[blank]
-                found = self._without_information(group[blank], seen, settings)
-                for output, values in zip(outputs, found, strict=True):
-                    output[blank] = values
-        y, size, group = y[informative], size[informative], group[informative]
-        with np.errstate(over="ignore", invalid="ignore"):
-            lower, upper = self._exact_ends(y, size, alpha)
-            exact[informative] = (upper - lower) / 2
-            found = y / size, lower, upper, np.ones(len(y))
-            if settings.method != "unshrunk":
-                self._shrink(y, size, group, status[informative], settings, found)
+            blank = status == Status.NO_INFORMATION.value
+            seen = np.True_ if rows.unseen is None else ~rows.unseen[blank]
+            found = self._without_information(group[blank], seen, settings)
             for output, values in zip(outputs, found, strict=True):
-                output[informative] = values
-            return Tally.of(scores, exact)
+                output[blank] = values
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            plain = classical & ~ordinary if settings.method != "unshrunk" else classical
+            scores.estimate[plain], scores.shrinkage[plain] = y[plain] / size[plain], 1
+            if settings.method != "unshrunk":
+                classical[self._shrink(y, size, group, ordinary, settings, scores)] = False
+            rest = _where(classical)
+            ends = self._exact_ends(y[rest], size[rest], settings.alpha)
+            scores.lower[rest], scores.upper[rest] = ends
+            np.fmin(scores.lower, scores.estimate, out=scores.lower)
+            np.fmax(scores.upper, scores.estimate, out=scores.upper)
+            if settings.size > MOST_ROWS_COMPARED:
+                return Tally.of(scores)
+            lower, upper = self._exact_ends(y[ordinary], size[ordinary], settings.alpha)
+            unshrunk = float(np.sum(upper - lower)) / 2
+            return Tally.of(scores)._replace(unshrunk_half_length=unshrunk)
 
     def _shrink(
-        self,
-        y: Floats,
-        size: Floats,
-        group: Any,
-        status: Any,
-        settings: Settings,
-        outputs: tuple[Floats, Floats, Floats, Floats],
-    ) -> None:
-        """Replace the classical results of the ordinary rows."""
-        estimate, lower, upper, shrinkage = outputs
-        rows = _where(status == Status.OK.value)
+        self, y: Floats, size: Floats, group: Any, mask: Mask, settings: Settings, scores: Scores
+    ) -> Any:
+        """Estimate the rows of `mask`. Returns those that used the prior for their ends too."""
+        rows = _where(mask)
         y, size, group = y[rows], size[rows], group[rows]
         priors, places = self._priors
         with np.errstate(divide="ignore"):
             dispersion = np.maximum(self._fit.dispersion, LEAST_DISPERSION)
-            prior_size = by_row(self._prior_size(self._fit.mean, dispersion), group)
-        mean, prior = by_row(self._fit.mean, group), by_row(places, group)
-        total = size + prior_size
-        estimate[rows] = (y + prior_size * mean) / total
-        shrinkage[rows] = size / total
+            prior_size = self._prior_size(self._fit.mean, dispersion)
+        total = size + by_row(prior_size, group)
+        scores.estimate[rows] = (y + by_row(prior_size * self._fit.mean, group)) / total
+        scores.shrinkage[rows] = size / total
 
-        t, n = np.ones(len(y)), self._trials(size, mean)
+        prior, n = by_row(places, group), self._trials(size, by_row(self._fit.mean, group))
         if settings.method == "robust":
             t, n = self._calibration(settings.alpha)(prior, n)
+        else:
+            t = np.ones(len(y))
         used = _where(t > 0)
-        prior = prior[used]
-        problem = n[used], by_row(priors.a, prior), by_row(priors.b, prior), t[used]
-        ends = self._ends(y[used], size[used], mean[used], problem, settings.alpha)
-        for end, values, outermost in zip(
-            (lower, upper), ends, (np.minimum, np.maximum), strict=True
-        ):
-            part = end[rows]
-            part[used] = values
-            end[rows] = outermost(part, estimate[rows], out=part)
+        group = group[used]
+        a, b = (by_row(np.append(shapes, np.nan)[places], group) for shapes in priors[:2])
+        mean, problem = by_row(self._fit.mean, group), (n[used], a, b, t[used])
+        done = used if isinstance(rows, slice) else rows[used]
+        ends = self._ends(y[used], size[used], mean, problem, settings.alpha)
+        scores.lower[done], scores.upper[done] = ends
+        return done
 
     def _without_information(
         self, group: Any, seen: Any, settings: Settings
