@@ -1,4 +1,4 @@
-"""Writes schools.csv: simulated value-added estimates for 120 schools in six districts."""
+"""Writes the simulated CSV files in this folder."""
 
 import csv
 from pathlib import Path
@@ -8,6 +8,9 @@ import numpy as np
 DISTRICTS = ("Central", "East", "Harbour", "North", "South", "West")
 SCHOOLS = 120
 PUPIL_SPREAD = 0.9
+TEAMS = ("ads", "checkout", "search")
+TESTS = 400
+HOSPITALS = 40
 
 
 def schools(seed=2):
@@ -27,6 +30,39 @@ def schools(seed=2):
         }
 
 
+def ab_tests(seed=0):
+    """Lifts in per cent. Most changes do little, and one in eight does a lot, either way."""
+    rng = np.random.default_rng(seed)
+    for number in range(TESTS):
+        users = int(rng.lognormal(11.5, 0.9))
+        se = 300 / users**0.5
+        effect = rng.normal(0.1, 3 if rng.random() < 1 / 8 else 0.4)
+        yield {
+            "test": f"T{number + 1:03}",
+            "team": rng.choice(TEAMS),
+            "users": users,
+            "lift": f"{rng.normal(effect, se):.3f}",
+            "se": f"{se:.3f}",
+            "true_lift": f"{effect:.3f}",
+        }
+
+
+def hospitals(seed=0):
+    """Expected deaths allow for each hospital's patients; the true ratio to them varies about 1."""
+    rng = np.random.default_rng(seed)
+    for number in range(HOSPITALS):
+        operations = 20 + int(rng.lognormal(6.5, 1.2))
+        risk = rng.uniform(0.02, 0.045)
+        ratio = rng.gamma(8, 1 / 8)
+        yield {
+            "hospital": f"H{number + 1:02}",
+            "operations": operations,
+            "deaths": rng.binomial(operations, risk * ratio),
+            "expected": f"{operations * risk:.2f}",
+            "true_ratio": f"{ratio:.3f}",
+        }
+
+
 def write(name, rows):
     rows = list(rows)
     with Path(__file__).with_name(name).open("w", newline="", encoding="utf-8") as file:
@@ -37,3 +73,5 @@ def write(name, rows):
 
 if __name__ == "__main__":
     write("schools.csv", schools())
+    write("ab_tests.csv", ab_tests())
+    write("hospitals.csv", hospitals())
