@@ -84,4 +84,4 @@ if __name__ == "__main__":
         "The same, linear",
         "Length",
     ]
-    table(header, study(np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 40_000))
+    table(header, study(np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 20_000))

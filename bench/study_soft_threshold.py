@@ -54,12 +54,11 @@ def estimated(rng, rows):
                 ratio = soft.half_length.mean() / linear.half_length.mean()
                 cells.append((covered(soft, theta).mean(), covered(linear, theta).mean(), ratio))
         low, high = np.min(cells, 0), np.max(cells, 0)
-        print(np.round(np.array(cells)[:, 0] * 100, 1))
         yield name, f"{low[0]:.1%}", f"{low[1]:.1%}", f"{low[2]:.2f} to {high[2]:.2f}"
 
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     table(["μ2 / se²", *SNR], lengths(rng))
-    rows = int(sys.argv[1]) if sys.argv[1:] else 200_000
+    rows = int(sys.argv[1]) if sys.argv[1:] else 100_000
     table(["Design", "Soft threshold", "Linear", "Length over linear"], estimated(rng, rows))

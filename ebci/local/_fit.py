@@ -13,7 +13,7 @@ from ebci._rows import Rows
 from ebci._status import Status
 from ebci._types import Codes, Counts, Floats
 from ebci.local._moments import Terms, kurtosis, row_terms, second_moment
-from ebci.local._neighbours import choose_size, pool
+from ebci.local._neighbours import pool, pool_best
 from ebci.local._sites import Axes, Extent, Sample, Sites
 
 BLOCK_ROWS = 1 << 13
@@ -64,16 +64,17 @@ def fit_local(
     sizes, cautious = others.copy(), linear.correction == "finite"
     ratio, kappa = np.ones((2, len(points)))
     ends = np.searchsorted(group, np.arange(groups + 1))
-    with progress_bar(2 * len(points), "Neighbours", unit="sites", show=progress) as advance:
+    with progress_bar(len(points), "Neighbours", unit="sites", show=progress) as advance:
         for code in np.flatnonzero(np.diff(ends) > 1):
             own = slice(ends[code], ends[code + 1])
-            size = neighbours or choose_size(points[own], sums[:, own], cautious, advance)
-            if size < others[code]:
-                sizes[code] = size
-                pooled = pool(points[own], sums[:, own], size)
+            if neighbours is None:
+                found = pool_best(points[own], sums[:, own], cautious, advance)
+            else:
+                found = pool(points[own], sums[:, own], neighbours, advance)
+            if found is not None:
+                sizes[code], pooled = found
                 ratio[own] = second_moment(pooled, cautious)
                 kappa[own] = kurtosis(pooled, ratio[own], cautious)
-            advance((ends[code + 1] - ends[code]) * (2 if neighbours else 1))
     if linear.options.kappa is not None:
         kappa[:] = linear.options.kappa
     kept = (sizes < others)[group]

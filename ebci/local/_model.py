@@ -64,7 +64,7 @@ class LocalModel(Model):
 
     @property
     def neighbours(self) -> Any:
-        """How many other rows each neighbourhood holds at least. All of them: no local moments."""
+        """How many other rows a neighbourhood was to hold; all of them gives the linear model."""
         return self._by_group(self._local.neighbours)
 
     @cached_property

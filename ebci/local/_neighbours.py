@@ -1,6 +1,7 @@
 """Neighbourhoods of one group's sites, and the choice of their size by cross-validation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,45 +14,58 @@ MOST_NEARBY_SITES = 512
 BLOCK_PAIRS = 1 << 16
 
 
-def choose_size(
+def pool_best(
     points: Floats, sums: Floats, cautious: bool, advance: Callable[[int], object]
-) -> int:
-    """The number of neighbours that predicts best; all the other rows unless fewer do better."""
+) -> tuple[int, Terms] | None:
+    """The number of neighbours that predicts best, and `pool` for it. None if all the rows do."""
     own = Terms(*sums)
     others = int(own.rows.sum()) - 1
     reach = min(len(points), MOST_NEARBY_SITES)
     largest = others * reach // len(points)
-    if largest <= FEWEST_NEIGHBOURS or len(points) == 1:
-        return others
+    if largest <= FEWEST_NEIGHBOURS:
+        advance(len(points))
+        return None
     sizes = np.unique(np.geomspace(FEWEST_NEIGHBOURS, largest, CANDIDATES).round().astype(np.int64))
     sizes = sizes[sizes < others]
-    errors = np.zeros(sizes.size)
-    for block, nearby, ends in _neighbourhoods(points, own.rows, sizes, reach):
+    errors, kept = np.zeros(sizes.size), []
+    for block, nearby, ends in _neighbourhoods(points, own.rows, sizes, reach, advance):
         pooled = [
             np.take_along_axis(column[nearby].cumsum(1), ends, 1)
             for column in sums[:SECOND_MOMENT_TERMS]
         ]
         errors += prediction_error(Terms(*sums[:, block, None]), pooled, cautious).sum(0)
-        advance(len(nearby))
-    whole = prediction_error(own, list(sums.sum(1, keepdims=True)), cautious).sum()
+        kept.append((block, nearby.astype(np.int32), ends))
     # Sizes that tie, as with a discrete covariate, must not be told apart by rounding.
-    best = errors.min() * (1 + 1e-9)
-    return others if whole <= best else int(sizes[errors <= best][-1])
+    least = errors.min() * (1 + 1e-9)
+    if prediction_error(own, list(sums.sum(1, keepdims=True)), cautious).sum() <= least:
+        return None
+    best = np.flatnonzero(errors <= least)[-1]
+    return int(sizes[best]), _add_up(sums, kept, best)
 
 
-def pool(points: Floats, sums: Floats, size: int) -> Terms:
-    """Each site's sums over the neighbourhood that gives its rows `size` neighbours."""
-    from scipy.sparse import csr_array
-
+def pool(
+    points: Floats, sums: Floats, size: int, advance: Callable[[int], object]
+) -> tuple[int, Terms] | None:
+    """`size`, and each site's sums over its rows and as many neighbours. None if that is all."""
     count = Terms(*sums).rows
+    if size >= count.sum() - 1:
+        advance(len(points))
+        return None
     # However the rows are spread, this many of the emptiest sites hold enough of them.
     reach = int(np.searchsorted(np.sort(count).cumsum(), size + 1)) + 1
     reach = min(len(points), max(reach, MOST_NEARBY_SITES))
+    return size, _add_up(sums, _neighbourhoods(points, count, np.array([size]), reach, advance), 0)
+
+
+def _add_up(sums: Floats, blocks: Iterable[tuple[slice, Any, Counts]], which: int) -> Terms:
+    from scipy.sparse import csr_array
+
     by_site = np.ascontiguousarray(sums.T)
     pooled = np.empty_like(by_site)
-    for block, nearby, ends in _neighbourhoods(points, count, np.array([size]), reach):
-        inside, starts = nearby[np.arange(reach) <= ends], np.append(0, np.cumsum(ends + 1))
-        members = csr_array((np.ones(inside.size), inside, starts), (len(nearby), len(points)))
+    for block, nearby, ends in blocks:
+        inside = nearby[np.arange(nearby.shape[1]) <= ends[:, [which]]]
+        starts = np.append(0, np.cumsum(ends[:, which] + 1))
+        members = csr_array((np.ones(inside.size), inside, starts), (len(nearby), len(by_site)))
         pooled[block] = members @ by_site
     return Terms(*pooled.T)
 
@@ -75,7 +89,7 @@ def _nearest_sites(points: Floats, reach: int) -> Iterator[tuple[slice, Floats, 
 
 
 def _neighbourhoods(
-    points: Floats, count: Floats, sizes: Counts, reach: int
+    points: Floats, count: Floats, sizes: Counts, reach: int, advance: Callable[[int], object]
 ) -> Iterator[tuple[slice, Counts, Counts]]:
     """Blocks of sites, their `reach` nearest sites in order, and the last of these for each size.
 
@@ -90,4 +104,5 @@ def _neighbourhoods(
         farther = distance[:, 1:] > distance[:, :-1] * (1 + 1e-9)
         np.copyto(last_tied[:, :-1], np.arange(reach - 1), where=farther)
         last_tied = np.minimum.accumulate(last_tied[:, ::-1], 1)[:, ::-1]
+        advance(len(nearby))
         yield block, nearby, np.take_along_axis(last_tied, np.minimum(ends, reach - 1), 1)
