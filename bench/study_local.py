@@ -43,7 +43,7 @@ DESIGNS = {
 
 
 def draw(rng, design, law, n, samples):
-    """Samples of n rows, as groups; then the effects, and the third with the largest spread."""
+    """Samples of n rows, as groups; then the effects, and the 30% with the largest spread."""
     se, X, spread = design(rng, n * samples)
     theta = spread * law(rng, se.size)
     y = theta + se * rng.standard_normal(se.size)
@@ -80,7 +80,7 @@ if __name__ == "__main__":
         "n",
         "Fitted rows",
         "New rows",
-        "Widest third",
+        "Widest",
         "The same, linear",
         "Length",
     ]

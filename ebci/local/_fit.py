@@ -29,6 +29,8 @@ class LocalFit(NamedTuple):
     ratio: Floats
     """Each site's second moment over the linear model's."""
     kappa: Floats
+    kappa_caution: Floats
+    """What the optimal method adds to kappa: two standard errors, as in the linear model."""
 
 
 def features(rows: Rows, described: RowMoments, used: Counts) -> Floats:
@@ -62,7 +64,7 @@ def fit_local(
 
     others = np.maximum(extent.count.astype(np.int64) - 1, 0)
     sizes, cautious = others.copy(), linear.correction == "finite"
-    ratio, kappa = np.ones((2, len(points)))
+    ratio, kappa, caution = np.ones((3, len(points)))
     ends = np.searchsorted(group, np.arange(groups + 1))
     with progress_bar(len(points), "Neighbours", unit="sites", show=progress) as advance:
         for code in np.flatnonzero(np.diff(ends) > 1):
@@ -75,10 +77,11 @@ def fit_local(
                 sizes[code], pooled = found
                 ratio[own] = second_moment(pooled, cautious)
                 kappa[own] = kurtosis(pooled, ratio[own], cautious)
+                caution[own] = 2 * np.sqrt(24 * pooled.rows) / (ratio[own] ** 2 * pooled.k)
     if linear.options.kappa is not None:
         kappa[:] = linear.options.kappa
     kept = (sizes < others)[group]
-    return LocalFit(sizes, axes, points[kept], group[kept], ratio[kept], kappa[kept])
+    return LocalFit(sizes, axes, points[kept], group[kept], ratio[kept], kappa[kept], caution[kept])
 
 
 def _usable(linear: Model, rows: Rows) -> tuple[RowMoments, Counts, Codes]:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ebci._backend import scoring
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.parameters import Parameters
@@ -17,6 +16,7 @@ from ebci._rows import MISSING_GROUP, Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status
 from ebci._summary import Fact, figure
+from ebci._types import Floats
 from ebci.local._fit import LocalFit, features, fit_local
 from ebci.local._sites import Axes, Sites
 
@@ -71,8 +71,8 @@ class LocalModel(Model):
     def _sites(self) -> Sites:
         return Sites(self._local.axes, self._local.points, self._local.group)
 
-    def _localised(self, rows: Rows) -> Iterator[tuple[Rows, Parameters]]:
-        """Blocks in which each row is its own group, with its site's moments in the parameters."""
+    def _localised(self, rows: Rows) -> Iterator[tuple[Model, Rows]]:
+        """Blocks in which each row is its own group, with models that hold the sites' moments."""
         local, flat = self._local, self._fit.parameters.flatten()
         has_sites = np.bincount(local.group, minlength=self.layout.group_count) > 0
         width = len(self.layout.covariate_names) + 6
@@ -89,39 +89,43 @@ class LocalModel(Model):
             own["kappa"][used] = local.kappa[site]
             codes = np.arange(block.size, dtype=np.int32)
             codes[group == MISSING_GROUP] = MISSING_GROUP
-            yield (
-                Rows(
-                    block.size,
-                    block.values,
-                    block.covariates(),
-                    None,
-                    codes,
-                    block.unseen,
-                    block.start,
-                ),
-                Parameters.unflatten(own),
+            parameters = Parameters.unflatten(own)
+            if parameters.caution is not None:
+                parameters.caution.kappa[used] = local.kappa_caution[site]
+            moments = self._fit.moments._replace(kappa=own["kappa"])
+            fit = self._fit._replace(parameters=parameters, moments=moments)
+            alone = Rows(
+                block.size,
+                block.values,
+                block.factors,
+                block.expand,
+                codes,
+                block.unseen,
+                block.start,
             )
+            yield Model(self.layout, self.options, fit), alone
 
     def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         if not (self._local.group.size and rows.size):
             return super().score_chunk(rows, settings, scores)
-        tally = Tally()
-        for block, parameters in self._localised(rows):
-            scorer = scoring.Scorer(parameters, settings.alpha, settings.method, 0)
-            tally += Tally(*scorer.score(block, scores.part(block.start - rows.start, block.size)))
+        tally, without_tables = Tally(), settings._replace(size=0)
+        for model, block in self._localised(rows):
+            part = scores.part(block.start - rows.start, block.size)
+            tally += model.score_chunk(block, without_tables, part)
         return tally
 
     def row_moments(self, rows: Rows) -> RowMoments:
         if not (self._local.group.size and rows.size):
             return super().row_moments(rows)
-        statuses, values = zip(
-            *(
-                scoring.Scorer(parameters, 0.05, "parametric", 0).moments(block)
-                for block, parameters in self._localised(rows)
-            ),
-            strict=True,
+        parts = (model.row_moments(block) for model, block in self._localised(rows))
+        return RowMoments._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def row_noncoverage(self, rows: Rows, alpha: float) -> Floats:
+        if not (self._local.group.size and rows.size):
+            return super().row_noncoverage(rows, alpha)
+        return np.concatenate(
+            [m.row_noncoverage(block, alpha) for m, block in self._localised(rows)]
         )
-        return RowMoments(np.concatenate(statuses), *np.concatenate(values, axis=1))
 
     def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         return super().parameters() | {"neighbours": self._local.neighbours}
@@ -151,8 +155,8 @@ class LocalModel(Model):
         fields["group"] = fields["group"].astype(np.int32)
         local = LocalFit(axes=Axes(*(state[f"local_{name}"] for name in Axes._fields)), **fields)
         groups, sites, width = layout.group_count, len(local.group), len(layout.covariate_names) + 1
-        shapes = [part.shape for part in (*local.axes, local.points, local.ratio, local.kappa)]
-        if shapes != [(groups, width)] * 3 + [(sites, width), (sites,), (sites,)]:
+        shapes = [part.shape for part in (*local.axes, *local[2:])]
+        if shapes != [(groups, width)] * 3 + [(sites, width)] + [(sites,)] * 4:
             raise ValueError("the sites do not match the columns")
         return cls(Model.from_state(layout, state), local)
 

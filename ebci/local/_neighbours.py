@@ -10,6 +10,8 @@ from ebci.local._moments import SECOND_MOMENT_TERMS, Terms, prediction_error
 
 FEWEST_NEIGHBOURS = 30
 CANDIDATES = 20
+LEAST_GAIN = 2
+"""By default, a gain over using all the rows of less than this many rows' error counts as luck."""
 MOST_NEARBY_SITES = 512
 BLOCK_PAIRS = 1 << 16
 
@@ -37,7 +39,8 @@ def pool_best(
         kept.append((block, nearby.astype(np.int32), ends))
     # Sizes that tie, as with a discrete covariate, must not be told apart by rounding.
     least = errors.min() * (1 + 1e-9)
-    if prediction_error(own, list(sums.sum(1, keepdims=True)), cautious).sum() <= least:
+    whole = prediction_error(own, list(sums.sum(1, keepdims=True)), cautious).sum()
+    if whole * (1 - cautious * LEAST_GAIN / others) <= least:
         return None
     best = np.flatnonzero(errors <= least)[-1]
     return int(sizes[best]), _add_up(sums, kept, best)

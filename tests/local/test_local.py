@@ -58,6 +58,16 @@ def test_the_published_estimator_matches_its_definition(discrete):
     np.testing.assert_allclose(result.half_length, half_length, rtol=1e-9)
 
 
+def test_parametric_noncoverage_uses_the_local_moments():
+    y, se, X = sample()
+    _, mu2, kappa, _ = by_definition(y, se, X, np.ones(150), 40)
+    found = local.fit(y, se, X, correction="pmt", neighbours=40).parametric_noncoverage(y, se, X)
+    m2 = se**2 / mu2
+    np.testing.assert_allclose(
+        found, ebci.max_noncoverage(m2, 1.959964 * np.sqrt(1 + m2), kappa), 1e-6
+    )
+
+
 def test_the_tree_and_the_sort_find_the_same_neighbours(monkeypatch):
     y, se, X = sample(300)
     by_sort = local.fit(y, se, X, neighbours=30).state()
