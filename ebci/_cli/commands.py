@@ -110,6 +110,7 @@ def _score(
             selected=selected,
             selection=None if selection is None else selection.counts,
             on_invalid=options.on_invalid,
+            size=source.size or rows.start + rows.size,
         )
         columns = _columns(scores) + ([] if selected is None else [pa.array(selected)])
         for name, column in zip(names, columns, strict=True):

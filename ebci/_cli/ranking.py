@@ -1,12 +1,12 @@
 """Finds the highest and lowest rows of a file, holding only those in memory."""
 
 import operator
-from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from ebci._cli.chunks import SpooledRows
 from ebci._model import BaseModel
 from ebci._rows import Rows
 from ebci._status import Status
@@ -44,12 +44,14 @@ class _Lowest:
 
 
 def select(
-    model: BaseModel, batches: Iterable[Rows], top: int, bottom: int, method: str, alpha: float
+    model: BaseModel, batches: SpooledRows, top: int, bottom: int, method: str, alpha: float
 ) -> Selection:
-    """Rank by the estimates that `method` gives. `batches` is read twice."""
+    """Rank by the estimates that `method` gives."""
     highest, lowest = _Lowest(top), _Lowest(bottom)
     for rows in batches:
-        scores, _ = model.score_rows(rows, alpha=alpha, method=method, on_invalid="flag")
+        scores, _ = model.score_rows(
+            rows, alpha=alpha, method=method, on_invalid="flag", size=batches.size
+        )
         ranked = np.flatnonzero(~np.isin(scores.status, _UNRANKED) & ~np.isnan(scores.estimate))
         highest.offer(-scores.estimate[ranked], rows.start + ranked)
         lowest.offer(scores.estimate[ranked], rows.start + ranked)
