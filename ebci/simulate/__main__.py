@@ -91,10 +91,10 @@ def _large(options: argparse.Namespace, effort: Effort) -> Lines:
 
 TABLES: dict[Callable[[argparse.Namespace, Effort], Lines], int] = {
     _published: 200_000,
-    _default: 200_000,
-    _limits: 100_000,
-    _selected: 300_000,
-    _large: 2_000_000,
+    _default: 100_000,
+    _limits: 50_000,
+    _selected: 150_000,
+    _large: 1_000_000,
 }
 
 

@@ -25,6 +25,10 @@ class Design(NamedTuple):
     kappa: float
     """The kurtosis."""
 
+    @property
+    def mean(self) -> float:
+        return sqrt(self.mu2 * {"chi-square": 1 / 2, "two-point": 1 / 9}.get(self.law, 0.0))
+
     def draw(self, size: int | tuple[int, ...], *, seed: Seed = None) -> Floats:
         """Independent effects.
 

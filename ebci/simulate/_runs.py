@@ -29,9 +29,11 @@ class Scenario(NamedTuple):
     """Gives the units of that many replications."""
     covariates: int = 0
     gamma: float = 0.0
-    """Each effect is multiplied by its true standard error to this power."""
+    """Each effect's distance from the mean is multiplied by its true error to this power."""
     errors: str = "normal"
     alpha: float = 0.05
+    trend: float = 0.0
+    """This many true standard errors are added to each effect."""
 
 
 class Procedure(NamedTuple):
@@ -112,7 +114,8 @@ def _replicate(
     """Totals over the chosen rows, by kind, method and replication."""
     shape = count, scenario.n
     sigma, df, X, weights = scenario.units(rng, count)
-    theta = design.draw(sigma.size, seed=rng) * sigma**scenario.gamma
+    theta = (design.draw(sigma.size, seed=rng) - design.mean) * sigma**scenario.gamma
+    theta += scenario.trend * sigma
     y, se = estimates(theta, sigma, df=df, errors=scenario.errors, seed=rng)
     by = np.repeat(np.arange(count), scenario.n)
     chosen = np.ones(shape, bool)

@@ -15,6 +15,8 @@ class Case(NamedTuple):
     label: str
     scenario: Scenario
     mu2: tuple[float, ...] = PUBLISHED_MU2
+    effort: int = 1
+    """Times the usual number of rows, where coverage varies widely between replications."""
 
 
 def scenario(
@@ -44,6 +46,17 @@ def with_errors(se: Floats) -> Scenario:
     return Scenario(se.size, lambda rng, count: Units(np.tile(se, count)))
 
 
+def with_trend(*, modelled: bool) -> Scenario:
+    """Effects whose mean, and not only their spread, is proportional to their errors."""
+    plain = scenario(500, spread=1, gamma=1)
+
+    def units(rng: np.random.Generator, count: int) -> Units:
+        se = plain.units(rng, count).se
+        return Units(se, X=se[:, None] if modelled else None)
+
+    return plain._replace(units=units, covariates=modelled, trend=1.0)
+
+
 def with_degrees(n: int, pool: Floats) -> Scenario:
     """Schools whose sizes are drawn from a list, and whose pupils have a variance of 9."""
 
@@ -66,7 +79,7 @@ def default_cases(zone_errors: Floats | None, school_df: Floats | None) -> list[
         Case("n = 30, spread 0.5, γ = 1", scenario(30, spread=0.5, gamma=1)),
         Case("n = 200, spread 1, γ = 1", scenario(200, spread=1, gamma=1)),
         Case("n = 100, one error of 1,000", with_errors(np.append(np.ones(99), 1000))),
-        Case("n = 1,000, μ2 = 0.03", scenario(1000), (0.03,)),
+        Case("n = 1,000, μ2 = 0.03", scenario(1000), (0.03,), effort=15),
         Case("n = 100, nominal 90%", scenario(100, alpha=0.1)),
         Case("n = 100, nominal 99%", scenario(100, alpha=0.01)),
     ]
@@ -81,7 +94,7 @@ def default_cases(zone_errors: Floats | None, school_df: Floats | None) -> list[
 def further_cases() -> list[Case]:
     """Designs away from those, including some that break the assumptions."""
     return [
-        Case("n = 3,000", scenario(3000)),
+        Case("n = 3,000", scenario(3000), effort=4),
         Case("n = 100, p = 30", scenario(100, coefficients=30)),
         Case("n = 100, spread 1, γ = 0.5", scenario(100, spread=1, gamma=0.5)),
         Case(
@@ -93,6 +106,8 @@ def further_cases() -> list[Case]:
         Case("n = 500, spread 2, γ = 0.5", scenario(500, spread=2, gamma=0.5)),
         Case("n = 200, spread 4, γ = 1", scenario(200, spread=4, gamma=1)),
         Case("n = 200, spread 1, γ = −0.5", scenario(200, spread=1, gamma=-0.5)),
+        Case("n = 500, spread 1, γ = 1, mean effect = se", with_trend(modelled=False)),
+        Case("the same, with se as a covariate", with_trend(modelled=True)),
         Case("n = 100, skewed estimates", scenario(100, errors="chi2")),
         *(
             Case(f"n = 100, T = {draws}, skewed", scenario(100, draws=draws, errors="chi2"))

@@ -51,6 +51,12 @@ class CoverageStudy(NamedTuple):
 
     def summary(self) -> str:
         """The lowest coverage, then a line for each design."""
+        return self._outline().text()
+
+    def _repr_html_(self) -> str:
+        return self._outline().html()
+
+    def _outline(self) -> Summary:
         worst = int(np.argmin(self.coverage))
         lowest = (
             f"{self.coverage[worst]:.1%} ± {100 * self.coverage_error[worst]:.1f} "
@@ -66,17 +72,11 @@ class CoverageStudy(NamedTuple):
             ("squared error", f"{self.squared_error.mean():.0%} of the raw estimates'"),
         ]
         title = f"Simulated coverage of {percent(1 - self.alpha)} {self.method} intervals"
-        lines = [
-            Summary(title, facts).text(),
-            "",
-            "  law                        mu2      coverage  noisiest fifth  length  squared error",
-        ]
+        table = [["law", "mu2", "coverage", "noisiest fifth", "length", "squared error"]]
         for law, mu2, covered, error, noisiest, length, squared in zip(*self[:7], strict=True):
-            lines.append(
-                f"  {law:<20} {mu2:>9.3g}  {covered:>6.1%} ±{100 * error:>4.1f}"
-                f"  {noisiest:>14.1%}  {length:>6.2f}  {squared:>13.2f}"
-            )
-        return "\n".join(lines)
+            shares = f"{covered:.1%} ± {100 * error:.1f}", f"{noisiest:.1%}"
+            table.append([law, f"{mu2:.3g}", *shares, f"{length:.2f}", f"{squared:.2f}"])
+        return Summary(title, facts, table=table)
 
     def __repr__(self) -> str:
         return (

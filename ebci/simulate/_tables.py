@@ -35,7 +35,8 @@ def _sweep(
 ) -> Measures:
     """Every design of one case. Cases that differ only in the procedures see the same samples."""
     laws = designs(case.mu2, alpha=case.scenario.alpha)
-    count, rng = max(ceil(effort.rows / case.scenario.n), 2), np.random.default_rng(effort.seed)
+    count = max(ceil(effort.rows * case.effort / case.scenario.n), 2)
+    rng = np.random.default_rng(effort.seed)
     with progress_bar(len(laws) * count * case.scenario.n, case.label) as advance:
         return stacked(
             [run(case.scenario, law, procedures(law), count, rng, advance, choose) for law in laws]

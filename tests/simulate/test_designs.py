@@ -11,6 +11,7 @@ def test_every_design_has_its_stated_moments():
     assert len(set(designs)) == 24
     for design in designs:
         effects = design.draw(300_000, seed=0)
+        assert effects.mean() == pytest.approx(design.mean, abs=0.01)
         assert effects.var() == pytest.approx(design.mu2, rel=0.05)
         assert stats.kurtosis(effects, fisher=False) == pytest.approx(design.kappa, rel=0.1)
 

@@ -25,7 +25,7 @@ def test_grouped_replications_equal_a_loop_of_single_fits():
     )
 
     rng = np.random.default_rng(0)
-    theta = design.draw(n * count, seed=rng) * sigma
+    theta = (design.draw(n * count, seed=rng) - np.sqrt(0.5)) * sigma
     samples = np.reshape([theta, *simulate.estimates(theta, sigma, df=df, seed=rng)], (3, count, n))
     covered, lengths = [], []
     for truth, y, se in samples.swapaxes(0, 1):
@@ -81,7 +81,7 @@ def test_the_summary_and_the_frame_show_every_design():
     assert frame["mu2"].unique() == pytest.approx([0.1, 0.5, 1, 2])
     assert frame["coverage"].tolist() == study.coverage.tolist()
     assert f"lowest coverage  {study.coverage.min():.1%}" in text
-    assert text.count("±") == 25
+    assert text.count("±") == study._repr_html_().count("±") == 25
 
 
 def test_weights_reach_the_published_estimator():
@@ -109,7 +109,7 @@ def test_the_top_rows_get_intervals_that_allow_for_their_choice():
     ("se", "options", "error", "message"),
     [
         ([1, 2, -1, 1, 1], {}, ebci.InvalidRowError, "-1 in row 2"),
-        ([1, 2], {}, ValueError, "too few rows"),
+        ([1, 2, 3], {}, ValueError, "too few rows"),
         ([np.nan] * 5, {}, ValueError, "too few rows"),
         (SE, {"df": -1}, ebci.InvalidRowError, "df is -1"),
         (SE, {"replications": 1}, ValueError, "at least 2"),
