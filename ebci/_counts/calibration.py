@@ -21,8 +21,10 @@ LATTICE_STEP = 0.0153
 """Of the cube root of the reach."""
 SMOOTH_STEP = 0.253
 """Of the logarithm of the expected count."""
-COMMON_LATTICE_COUNT = 203.7
-"""Both limits, for a size that all of a group's rows share and that is calibrated alone."""
+SMOOTH_MARGIN = 0.99
+"""Allows for a dip in t between two points of the smooth grid."""
+COMMON_LATTICE_REACH = 203.7
+"""The reach, for a size that all of a group's rows share and that is calibrated alone."""
 COARSE_FACTOR = 2.5
 TOLERANCE = 1e-3
 """Of the bound on the non-coverage, as a share of alpha."""
@@ -53,7 +55,7 @@ class Calibration:
         a, b = priors.a, priors.b
         self._mean = a / (a + b)
         # The worst law puts about alpha at a count near its reach, this multiple of the mean.
-        self._stretch = 1 + np.sqrt(b / a / (a + b + 1) / alpha)
+        self._stretch = np.minimum(1 + np.sqrt(b / a / (a + b + 1) / alpha), 1 / self._mean)
         self._known: dict[int, float] = {}
 
     def __call__(self, prior: Counts, n: Floats) -> tuple[Floats, Floats]:
@@ -77,7 +79,7 @@ class Calibration:
         # On the smooth grid t changes slowly, and a row takes the smaller of its two neighbours'.
         smooth = keys % KEYS_PER_PRIOR > FIRST_SMOOTH // 2
         t = self._look_up(keys)
-        t[smooth] = np.minimum(t[smooth], self._look_up(keys[smooth] + 1))
+        t[smooth] = SMOOTH_MARGIN * np.minimum(t[smooth], self._look_up(keys[smooth] + 1))
         shared = (t > 0) & ~smooth & (keys % KEYS_PER_PRIOR != COMMON)
         built_for = (self._problems(keys)[:, 1] * shared).take(rows)
         built_for += n * (built_for == 0)
@@ -104,7 +106,7 @@ class Calibration:
         point = np.where(slot == COMMON, common, np.maximum(np.rint(point), 1))
         single = smooth | (slot == COMMON)
         fewest, most = np.where(single, point, fewest), np.where(single, point, most)
-        smooth |= (slot == COMMON) & (common * reach > COMMON_LATTICE_COUNT)
+        smooth |= (slot == COMMON) & (common * reach > COMMON_LATTICE_REACH)
         return np.column_stack([fewest, np.ceil((fewest + most) / 2), most, a, b, drift, smooth])
 
 

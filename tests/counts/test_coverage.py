@@ -38,6 +38,7 @@ def covered(result, rates):
                 ("binomial", 0.001, 1e-7, 3333, 0.05),
                 ("binomial", 0.5, 1e-4, 2001, 0.05),
                 ("binomial", 0.3, 0.05, 1, 0.2),
+                ("binomial", 0.2997, 0.1646, 5, 0.001),
             ]
         ),
     ],
