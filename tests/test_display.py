@@ -30,6 +30,7 @@ def test_reprs_are_one_short_line_and_pages_hold_the_summary(family, by):
     assert len(parsed(result).findall("table")[1]) == 12
 
 
+@pytest.mark.compiled
 def test_labels_stay_text():
     table = pd.DataFrame({"y": [0, 30, 1, 2, 0, 1], "se": 1, AWKWARD: [1, 2, 4, 3, 2, 0]})
     table.index = [AWKWARD] * 6

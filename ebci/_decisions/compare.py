@@ -39,8 +39,8 @@ class Comparison:
         self._size = int(sizes.max())
         if not sizes.all():
             raise ValueError(
-                "There is nothing to compare: no row could be shrunk, so every method gives the "
-                "same intervals. The result's summary() says what became of the rows."
+                "There is nothing to compare: no row could be shrunk in the ordinary way. The "
+                "result's summary() says what became of the rows."
             )
         self.half_length: Floats = read_only([tally.half_length for tally in tallies] / sizes)
         self.shrinkage: Floats = read_only([tally.shrinkage for tally in tallies] / sizes)

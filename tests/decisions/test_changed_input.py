@@ -28,6 +28,7 @@ def test_every_reader_notices(reader, value):
         READERS[reader](result)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("method", ["robust", "unshrunk"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_column_is_watched(family, method):
@@ -63,6 +64,7 @@ def test_one_row_among_many():
         result.above(0)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("ignore_index", [False, True])
 def test_names_from_a_table_that_was_sorted_since(ignore_index):
     table = pd.DataFrame(simulated(10))
@@ -74,6 +76,7 @@ def test_names_from_a_table_that_was_sorted_since(ignore_index):
         comparison.by_row(labels="name")
 
 
+@pytest.mark.compiled
 def test_a_sorted_table_under_a_model_that_names_no_columns():
     table = pd.DataFrame({"y": [9.0, 0, 8], "se": 1.0, "name": list("abc")})
     listed = known_model().intervals("y", "se", data=table).above(0)
@@ -82,6 +85,7 @@ def test_a_sorted_table_under_a_model_that_names_no_columns():
         listed.to_frame(labels="name")
 
 
+@pytest.mark.compiled
 def test_names_for_rows_scored_from_another_column():
     data = simulated(10)
     data["later"] = data["y"] + 1

@@ -6,6 +6,7 @@ import ebci
 from tests.decisions.cases import FAMILIES, known_model, result_of, simulated
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_line_describes_that_method(family):
     data = simulated(20)

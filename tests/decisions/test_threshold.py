@@ -10,7 +10,8 @@ import ebci
 from tests.decisions.cases import FAMILIES, known_model, raw_of, result_of, simulated
 
 
-@pytest.mark.parametrize("by", [None, pytest.param("group", marks=pytest.mark.compiled)])
+@pytest.mark.compiled
+@pytest.mark.parametrize("by", [None, "group"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_listed_intervals_are_those_of_selected_and_clear_the_threshold(family, by):
     data = simulated(60)
@@ -93,6 +94,7 @@ def test_thresholds_by_row_and_on_the_original_scale():
     assert_allclose(result.above(-1, scale=np.negative).lower, -result.below(1).upper)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("library", [pd, pl])
 def test_the_table_has_the_listed_rows_names(library):
     table = library.DataFrame({"y": [0.0, 9, 0, 8], "se": [1.0] * 4, "name": list("abcd")})
