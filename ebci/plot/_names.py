@@ -101,9 +101,10 @@ class Names(Artist):
             if free.any():
                 best = int(free.argmax())
                 text.xy = name.x, name.heights[best // len(DIRECTIONS) % len(name.heights)]
-                # A short leader before a number would read as a minus sign.
+                # A short, level leader before a number would read as a minus sign.
                 assert text.arrow_patch is not None
-                text.arrow_patch.set_visible(best >= len(DIRECTIONS) * len(name.heights))
+                short = best < len(DIRECTIONS) * len(name.heights)
+                text.arrow_patch.set_visible(not short or offsets[best, 1] != 0)
                 text.xyann = tuple(offsets[best] / point)
                 box, leader = [centres[best] - half, centres[best] + half], leaders[:, best]
                 taken = np.concatenate([taken, [box], np.stack([leader, leader], axis=1)])
