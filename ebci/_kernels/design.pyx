@@ -63,6 +63,7 @@ cdef void standardise(Terms terms, Tiles tiles, Py_ssize_t columns) noexcept nog
     cdef double* out = tiles.design
     cdef Input x
     for j in range(columns):
+        tiles.fetch(4)
         x = tiles.values[X + j if j < terms.covariates else Y]
         if tiles.only >= 0:
             at = tiles.only * width + j

@@ -63,6 +63,7 @@ cdef wide widen(Input x, Py_ssize_t n, double* ends) noexcept nogil:
 cdef void add_range(Tiles tiles, Input x, double* ends, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t i
     cdef double* own
+    tiles.fetch(2)
     if tiles.only >= 0:
         widen(x, tiles.size, ends + tiles.only * width)
         return

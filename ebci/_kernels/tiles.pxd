@@ -63,7 +63,7 @@ cdef class Tiles(Buffers):
     cdef int32_t group_copy[TILE]
     # Where the next tile's input lies, in `spans` stretches as long as a Tile.
     cdef Address ahead[AHEAD]
-    cdef Py_ssize_t spans
+    cdef Py_ssize_t spans, fetched
     # Rows that are not plainly ordinary, in order, and their statuses.
     cdef Py_ssize_t odd_count
     cdef int32_t odd[TILE]
@@ -72,6 +72,7 @@ cdef class Tiles(Buffers):
     cdef void attach(self, Py_ssize_t column, object array) except *
     cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil
     cdef void look_ahead(self) noexcept nogil
+    cdef void fetch(self, Py_ssize_t calls) noexcept nogil
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil
     cdef double* own(self, Py_ssize_t column) noexcept nogil

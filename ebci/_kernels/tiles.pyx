@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, fabs, isnan
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strchr
 
-from ebci._kernels.vector cimport bits, dot, least, smaller, total, wide
+from ebci._kernels.vector cimport bits, dot, least, prefetch, smaller, total, wide
 
 import numpy as np
 
@@ -243,7 +243,7 @@ cdef class Tiles(Buffers):
         cdef Py_ssize_t c, part
         cdef Column column
         cdef Address covered = NULL
-        self.spans = 0
+        self.spans = self.fetched = 0
         for c in range(X + self.covariates if self.length - self.position >= TILE else 0):
             column = self.columns[c]
             # The columns of a row-major matrix share their memory.
@@ -255,6 +255,14 @@ cdef class Tiles(Buffers):
                 self.spans += 1
         for c in range(self.spans, AHEAD):
             self.ahead[c] = <Address>self.copies
+
+    cdef void fetch(self, Py_ssize_t calls) noexcept nogil:
+        """Ask for a share of the next tile. Spread over `calls` calls, this hides the wait."""
+        cdef Py_ssize_t span, at, start = self.fetched
+        self.fetched = min(start + <Py_ssize_t>sizeof(Tile) // calls, <Py_ssize_t>sizeof(Tile))
+        for span in range(self.spans):
+            for at in range(start, self.fetched, <int>CACHE_LINE):
+                prefetch(self.ahead[span] + at)
 
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil:
@@ -330,6 +338,7 @@ cdef class Tiles(Buffers):
         cdef const int32_t* group = self.group
         if a == NULL:
             a, b = b, a
+        self.fetch(4)
         if self.only >= 0:
             add_total(a, b, self.size, sums + self.only * width)
             return

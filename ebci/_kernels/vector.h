@@ -23,6 +23,7 @@
 #ifdef __GNUC__
 typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
 typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
+typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_alias));
 #else
 typedef double ebci_tile[EBCI_TILE];
 #endif
@@ -72,26 +73,50 @@ static inline double ebci_log(double x) {
     return k * EBCI_LN2_HIGH + (f - (s * (f - tail) - k * EBCI_LN2_LOW));
 }
 
-/* Sums keep sixteen running totals, which fixes their order and lets them use vectors. */
-#define EBCI_LANES 16
-#define EBCI_REDUCE(start, combine, term)                                             \
-    double lane[EBCI_LANES], total = start;                                           \
-    ptrdiff_t whole = n - n % EBCI_LANES, i;                                          \
-    for (int j = 0; j < EBCI_LANES; j++) lane[j] = start;                             \
-    for (ptrdiff_t first = 0; first < whole; first += EBCI_LANES)                     \
-        for (int j = 0; j < EBCI_LANES; j++) {                                        \
-            i = first + j;                                                            \
-            lane[j] = combine(term, lane[j]);                                         \
-        }                                                                             \
-    for (i = whole; i < n; i++) total = combine(term, total);                         \
-    for (int j = 0; j < 4; j++)                                                       \
-        lane[j] = combine(combine(lane[j], lane[j + 4]), combine(lane[j + 8], lane[j + 12])); \
-    return combine(combine(combine(lane[0], lane[2]), combine(lane[1], lane[3])), total)
+/* Reductions keep four running vectors, which fixes their order. `term(type)` reads the values at
+ * position i, as a double or as a vector of them. */
+#ifdef __GNUC__
+#define EBCI_VECTOR_PART(start, combine, scalar_combine, term)                               \
+    ebci_quad p = {start, start, start, start}, q = p, r = p, s = p, x;                      \
+    while (i + 16 <= n) {                                                                    \
+        x = term(ebci_quad), p = combine(x, p), i += 4;                                      \
+        x = term(ebci_quad), q = combine(x, q), i += 4;                                      \
+        x = term(ebci_quad), r = combine(x, r), i += 4;                                      \
+        x = term(ebci_quad), s = combine(x, s), i += 4;                                      \
+    }                                                                                        \
+    p = combine(p, q), r = combine(r, s), p = combine(p, r);                                 \
+    total = scalar_combine(scalar_combine(p[0], p[2]), scalar_combine(p[1], p[3]));
+#else
+#define EBCI_VECTOR_PART(start, combine, scalar_combine, term)
+#endif
+#define EBCI_REDUCE(start, combine, scalar_combine, term)                                    \
+    double total = start;                                                                    \
+    ptrdiff_t i = 0;                                                                         \
+    EBCI_VECTOR_PART(start, combine, scalar_combine, term)                                   \
+    for (; i < n; i++) total = scalar_combine(term(double), total);                          \
+    return total
 
-static inline double ebci_add(double a, double b) { return a + b; }
-static inline double ebci_sum(const double *a, ptrdiff_t n) { EBCI_REDUCE(0.0, ebci_add, a[i]); }
+#define EBCI_A(type) (*(const type *)(a + i))
+#define EBCI_A_TIMES_B(type) (EBCI_A(type) * *(const type *)(b + i))
+#define EBCI_ADD(x, y) ((x) + (y))
+#define EBCI_PICK(mask, x, y) \
+    ((ebci_quad)(((mask) & (ebci_quad_bits)(x)) | (~(mask) & (ebci_quad_bits)(y))))
+#define EBCI_LESSER(x, y) EBCI_PICK((x) < (y), x, y)
+#define EBCI_GREATER(x, y) EBCI_PICK((x) > (y), x, y)
+
+static inline double ebci_sum(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(0.0, EBCI_ADD, EBCI_ADD, EBCI_A);
+}
 static inline double ebci_dot(const double *a, const double *b, ptrdiff_t n) {
-    EBCI_REDUCE(0.0, ebci_add, a[i] * b[i]);
+    EBCI_REDUCE(0.0, EBCI_ADD, EBCI_ADD, EBCI_A_TIMES_B);
+}
+
+/* These two pass over NaN. */
+static inline double ebci_least(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(INFINITY, EBCI_LESSER, ebci_min, EBCI_A);
+}
+static inline double ebci_greatest(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(-INFINITY, EBCI_GREATER, ebci_max, EBCI_A);
 }
 
 /* into[0:4] += factor * x[0:4] */
@@ -103,25 +128,27 @@ static inline void ebci_add_scaled4(const double *x, double factor, double *into
 #endif
 }
 
-/* These two pass over NaN. */
-static inline double ebci_least(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(INFINITY, ebci_min, a[i]);
-}
-static inline double ebci_greatest(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(-INFINITY, ebci_max, a[i]);
+#ifdef __GNUC__
+#define ebci_prefetch(address) __builtin_prefetch(address)
+#else
+#define ebci_prefetch(address) ((void)(address))
+#endif
+
+#define EBCI_MULTIPLY(x, y) ((x) * (y))
+static inline double ebci_product(const double *a, ptrdiff_t n) {
+    EBCI_REDUCE(1.0, EBCI_MULTIPLY, EBCI_MULTIPLY, EBCI_A);
 }
 
-static inline double ebci_multiply(double a, double b) { return a * b; }
-static inline double ebci_mantissa_product(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(1.0, ebci_multiply,
-                ebci_from_bits((ebci_bits(a[i]) & 0x000fffffffffffffULL) | 0x3ff0000000000000ULL));
-}
-
-/* The sum of the logarithms of at most 1,000 positive numbers, for the price of one. */
+/* The sum of the logarithms of a tile of positive numbers, for the price of one. */
 static inline double ebci_sum_logs(const double *a, ptrdiff_t n) {
+    ebci_tile mantissas;
     int64_t exponents = -1023 * (int64_t)n;
-    for (ptrdiff_t i = 0; i < n; i++) exponents += (int64_t)(ebci_bits(a[i]) >> 52);
-    return (double)exponents * 0.6931471805599453 + ebci_log(ebci_mantissa_product(a, n));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint64_t bits = ebci_bits(a[i]);
+        exponents += (int64_t)(bits >> 52);
+        mantissas[i] = ebci_from_bits((bits & 0x000fffffffffffffULL) | 0x3ff0000000000000ULL);
+    }
+    return (double)exponents * 0.6931471805599453 + ebci_log(ebci_product(mantissas, n));
 }
 
 #endif

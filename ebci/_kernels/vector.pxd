@@ -18,3 +18,4 @@ cdef extern from "vector.h" nogil:
     double greatest "ebci_greatest"(const double* a, Py_ssize_t n)
     double total_log "ebci_sum_logs"(const double* a, Py_ssize_t n)
     void add_scaled "ebci_add_scaled4"(const double* x, double factor, double* into)
+    void prefetch "ebci_prefetch"(const void* address)

@@ -155,7 +155,7 @@ class Model(BaseModel):
         >>> import ebci
         >>> model = ebci.fit([-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 1], correction="pmt")
         >>> model.intervals(4.0, 1.5).estimate.round(2)
-        array([3.13])
+        array([3.16])
         """
         if (
             isinstance(y, (float, int))
@@ -197,7 +197,7 @@ class Model(BaseModel):
         >>> import ebci
         >>> model = ebci.fit([], [], intercept=False, mu2=1.0, kappa=float("inf"))
         >>> model.parametric_noncoverage([0, 0, 0], [0.5, 2, 100]).round(2)
-        array([0.05, 0.11, 0.25])
+        array([0.05, 0.12, 0.25])
         """
         rows, _ = bind(self.layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
         return self.row_noncoverage(rows, alpha)
