@@ -258,11 +258,11 @@ cdef class Tiles(Buffers):
 
     cdef void fetch(self, Py_ssize_t calls) noexcept nogil:
         """Ask for a share of the next tile. Spread over `calls` calls, this hides the wait."""
-        cdef Py_ssize_t span, at, start = self.fetched
-        self.fetched = min(start + <Py_ssize_t>sizeof(Tile) // calls, <Py_ssize_t>sizeof(Tile))
+        cdef Py_ssize_t span, line, start = self.fetched, lines = sizeof(Tile) // <int>CACHE_LINE
+        self.fetched = min(start + lines // calls, lines)
         for span in range(self.spans):
-            for at in range(start, self.fetched, <int>CACHE_LINE):
-                prefetch(self.ahead[span] + at)
+            for line in range(start, self.fetched):
+                prefetch(self.ahead[span] + line * <int>CACHE_LINE)
 
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil:
