@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ebci._types import Codes, Counts, Floats, Mask
+from ebci._types import Codes, Floats, Mask
 
 Points = tuple[Floats, Floats, Floats, Codes]
 NUDGE = 1e-6
@@ -22,15 +22,6 @@ def objective(guesses: Floats, points: Points) -> Floats:
     terms = [a * np.log(t + v) + squared / (t + v), slope, slope * ell, *information]
     totals = np.zeros((len(guesses), 3, 6))
     np.add.at(totals, group, np.array(terms).T)
-    return totals
-
-
-def band_moments(origins: Counts, bands: int, points: Points) -> Floats:
-    v, a, squared, group = points
-    x = 2 * (32 * np.frexp(v)[0] % 1) - 1
-    terms = np.stack([a, squared], axis=1)[:, :, None] * x[:, None, None] ** np.arange(8)
-    totals = np.zeros((bands, 2, 8))
-    np.add.at(totals, (v.view(np.int64) >> 48) - origins[group], terms)
     return totals
 
 

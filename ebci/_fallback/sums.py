@@ -6,7 +6,7 @@ from scipy import special
 from ebci._fallback.terms import Chunk, Terms
 from ebci._rows import Rows
 from ebci._status import Status
-from ebci._types import Codes, Floats
+from ebci._types import Codes, Counts, Floats
 
 
 @np.errstate(all="ignore")
@@ -60,7 +60,9 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
     w, s, r = _user_weights(row), row.s, row.design(row.response)[:, -1]
     w2, w4 = w * (r**2 - s**2), w * (r**4 - 6 * s**2 * r**2 + 3 * s**4)
     parts = [w, w2, w4, w * s**2, (w * s**2) ** 2, w * s**4, (w * s**4) ** 2]
-    return row.by_group(*parts, *([w**2, w * w2, w * w4, w2**2, w2 * w4, w4**2] if variances else []))
+    return row.by_group(
+        *parts, *([w**2, w * w2, w * w4, w2**2, w2 * w4, w4**2] if variances else [])
+    )
 
 
 @np.errstate(all="ignore")
@@ -77,4 +79,18 @@ def finite_sums(terms: Terms, rows: Rows) -> Floats:
 def pilot_points(terms: Terms, rows: Rows) -> tuple[Floats, Floats, Floats, Codes]:
     row = Chunk(terms.parameters, rows)
     v, _, a, r = _regression(row)
-    return v, a, r**2, row.group
+    return v, a * row.frequency, r**2 * row.frequency, row.group
+
+
+@np.errstate(all="ignore")
+def band_sums(
+    terms: Terms, origins: Counts, bands: int, residual_powers: bool, rows: Rows
+) -> Floats:
+    row = Chunk(terms.parameters, rows)
+    v, _, a, r = _regression(row)
+    weights = np.array([r**power for power in range(5)] if residual_powers else [a, r**2])
+    x = 2 * (32 * np.frexp(v)[0] % 1) - 1
+    parts = (weights * row.frequency).T[:, :, None] * x[:, None, None] ** np.arange(8)
+    totals = np.zeros((bands, len(weights), 8))
+    np.add.at(totals, (v.view(np.int64) >> 48) - origins[row.group], parts)
+    return totals

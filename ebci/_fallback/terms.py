@@ -29,6 +29,7 @@ class Chunk:
         self.status = _classify(parameters, rows, table)
         keep = (self.status == Status.OK) & (table[3] > 0) if usable else slice(None)
         self.y, self.se, self.df, self.weights, self.offset = table[:5, keep]
+        self.frequency: Floats = rows.values.get("frequency", np.ones(rows.size))[keep]
         self.x: Floats = table[5:, keep].T
         self.group: Codes = np.maximum(rows.group_codes(), 0)[keep]
         self.response: Floats = (self.y - self.offset) / (self.se if parameters.tstat else 1)
@@ -37,7 +38,7 @@ class Chunk:
 
     def by_group(self, *terms: Any) -> Floats:
         totals = np.zeros((len(self.parameters.fitted), len(terms)))
-        np.add.at(totals, self.group, np.stack(np.broadcast_arrays(*terms, self.s)[:-1], axis=1))
+        np.add.at(totals, self.group, np.stack([term * self.frequency for term in terms], axis=1))
         return totals
 
     def power(self, law: Any, x: Floats) -> Floats:

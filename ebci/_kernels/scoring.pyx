@@ -21,7 +21,6 @@ from ebci._kernels.tiles cimport (
     STATUSES,
     TILE,
     UNSHRUNK,
-    WEIGHTS,
     X,
     Y,
     Address,
@@ -179,7 +178,7 @@ cdef class Scorer(Buffers):
             return None
         cdef Tiles tiles = self.terms.tiles(None)
         for c in range(width):
-            if c in (WEIGHTS, OFFSET) or (c == DF and not with_df):
+            if DF < c < X or (c == DF and not with_df):
                 continue
             if not isinstance(numbers[j], (float, int)):
                 return None

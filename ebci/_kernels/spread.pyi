@@ -1,15 +1,12 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ebci._types import Codes, Counts, Floats, Mask
+from ebci._types import Codes, Floats, Mask
 
 _Points: TypeAlias = tuple[Floats, Floats, Floats, Codes]
 
 def objective(guesses: Floats, points: _Points) -> Floats:
     """What `minimise` needs at each group's (b, gamma, L). It adds up across points."""
-
-def band_moments(origins: Counts, bands: int, points: _Points) -> Floats:
-    """The sums of a x^k and r^2 x^k in each band of v, where x runs from -1 to 1 across it."""
 
 def minimise(
     evaluate: Callable[[Floats, Mask], Floats], mean_log_variance: Floats, fitted: Mask

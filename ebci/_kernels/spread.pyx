@@ -8,23 +8,12 @@ A point is (v, a, r^2, group). The objective is linear in a and r^2, so one poin
 """
 
 from libc.math cimport INFINITY, fabs, log1p, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from ebci._kernels.tiles cimport TILE, Buffers, Input, Output, Tile
-from ebci._kernels.vector cimport (
-    add_scaled,
-    bits,
-    dot,
-    from_bits,
-    larger,
-    smaller,
-    total,
-    vector_exp,
-    vector_log,
-    wide,
-)
+from ebci._kernels.tiles cimport TILE, Buffers, Input, Tile
+from ebci._kernels.vector cimport dot, larger, smaller, total, vector_exp, vector_log, wide
 
 import numpy as np
 
@@ -32,8 +21,6 @@ cdef enum:
     # The objective, its gradient, its Hessian and the information, without the penalty.
     VALUE, BY_B, BY_GAMMA, BY_BB, BY_B_GAMMA, BY_GAMMA_GAMMA, INFORMATION
     SUMS = 9
-    POWERS = 8
-    BAND_SHIFT = 48  # sixteen bands an octave
     MOST_STEPS = 200
 
 cdef object zeros = np.zeros
@@ -126,43 +113,6 @@ def objective(guesses, points):
             add_terms(held.v + first, held.a + first, held.squared + first,
                       held.group + first if groups > 1 else NULL,
                       min(<Py_ssize_t>TILE, held.size - first), guess, sums)
-            first += TILE
-    return totals
-
-
-cdef wide add_powers(Input v, Input a, Input squared, const int32_t* group, Py_ssize_t n,
-                     const int64_t* origin, int64_t bands, Output moments) noexcept nogil:
-    cdef double powers[TILE][4]
-    cdef Tile fourth
-    cdef double x, weight, size, high
-    cdef double* own
-    cdef uint64_t band
-    cdef Py_ssize_t i, j
-    for i in range(n):
-        x = from_bits((bits(v[i]) << (64 - BAND_SHIFT) >> 12) | bits(2.0)) - 3
-        powers[i][0], powers[i][1], powers[i][2], powers[i][3] = 1, x, x * x, x * x * x
-        fourth[i] = x * x * (x * x)
-    for i in range(n):
-        band = (bits(v[i]) >> BAND_SHIFT) - origin[0 if group == NULL else group[i]]
-        own = moments + 2 * <int>POWERS * min(band, <uint64_t>bands - 1)
-        weight, size, high = a[i], squared[i], fourth[i]
-        add_scaled(powers[i], weight, own)
-        add_scaled(powers[i], weight * high, own + 4)
-        add_scaled(powers[i], size, own + 8)
-        add_scaled(powers[i], size * high, own + 12)
-
-
-def band_moments(origins, Py_ssize_t bands, points):
-    cdef Py_ssize_t first = 0, groups = len(origins)
-    cdef Points held = Points.__new__(Points, points, groups)
-    cdef const int64_t* origin = <const int64_t*>held.typed(origins, b"lq", 8, groups, 0)
-    totals = zeros((bands, 2, <int>POWERS))
-    cdef double* moments = held.output(totals, bands * 2 * <int>POWERS)
-    with nogil:
-        while bands and first < held.size:
-            add_powers(held.v + first, held.a + first, held.squared + first,
-                       held.group + first if groups > 1 else NULL,
-                       min(<Py_ssize_t>TILE, held.size - first), origin, bands, moments)
             first += TILE
     return totals
 

@@ -1,6 +1,6 @@
 from ebci._kernels.terms import Terms
 from ebci._rows import Rows
-from ebci._types import Codes, Floats
+from ebci._types import Codes, Counts, Floats
 
 def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     """Ranges and totals by group, and the number of rows with each status.
@@ -29,3 +29,11 @@ def finite_sums(terms: Terms, rows: Rows) -> Floats:
 
 def pilot_points(terms: Terms, rows: Rows) -> tuple[Floats, Floats, Floats, Codes]:
     """v, a, r^2 and the group of each usable row."""
+
+def band_sums(
+    terms: Terms, origins: Counts, bands: int, residual_powers: bool, rows: Rows
+) -> Floats:
+    """In each band of v, the sums of x^0 to x^7 times a and r^2, or times r^0 to r^4.
+
+    x runs from -1 to 1 across the band. Its number is v's leading 16 bits less the group's origin.
+    """

@@ -1,15 +1,18 @@
 """The passes of the linear fit. Each turns a chunk of rows into sums, with one line per group."""
 
 from libc.math cimport INFINITY, log
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
+from ebci._kernels.bands cimport POWERS, add_rows
 from ebci._kernels.design cimport column, leverages, orthogonalise, residuals
 from ebci._kernels.special cimport digamma, trigamma
 from ebci._kernels.tables cimport Curve
 from ebci._kernels.terms cimport Terms
 from ebci._kernels.tiles cimport (
+    CACHE_LINE,
     DF,
+    FREQUENCY,
     OFFSET,
     OK,
     SE,
@@ -23,6 +26,7 @@ from ebci._kernels.tiles cimport (
     Tile,
     Tiles,
     multiply,
+    on_cache_line,
 )
 from ebci._kernels.vector cimport greatest, larger, least, smaller, total_log, vector_log, wide
 
@@ -352,22 +356,57 @@ cdef wide pilot_terms(Input u, Input q, Input r, Py_ssize_t n, Output a,
         a[i], squared[i] = 1 - u[i] * q[i], r[i] * r[i]
 
 
+cdef void read_points(Terms terms, Tiles tiles, Weighted* row, double* a,
+                      double* squared) noexcept nogil:
+    cdef Tile q
+    weigh(terms, tiles, row)
+    cdef Input r = residuals(terms, tiles)
+    leverages(terms, tiles, NULL, q, NULL)
+    pilot_terms(row.u, q, r, tiles.size, a, squared)
+    if tiles.values[FREQUENCY] != NULL:
+        multiply(tiles.values[FREQUENCY], a, tiles.size, a)
+        multiply(tiles.values[FREQUENCY], squared, tiles.size, squared)
+
+
 def pilot_points(Terms terms, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Py_ssize_t count = 0, length = tiles.length
     cdef Weighted row
-    cdef Tile q
-    cdef Input r
     points, codes = empty((3, length)), empty(length, np.int32)
     cdef double* v = tiles.output(points, 3 * length)
     cdef int32_t* group = <int32_t*>tiles.typed(codes, b"il", 4, length, 0)
     with nogil:
         while next_usable(terms, tiles, NULL):
-            weigh(terms, tiles, &row)
-            r = residuals(terms, tiles)
-            leverages(terms, tiles, NULL, q, NULL)
+            read_points(terms, tiles, &row, v + length + count, v + 2 * length + count)
             memcpy(v + count, row.v, tiles.size * sizeof(double))
             memcpy(group + count, tiles.group, tiles.size * sizeof(int32_t))
-            pilot_terms(row.u, q, r, tiles.size, v + length + count, v + 2 * length + count)
             count += tiles.size
     return points[0, :count], points[1, :count], points[2, :count], codes[:count]
+
+
+cdef wide add_to_bands(Tiles tiles, Input v, Input first, Input second, const int64_t* origin,
+                       Py_ssize_t bands, double* sums) noexcept nogil:
+    tiles.fetch(2)
+    add_rows(tiles, v, first, second, origin, bands, sums)
+    tiles.fetch(2)
+
+
+def band_sums(Terms terms, origins, Py_ssize_t bands, bint residual_powers, rows):
+    cdef Tiles tiles = terms.tiles(rows)
+    cdef Py_ssize_t width = (5 if residual_powers else 2) * <int>POWERS
+    cdef const int64_t* origin = <const int64_t*>tiles.typed(origins, b"lq", 8, terms.groups, 0)
+    cdef Weighted row
+    cdef Tile a, squared
+    totals = zeros(bands * width + <int>CACHE_LINE // 8)
+    cdef double* memory = tiles.output(totals, len(totals))
+    cdef double* sums = <double*>on_cache_line(memory)
+    with nogil:
+        while bands and next_usable(terms, tiles, NULL):
+            if residual_powers:
+                terms.errors(tiles, row.s)
+                terms.variances(row.s, tiles.values[DF], tiles.group, tiles.size, row.v)
+                add_to_bands(tiles, row.v, residuals(terms, tiles), NULL, origin, bands, sums)
+            else:
+                read_points(terms, tiles, &row, a, squared)
+                add_to_bands(tiles, row.v, a, squared, origin, bands, sums)
+    return totals[sums - memory:][:bands * width].reshape(bands, -1, <int>POWERS)

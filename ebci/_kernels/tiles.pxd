@@ -1,9 +1,9 @@
 from cpython.buffer cimport Py_buffer
 from libc.stdint cimport int32_t, uint8_t
 
-# Columns of a tile. Covariate j is column X + j.
+# Columns of a tile. Covariate j is column X + j. A row counts FREQUENCY times, of either sign.
 cdef enum:
-    Y, SE, DF, WEIGHTS, OFFSET, X
+    Y, SE, DF, WEIGHTS, OFFSET, FREQUENCY, X
 
 # ebci.Status
 cdef enum:

@@ -17,7 +17,7 @@ from ebci._kernels.vector cimport bits, dot, least, prefetch, smaller, total, wi
 import numpy as np
 
 cdef int32_t[TILE] FIRST_GROUP
-cdef tuple ROLES = ("y", "se", "df", "weights", "offset")
+cdef tuple ROLES = ("y", "se", "df", "weights", "offset", "frequency")
 
 
 cdef class Buffers:
@@ -336,8 +336,14 @@ cdef class Tiles(Buffers):
         """Add a * b to each row's entry of such a table. NULL stands for ones."""
         cdef Py_ssize_t i
         cdef const int32_t* group = self.group
+        cdef Tile counted
         if a == NULL:
             a, b = b, a
+        if self.values[FREQUENCY] != NULL:
+            if b != NULL:
+                multiply(a, b, self.size, counted)
+                a = &counted[0]
+            a, b = self.values[FREQUENCY], a
         self.fetch(4)
         if self.only >= 0:
             add_total(a, b, self.size, sums + self.only * width)

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 
 from ebci._backend import sums, terms
-from ebci._linear import survey
+from ebci._linear import bands, survey
 from ebci._linear.options import Options
 from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw, constant_law
-from ebci._linear.refits import settled_spread
+from ebci._linear.refits import pilot_error, settled_spread
 from ebci._linear.regression import regress
-from ebci._passes import Source
+from ebci._passes import MemorySource, Source
+from ebci._rows import Rows
 from ebci._types import Floats
 
 # The kernel holds v in this range, in each group's units.
@@ -49,12 +50,17 @@ def fit_moments(
     groups = len(parameters.fitted)
     mu2_floored = kappa_floored = np.zeros(groups, bool)
     scale = inflation = np.ones(groups)
+    centre = parameters.centre
     if options.mu2 is None:
         mean_log, low, high = _variances(parameters, found)
+        if rows := _condensed(source, parameters, found.count, mean_log, (low, high), size):
+            source, size = MemorySource(rows, 0, groups), rows.size
+            parameters = parameters._replace(centre=np.zeros((groups, 1)))
         b, gamma, information = settled_spread(
             source, parameters, found.count, mean_log, (low, high), size
         )
-        law = PowerLaw(b - gamma * mean_log, gamma.copy(), np.log(low), np.log(high))
+        # No clamp yet: condensed rows can lie just outside the range of the real ones.
+        law = PowerLaw(b - gamma * mean_log, gamma.copy(), mean_log - np.inf, mean_log + np.inf)
         parameters = regress(source, parameters._replace(second_moment=law), size)
     if options.spare_rows:
         totals = source.total(partial(sums.finite_sums, terms.Terms(parameters, size))).T
@@ -68,10 +74,10 @@ def fit_moments(
         scale, mu2_floored = np.fmax(cautious, floor), cautious < floor
         inflation = np.maximum((scale * o + noise) / found.count, 1)
         parameters = parameters._replace(
-            second_moment=law._replace(level=law.level + np.log(scale))
+            second_moment=PowerLaw(law.level + np.log(scale), law.slope, np.log(low), np.log(high)),
+            caution=_caution(information, mean_log, found.count, scale * scale * oo),
         )
-        caution = _caution(information, mean_log, found.count, scale * scale * oo)
-        parameters, mu2 = parameters._replace(caution=caution), scale * np.exp(b)
+        mu2 = scale * np.exp(b)
     else:
         mu2, gamma = options.mu2 * parameters.unit * parameters.unit, np.zeros(groups)
 
@@ -82,7 +88,21 @@ def fit_moments(
     else:
         kappa = np.full(groups, options.kappa)
     moments = Moments(mu2, kappa, gamma, mu2_floored, kappa_floored)
-    return parameters._replace(inflation=inflation), moments
+    return parameters._replace(centre=centre, inflation=inflation), moments
+
+
+def _condensed(
+    source: Source,
+    pilot: Parameters,
+    count: Floats,
+    mean_log: Floats,
+    ends: tuple[Floats, Floats],
+    size: int,
+) -> Rows | None:
+    """Powers of the pilot's residuals lose digits as the square of its error over the least v."""
+    if size < 1 << 16 or np.any(pilot_error(pilot, count, mean_log) > 30 * ends[0]):
+        return None
+    return bands.condensed(source, pilot, ends, size)
 
 
 def _caution(information: Floats, mean_log: Floats, count: Floats, signal: Floats) -> Caution:

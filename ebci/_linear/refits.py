@@ -20,6 +20,11 @@ SETTLED, MATERIAL = 0.1, 2.0
 MOST_ROUNDS = 30
 
 
+def pilot_error(pilot: Parameters, count: Floats, mean_log: Floats) -> Floats:
+    """The pilot baseline's typical variance. It weighs a typical row by 1/(2 e^L)."""
+    return np.asarray(2 * np.add.reduce(pilot.precision != 0, axis=1) * np.exp(mean_log) / count)
+
+
 def settled_spread(
     source: Source,
     pilot: Parameters,
@@ -30,9 +35,7 @@ def settled_spread(
 ) -> tuple[Floats, Floats, Floats]:
     """b, gamma and their information, for each group."""
     first = fit_spread(source, pilot, count, mean_log, variance_range, size)
-    # The pilot weighs a typical row by 1/(2 e^L).
-    rank = np.add.reduce(pilot.precision != 0, axis=1)
-    active = pilot.fitted & (2 * rank * np.exp(mean_log) > SUSPECT * count * variance_range[0])
+    active = pilot.fitted & (pilot_error(pilot, count, mean_log) > SUSPECT * variance_range[0])
     if not active.any():
         return first
 

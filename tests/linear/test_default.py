@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import ebci
-from ebci._linear import refits, spread
+from ebci._linear import bands, refits, spread
 from tests.linear.samples import assert_same, degrees, sample
 from tests.tables import reference, shared
 
@@ -86,12 +86,29 @@ def test_bands_and_repeated_passes_give_the_direct_fit(monkeypatch, df, distinct
     se = se if distinct is None else np.resize(se[:distinct], len(se))
     options = {"df": degrees(len(y)) if df else None, "by": np.arange(len(y)) % 2}
     fits = []
-    for bands, points in [(1 << 15, 1), (0, 1), (0, 1 << 20)]:
-        monkeypatch.setattr(spread, "MOST_BANDS", bands)
+    for most, points in [(1 << 14, 1), (0, 1), (0, 1 << 20)]:
+        monkeypatch.setattr(bands, "MOST_BANDS", most)
         monkeypatch.setattr(spread, "KEPT_POINTS", points)
         model = ebci.fit(y, se, X, **options)
         fits.append([model.mu2, model.kappa, model.gamma])
     assert_allclose(fits[:2], [fits[2]] * 2, rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"intercept": False}, {"by": np.arange(70_000) % 2}], ids=lambda o: str(list(o))
+)
+@pytest.mark.parametrize("errors", ["spread", "equal", "no signal"])
+def test_condensed_rows_give_the_direct_fit(monkeypatch, options, errors):
+    y, se, _ = sample(70_000, spread=0 if errors == "equal" else 0.4)
+    if errors == "no signal":
+        y = se * np.random.default_rng(5).standard_normal(len(y))
+    y[::100] = np.nan
+    y += 1e6 * options.get("intercept", True)
+    monkeypatch.setattr(bands, "ROWS_FOR_ROWS", 1)
+    condensed = ebci.fit(y, se, **options).parameters()
+    monkeypatch.setattr(bands, "MOST_BANDS", 0)
+    for name, direct in ebci.fit(y, se, **options).parameters().items():
+        assert_allclose(condensed[name], direct, rtol=1e-10, err_msg=name)
 
 
 def test_a_given_mu2_gives_the_closed_form():
