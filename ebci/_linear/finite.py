@@ -59,8 +59,9 @@ def fit_moments(
         b, gamma, information = settled_spread(
             source, parameters, found.count, mean_log, (low, high), size
         )
+        gamma = np.where(low < high, gamma, 0.5)  # with equal errors only rounding moves it
         # No clamp yet: condensed rows can lie just outside the range of the real ones.
-        law = PowerLaw(b - gamma * mean_log, gamma.copy(), mean_log - np.inf, mean_log + np.inf)
+        law = PowerLaw(b - gamma * mean_log, gamma, mean_log - np.inf, mean_log + np.inf)
         parameters = regress(source, parameters._replace(second_moment=law), size)
     if options.spare_rows:
         totals = source.total(partial(sums.finite_sums, terms.Terms(parameters, size))).T
