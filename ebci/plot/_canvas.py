@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # They differ in lightness, and the marks in shape, so that nothing rests on hue.
 INK, TINT, GREY, PALE, ACCENT = "#14406b", "#7fa6c9", "#707070", "#d9d9d9", "#b5451b"
+AMBER = "#d08a1d"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 BASELINE: dict[str, Any] = {"color": ACCENT, "linewidth": 1.2, "linestyle": "--", "zorder": 4}
 SIZE = 6.4, 4.8
@@ -152,7 +153,7 @@ def intervals(
     width = float(np.clip(90 / count, 0.5, 1.5))
     kinds = (
         (~view.selected, INK if count <= FEW else TINT, width, "Interval"),
-        (view.selected, "black", 1.8 * width, "Allows for selection"),
+        (view.selected, AMBER, width + 1.3, "Allows for selection"),
     )
     for part, color, linewidth, label in kinds:
         if part.any():
@@ -203,7 +204,7 @@ def finish(ax: "Axes", title: str, caption: str, x: str, y: str, first: Sequence
     legend.get_title().set(color=GREY, multialignment="center")
     keys: list[Any] = legend.legend_handles
     for key in keys:
-        key.set(markersize=5, linewidth=max(1.4, key.get_linewidth()))
+        key.set(markersize=5, linewidth=max(1.0, key.get_linewidth()))
     return ax
 
 

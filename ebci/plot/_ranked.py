@@ -104,9 +104,10 @@ def ranked(
         marked = np.linspace(0, len(view) - 1, count).round().astype(int)
         texts = [f"{names[at]} (#{ranks[at]:,})" for at in marked]
         ax.set_yticks(places[marked], texts, fontsize="small", **canvas.PLAIN)
-        if not few:
+        if not few and (marked := marked[~view.selected[marked]]).size:
             ends = view.lower[marked], view.upper[marked]
-            axis.segments(places[marked], *ends, color=canvas.INK, linewidth=1.1, zorder=2.5)
+            style: dict[str, Any] = {"color": canvas.INK, "linewidth": 0.9, "zorder": 2.5}
+            axis.segments(places[marked], *ends, label="Named row", **style)
     caption = subject.caption(len(view), "at evenly spaced ranks")
     order = "Shrunk estimate", "Interval"
     return canvas.finish(ax, subject.title, caption, subject.quantity, what, order)
