@@ -11,7 +11,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.tiles cimport CACHE_LINE, TILE, Input, Output, Tile, on_cache_line
-from ebci._kernels.vector cimport bits, from_bits, total, wide
+from ebci._kernels.vector cimport bits, find_nans, from_bits, wide
 
 
 cdef extern from "tables.h" nogil:
@@ -85,14 +85,14 @@ cdef inline void name_cells(Input x, Py_ssize_t n, uint64_t* keys, Output places
 
 cdef wide look_up(const uint32_t* index, const double* slots, Input x, const int32_t* group,
                   Py_ssize_t n, const Address* ahead, uint64_t* keys, double* first, double* second,
-                  double* checksum) noexcept nogil:
+                  int32_t* missed, Py_ssize_t* misses) noexcept nogil:
     cdef Tile places, squares
     cdef Py_ssize_t i
     name_cells(x, n, keys, places, squares)
     for i in range(0 if group == NULL else n):
         keys[i] += <uint64_t>(group[i] * KEYS) if keys[i] else 0
     many_quintics(slots, index, keys, places, squares, n, ahead, first, second)
-    checksum[0] = total(first, n)
+    misses[0] = find_nans(first, n, missed)
 
 
 cdef class Curve(Buffers):
@@ -128,19 +128,16 @@ cdef class Curve(Buffers):
         """`ahead` lists AHEAD addresses that the caller will soon need a tile's worth from."""
         cdef uint64_t keys[TILE]
         cdef Py_ssize_t solved[REMEMBERED]
-        cdef Py_ssize_t i, earlier, bucket
-        cdef double checksum
+        cdef int32_t missed[TILE]
+        cdef Py_ssize_t i, j, misses, earlier, bucket
         if self.index == NULL:
             self.exact(x, group, n, first, second)
             return
         look_up(self.index, self.slots, x, group if self.grouped else NULL, n, ahead, keys, first,
-                second, &checksum)
-        if not isnan(checksum):
-            return
+                second, missed, &misses)
         memset(solved, 0, sizeof(solved))
-        for i in range(n):
-            if not isnan(first[i]):
-                continue
+        for j in range(misses):
+            i = missed[j]
             # Data with a few distinct values can sit on a kink; solve each of them once a tile.
             bucket = (bits(x[i]) + <uint64_t>group[i]) * 0x9E3779B97F4A7C15ULL >> 60
             earlier = solved[bucket]

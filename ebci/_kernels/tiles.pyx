@@ -8,11 +8,11 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
-from libc.math cimport INFINITY, fabs, isnan
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strchr
 
-from ebci._kernels.vector cimport bits, dot, least, prefetch, smaller, total, wide
+from ebci._kernels.vector cimport dot, find_nans, least, prefetch, smaller, total, wide
 
 import numpy as np
 
@@ -90,7 +90,7 @@ cdef wide screen(const Input* values, Py_ssize_t columns, Py_ssize_t n,
 
 cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n,
                      Output flaw) noexcept nogil:
-    """Zero for a row whose values are all finite and, where they must be, positive."""
+    """Zero for a row whose values are all finite and, where they must be, positive; else NaN."""
     cdef Input column
     cdef Py_ssize_t i, c
     for i in range(n):
@@ -100,7 +100,11 @@ cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n,
         for i in range(n if column != NULL and c != DF else 0):
             flaw[i] += column[i] - column[i]
         for i in range(n if column != NULL and c <= WEIGHTS else 0):
-            flaw[i] += 0.0 if column[i] > 0 else 1.0
+            flaw[i] += 0.0 if column[i] > 0 else NAN
+
+
+cdef wide list_flaws(Input flaw, Py_ssize_t n, int32_t* rows, Py_ssize_t* count) noexcept nogil:
+    count[0] = find_nans(flaw, n, rows)
 
 
 cdef wide find_range(const int32_t* group, Py_ssize_t n, int32_t* ends) noexcept nogil:
@@ -225,14 +229,12 @@ cdef class Tiles(Buffers):
         find_flaws(self.values, X + self.covariates, n, flaw)
         for i in range(n if self.only < 0 or not fitted[self.only] else 0):
             if self.group[i] < 0 or not fitted[self.group[i]]:
-                flaw[i] = 1
+                flaw[i] = NAN
         for i in range(0 if self.unseen == NULL else n):
-            flaw[i] += self.unseen[self.first + i]
-        for i in range(n):
-            if bits(flaw[i]):
-                self.odd[self.odd_count] = <int32_t>i
-                self.odd_status[self.odd_count] = self.classify(i, fitted, prior_df)
-                self.odd_count += 1
+            flaw[i] += NAN if self.unseen[self.first + i] else 0
+        list_flaws(flaw, n, self.odd, &self.odd_count)
+        for i in range(self.odd_count):
+            self.odd_status[i] = self.classify(self.odd[i], fitted, prior_df)
         if self.all_groups != NULL:
             for i in range(n):
                 self.group_copy[i] = max(self.group[i], 0)

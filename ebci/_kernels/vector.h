@@ -23,6 +23,7 @@
 #ifdef __GNUC__
 typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
 typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
+typedef uint64_t ebci_quad_unsigned __attribute__((vector_size(32)));
 typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_alias));
 #else
 typedef double ebci_tile[EBCI_TILE];
@@ -133,6 +134,26 @@ static inline void ebci_add_scaled4(const double *x, double factor, double *into
 #else
 #define ebci_prefetch(address) ((void)(address))
 #endif
+
+/* Lists the positions of the NaNs among a tile's n values, and returns their number. */
+static inline ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *positions) {
+    ptrdiff_t count = 0, i = 0;
+#ifdef __GNUC__
+    for (; i + 64 <= n; i += 64) {
+        ebci_quad_bits found = {0, 0, 0, 0}, place = {1, 2, 4, 8};
+        for (int j = 0; j < 64; j += 4) {
+            ebci_quad x = *(const ebci_quad *)(a + i + j);
+            found |= (x != x) & place;
+            place = (ebci_quad_bits)((ebci_quad_unsigned)place << 4);
+        }
+        for (uint64_t left = found[0] | found[1] | found[2] | found[3]; left; left &= left - 1)
+            positions[count++] = (int32_t)i + __builtin_ctzll(left);
+    }
+#endif
+    for (; i < n; i++)
+        if (a[i] != a[i]) positions[count++] = (int32_t)i;
+    return count;
+}
 
 #define EBCI_MULTIPLY(x, y) ((x) * (y))
 static inline double ebci_product(const double *a, ptrdiff_t n) {

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 
 cdef extern from "vector.h" nogil:
@@ -19,3 +19,4 @@ cdef extern from "vector.h" nogil:
     double total_log "ebci_sum_logs"(const double* a, Py_ssize_t n)
     void add_scaled "ebci_add_scaled4"(const double* x, double factor, double* into)
     void prefetch "ebci_prefetch"(const void* address)
+    Py_ssize_t find_nans "ebci_find_nans"(const double* a, Py_ssize_t n, int32_t* positions)
