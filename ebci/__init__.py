@@ -15,11 +15,6 @@ from ebci._critical import (
     noncoverage,
     optimal_shrinkage,
 )
-from ebci._families import load
-from ebci._linear.api import fit, intervals
-from ebci._linear.model import Model
-from ebci._result import Result
-from ebci._rows import InvalidRowError
 from ebci._status import Status
 from ebci._version import __version__
 
@@ -41,7 +36,15 @@ __all__ = [
     "optimal_shrinkage",
 ]
 
-# These load on first use, so that `import ebci` needs only NumPy.
+# The rest loads on first use, so that a program pays only for what it calls.
+_HOMES = {
+    "InvalidRowError": "_rows",
+    "Model": "_linear.model",
+    "Result": "_result",
+    "fit": "_linear.api",
+    "intervals": "_linear.api",
+    "load": "_families",
+}
 _SUBMODULES = (
     "binomial",
     "conditional",
@@ -68,12 +71,19 @@ if _TYPE_CHECKING:
         soft_threshold as soft_threshold,
         stein as stein,
     )
+    from ebci._families import load
+    from ebci._linear.api import fit, intervals
+    from ebci._linear.model import Model
+    from ebci._result import Result
+    from ebci._rows import InvalidRowError
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _SUBMODULES:
+        if name in _SUBMODULES:
+            return _import_module(f"ebci.{name}")
+        if name not in _HOMES:
             raise AttributeError(f"module 'ebci' has no attribute {name!r}")
-        return _import_module(f"ebci.{name}")
+        return globals().setdefault(name, getattr(_import_module(f"ebci.{_HOMES[name]}"), name))
 
     def __dir__() -> list[str]:
         return [*__all__, *_SUBMODULES]

@@ -105,7 +105,7 @@ def describe_unknown(name: str, names: list[str], table: str) -> str:
     from difflib import get_close_matches
 
     folded = {each.strip().casefold(): each for each in names}
-    nearest = get_close_matches(name.strip().casefold(), folded, n=1, cutoff=0.5)
+    nearest = get_close_matches(name.strip().casefold(), folded, n=1, cutoff=0.6)
     if nearest:
         return f"{table} has no column {name!r}. Did you mean {folded[nearest[0]]!r}?"
     listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
