@@ -10,10 +10,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ebci import _selection
+from ebci._evidence import Evidence
 from ebci._inputs import Layout, Origin, bind, bind_for_fit
 from ebci._options import check_alpha, check_choice, flags_invalid
 from ebci._passes import MemorySource, Source, chunk_length, map_in_order, thread_count
-from ebci._result import Evidence, Result
+from ebci._result import Result
 from ebci._rows import Rows
 from ebci._rules import Rule, refuse_invalid
 from ebci._scores import Scores, Settings, Tally

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from ebci._arrays import read_only
 from ebci._inputs import Origin
 from ebci._rows import Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status
 from ebci._summary import Summary, interval_title, rows_table, status_counts
-from ebci._types import Column, Counts, Floats, Mask, Statuses
+from ebci._types import Column, Floats, Statuses
 
 if TYPE_CHECKING:
     from ebci._decisions.compare import Comparison
@@ -19,38 +20,18 @@ if TYPE_CHECKING:
     from ebci._decisions.threshold import Selection
     from ebci._model import BaseModel
 
-Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")
-COVARIATE_VALUES_KEPT = 8192
 
 
-def read_only(array: Array) -> Array:
-    view = array.view()
-    view.setflags(write=False)
-    return view
+class Contents(NamedTuple):
+    """What a result is made of, for decisions and figures. The scores are its own: do not write."""
 
-
-class Evidence(Settings):
-    """Settings, with what else it takes to tell later whether the caller has changed the input.
-
-    Scoring the rows again tells, given the `selected` ones. But unshrunk scores say nothing of the
-    covariates, so for those `factors` copies every `step`-th row.
-    """
-
-    selected: Counts
-    factors: list[Column]
-    step: int
-
-    @classmethod
-    def of(cls, settings: Settings, rows: Rows, selected: Mask | None) -> Settings:
-        factors = rows.factors if settings.method == "unshrunk" else ()
-        if selected is None and not factors:
-            return settings
-        kept = cls(*settings)
-        kept.selected = np.flatnonzero(False if selected is None else selected)
-        kept.step = 1 + rows.size * len(factors) // COVARIATE_VALUES_KEPT
-        kept.factors = [factor[:: kept.step].copy() for factor in factors]
-        return kept
+    model: "BaseModel"
+    scores: Scores
+    tally: Tally
+    settings: Settings
+    rows: Rows
+    origin: Origin
 
 
 class Result:
@@ -135,7 +116,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
-        return self.outline()._replace(table=rows_table(columns, self._origin._index)).html()
+        return self.outline()._replace(table=rows_table(columns, self._origin.index)).html()
 
     def compare(self) -> "Comparison":
         """Every method of the model's family on the same rows, in one table.
@@ -258,6 +239,11 @@ class Result:
         from ebci._decisions.scored import Scored
 
         return back_transform(Scored.of(self, "carry back"), scale)
+
+    def contents(self) -> Contents:
+        return Contents(
+            self._model, self._scores, self._tally, self._settings, self._rows, self._origin
+        )
 
     @contextmanager
     def overwriting(self, rows: Rows) -> Iterator[tuple[Rows, Scores]]:

@@ -4,17 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebci._arrays import aligned_empty
 from ebci._status import Status
 from ebci._types import Counts, Floats, Statuses
 
+# From this length it pays to keep vector stores from straddling cache lines.
 ALIGNED_FROM = 20_000
-
-
-def _on_cache_line(size: int) -> Floats:
-    """An empty array whose vector stores do not straddle cache lines."""
-    padded = np.empty(size + 8)
-    skip = -padded.ctypes.data % 64 // 8
-    return padded[skip : skip + size]
 
 
 class Settings(NamedTuple):
@@ -52,7 +47,7 @@ class Scores:
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
-        empty = np.empty if size < ALIGNED_FROM else _on_cache_line
+        empty = np.empty if size < ALIGNED_FROM else aligned_empty
         return cls(empty(size), empty(size), empty(size), empty(size), np.empty(size, np.uint8))
 
     def part(self, first: int, size: int) -> "Scores":

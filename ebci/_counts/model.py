@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ebci._arrays import read_only
 from ebci._counts import fitting
 from ebci._counts.calibration import Calibration, Priors, by_row
 from ebci._inputs import Layout
 from ebci._model import BaseModel
 from ebci._options import flags_invalid, number
 from ebci._passes import Source
-from ebci._result import read_only
 from ebci._rows import Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status

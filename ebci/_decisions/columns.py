@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ebci._decisions.scored import Scored
-from ebci._inputs import Origin
 from ebci._inputs.factors import single_column
 from ebci._inputs.numeric import as_column
-from ebci._inputs.origin import check_index, index_of
+from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Table, library_of
 from ebci._types import Column, Counts
@@ -18,11 +17,10 @@ from ebci._types import Column, Counts
 
 def column(scored: Scored, value: Any, name: str) -> Column:
     """The argument `name`, a column of the whole input or the name of one, at these rows."""
-    origin = scored.origin
     if isinstance(value, str):
         value = named(scored, value)
-    elif origin._index is not None and (index := index_of(value)) is not None:
-        check_index(index, name, origin._index, "the rows")
+    else:
+        scored.origin.check_aligned(value, name)
     size = scored.settings.size
     if isinstance(value, Mapping | set) or not hasattr(value, "__len__"):
         raise TypeError(
@@ -42,7 +40,7 @@ def column(scored: Scored, value: Any, name: str) -> Column:
 
 def named(scored: Scored, name: str) -> Any:
     """A whole column of the input's table."""
-    values = scored.origin._fetch(name)
+    values = scored.origin.fetch(name)
     _check_table(scored)
     return values
 
@@ -65,7 +63,7 @@ def _take(values: Any, positions: Counts | None) -> Column:
 
 def _check_table(scored: Scored) -> None:
     """Raise if the table no longer lines up with the rows, as after sorting it in place."""
-    data, index = scored.origin._data, scored.origin._index
+    data, index = scored.origin.data, scored.origin.index
     role = scored.model.roles[0]
     source = scored.model.layout.sources[role]
     # A response that was passed directly need not be in the table. Sorting replaces the index.
@@ -88,7 +86,7 @@ def _check_table(scored: Scored) -> None:
 
 def index_labels(scored: Scored) -> Column | None:
     """The rows' pandas index, unless it only numbers them."""
-    index = scored.origin._index
+    index = scored.origin.index
     if index is None or (index.dtype.kind == "i" and index.name is None):
         return None
     return _take(index, scored.positions)
@@ -96,10 +94,7 @@ def index_labels(scored: Scored) -> Column | None:
 
 def frame(scored: Scored, columns: Mapping[str, Column], labels: Any = None) -> Any:
     """A table of the kind that came in, with these rows' part of its index."""
-    origin = scored.origin
-    if scored.positions is not None:
-        index = None if origin._index is None else origin._index.take(scored.positions)
-        origin = Origin(len(scored.positions), origin._library, index)
+    origin = scored.origin if scored.positions is None else scored.origin.take(scored.positions)
     if labels is None:
         return origin.frame(columns)
     name = labels if isinstance(labels, str) and labels not in columns else "label"

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ebci._arrays import read_only
 from ebci._decisions import columns
 from ebci._decisions.scored import CHECKED_AT_ONCE, Scored
 from ebci._linear.model import Model
-from ebci._result import read_only
 from ebci._scores import Tally
 from ebci._status import Status
 from ebci._summary import Summary, percent

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ebci._arrays import read_only
 from ebci._decisions.scored import Scored
 from ebci._inputs import Origin
 from ebci._linear.model import Model
 from ebci._options import check_choice
-from ebci._result import read_only
 from ebci._summary import Summary, interval_title, promise, rows_table
 from ebci._types import Floats, Statuses
 
@@ -118,7 +118,7 @@ class Transformed:
         return f"<Transformed: {self._title}, {len(self):,} rows>"
 
     def _repr_html_(self) -> str:
-        table = rows_table(self._columns(), self._origin._index)
+        table = rows_table(self._columns(), self._origin.index)
         return Summary(self._title, [], self._promise, table).html()
 
 

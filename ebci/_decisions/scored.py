@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ebci import _selection
+from ebci._evidence import Evidence
 from ebci._inputs import Origin
 from ebci._linear.model import Model
 from ebci._model import BaseModel
-from ebci._result import Evidence, Result
+from ebci._result import Result
 from ebci._rows import Rows
 from ebci._scores import Scores, Settings
 from ebci._status import Status
@@ -48,7 +49,8 @@ class Scored:
     @classmethod
     def of(cls, result: Result, purpose: str) -> Self:
         """All of a result, not checked yet. It must have something to `purpose`."""
-        statuses = result._tally.statuses
+        model, scores, tally, settings, rows, origin = result.contents()
+        statuses = tally.statuses
         if not len(result):
             raise ValueError(f"There is nothing to {purpose}: the result has no rows.")
         if statuses[Status.MISSING] + statuses[Status.INVALID] == len(result):
@@ -56,7 +58,7 @@ class Scored:
                 f"There is nothing to {purpose}: no row has an interval. Rows: "
                 f"{status_counts(statuses)}. Check the input for missing or impossible values."
             )
-        return cls(result.model, result._rows, result._scores, result._settings, result._origin)
+        return cls(model, rows, scores, settings, origin)
 
     def check(self) -> Self:
         """Raise unless every row is as it was scored."""

@@ -7,22 +7,32 @@ each of its rows clears the threshold at the level that the list's own length se
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci import _selection
+from ebci._arrays import read_only
 from ebci._decisions import columns
 from ebci._decisions.scales import Scale, carry_back, inverse
 from ebci._decisions.scored import Scored
 from ebci._inputs.numeric import as_column
 from ebci._options import check_switch, number
-from ebci._result import read_only
 from ebci._rows import Rows
 from ebci._scores import Scores
 from ebci._status import Status
 from ebci._summary import Summary, percent, rows_table
 from ebci._types import Counts, Floats, Mask, Statuses
+
+
+class Listing(NamedTuple):
+    """The listed rows, and what they were listed for."""
+
+    scored: Scored
+    scale: Scale | None
+    claim: str
+    limit: float | None
+    """The threshold, if it is one number."""
 
 
 class Selection:
@@ -42,9 +52,9 @@ class Selection:
         The alpha at which each listed row's interval was computed.
     """
 
-    def __init__(
-        self, scored: Scored, level: Floats, scale: Scale | None, claim: str, limit: float | None
-    ) -> None:
+    def __init__(self, listing: Listing, level: Floats) -> None:
+        self.listing = listing
+        scored, scale = listing.scored, listing.scale
         assert scored.positions is not None
         scores = scored.scores
         found = carry_back(inverse(scale, scored), scores.estimate, scores.lower, scores.upper)
@@ -52,11 +62,10 @@ class Selection:
         self.rows: Counts = read_only(scored.positions)
         self.status: Statuses = read_only(scores.status)
         self.level = read_only(level)
-        self._scored, self._scale, self._claim, self._limit = scored, scale, claim, limit
 
     @property
     def mask(self) -> Mask:
-        mask = np.zeros(self._scored.settings.size, bool)
+        mask = np.zeros(self.listing.scored.settings.size, bool)
         mask[self.rows] = True
         return mask
 
@@ -72,25 +81,28 @@ class Selection:
 
         `labels` adds their names: a column of the input's table, or a value for each input row.
         """
-        return columns.frame(self._scored, {"row": self.rows, **self._columns()}, labels)
+        return columns.frame(self.listing.scored, {"row": self.rows, **self._columns()}, labels)
 
     def _outline(self) -> Summary:
+        scored, claim = self.listing.scored, self.listing.claim
         if not len(self):
-            return Summary(self._claim, [], "No interval does once the selection is allowed for.")
+            return Summary(
+                self.listing.claim, [], "No interval does once the selection is allowed for."
+            )
         note = (
             "The intervals allow for the selection. They aim for at most "
-            f"{percent(self._scored.settings.alpha)} of them to miss their effect on average, "
+            f"{percent(scored.settings.alpha)} of them to miss their effect on average, "
             "which also bounds the share of rows that are listed wrongly."
         )
-        table = rows_table(self._columns(), self._scored.origin._index, self.rows)
-        return Summary(self._claim, [], note, table)
+        table = rows_table(self._columns(), scored.origin.index, self.rows)
+        return Summary(claim, [], note, table)
 
     def summary(self) -> str:
         """How many rows are listed, the first of them, and what the list promises."""
         return self._outline().text()
 
     def __repr__(self) -> str:
-        return f"<Selection: {self._claim}>"
+        return f"<Selection: {self.listing.claim}>"
 
     def _repr_html_(self) -> str:
         return self._outline().html()
@@ -192,4 +204,4 @@ def select(
     scores = search.score(listed, level)
     picked = replace(scored, rows=scored.rows.take(listed), scores=scores, positions=listed)
     claim = f"{len(listed):,} of {len(search.everyone):,} rows lie {side} {name}"
-    return Selection(picked, level, scale, claim, None if limits.ndim else float(limits))
+    return Selection(Listing(picked, scale, claim, None if limits.ndim else float(limits)), level)

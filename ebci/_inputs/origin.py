@@ -8,7 +8,7 @@ import numpy as np
 
 from ebci._inputs.numeric import TextError, as_column
 from ebci._inputs.tables import LIBRARIES, Table, library_of
-from ebci._types import Column, Mask
+from ebci._types import Column, Counts, Mask
 
 
 def index_of(value: Any) -> Any:
@@ -28,47 +28,48 @@ def check_index(index: Any, name: str, expected: Any, expected_name: str) -> Non
 class Origin:
     """The number of rows, and the library, pandas index and table (if any) that they came in."""
 
-    __slots__ = ("_data", "_index", "_library", "size")
+    __slots__ = ("data", "index", "library", "size")
 
     def __init__(
         self, size: int = 0, library: str | None = None, index: Any = None, data: Any = None
     ) -> None:
         self.size = size
-        self._library = library
-        self._index = index
-        self._data = data
+        self.library = library
+        self.index = index
+        self.data = data
 
     def unindexed(self) -> "Origin":
         """The same kind of table, for other rows."""
-        return Origin(0, self._library)
+        return Origin(0, self.library)
+
+    def take(self, positions: Counts) -> "Origin":
+        """The same kind of table, for some of these rows."""
+        index = None if self.index is None else self.index.take(positions)
+        return Origin(len(positions), self.library, index)
 
     def frame(self, columns: Mapping[str, Column]) -> Any:
         """A table of the kind that came in, with its index. It shares no memory with `columns`."""
         from importlib.util import find_spec
 
-        library = self._library or next(filter(find_spec, LIBRARIES), None)
+        library = self.library or next(filter(find_spec, LIBRARIES), None)
         if library is None:
             raise ImportError("A table needs pandas, polars or pyarrow: pip install pandas")
         module = import_module(library)
         copies = {name: np.array(column) for name, column in columns.items()}
         if library == "pandas":
-            return module.DataFrame(copies, index=self._index, copy=False)
+            return module.DataFrame(copies, index=self.index, copy=False)
         cells = {
             name: column.tolist() if column.dtype == object else column
             for name, column in copies.items()
         }
         return module.DataFrame(cells) if library == "polars" else module.table(cells)
 
-    def column(self, name: str) -> Column:
-        """Another column of `data`."""
-        return np.asarray(self._fetch(name))
-
     def mask(self, value: Any, name: str) -> Mask:
         """The argument `name`, a mask or the name of one, as booleans. Missing counts as False."""
         if isinstance(value, str):
-            value = self._fetch(value)
-        elif self._index is not None and (index := index_of(value)) is not None:
-            check_index(index, name, self._index, "the rows")
+            value = self.fetch(value)
+        else:
+            self.check_aligned(value, name)
         remedy = f"{name} must be a mask: True or False for each row, such as y > 2"
         try:
             flags = as_column(value, name)
@@ -86,7 +87,13 @@ class Origin:
             raise ValueError(f"{remedy}; it holds {flags[other][0]}, and positions will not do")
         return chosen
 
-    def _fetch(self, name: str) -> Any:
-        if self._data is None:
+    def check_aligned(self, value: Any, name: str) -> None:
+        """Refuse a pandas argument whose index is not that of the rows."""
+        if self.index is not None and (index := index_of(value)) is not None:
+            check_index(index, name, self.index, "the rows")
+
+    def fetch(self, name: str) -> Any:
+        """Another column of `data`, in its own type."""
+        if self.data is None:
             raise ValueError(f"{name!r} is a column name, which needs a table passed as data=")
-        return Table(self._data)[name]
+        return Table(self.data)[name]

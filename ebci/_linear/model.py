@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ebci._arrays import read_only
 from ebci._backend import core, scoring, terms
 from ebci._critical import max_noncoverage
 from ebci._inputs import Layout, bind
@@ -19,7 +20,7 @@ from ebci._linear.survey import RULES
 from ebci._model import BaseModel
 from ebci._options import check_alpha, flags_invalid
 from ebci._passes import Source
-from ebci._result import Result, read_only
+from ebci._result import Result
 from ebci._rows import Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._summary import Fact

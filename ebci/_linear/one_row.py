@@ -44,21 +44,13 @@ class RowResult(Result):
         model, numbers, y, se, X, df, by, alpha, method = self._call
         bound = bind(model.layout, {"y": y, "se": se, "df": df}, X, by=by)
         whole = model.result(*bound, alpha=alpha, method=method)
-        for slot in Result.__slots__:
-            setattr(self, slot, getattr(whole, slot))
+        Result.__init__(self, *whole.contents())
         estimate, lower, upper, shrinkage, half_length = numbers[:, None]
-        self._scores = Scores(estimate, lower, upper, shrinkage, whole._scores.status, half_length)
+        self._scores = Scores(estimate, lower, upper, shrinkage, self._scores.status, half_length)
         return getattr(self, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Result, (
-            self._model,
-            self._scores,
-            self._tally,
-            self._settings,
-            self._rows,
-            self._origin,
-        )
+        return Result, tuple(self.contents())
 
 
 def _group_code(layout: Layout, label: str | int) -> int:

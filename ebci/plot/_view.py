@@ -25,12 +25,13 @@ class Subject:
     def __init__(self, result: Result | Selection, rows: Any, scale: Scale | None = None) -> None:
         self.threshold: float | None = None
         if isinstance(result, Selection):
+            listing = result.listing
             if not len(result):
-                raise ValueError(f"There is nothing to plot: {result._claim}.")
-            scored, scale = result._scored, scale or result._scale
-            self.threshold = result._limit if scale == result._scale else None
+                raise ValueError(f"There is nothing to plot: {listing.claim}.")
+            scored, scale = listing.scored, scale or listing.scale
+            self.threshold = listing.limit if scale == listing.scale else None
             level = percent(1 - scored.settings.alpha)
-            self.title = f"{result._claim}\n{level} intervals that allow for the selection"
+            self.title = f"{listing.claim}\n{level} intervals that allow for the selection"
         elif isinstance(result, Result):
             scored = Scored.of(result, "plot").check()
             self.title = interval_title(result.alpha, result.method)

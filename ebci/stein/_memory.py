@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from ebci._arrays import aligned_empty
 from ebci._types import Column, Floats
 
 HUGE_PAGE = 2**18  # values in 2 MiB
@@ -13,7 +14,5 @@ def empty_like(rows: Column) -> Floats:
     """Floats laid out like `rows`. A large array lies on whole huge pages, which NumPy asks for."""
     if rows.size < 2 * HUGE_PAGE:
         return np.empty_like(rows, float)
-    padded = np.empty(rows.size + 2 * HUGE_PAGE)
-    start = -(padded.ctypes.data // 8) % HUGE_PAGE
     order: Literal["C", "F"] = "F" if abs(rows.strides[0]) < abs(rows.strides[1]) else "C"
-    return padded[start : start + rows.size].reshape(rows.shape, order=order)
+    return aligned_empty(rows.size, HUGE_PAGE).reshape(rows.shape, order=order)

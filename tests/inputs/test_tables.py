@@ -115,7 +115,7 @@ def test_results_go_back_in_the_same_kind_of_table(table):
     values += 1
     assert type(result) is type(frame)
     assert_array_equal(result["estimate"], np.arange(60.0))
-    assert origin.column("a").tolist() == columns()["a"]
+    assert np.asarray(origin.fetch("a")).tolist() == columns()["a"]
 
 
 def test_the_index_is_kept():
