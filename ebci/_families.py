@@ -60,7 +60,5 @@ def load(path: str | PathLike[str]) -> BaseModel:
     try:
         return model_class(family).from_state(layout, state)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"{path} is damaged: its parameters do not make a {family} model ({error!r}). "
-            "Restore the file or fit the model again."
-        ) from error
+        cause = f"its parameters do not make a {family} model: {error!r}"
+        raise _storage.damaged(path, cause) from error

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ebci import _selection
+from ebci._arrays import read_only
 from ebci._evidence import Evidence
-from ebci._inputs import Layout, Origin, bind, bind_for_fit
+from ebci._inputs import Layout, Origin, bind_for_fit
 from ebci._options import check_alpha, check_choice, flags_invalid
 from ebci._passes import MemorySource, Source, chunk_length, map_in_order, thread_count
 from ebci._result import Result
@@ -27,8 +28,8 @@ class BaseModel(ABC):
     """An immutable fitted model.
 
     A family supplies the class constants and the abstract methods. Its public `fit` and
-    `intervals` go through `fit_inputs`, `score_inputs` and `result`; the command line and Dask go
-    through `fit_source`, `score_rows`, `count_selection` and `report`.
+    `intervals` go through `fit_inputs` and `result`; the command line and Dask go through
+    `fit_source`, `score_rows`, `count_selection` and `report`.
     """
 
     family: ClassVar[str]
@@ -100,18 +101,6 @@ class BaseModel(ABC):
         model = cls.fit_source(source, layout, **options)
         model.__dict__["_origin"] = origin.unindexed()
         return model, rows, origin
-
-    def score_inputs(
-        self,
-        values: dict[str, object],
-        X: object = None,
-        *,
-        data: object = None,
-        by: object = None,
-        **options: Any,
-    ) -> Result:
-        """Score what a user passed, with the options of `result`."""
-        return self.result(*bind(self.layout, values, X, data=data, by=by), **options)
 
     def result(
         self,
@@ -222,6 +211,10 @@ class BaseModel(ABC):
             return reduce(operator.add, tallies)
         scores.store_half_lengths()
         return self._fill(rows, settings, scores, flag, threads)
+
+    def _by_group(self, values: np.ndarray[Any, Any]) -> Any:
+        """A parameter as users read it: one number, unless the fit had groups."""
+        return read_only(values) if self.layout.grouped else values.item()
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as versioned JSON, for `ebci.load`. A failure leaves `path` as it was."""

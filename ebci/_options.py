@@ -1,7 +1,7 @@
-"""Checks of the options that every model family takes."""
+"""Checks of the options that several public functions take."""
 
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 
 from ebci._broadcast import GREATEST_ALPHA, LEAST_ALPHA
 
@@ -12,6 +12,15 @@ def number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a single number, not {value!r}")
     return float(value)
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least or (most is not None and int(value) > most):
+        limit = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be {limit}, not {value}")
+    return int(value)
 
 
 def check_alpha(alpha: float) -> float:

@@ -86,7 +86,11 @@ class InvalidRowError(ValueError):
         self.rule = rule
 
     def __str__(self) -> str:
+        return self.describe(f"row {self.row} (counting from 0)")
+
+    def describe(self, place: str) -> str:
+        """The message, with another name for the row."""
         return (
-            f"{self.column} is {self.value!r} in row {self.row} (counting from 0), but it must be "
-            f"{self.rule}. Correct it, or pass on_invalid='flag' to give such rows NaN results."
+            f"{self.column} is {self.value!r} in {place}, but it must be {self.rule}. Correct it, "
+            "or pass on_invalid='flag' to give such rows NaN results."
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ebci._scores import Tally
 from ebci._status import Status
-from ebci._types import Column, Counts
+from ebci._types import Column, Counts, Floats, Mask
 
 Fact = tuple[str, str]
 NAMES_SHOWN = 12
@@ -114,6 +114,22 @@ def percent(share: float) -> str:
 def status_counts(counts: Sequence[int]) -> str:
     parts = [f"{counts[status]:,} {status.name}" for status in Status if counts[status]]
     return f"{sum(counts):,} ({', '.join(parts)})" if parts else "0"
+
+
+def fitted_on(rows: int, fitted: Mask, statuses: Counts, grouped: bool) -> Fact:
+    """`fitted` is by group, and `statuses` counts the rows of the fit's input."""
+    text = f"{rows:,} rows" + f" in {fitted.sum():,} of {len(fitted):,} groups" * grouped
+    if left_out := [f"{statuses[s]:,} {s.name}" for s in Status if s and statuses[s]]:
+        text += f"; left out: {', '.join(left_out)}"
+    return "fitted on", text
+
+
+def moment(values: Floats, floored: Mask, grouped: bool) -> str:
+    """An estimated moment, and whether its floor set it."""
+    if not floored.any():
+        return figure(values)
+    where = f" in {floored.sum():,} of the groups" * grouped
+    return f"{figure(values)} (set by its floor{where})"
 
 
 def tally_facts(tally: Tally) -> list[Fact]:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ebci._arrays import read_only
 from ebci._counts import fitting
 from ebci._counts.calibration import Calibration, Priors, by_row
 from ebci._inputs import Layout
@@ -17,7 +16,7 @@ from ebci._passes import Source
 from ebci._rows import Rows
 from ebci._scores import Scores, Settings, Tally
 from ebci._status import Status
-from ebci._summary import Fact, figure, status_counts
+from ebci._summary import Fact, figure, fitted_on, moment, status_counts
 from ebci._types import Counts, Floats, Mask
 
 FEWEST_ROWS = 4
@@ -173,9 +172,6 @@ class CountModel(BaseModel):
         """The variance of the rates. NaN where the rows are left unshrunk."""
         return self._by_group(self.parameters()["variance"])
 
-    def _by_group(self, values: np.ndarray[Any, Any]) -> Any:
-        return read_only(values) if self.layout.grouped else values.item()
-
     def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         fit = self._fit
         with np.errstate(over="ignore"):
@@ -185,18 +181,12 @@ class CountModel(BaseModel):
     def facts(self) -> list[Fact]:
         fit, grouped = self._fit, self.layout.grouped
         fitted = ~np.isnan(fit.dispersion)
-        rows = f"{fit.n.sum(where=fitted | (not grouped)):,} rows"
-        rows += f" in {fitted.sum():,} of {len(fitted):,} groups" if grouped else ""
-        if left_out := [f"{fit.statuses[s]:,} {s.name}" for s in Status if s and fit.statuses[s]]:
-            rows += f"; left out: {', '.join(left_out)}"
         mean, variance = (" (given)" * (given is not None) for given in self._given)
-        if fit.floored.any():
-            variance = f" (set by its floor{f' in {fit.floored.sum():,} of the groups' * grouped})"
         facts = [
             ("family", self.description),
-            ("fitted on", rows),
+            fitted_on(fit.n.sum(where=fitted | (not grouped)), fitted, fit.statuses, grouped),
             ("mean", figure(fit.mean) + mean),
-            ("variance", figure(self.parameters()["variance"]) + variance),
+            ("variance", moment(self.parameters()["variance"], fit.floored, grouped) + variance),
         ]
         if not grouped and not fitted[0]:
             facts.append(("unshrunk", "these counts do not show how closely the rates cluster"))

@@ -11,7 +11,7 @@ from ebci._inputs.layout import FIT_ONLY, Groups, Layout
 from ebci._inputs.numeric import REAL_KINDS
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
-from ebci._inputs.tables import Columns, is_table
+from ebci._inputs.tables import Columns, is_table, quoted
 from ebci._rows import Rows
 from ebci._types import Codes, Column, Mask
 
@@ -128,7 +128,7 @@ def _read_covariates(
             return design.read(reader, _by_position(design, [X]))
         raise ValueError(
             "The model makes its covariates from named columns, so it cannot use an array as X. "
-            f"Pass a table with {_listed(design.columns)} as data=."
+            f"Pass a table with {quoted(design.columns)} as data=."
         )
     return _as_many(design, reader.matrix(X)), []
 
@@ -141,7 +141,7 @@ def _as_many(design: Design, columns: list[Any]) -> list[Any]:
     if len(columns) != len(design.columns):
         raise ValueError(
             f"X has {len(columns)} columns, but the model was fitted on {len(design.columns)}: "
-            f"{_listed(design.columns)}. Pass the same covariates, one row for each estimate."
+            f"{quoted(design.columns)}. Pass the same covariates, one row for each estimate."
         )
     return columns
 
@@ -152,7 +152,7 @@ def _in_order(names: list[str], fitted: Sequence[str], argument: str) -> list[st
         return list(fitted)
     if any(name != old and name in fitted for name, old in zip(names, fitted, strict=False)):
         raise ValueError(
-            f"{argument} names {_listed(names)}, but the model was fitted on {_listed(fitted)}. "
+            f"{argument} names {quoted(names)}, but the model was fitted on {quoted(fitted)}. "
             "List as many columns, in that order."
         )
     return names
@@ -171,18 +171,14 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> tuple[Codes, Mask |
     if len(columns) != len(groups.names):
         raise ValueError(
             f"by has {len(columns)} columns, but the model was fitted on {len(groups.names)}: "
-            f"{_listed(groups.names)}. Pass the same kind of labels as in the fit."
+            f"{quoted(groups.names)}. Pass the same kind of labels as in the fit."
         )
     return reader.find(groups.keys, columns, names)
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-
-
 def _wanted(what: str, argument: str, columns: Sequence[str]) -> ValueError:
     ways = [] if argument == "offset" else [f"{argument}="]
-    ways += [f"a table with {_listed(columns)} as data="] if columns else []
+    ways += [f"a table with {quoted(columns)} as data="] if columns else []
     return ValueError(
         f"The model was fitted with {what}, and needs the same to score: pass {', or '.join(ways)}"
     )

@@ -1,6 +1,6 @@
 """Columns by name, from any kind of table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -100,6 +100,11 @@ class Table:
         return self._frame.get_column(self._keys[name]).to_native()
 
 
+def quoted(names: Sequence[str]) -> str:
+    """The first names, for a message."""
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
 def describe_unknown(name: str, names: list[str], table: str) -> str:
     """Say that a column is not there, and what may have been meant."""
     from difflib import get_close_matches
@@ -108,8 +113,7 @@ def describe_unknown(name: str, names: list[str], table: str) -> str:
     nearest = get_close_matches(name.strip().casefold(), folded, n=1, cutoff=0.6)
     if nearest:
         return f"{table} has no column {name!r}. Did you mean {folded[nearest[0]]!r}?"
-    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    return f"{table} has no column {name!r}. Its columns are: {listed or 'none'}."
+    return f"{table} has no column {name!r}. Its columns are: {quoted(names) or 'none'}."
 
 
 def _wrap(native: Any, argument: str) -> Any:

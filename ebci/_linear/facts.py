@@ -5,8 +5,7 @@ import numpy as np
 from ebci._inputs import Layout
 from ebci._linear.fit import Fit
 from ebci._linear.options import Options
-from ebci._status import Status
-from ebci._summary import NAMES_SHOWN, Fact, figure, listing
+from ebci._summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
 from ebci._types import Floats, Mask
 
 
@@ -14,15 +13,11 @@ def coefficient_names(layout: Layout) -> tuple[str, ...]:
     return ("intercept",) * layout.intercept + layout.covariate_names
 
 
-def baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
+def _baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
     """The rows that were fitted, and the baseline."""
     parameters, names = fit.parameters, coefficient_names(layout)
     fitted = parameters.fitted
-    rows = f"{fit.n.sum(where=fitted):,} rows"
-    if layout.grouped:
-        rows += f" in {fitted.sum():,} of {len(fitted):,} groups"
-    left_out = [f"{fit.statuses[s]:,} {s.name}" for s in Status if s and fit.statuses[s]]
-    facts = [("fitted on", rows + (f"; left out: {', '.join(left_out)}" if left_out else ""))]
+    facts = [fitted_on(fit.n.sum(where=fitted), fitted, fit.statuses, layout.grouped)]
     if not names:
         facts.append(("baseline", "the offset" if "offset" in layout.roles else "zero"))
     elif layout.grouped and len(names) > 1:
@@ -39,13 +34,8 @@ def baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
 
 
 def linear_facts(layout: Layout, options: Options, fit: Fit, delta: Floats) -> list[Fact]:
-    def moment(values: Floats, given: float | None, floored: Mask) -> str:
-        if given is not None:
-            return f"{given:.4g} (given)"
-        if not floored.any():
-            return figure(values)
-        where = f" in {floored.sum():,} of the groups" if layout.grouped else ""
-        return f"{figure(values)} (set by its floor{where})"
+    def stated(values: Floats, given: float | None, floored: Mask) -> str:
+        return moment(values, floored, layout.grouped) if given is None else f"{given:.4g} (given)"
 
     default = options.correction == "finite"
     estimator = f"{options.correction} ({'the default' if default else 'published'})"
@@ -54,9 +44,9 @@ def linear_facts(layout: Layout, options: Options, fit: Fit, delta: Floats) -> l
     equal = law is not None and bool(law.slope.any() and np.array_equal(law.low, law.high))
     facts = [
         ("estimator", estimator),
-        *baseline_facts(layout, fit, delta),
-        ("mu2", moment(moments.mu2, options.mu2, moments.mu2_floored)),
-        ("kappa", moment(moments.kappa, options.kappa, moments.kappa_floored)),
+        *_baseline_facts(layout, fit, delta),
+        ("mu2", stated(moments.mu2, options.mu2, moments.mu2_floored)),
+        ("kappa", stated(moments.kappa, options.kappa, moments.kappa_floored)),
         ("gamma", figure(moments.gamma) + " (not identified: the errors are equal)" * equal),
     ]
     if fit.parameters.prior_df is not None:

@@ -117,9 +117,6 @@ class Model(BaseModel):
     def _one_row(self) -> OneRow:
         return OneRow(self.layout, self._scorers if self.family == Model.family else {})
 
-    def _by_group(self, values: np.ndarray[Any, Any]) -> Any:
-        return read_only(values) if self.layout.grouped else values.item()
-
     @cached_property
     def _delta(self) -> Floats:
         parameters = self._fit.parameters

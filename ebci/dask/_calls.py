@@ -198,10 +198,6 @@ def _score(
         scores, _ = model.score_rows(rows, selected=mask, selection=selection, **options)
     except InvalidRowError as error:
         # A partition does not know how many rows come before it.
-        raise ValueError(
-            f"{error.column} is {error.value!r} in the row with index {index[error.row]}, but it "
-            f"must be {error.rule}. Correct it, or pass on_invalid='flag' to give such rows NaN "
-            "results."
-        ) from None
+        raise ValueError(error.describe(f"the row with index {index[error.row]}")) from None
     scores.half_length = scores.half_lengths()
     return pd.DataFrame({name: getattr(scores, name) for name in FIELDS}, index, copy=False)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from ebci._options import whole_number
 from ebci._types import Floats
 
 Noncoverage = Callable[[Floats, float], Any]
@@ -60,7 +60,4 @@ def simulated(misses: Sampler, *, draws: int = 20_000, seed: int = 0) -> Noncove
     >>> noncoverage(np.array([0.0, 2.0]), 1.0).round(1)
     array([0. , 0.5])
     """
-    for name, value, least in (("draws", draws, 1), ("seed", seed, 0)):
-        if not isinstance(value, Integral) or value < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return Simulated(misses, int(draws), int(seed))
+    return Simulated(misses, whole_number("draws", draws, 1), whole_number("seed", seed, 0))

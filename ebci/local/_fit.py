@@ -11,7 +11,7 @@ from ebci._passes import Source
 from ebci._progress import progress_bar
 from ebci._rows import Rows
 from ebci._status import Status
-from ebci._types import Codes, Counts, Floats
+from ebci._types import Codes, Counts, Floats, Mask
 from ebci.local._moments import Terms, kurtosis, row_terms, second_moment
 from ebci.local._neighbours import pool, pool_best
 from ebci.local._sites import Axes, Extent, Sample, Sites
@@ -40,16 +40,19 @@ def features(rows: Rows, described: RowMoments, used: Counts) -> Floats:
 
 
 def fit_local(
-    source: Source, linear: Model, neighbours: int | None, most_sites: int, progress: bool | None
+    source: Source,
+    linear: Model,
+    dropped: Mask,
+    neighbours: int | None,
+    most_sites: int,
+    progress: bool | None,
 ) -> LocalFit:
+    """`dropped` marks, by group, the covariates that the baseline left out as collinear."""
     groups, count = linear.layout.group_count, int(np.sum(linear.n))
     with progress_bar(count, "Placing rows", show=progress) as advance:
         extent = source.total(partial(_extent, linear))
         low, high, unit = (part[:, :-1] for part in extent.axes())
-        # A covariate that the baseline dropped as collinear would count twice in the distance.
-        dropped = (
-            np.asarray(linear._fit.parameters.precision)[:, int(linear.layout.intercept) :] == 0
-        )
+        # A collinear covariate would count twice in the distance.
         np.copyto(high[:, :-1], low[:, :-1], where=dropped)
         axes = Axes(low, high, unit)
         sample = source.total(partial(_sample, linear, axes, most_sites))

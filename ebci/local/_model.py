@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.parameters import Parameters
-from ebci._options import check_choice
+from ebci._options import check_choice, whole_number
 from ebci._passes import CHUNK_VALUES, Source
 from ebci._rows import MISSING_GROUP, Rows
 from ebci._scores import Scores, Settings, Tally
@@ -57,10 +56,11 @@ class LocalModel(Model):
                 f"{'tstat' if tstat else 'mu2'} would fix; leave it out, or use the linear model"
             )
         check_choice("correction", correction, ("finite", "pmt"))
-        size = None if neighbours is None else _at_least("neighbours", neighbours, 3)
-        most_sites = _at_least("max_sites", max_sites, 2)
+        size = None if neighbours is None else whole_number("neighbours", neighbours, 3)
+        most_sites = whole_number("max_sites", max_sites, 2)
         linear = Model.fit_source(source, layout, correction=correction, **options)
-        return cls(linear, fit_local(source, linear, size, most_sites, progress))
+        dropped = np.asarray(linear._fit.parameters.precision)[:, int(layout.intercept) :] == 0
+        return cls(linear, fit_local(source, linear, dropped, size, most_sites, progress))
 
     @property
     def neighbours(self) -> Any:
@@ -159,11 +159,3 @@ class LocalModel(Model):
         if shapes != [(groups, width)] * 3 + [(sites, width)] + [(sites,)] * 4:
             raise ValueError("the sites do not match the columns")
         return cls(Model.from_state(layout, state), local)
-
-
-def _at_least(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)

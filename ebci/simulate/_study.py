@@ -1,7 +1,6 @@
 """A coverage study on a user's own standard errors and covariates."""
 
 from math import ceil
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from ebci._inputs import Origin, bind_for_fit
 from ebci._linear.api import fit
 from ebci._linear.model import Model
 from ebci._linear.survey import RULES
-from ebci._options import check_alpha, check_choice, flags_invalid, number
+from ebci._options import check_alpha, check_choice, flags_invalid, number, whole_number
 from ebci._progress import progress_bar
 from ebci._rules import classify, refuse_invalid
 from ebci._status import Status
@@ -171,9 +170,9 @@ def coverage(
     fit(4 * own.se * np.cos(np.arange(n)), own.se, own.X, weights=own.weights, **options)
     if replications is None:
         replications = max(ceil(100_000 / n), min(ceil(1_000_000 / n), 100), 2)
-    _check_count("replications", replications, 2, np.inf)
+    whole_number("replications", replications, 2)
     if top is not None:
-        _check_count("top", top, 1, n)
+        whole_number("top", top, 1, n)
 
     typical = float(np.exp(np.log(own.se).mean()))
     own = own._replace(se=own.se / typical)
@@ -210,14 +209,6 @@ def coverage(
         left_out=left_out,
         replications=replications,
     )
-
-
-def _check_count(name: str, value: object, least: int, most: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not least <= int(value) <= most:
-        limit = f"at least {least}" if most == np.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be {limit}, not {value}")
 
 
 def _usable_units(
