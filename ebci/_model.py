@@ -84,6 +84,15 @@ class BaseModel(ABC):
         """Fill every entry of `scores`, giving invalid rows NaN. Runs on several threads."""
 
     @classmethod
+    def fit_options(cls) -> list[str]:
+        """What `fit_source` accepts, counting what it passes on to the family that it builds on."""
+        from inspect import signature
+
+        fits = [each.fit_source for each in cls.__mro__ if issubclass(each, BaseModel)]
+        parameters = [each for fit in fits for each in signature(fit).parameters.values()]
+        return [*dict.fromkeys(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)]
+
+    @classmethod
     def fit_inputs(
         cls,
         values: dict[str, object],

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import dask.dataframe as dd
@@ -162,10 +161,7 @@ def _take_roles(
 
 def _check_names(cls: type[BaseModel], options: Collection[str]) -> None:
     """A misspelt option must not cost a pass over the rows."""
-    parameters = signature(cls.fit_source).parameters.values()
-    known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-    if any(each.kind is each.VAR_KEYWORD for each in parameters):
-        return
+    known = cls.fit_options()
     for name in options:
         if name not in known:
             listed = ", ".join([*cls.roles, *known])

@@ -173,3 +173,9 @@ def test_mistakes_are_named(frame):
     for message, call in mistakes.items():
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+@pytest.mark.parametrize("family", ["normal", "soft_threshold", "local", "poisson"])
+def test_a_misspelt_option_is_named_for_every_family(family, frame):
+    with pytest.raises(TypeError, match=f"Unknown option 'corection'. The {family} family takes"):
+        ebci.dask.fit("y", "se", data=spread(frame), family=family, corection="pmt")
