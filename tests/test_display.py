@@ -52,3 +52,10 @@ def test_results_without_intervals(y, rows):
 def test_a_comparison_is_a_table():
     rows = parsed(known_model().intervals([1, 2], 1.0).compare()).findall("table/tr")
     assert [row[0].text for row in rows[1:]] == ["robust", "optimal", "parametric", "unshrunk"]
+
+
+def test_a_stein_estimate_shows_its_rule_and_figures():
+    page = parsed(ebci.stein.james_stein([3.0, 0, 4, 0, 0, 0, 0]))
+    assert page.find("strong").text.startswith("James-Stein")
+    facts = {row[0].text: row[1].text for row in page.findall("table/tr")}
+    assert (facts["shrinkage"], facts["sure"]) == ("0.8", "6")

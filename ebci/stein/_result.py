@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ebci._summary import Summary
 from ebci._types import Floats
 
 
@@ -34,14 +35,21 @@ class Estimate:
     rule: str
     constants: Mapping[str, float]
 
-    def __repr__(self) -> str:
+    def _outline(self) -> Summary:
         rule = ", ".join([self.rule, *(f"{k}={v:.4g}" for k, v in self.constants.items())])
         with np.printoptions(precision=4, threshold=8, edgeitems=2, linewidth=200):
             values = self.estimate if self.estimate.ndim == 1 else f"of shape {self.estimate.shape}"
-            parts = [f"estimate {values}", f"shrinkage {_span(self.shrinkage)}"]
+            facts = [("estimate", str(values)), ("shrinkage", _span(self.shrinkage))]
         if self.sure is not None:
-            parts.append(f"sure {_span(self.sure)}")
-        return f"<{rule}: {', '.join(parts)}>"
+            facts.append(("sure", _span(self.sure)))
+        return Summary(rule, facts)
+
+    def __repr__(self) -> str:
+        outline = self._outline()
+        return f"<{outline.title}: {', '.join(map(' '.join, outline.facts))}>"
+
+    def _repr_html_(self) -> str:
+        return self._outline().html()
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
