@@ -3,6 +3,7 @@
 import numpy as np
 
 import ebci
+from bench import studies
 
 DRAWS = 100_000
 rng = np.random.default_rng(0)
@@ -18,11 +19,7 @@ def ratio(model, y, size, **options):
 
 
 def table(corner, columns, rows):
-    print(f"| {corner} | {' | '.join(map(str, columns))} |")
-    print("|---" * (len(columns) + 1) + "|")
-    for label, cells in rows:
-        print(f"| {label} | {' | '.join(cells)} |")
-    print()
+    studies.table([corner, *columns], ([label, *cells] for label, cells in rows))
 
 
 def poisson_cell(shape, mean):
@@ -37,7 +34,7 @@ def binomial_cell(a, b, trials):
 
 
 def coverage(result, rates):
-    return np.mean((result.lower <= rates) & (rates <= result.upper))
+    return studies.covered(result, rates).mean()
 
 
 def estimated_cell(rows, draw_rates):

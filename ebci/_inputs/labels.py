@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._backend import hashing
-from ebci._inputs.numeric import is_number_type, marks_missing
+from ebci._inputs.numeric import is_missing, is_number_type
 from ebci._inputs.tables import library_of
 from ebci._types import Codes, Column, Counts, Mask
 
@@ -72,7 +72,7 @@ def holds_labels(column: Any) -> bool:
     cells = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
     if cells.dtype != object:
         return cells.dtype.kind in "UST"
-    present = (cell for cell in cells.flat if not _is_missing(cell))
+    present = (cell for cell in cells.flat if not is_missing(cell))
     return isinstance(next(present, ""), str)
 
 
@@ -162,10 +162,6 @@ def _cells(items: list[Any]) -> Column:
     return np.fromiter(items, object, len(items))
 
 
-def _is_missing(cell: Any) -> bool:
-    return marks_missing(type(cell)) or bool(cell != cell)
-
-
 def normalise(distinct: Column) -> tuple[Column, Mask]:
     """Labels in one of TYPES, with a placeholder wherever the mask says that one is missing."""
     if distinct.dtype.kind != "O":
@@ -173,7 +169,7 @@ def normalise(distinct: Column) -> tuple[Column, Mask]:
     elif set(map(type, distinct)) == {str}:
         return distinct, np.zeros(len(distinct), bool)
     else:
-        missing = np.fromiter(map(_is_missing, distinct), bool, len(distinct))
+        missing = np.fromiter(map(is_missing, distinct), bool, len(distinct))
     present = _convert(distinct[~missing])
     labels = np.zeros(len(distinct), present.dtype)
     labels[~missing] = present

@@ -21,6 +21,10 @@ def marks_missing(kind: type) -> bool:
     return kind.__name__ in _MISSING_TYPES
 
 
+def is_missing(cell: Any) -> bool:
+    return marks_missing(type(cell)) or bool(cell != cell)
+
+
 def is_number_type(kind: type) -> bool:
     if issubclass(kind, np.timedelta64):
         return False

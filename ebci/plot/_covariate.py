@@ -11,12 +11,12 @@ from ebci._decisions.scored import Scored
 from ebci._decisions.threshold import Selection
 from ebci._inputs.factors import Category, Number
 from ebci._inputs.labels import in_utc
-from ebci._inputs.numeric import TextError, as_column
+from ebci._inputs.numeric import TextError, as_column, is_missing
 from ebci._inputs.reader import name_of
 from ebci._result import Result
 from ebci._types import Column, Floats
 from ebci.plot import _canvas as canvas
-from ebci.plot._view import Subject, View, is_missing, one_line
+from ebci.plot._view import Subject, View, one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from ebci._decisions import columns
 from ebci._decisions.scales import Scale, carry_back, inverse
 from ebci._decisions.scored import Scored
 from ebci._decisions.threshold import Selection
-from ebci._inputs.numeric import marks_missing
+from ebci._inputs.numeric import is_missing
 from ebci._linear.model import Model
 from ebci._result import Result
 from ebci._summary import interval_title, percent
@@ -141,10 +141,6 @@ class View:
         # A bare number would not be taken for a group.
         by = f"{layout.groups.names[0]} " if layout.groups else ""
         return {code: one_line(by * name.isdigit() + name, 20) for code, name in names.items()}
-
-
-def is_missing(value: Any) -> bool:
-    return marks_missing(type(value)) or bool(value != value)
 
 
 def one_line(value: Any, longest: int = LONGEST_LABEL) -> str:

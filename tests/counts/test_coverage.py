@@ -5,6 +5,7 @@ import ebci
 from ebci import _backend
 from ebci._counts import model as shared
 from tests.counts.laws import worst_rates
+from tests.results import covered
 
 compiled = pytest.mark.compiled
 
@@ -15,10 +16,6 @@ def known(mean, variance, family):
 
 def draw(rng, family, rates, sizes):
     return rng.poisson(rates * sizes) if family == "poisson" else rng.binomial(sizes, rates)
-
-
-def covered(result, rates):
-    return (result.lower <= rates) & (rates <= result.upper)
 
 
 @pytest.mark.parametrize(

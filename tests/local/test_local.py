@@ -10,10 +10,7 @@ import ebci
 from ebci import Status, local
 from ebci._inputs import bind_for_fit
 from ebci.local import _neighbours
-
-
-def ends(result):
-    return np.array([result.estimate, result.lower, result.upper])
+from tests.results import covered, ends
 
 
 def sample(n=150, seed=0, discrete=False):
@@ -178,18 +175,17 @@ def test_coverage_of_fitted_rows_new_rows_and_the_widest_effects(n, discrete):
         theta = (0.2 + 1.5 * X[:, 0]) * spikes
         return theta, theta + rng.normal(size=size), X
 
-    def covered(model, theta, y, X):
-        result = model.intervals(y, 1, X, by=by)
-        return (result.lower <= theta) & (theta <= result.upper)
+    def hits(model, theta, y, X):
+        return covered(model.intervals(y, 1, X, by=by), theta)
 
     for share in (0.1, 1):
         theta, y, X = draw(share)
         model = local.fit(y, 1, X, by=by)
-        assert covered(model, theta, y, X).mean() > 0.945
-        assert covered(model, *draw(share)).mean() > 0.945
+        assert hits(model, theta, y, X).mean() > 0.945
+        assert hits(model, *draw(share)).mean() > 0.945
     wide = X[:, 0] > 0.7
-    assert covered(model, theta, y, X)[wide].mean() > 0.94
-    assert covered(ebci.fit(y, 1, X, by=by), theta, y, X)[wide].mean() < 0.93
+    assert hits(model, theta, y, X)[wide].mean() > 0.94
+    assert hits(ebci.fit(y, 1, X, by=by), theta, y, X)[wide].mean() < 0.93
 
 
 def test_the_model_keeps_no_more_than_its_sites():

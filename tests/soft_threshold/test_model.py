@@ -7,17 +7,14 @@ import pytest
 import ebci
 from ebci import Status, soft_threshold as soft
 from ebci.soft_threshold import _table
+from tests.results import covered, ends
 from tests.tables import shared
 
 Z = 1.959963984540054
 
 
-def ends(result):
-    return np.array([result.estimate, result.lower, result.upper])
-
-
 def coverage(result, theta):
-    return np.mean((result.lower <= theta) & (theta <= result.upper))
+    return covered(result, theta).mean()
 
 
 def known(mu2):
