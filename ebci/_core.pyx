@@ -6,13 +6,13 @@ Newton iteration in `_solver`, which hands back those that it does not settle.
 """
 
 from libc.math cimport (
-    INFINITY, M_SQRT1_2, NAN, copysign, erf, erfc, exp, expm1, fabs, fma, isnan, log, sqrt
+    INFINITY, M_SQRT1_2, NAN, copysign, erf, erfc, expm1, fabs, fma, isnan, log, sqrt
 )
 
+from ebci._kernels.normal cimport density, density_at_zero, upper_tail
 from ebci._kernels.roots cimport falling_root
 from ebci._kernels.vector cimport larger, smaller, vector_exp, vector_log, wide
 
-cdef double DENSITY_AT_ZERO = 0.3989422804014327
 # The root of the fifth Hermite polynomial: below it r0'' falls at zero, and u = 0 always.
 cdef double LEAST_INTERIOR_CHI = 2.8569700138728056
 # Above this the noise, which moves chi by less than 20, is lost in rounding.
@@ -40,14 +40,6 @@ cdef struct Problem:
     double alpha
     double chi
     Point centre  # at t = m2
-
-
-cdef inline double density(double x) noexcept nogil:
-    return DENSITY_AT_ZERO * exp(-0.5 * x * x)
-
-
-cdef inline double upper_tail(double x) noexcept nogil:
-    return 0.5 * erfc(M_SQRT1_2 * x)
 
 
 cdef inline double rough_z(double alpha) noexcept nogil:

@@ -4,11 +4,12 @@ The set holds the t whose log posterior density is at least -chi. As the thresho
 off to minus infinity, so these functions work with depth = chi + log((1 + threshold) / 2).
 """
 
-from libc.math cimport NAN, copysign, erfc, exp, fabs, log, log1p, sqrt
+from libc.math cimport NAN, copysign, exp, fabs, log, log1p, sqrt
 from libc.string cimport memcpy
 
 from ebci._kernels.laplace cimport Posterior, posterior
 from ebci._kernels.moments cimport Solution, solve_one_moment
+from ebci._kernels.normal cimport density, upper_tail
 from ebci._kernels.roots cimport falling_root
 from ebci._kernels.vector cimport larger, smaller, wide
 
@@ -42,14 +43,6 @@ cdef struct Problem:
 cdef struct Root:
     double noise
     double slope
-
-
-cdef inline double normal_cdf(double x) noexcept nogil:
-    return 0.5 * erfc(-0.7071067811865476 * x)
-
-
-cdef inline double normal_density(double x) noexcept nogil:
-    return exp(-0.5 * x * x - LOG_ROOT_TWO_PI)
 
 
 cdef Root find_root(
@@ -98,8 +91,8 @@ cdef Node node_at(
         return Node(t, REACH, REACH, 1, 0)
     return Node(
         t, low.noise, high.noise,
-        normal_cdf(low.noise) + normal_cdf(-high.noise),
-        normal_density(low.noise) * low.slope - normal_density(high.noise) * high.slope,
+        upper_tail(-low.noise) + upper_tail(high.noise),
+        density(low.noise) * low.slope - density(high.noise) * high.slope,
     )
 
 
@@ -165,7 +158,7 @@ cdef double worst_miss(double threshold, double depth, double slack, Node* nodes
 cdef double far_excess(double reach, void* context) noexcept nogil:
     """How much more often than alpha a very large t is missed by sets of that half-length."""
     cdef Problem* p = <Problem*>context
-    return log((normal_cdf(p.threshold - reach) + normal_cdf(-p.threshold - reach)) / p.alpha)
+    return log((upper_tail(reach - p.threshold) + upper_tail(reach + p.threshold)) / p.alpha)
 
 
 cdef double worst_excess(double log_depth, void* context) noexcept nogil:

@@ -62,7 +62,7 @@ cdef inline Terms terms_at(
 
 cdef inline double near_density(double offset) noexcept nogil:
     """phi(b - chi)."""
-    return DENSITY_AT_ZERO * vector_exp(-0.5 * smaller(offset * offset, 625))
+    return density_at_zero() * vector_exp(-0.5 * smaller(offset * offset, 625))
 
 
 cdef inline double echo_factor(double b, double chi) noexcept nogil:
