@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import numpy as np
 
 from ebci._inputs import expressions
+from ebci._inputs.coding import Coded
 from ebci._inputs.expressions import Expression, columns_of, evaluate
 from ebci._inputs.keys import Keys
-from ebci._inputs.labels import Coded, as_text, normalise
+from ebci._inputs.labels import as_cells, as_text, normalise
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Columns
 from ebci._types import Column, Mask
@@ -152,7 +153,7 @@ class Category:
     def _positions(self, labels: Sequence[Any]) -> list[int]:
         if not (labels and len(self.levels)):
             return []
-        cells = normalise(np.fromiter(labels, object, len(labels)))[0]
+        cells = normalise(as_cells(list(labels)))[0]
         return [at for at in self.levels.positions([cells], [self.name]) if at >= 0]
 
     @cached_property

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ebci._inputs.coding import Coded, declared_order, holds_labels, is_categorical
 from ebci._inputs.design import Design, check_covariates, check_levels, code_terms, unnamed_design
 from ebci._inputs.factors import Category, Factor, Number, Numeric, bare_column, single_column
 from ebci._inputs.keys import Keys
-from ebci._inputs.labels import Coded, declared_order, holds_labels, is_categorical
 from ebci._inputs.layout import Groups, Layout, Reads, reads_of
 from ebci._inputs.numeric import TextError, reads_as_number
 from ebci._inputs.origin import Origin

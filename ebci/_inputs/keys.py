@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ebci._backend import hashing
-from ebci._inputs.labels import TYPES, Coded, as_text, in_utc, type_of
+from ebci._inputs.coding import Coded
+from ebci._inputs.labels import TYPES, as_text, in_utc, type_of
 from ebci._rows import MISSING_GROUP
 from ebci._types import Codes, Column, Counts, Mask
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ebci._inputs import bind, bind_for_fit
-from ebci._inputs.labels import number_rows
+from ebci._inputs.coding import number_rows
 from tests.inputs.common import reloaded
 
 CONTAINERS = {

@@ -1,0 +1,144 @@
+"""Numbers the distinct labels of a column, whichever library it comes from."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebci._backend import hashing
+from ebci._inputs.labels import as_cells, normalise
+from ebci._inputs.numeric import is_missing
+from ebci._inputs.tables import library_of
+from ebci._types import Codes, Column, Counts, Mask
+
+
+class Coded(NamedTuple):
+    """Row i has the labels at `codes[i]` in each of `labels`, unless `missing` is set there.
+
+    A scalar has codes of no dimension. Labels are in no order, and may repeat.
+    """
+
+    codes: Codes
+    labels: tuple[Column, ...]
+    missing: Mask
+
+
+def code(columns: Sequence[Any], names: Sequence[str]) -> Coded:
+    """Number the combinations of labels in columns of one length, or scalars."""
+    coded = _code_column(columns[0], names[0])
+    for column, name in zip(columns[1:], names[1:], strict=True):
+        other = _code_column(column, name)
+        pairs = np.asarray(coded.codes.astype(np.int64) * len(other.missing) + other.codes)
+        codes, first = number_rows(pairs.reshape(-1))
+        left, right = np.divmod(pairs.reshape(-1)[first], max(len(other.missing), 1))
+        coded = Coded(
+            codes.reshape(pairs.shape),
+            (*(labels[left] for labels in coded.labels), other.labels[0][right]),
+            coded.missing[left] | other.missing[right],
+        )
+    return coded
+
+
+def number_rows(values: Column) -> tuple[Codes, Counts]:
+    """A code for each value, and for each code the position of a value that has it."""
+    codes = np.empty(len(values), np.int32)
+    first = hashing.number_records(values[:, None].view(np.uint8), codes)
+    return codes, np.frombuffer(first, np.int64)
+
+
+def holds_labels(column: Any) -> bool:
+    """Whether a covariate is a category (text, or a categorical type) and not a number."""
+    library = library_of(column)
+    if library == "polars":
+        return type(column.dtype).__name__ in ("String", "Categorical", "Enum")
+    if library == "pyarrow":
+        return any(word in str(column.type) for word in ("string", "dictionary"))
+    if library == "pandas" and not isinstance(column.dtype, np.dtype):
+        return is_categorical(column) or column.dtype.type is str
+    cells = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
+    if cells.dtype != object:
+        return cells.dtype.kind in "UST"
+    present = (cell for cell in cells.flat if not is_missing(cell))
+    return isinstance(next(present, ""), str)
+
+
+def is_categorical(column: Any) -> bool:
+    kind = getattr(column, "dtype", None) if library_of(column) != "pyarrow" else column.type
+    return str(kind).lower().startswith(("categor", "enum", "dictionary"))
+
+
+def declared_order(column: Any) -> list[Any]:
+    """The order that a categorical type gives its labels, if it gives one."""
+    dtype = getattr(column, "dtype", None)
+    if type(dtype).__name__ not in ("CategoricalDtype", "Enum"):
+        return []
+    return list(normalise(as_cells(list(column.dtype.categories)))[0].tolist())
+
+
+def _code_column(column: Any, name: str) -> Coded:
+    library = library_of(column) if hasattr(column, "__len__") else None
+    if library == "pandas":
+        codes, distinct = _hash_pandas(column, name)
+    elif library == "polars":
+        codes, distinct = _hash_polars(column, name)
+    elif library == "pyarrow":
+        codes, distinct = _hash_arrow(column)
+    else:
+        codes, distinct = _hash_array(column, name)
+    labels, missing = normalise(distinct)
+    return Coded(codes, (labels,), missing)
+
+
+def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
+    if isinstance(column, np.ndarray) and hasattr(column, "mask"):
+        column = column.tolist()
+    cells = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
+    if cells.ndim > 1 and cells.shape[1:] != (1,):
+        raise ValueError(f"{name} has shape {cells.shape}, but it must hold one label per row")
+    flat = cells.reshape(-1)
+    if flat.dtype.kind in "OT":
+        codes = np.empty(len(flat), np.int32)
+        try:
+            distinct = as_cells(hashing.number_objects(flat.tolist(), codes))
+        except TypeError as error:
+            raise TypeError(f"{name} must hold labels, such as text or numbers: {error}") from None
+    else:
+        codes, first = number_rows(flat)
+        distinct = flat[first]
+    return codes.reshape(cells.shape[:1]), distinct
+
+
+def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
+    if isinstance(column.dtype, np.dtype):
+        return _hash_array(column.to_numpy(), name)
+    codes, distinct = column.factorize()
+    cells = distinct.to_numpy()
+    if codes.min(initial=0) < 0:
+        codes, cells = codes + 1, as_cells([None, *cells])
+    return codes.astype(np.int32), cells
+
+
+def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
+    if column.null_count() == len(column):
+        return np.zeros(len(column), np.int32), as_cells([None])
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return _hash_array(column.to_numpy(), name)
+    codes, first = number_rows(column.hash().to_numpy())
+    if not column.gather(first).gather(codes.view(np.uint32)).eq_missing(column).all():
+        codes, first = number_rows(column.rank("dense").to_numpy())  # two labels shared a hash
+    return codes, as_cells(column.gather(first).to_list())
+
+
+def _hash_arrow(column: Any) -> tuple[Codes, Column]:
+    encoded = column.dictionary_encode()
+    if hasattr(encoded, "combine_chunks"):
+        encoded = encoded.combine_chunks()
+    codes = encoded.indices.to_numpy(zero_copy_only=False)
+    if not is_categorical(column) and not encoded.null_count:
+        return codes, encoded.dictionary.to_numpy(zero_copy_only=False)
+    # A dictionary may list labels that no row has.
+    codes, first = number_rows(codes)
+    distinct = encoded.take(first).dictionary_decode()
+    if str(distinct.type) == "float":
+        return codes, distinct.to_numpy(zero_copy_only=False)
+    return codes, as_cells(distinct.to_pylist())
