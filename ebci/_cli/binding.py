@@ -1,6 +1,5 @@
 """Which columns the options ask for, for a new fit or a saved model, and the rows they make."""
 
-import inspect
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +9,11 @@ import pyarrow as pa
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
 from ebci._cli.messages import flag
 from ebci._families import model_class
+from ebci._files.header import fold
 from ebci._inputs import Layout, Reads, Request, bind
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
+from ebci._inputs.tables import quoted
 from ebci._model import BaseModel
 from ebci._passes import Source
 from ebci._rows import Rows
@@ -79,13 +80,17 @@ class SavedModel:
     def __init__(self, options: Namespace, model: BaseModel) -> None:
         self.family = type(model)
         self._values = _values(options, self.family)
-        self._covariates, self._by = options.covariates, options.by
         layout = model.layout
         numbers = [name for name in self._values.values() if name is not None]
         for role, source in layout.sources.items():
             if source is not None and role != FIT_ONLY and self._values.get(role) is None:
                 numbers += source.columns
         design, groups = layout.design, layout.groups
+        self._covariates, self._by = options.covariates, options.by
+        if design.named:
+            self._covariates = _in_order(self._covariates, design.columns, "--covariates")
+        if groups is not None and groups.named:
+            self._by = _in_order(self._by, groups.names, "--by")
         covariates = _renamed(design.columns, self._covariates, design.named)
         by = _renamed(groups.names, self._by, groups.named) if groups else {}
         numeric = reads_of(design.factors, ()).numbers
@@ -113,9 +118,7 @@ def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None
 
 
 def _fit_options(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
-    # A family may pass options on to the one that it builds on.
-    fits = [each.fit_source for each in family.__mro__ if issubclass(each, BaseModel)]
-    accepted = {name for fit in fits for name in inspect.signature(fit).parameters}
+    accepted = family.fit_options()
     given = {name: value for name in FIT_OPTIONS if (value := getattr(options, name)) is not None}
     for name in given:
         if name not in accepted:
@@ -123,6 +126,22 @@ def _fit_options(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
     if options.quiet and "progress" in accepted:
         given["progress"] = False
     return given | {"on_invalid": options.on_invalid}
+
+
+def _in_order(given: list[str] | None, fitted: Sequence[str], option: str) -> list[str] | None:
+    """Names stand for fitted columns by position, unless they are other spellings of theirs."""
+    if given is None or set(given) == set(fitted):
+        return given
+    folded = [fold(name) for name in fitted]
+    if sorted(map(fold, given)) == sorted(folded):
+        return sorted(given, key=lambda name: folded.index(fold(name)))
+    pairs = zip(map(fold, given), folded, strict=False)
+    if any(name != old and name in folded for name, old in pairs):
+        raise ValueError(
+            f"{option} names {quoted(given)}, but the model was fitted on {quoted(fitted)}. "
+            "List as many columns, in that order."
+        )
+    return given
 
 
 def _renamed(fitted: Sequence[str], given: list[str] | None, named: bool) -> dict[str, str | None]:

@@ -23,6 +23,7 @@ BASIC = "intervals in.csv --estimate y --se se"
         ("intervals in.csv --formula y --se se", "tilde"),
         ("fit in.csv --estimate y --se se", "--output"),
         (f"{BASIC} --covariate x", "the nearest is --covariates"),
+        (f"{BASIC} --covariates x,kind", "spaces, not commas"),
         (f"{BASIC} --formula y~x", "--formula takes the place of --estimate"),
         (f"{BASIC} --weights x", "pass --correction pmt"),
         (f"{BASIC} --alpha 95", "alpha must"),

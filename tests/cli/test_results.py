@@ -122,6 +122,19 @@ def test_saved_models(frame, run, name):
     assert_agrees(run(f"intervals new.csv --model model.json {flags}").table, result)
 
 
+def test_other_spellings_of_a_models_columns_are_matched_by_name(frame, run, refused):
+    frame["half"] = np.arange(len(frame)) % 2
+    frame["odd"] = frame["hits"] % 2
+    frame.rename(columns=str.upper).to_csv("new.csv", index=False)
+    model = ebci.fit("y", "se", ["x", "trials"], by=["half", "odd"], data=frame)
+    model.save("model.json")
+    command = "intervals new.csv --model model.json"
+    table = run(f"{command} --covariates TRIALS X --by ODD HALF").table
+    assert_agrees(table, model.intervals(data=frame))
+    assert "--covariates names 'TRIALS', 'DF'" in refused(f"{command} --covariates TRIALS DF")
+    assert "--by names 'ODD', 'DF'" in refused(f"{command} --by ODD DF")
+
+
 def test_a_model_fitted_on_arrays_needs_the_columns_named(frame, run, refused):
     arrays = frame["y"].to_numpy(), frame["se"].to_numpy(), frame["x"].to_numpy()
     model = ebci.fit(*arrays, by=frame["df"].to_numpy())
