@@ -85,7 +85,11 @@ class ColumnReader:
             self._holds_numbers[name] = not is_category
         elif len(present := self.numbers.present(column).drop_null()):
             # Numbers with a few words among them are numbers with a fault, not a category.
-            self._holds_numbers[name] = bool(matches(present, NUMBER_LIKE).mean() >= 0.5)
+            # So are many numbers with one word for "missing", however often that comes.
+            numbers = matches(present.unique(), NUMBER_LIKE)
+            self._holds_numbers[name] = bool(
+                numbers.mean() > 0.5 or matches(present, NUMBER_LIKE).mean() >= 0.5
+            )
 
     def _numbers(self, name: str, column: pa.Array, batch: Batch) -> Floats:
         if is_text(column.type):

@@ -219,7 +219,8 @@ class TextFile(TableFile):
         return ValueError(
             f"The text of {self.name if line is None else self.where(line)} is not "
             f"{self._options.encoding}. Name its encoding with --encoding, such as cp1252 (Excel "
-            "on Windows) or utf-16 (Excel's Unicode text)."
+            "on Windows) or utf-16 (Excel's Unicode text). If it is not text at all, save it as "
+            "CSV, Parquet or xlsx."
         )
 
 

@@ -83,6 +83,6 @@ def test_labels_take_the_spelling_of_a_saved_model(read):
 def test_a_covariate_is_a_category_only_if_it_is_mostly_words(read):
     assert read(column(["a", "b", "3"]), [], either=["y"]).columns["y"] == ["a", "b", "3"]
     assert read(column(["1", "NA", "3"]), [], either=["y"]).columns["y"] == [1, None, 3]
-    for cells in (["1", "K", "3"], ["5%", "6%"], ["$1,200", "$900"]):
+    for cells in (["1", "K", "3"], ["5%", "6%"], ["$1,200", "$900"], ["-"] * 5 + ["1", "2"]):
         with pytest.raises(ValueError, match="--categories y"):
             read(column(cells), [], either=["y"])

@@ -103,6 +103,8 @@ UNUSABLE = {
     "no column 'se'. Did you mean 's.e'": CLEAN.replace("se", "s.e"),
     "Its columns are: 'id', 'aaa', 'bbb'": "Title\n" + CLEAN.replace("y,se", "aaa,bbb"),
     "2 columns named 'y' .columns 1 and 2": CLEAN.replace("id", "y"),
+    "pass --separator": CLEAN.replace(",", " "),
+    "not text at all": b"BZh91AY&SY\xe9\x9c",
     "y is 'kg' on line 2": CLEAN.replace("se\n", "se\n,kg,kg\n"),
 }
 
