@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ebci._numeric import as_numbers
 from ebci._types import Floats
 
 if TYPE_CHECKING:
@@ -37,14 +38,9 @@ def _checked(name: str, value: ArrayLike, ranges: Ranges) -> Floats:
     if isinstance(value, float) and low <= value <= high:
         return np.array(value)
     try:
-        array = np.asanyarray(value)
-        if array.dtype.kind not in "biufO":
-            raise TypeError(f"it holds {array.dtype.name} values")
-        array = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
+        array = as_numbers(value, "it").astype(np.float64, copy=False)
+    except ValueError as error:
         raise TypeError(f"{name} must be a real number or an array of them: {error}") from None
-    if type(array) is not np.ndarray:
-        array = np.asarray(np.ma.filled(array, np.nan))
     outside = (array < low) | (array > high)
     if outside.any():
         index = tuple(np.argwhere(outside)[0].tolist())

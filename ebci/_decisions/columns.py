@@ -8,10 +8,10 @@ import numpy as np
 
 from ebci._decisions.scored import Scored
 from ebci._inputs.factors import single_column
-from ebci._inputs.numeric import as_column
 from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Table, library_of
+from ebci._numeric import as_column
 from ebci._types import Column, Counts
 
 

@@ -16,7 +16,7 @@ from ebci._arrays import read_only
 from ebci._decisions import columns
 from ebci._decisions.scales import Scale, carry_back, inverse
 from ebci._decisions.scored import Scored
-from ebci._inputs.numeric import as_column
+from ebci._numeric import as_column
 from ebci._options import check_switch, number
 from ebci._rows import Rows
 from ebci._scores import Scores

@@ -10,12 +10,12 @@ from ebci._inputs.design import Design, check_covariates, check_levels, code_ter
 from ebci._inputs.factors import Category, Factor, Number, Numeric, bare_column, single_column
 from ebci._inputs.keys import Keys
 from ebci._inputs.layout import Groups, Layout, Reads, reads_of
-from ebci._inputs.numeric import TextError, reads_as_number
 from ebci._inputs.origin import Origin
 from ebci._inputs.plan import Plan, plan_columns
 from ebci._inputs.reader import Reader, column_names, name_of
 from ebci._inputs.scoring import assemble, bind
 from ebci._inputs.tables import Table, is_table, library_of
+from ebci._numeric import TextError, reads_as_number
 from ebci._rows import Rows
 from ebci._types import Column, Mask
 

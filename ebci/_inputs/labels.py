@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._inputs.numeric import is_missing, is_number_type
+from ebci._numeric import is_missing, is_number_type
 from ebci._types import Column, Mask
 
 TYPES = {

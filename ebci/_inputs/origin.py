@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ebci._inputs.numeric import TextError, as_column
 from ebci._inputs.tables import LIBRARIES, Table, library_of
+from ebci._numeric import TextError, as_column
 from ebci._types import Column, Counts, Mask
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from ebci._inputs.design import Design, any_of
 from ebci._inputs.factors import Numeric, single_column
 from ebci._inputs.layout import FIT_ONLY, Groups, Layout
-from ebci._inputs.numeric import REAL_KINDS
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
 from ebci._inputs.tables import Columns, is_table, quoted
+from ebci._numeric import REAL_KINDS
 from ebci._rows import Rows
 from ebci._types import Codes, Column, Mask
 

@@ -11,8 +11,8 @@ from ebci._decisions.scored import Scored
 from ebci._decisions.threshold import Selection
 from ebci._inputs.factors import Category, Number
 from ebci._inputs.labels import in_utc
-from ebci._inputs.numeric import TextError, as_column, is_missing
 from ebci._inputs.reader import name_of
+from ebci._numeric import TextError, as_column, is_missing
 from ebci._result import Result
 from ebci._types import Column, Floats
 from ebci.plot import _canvas as canvas

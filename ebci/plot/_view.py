@@ -9,8 +9,8 @@ from ebci._decisions import columns
 from ebci._decisions.scales import Scale, carry_back, inverse
 from ebci._decisions.scored import Scored
 from ebci._decisions.threshold import Selection
-from ebci._inputs.numeric import is_missing
 from ebci._linear.model import Model
+from ebci._numeric import is_missing
 from ebci._result import Result
 from ebci._summary import interval_title, percent
 from ebci._types import Column, Counts, Floats, Mask
