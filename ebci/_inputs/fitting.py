@@ -114,6 +114,10 @@ def _fit(
     else:
         formula = next(iter(values.values()))
         design, factors, masks = _learn(plan, intercept, reader, reader.data(formula), columns)
+    if (response := sources.get("y")) and (
+        X is None or column_names(X) or X is reader.origin().data
+    ):
+        _refuse_own_estimates(response, design)
     groups = group = None
     if by is not None:
         labels, names, named = reader.by_columns(by)
@@ -123,6 +127,15 @@ def _fit(
         groups = Groups(tuple(names), keys, named)
     layout = Layout(sources, intercept, design, groups, formula)
     return layout, assemble(layout, reader, columns, factors, group, masks)
+
+
+def _refuse_own_estimates(response: Numeric, design: Design) -> None:
+    """For a response and covariates from one table."""
+    if set(response.columns) <= set(design.columns):
+        raise ValueError(
+            f"{response.name} holds the estimates, so it cannot also give a covariate: each row "
+            "would be shrunk toward its own noise. Leave it out of the covariates."
+        )
 
 
 def _sources(values: Mapping[str, Any], plan: Plan | None) -> dict[str, Numeric | None]:

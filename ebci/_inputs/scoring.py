@@ -179,6 +179,8 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> tuple[Codes, Mask |
 def _wanted(what: str, argument: str, columns: Sequence[str]) -> ValueError:
     ways = [] if argument == "offset" else [f"{argument}="]
     ways += [f"a table with {quoted(columns)} as data="] if columns else []
+    if argument in ("y", "se", "counts", "successes", "trials"):
+        return ValueError(f"Scoring needs {what}: pass {', or '.join(ways)}")
     return ValueError(
         f"The model was fitted with {what}, and needs the same to score: pass {', or '.join(ways)}"
     )

@@ -143,3 +143,25 @@ def test_a_model_works_after_fork():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+OWN = {"y": [1.0, 4, 2, 8, 5, 7, 3], "se": [1.0] * 7, "x": [3.0, 1, 4, 1, 5, 9, 2]}
+
+
+@pytest.mark.parametrize(
+    ("y", "X"),
+    [
+        ("y ~ y", None),
+        ("log(y) ~ x + I(y > 2)", None),
+        ("y", ["x", "y"]),
+        ("y", OWN),
+    ],
+)
+def test_the_estimates_cannot_be_a_covariate(y, X):
+    with pytest.raises(ValueError, match="holds the estimates"):
+        ebci.fit(y, "se", X, data=OWN)
+
+
+def test_a_covariate_may_share_a_name_or_a_column_with_the_estimates():
+    assert ebci.fit("I(y / x) ~ x", "se", data=OWN).n == 7
+    assert ebci.fit("y", "se", {"y": OWN["x"]}, data=OWN).n == 7
