@@ -6,7 +6,8 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.design cimport baselines, leverages
-from ebci._kernels.lengths cimport UNSHRUNK_METHOD, Batch, Lengths
+from ebci._kernels.express cimport BLOCK, MOST_COVARIATES, Plan, Streams, Table, express, has_express
+from ebci._kernels.lengths cimport ROBUST, UNSHRUNK_METHOD, Batch, Lengths
 from ebci._kernels.tables cimport Curve
 from ebci._kernels.terms cimport Terms
 from ebci._kernels.tiles cimport (
@@ -21,6 +22,7 @@ from ebci._kernels.tiles cimport (
     STATUSES,
     TILE,
     UNSHRUNK,
+    WEIGHTS,
     X,
     Y,
     Address,
@@ -31,6 +33,7 @@ from ebci._kernels.tiles cimport (
     Tile,
     Tiles,
     multiply,
+    value_at,
 )
 from ebci._kernels.vector cimport dot, greatest, smaller, total, wide
 
@@ -63,7 +66,7 @@ cdef struct Outputs:
 
 cdef struct Totals:
     Py_ssize_t statuses[<int>STATUSES]
-    double shrinkage, half, usual, overshoot
+    double shrinkage, half, usual, overshoot  # express.h takes these four as an array
 
 
 cdef class ByError(Curve):
@@ -122,6 +125,20 @@ cdef wide add_totals(Input shrinkage, Input half, Input se, Input quantile, doub
     totals.overshoot = max(totals.overshoot, greatest(overshoot, n))
 
 
+cdef inline Table table(Curve curve) noexcept:
+    return Table(NULL, NULL) if curve is None else Table(curve.index, curve.slots)
+
+
+cdef inline Streams streams(Tiles tiles, Outputs* out) noexcept nogil:
+    cdef Column* c = tiles.columns
+    return Streams(&c[Y], &c[SE], &c[DF], &c[WEIGHTS], &c[X], out.estimate, out.lower, out.upper,
+                   out.shrinkage, out.half)
+
+
+cdef inline Outputs outputs_in(double* memory, Py_ssize_t n, uint8_t* status) noexcept nogil:
+    return Outputs(memory, memory + n, memory + 2 * n, memory + 3 * n, memory + 4 * n, status)
+
+
 cdef class Scorer(Buffers):
     """Scores chunks of a call with `size` rows. It keeps its tables, and threads may share it."""
 
@@ -129,6 +146,8 @@ cdef class Scorer(Buffers):
     cdef Lengths lengths
     cdef ByError by_error
     cdef Input inflation, scale
+    cdef Plan plan
+    cdef bint has_plan
 
     def __cinit__(self, parameters, double alpha, str method, Py_ssize_t size):
         cdef Terms terms = Terms(parameters, size)
@@ -145,6 +164,21 @@ cdef class Scorer(Buffers):
             self.by_error.tabulate(terms.groups)
         else:
             self.lengths = Lengths(terms, alpha, method)
+        self.make_plan()
+
+    cdef void make_plan(self) noexcept:
+        cdef Terms terms = self.terms
+        cdef bint tabulated = terms.tabulate_formulas and self.lengths.method == ROBUST
+        self.has_plan = (
+            has_express() and (self.by_error is not None or tabulated) and terms.groups == 1
+            and terms.fitted[0] and terms.covariates <= MOST_COVARIATES
+            and not (terms.tstat or terms.drops_columns))
+        self.plan = Plan(
+            table(self.by_error), table(terms.moderation), table(self.lengths.quantiles),
+            table(terms.signal), table(self.lengths.critical),
+            terms.centre, terms.stretch, terms.transform, terms.precision,
+            terms.unit[0], self.lengths.z, 0 if self.inflation == NULL else self.inflation[0],
+            RESOLUTION, terms.covariates, terms.intercept)
 
     cdef Tiles tiles(self, rows):
         cdef Tiles tiles = self.terms.tiles(rows)
@@ -165,11 +199,69 @@ cdef class Scorer(Buffers):
         cdef Inputs row
         row.filled_for = -1
         memset(&totals, 0, sizeof(totals))
+        cdef bint plain = tiles.unseen == NULL and tiles.columns[OFFSET].data == NULL
+        cdef Tiles rest = None
+        if self.has_plan and plain and tiles.all_groups == NULL:
+            rest = self.terms.tiles(None)
         with nogil:
-            while tiles.advance(self.terms.fitted, self.terms.prior_df):
+            if rest is not None:
+                self.score_express(tiles, rest, &row, &out, &totals)
+            while rest is None and tiles.advance(self.terms.fitted, self.terms.prior_df):
                 self.score_tile(tiles, &row, &out, &totals)
         return (tuple(totals.statuses), totals.shrinkage, totals.half, totals.usual, 0,
                 totals.overshoot > 0)
+
+    cdef void score_express(self, Tiles tiles, Tiles rest, Inputs* row, Outputs* out,
+                            Totals* totals) noexcept nogil:
+        cdef Streams io = streams(tiles, out)
+        cdef Py_ssize_t left[5 * TILE]
+        cdef Py_ssize_t n, count = 0, first = 0
+        memset(out.status, OK, tiles.length)
+        totals.statuses[<int>OK] = tiles.length
+        while first < tiles.length:
+            n = min(tiles.length - first, 4 * TILE)
+            count += express(&self.plan, &io, first, n, &totals.shrinkage, left + count)
+            first += n
+            while count >= TILE or (count and first == tiles.length):
+                n = min(count, <Py_ssize_t>TILE)
+                count -= n
+                totals.statuses[<int>OK] -= n
+                self.score_rest(tiles, left + count, n, rest, row, out, totals)
+
+    cdef void score_rest(self, Tiles tiles, const Py_ssize_t* positions, Py_ssize_t n, Tiles rest,
+                         Inputs* row, Outputs* out, Totals* totals) noexcept nogil:
+        """Copy the rows that the express loops left into a tile of their own, and score that."""
+        cdef double numbers[2][5 * TILE]
+        cdef double ignored[4]
+        cdef uint8_t status[TILE]
+        cdef Py_ssize_t still_left[TILE]
+        cdef Py_ssize_t c, i, at, count, padded = (n + <int>BLOCK - 1) // <int>BLOCK * <int>BLOCK
+        cdef Outputs general = outputs_in(numbers[0], TILE, status)
+        cdef Outputs again = outputs_in(numbers[1], TILE, NULL)
+        cdef Input source
+        for c in range(X + tiles.covariates):
+            if tiles.columns[c].data != NULL:
+                rest.columns[c] = Column(<Address>&rest.copies[c * TILE], 8, False)
+                for i in range(padded):
+                    rest.copies[c * TILE + i] = value_at(tiles.columns[c], positions[min(i, n - 1)])
+        rest.position, rest.length = 0, n
+        rest.advance(self.terms.fitted, self.terms.prior_df)
+        self.score_tile(rest, row, &general, totals)
+        # That built any missing cells. Trying again makes a row's last bit independent of whether
+        # they were there before, and so of the threads.
+        cdef Streams io = streams(rest, &again)
+        memset(ignored, 0, sizeof(ignored))
+        count = express(&self.plan, &io, 0, padded, ignored, still_left)
+        for i in range(n - 1, -1, -1):
+            while count and still_left[count - 1] > i:
+                count -= 1
+            source = &numbers[0 if count and still_left[count - 1] == i else 1][i]
+            at = positions[i]
+            out.estimate[at], out.lower[at] = source[0], source[TILE]
+            out.upper[at], out.shrinkage[at] = source[2 * TILE], source[3 * TILE]
+            out.status[at] = status[i]
+            if out.half != NULL:
+                out.half[at] = source[4 * TILE]
 
     def score_one(self, tuple numbers, int32_t group):
         cdef Py_ssize_t c, j = 0, width = X + self.terms.covariates
@@ -189,7 +281,7 @@ cdef class Scorer(Buffers):
         values = empty(5)
         cdef double* value = tiles.output(values, 5)
         cdef uint8_t status
-        cdef Outputs out = Outputs(value, value + 1, value + 2, value + 3, value + 4, &status)
+        cdef Outputs out = outputs_in(value, 1, &status)
         cdef Totals totals
         cdef Inputs row
         row.filled_for = -1

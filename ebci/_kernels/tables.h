@@ -4,6 +4,10 @@
 
 #include "vector.h"
 
+#define EBCI_SHIFT 46                       /* mantissa bits below those that name the cell */
+#define EBCI_LOWEST_KEY ((1023 - 64) * 64) /* tables reach from 2^-64 to 2^64 */
+#define EBCI_KEYS (128 * 64)
+
 #ifdef _MSC_VER
 #include <intrin.h>
 #define ebci_claim(counter, n) ((uint32_t)_InterlockedExchangeAdd((long *)(counter), (long)(n)))

@@ -15,6 +15,11 @@ from ebci._kernels.vector cimport bits, find_nans, from_bits, wide
 
 
 cdef extern from "tables.h" nogil:
+    enum:
+        SHIFT "EBCI_SHIFT"
+        LOWEST_KEY "EBCI_LOWEST_KEY"
+        KEYS "EBCI_KEYS"
+
     uint32_t claim "ebci_claim"(uint32_t* counter, uint32_t n)
     void publish "ebci_publish"(uint32_t* entry, uint32_t value)
     void quintics "ebci_quintics"(const double* c, double x, double* first, double* second)
@@ -25,9 +30,6 @@ cdef extern from "tables.h" nogil:
 cdef enum:
     CELL_BITS = 6
     PARTS = 64
-    SHIFT = 46  # mantissa bits below those that name the cell
-    LOWEST_KEY = (1023 - 64) * 64  # tables reach from 2^-64 to 2^64
-    KEYS = 128 * 64
     SLOT = 12  # doubles in a cell
     SPLIT_SLOT = 44  # a split cell is a cell of NaN followed by the index of its parts
     NODES = 8

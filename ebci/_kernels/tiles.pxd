@@ -9,20 +9,22 @@ cdef enum:
 cdef enum:
     OK, MISSING, EXACT, NO_INFORMATION, UNSHRUNK, INVALID, EMPTY, STATUSES
 
-cdef extern from "vector.h":
+cdef extern from "vector.h" nogil:
     enum: TILE "EBCI_TILE"
     # One number for each row of a tile, aligned so that no vector straddles two cache lines.
     ctypedef double Tile "ebci_tile"[TILE]
     # An array that nothing else in the function points into, so that its loops vectorise.
     ctypedef double* Output "double* __restrict"
 
+    ctypedef struct Column "ebci_column":
+        const char* data
+        Py_ssize_t stride
+        bint single
+
+    double value_at "ebci_value"(Column column, Py_ssize_t row)
+
 ctypedef const double* Input
 ctypedef const char* Address
-
-cdef struct Column:
-    const char* data
-    Py_ssize_t stride
-    bint single
 
 cdef enum:
     CACHE_LINE = 64

@@ -59,20 +59,13 @@ cdef class Buffers:
 
 
 cdef wide copy_column(Column column, Py_ssize_t first, Py_ssize_t n, Output out) noexcept nogil:
-    cdef const char* start = column.data + first * column.stride
     cdef Py_ssize_t i
-    cdef float single
-    if not column.single:
+    if column.single and column.stride == 4:  # a literal stride vectorises
         for i in range(n):
-            memcpy(&out[i], start + i * column.stride, 8)
-    elif column.stride == 4:
-        for i in range(n):
-            memcpy(&single, start + i * 4, 4)
-            out[i] = single
+            out[i] = value_at(Column(column.data, 4, True), first + i)
     else:
         for i in range(n):
-            memcpy(&single, start + i * column.stride, 4)
-            out[i] = single
+            out[i] = value_at(column, first + i)
 
 
 cdef wide screen(const Input* values, Py_ssize_t columns, Py_ssize_t n,

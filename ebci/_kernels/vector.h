@@ -29,6 +29,20 @@ typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_a
 typedef double ebci_tile[EBCI_TILE];
 #endif
 
+/* A column of doubles or of floats, with any stride and alignment. */
+typedef struct {
+    const char *data;
+    ptrdiff_t stride;
+    int single;
+} ebci_column;
+
+static inline double ebci_value(ebci_column column, ptrdiff_t row) {
+    float narrow;
+    double value;
+    if (column.single) return memcpy(&narrow, column.data + row * column.stride, 4), narrow;
+    return memcpy(&value, column.data + row * column.stride, 8), value;
+}
+
 static inline uint64_t ebci_bits(double x) {
     uint64_t bits;
     memcpy(&bits, &x, sizeof bits);
@@ -120,12 +134,21 @@ static inline double ebci_greatest(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(-INFINITY, EBCI_GREATER, ebci_max, EBCI_A);
 }
 
-/* into[0:4] += factor * x[0:4] */
-static inline void ebci_add_scaled4(const double *x, double factor, double *into) {
+/* into[8 j + k] += weight * ratio^j * x^k, for j < count and k < 8. */
+static inline void ebci_add_powers(double x, double weight, double ratio, int count, double *into) {
 #ifdef __GNUC__
-    *(ebci_quad *)into += factor * *(const ebci_quad *)x;
+    const ebci_quad odd = {0, 1, 0, 1}, late = {0, 0, 1, 1};
+    ebci_quad all = {x, x, x, x}, square = all * all;
+    ebci_quad low = EBCI_PICK(odd != 0, all, 1 - odd) * EBCI_PICK(late != 0, square, 1 - late);
+    ebci_quad high = low * (square * square), *sums = (ebci_quad *)into;
+    low *= weight, high *= weight;
+    for (int j = 0; j < count; j++, low *= ratio, high *= ratio)
+        sums[2 * j] += low, sums[2 * j + 1] += high;
 #else
-    for (int j = 0; j < 4; j++) into[j] += factor * x[j];
+    for (int j = 0; j < count; j++, weight *= ratio) {
+        double term = weight;
+        for (int k = 0; k < 8; k++, term *= x) into[8 * j + k] += term;
+    }
 #endif
 }
 
