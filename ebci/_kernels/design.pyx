@@ -143,7 +143,8 @@ cdef void leverages(Terms terms, Tiles tiles, Input inflation, double* out,
             tiles.gather(&value, 0, out)
         for j in range(terms.intercept, k):
             z = column(terms, tiles, j)
-            add_squares(out if j > terms.intercept else NULL, value, factor * precision[j], z, n, out)
+            add_squares(out if j > terms.intercept else NULL, value, factor * precision[j], z, n,
+                        out)
             if outside != NULL and precision[j] == 0:
                 add_squares(outside, 0, 1, z, n, outside)
         return

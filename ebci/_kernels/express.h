@@ -6,7 +6,7 @@
 
 #include "tables.h"
 
-#define EBCI_EXPRESS_ROWS 64
+#define EBCI_EXPRESS_ROWS 128
 #define EBCI_EXPRESS_COVARIATES 32
 
 typedef struct {
@@ -17,13 +17,14 @@ typedef struct {
 typedef struct {
     ebci_table by_error, moderation, quantiles, signal, critical;
     const double *centre, *stretch, *transform, *precision;
-    double unit, z, inflation, resolution;
+    double unit, scale, inverse_z, inflation, resolution;
     int covariates, intercept;
 } ebci_plan;
 
 typedef struct {
     const ebci_column *y, *se, *df, *weights, *x;
-    double *estimate, *lower, *upper, *shrinkage, *half;
+    double *written[4]; /* estimate, lower, upper, shrinkage */
+    double *half;
 } ebci_streams;
 
 #if defined(__x86_64__) && defined(__GNUC__) && !defined(EBCI_PLAIN)
@@ -34,6 +35,7 @@ typedef struct {
 #define EBCI_EACH(k) for (int k = 0; k < EBCI_EXPRESS_ROWS / 4; k++)
 #define EBCI_ALL _mm256_set1_pd
 #define EBCI_FMA _mm256_fmadd_pd
+#define EBCI_LOW_HALVES(a, b) _mm256_insertf128_pd(a, _mm256_castpd256_pd128(b), 1)
 
 typedef __m256d ebci_block[EBCI_EXPRESS_ROWS / 4];
 
@@ -46,40 +48,49 @@ typedef struct {
     ebci_block place, square;
 } ebci_cells;
 
+/* Anything out of range gets key EBCI_KEYS, whose cell is NaN. */
 EBCI_INLINE void ebci_locate(__m256d x, ebci_cells *cells, int k) {
-    ebci_quad_unsigned bits = (ebci_quad_unsigned)x, key = (bits >> EBCI_SHIFT) - EBCI_LOWEST_KEY;
-    __m256d place = (__m256d)(bits << (64 - EBCI_SHIFT) >> 12 | 0x3ff0000000000000ULL) - 1.5;
-    cells->key.four[k] = (__m256i)(key & (ebci_quad_unsigned)(key / EBCI_KEYS == 0));
-    cells->place[k] = place;
-    cells->square[k] = place * place;
+    ebci_quad_unsigned bits = (ebci_quad_unsigned)x;
+    __m256i key = _mm256_sub_epi32((__m256i)(bits >> EBCI_SHIFT), _mm256_set1_epi64x(EBCI_LOWEST_KEY));
+    __m256d fraction = (__m256d)((bits & ((1ULL << EBCI_SHIFT) - 1)) | 0x4050000000000000ULL);
+    cells->key.four[k] = _mm256_min_epu32(key, _mm256_set1_epi64x(EBCI_KEYS));
+    cells->place[k] = fraction - 64.5;
+    cells->square[k] = cells->place[k] * cells->place[k];
 }
 
-EBCI_INLINE void ebci_look_up(ebci_table table, const ebci_cells *cells, int k, __m256d *first,
-                              __m256d *second) {
-    __m256d row[4];
-    for (int j = 0; j < 4; j++) {
-        const __m256d *c = (const __m256d *)(table.slots + table.index[cells->key.one[4 * k + j]]);
-        __m256d square = _mm256_broadcast_sd((const double *)&cells->square[k] + j);
-        row[j] = EBCI_FMA(EBCI_FMA(c[2], square, c[1]), square, c[0]);
+/* This loop leaves the memory bus idle, so it fetches a block's worth from each of the `count`
+ * addresses `ahead`. */
+EBCI_INLINE void ebci_look_up(ebci_table table, const ebci_cells *cells, const char *const *ahead,
+                              int count, ebci_block first, ebci_block second) {
+#pragma GCC unroll 2
+    EBCI_EACH(k) {
+        __m256d sums[4];
+        for (int j = 0; j < count / 2; j++) __builtin_prefetch(ahead[2 * j + (k & 1)] + 32 * k);
+        for (int j = 0; j < 4; j++) {
+            const __m256d *c = (const __m256d *)(table.slots + table.index[cells->key.one[4 * k + j]]);
+            __m256d square = _mm256_broadcast_sd((const double *)&cells->square[k] + j);
+            sums[j] = EBCI_FMA(EBCI_FMA(c[2], square, c[1]), square, c[0]);
+        }
+        __m256d a = _mm256_unpacklo_pd(sums[0], sums[1]), b = _mm256_unpacklo_pd(sums[2], sums[3]);
+        first[k] = EBCI_FMA(_mm256_permute2f128_pd(a, b, 0x31), cells->place[k], EBCI_LOW_HALVES(a, b));
+        if (!second) continue;
+        a = _mm256_unpackhi_pd(sums[0], sums[1]), b = _mm256_unpackhi_pd(sums[2], sums[3]);
+        second[k] = EBCI_FMA(_mm256_permute2f128_pd(a, b, 0x31), cells->place[k], EBCI_LOW_HALVES(a, b));
     }
-    __m256d low02 = _mm256_insertf128_pd(row[0], _mm256_castpd256_pd128(row[2]), 1);
-    __m256d low13 = _mm256_insertf128_pd(row[1], _mm256_castpd256_pd128(row[3]), 1);
-    __m256d high02 = _mm256_permute2f128_pd(row[0], row[2], 0x31);
-    __m256d high13 = _mm256_permute2f128_pd(row[1], row[3], 0x31);
-    __m256d at = cells->place[k];
-    *first = EBCI_FMA(_mm256_unpacklo_pd(high02, high13), at, _mm256_unpacklo_pd(low02, low13));
-    *second = EBCI_FMA(_mm256_unpackhi_pd(high02, high13), at, _mm256_unpackhi_pd(low02, low13));
 }
 
-/* Four rows of a column. `nudge` spreads the fetches of the columns of one matrix over its lines. */
-EBCI_INLINE __m256d ebci_read(ebci_column column, ptrdiff_t row, int nudge) {
-    const char *at = column.data + row * column.stride;
-    __builtin_prefetch(at + 256 * column.stride + nudge);
-    if (__builtin_expect(column.stride == 8 && !column.single, 1))
-        return _mm256_loadu_pd((const double *)at);
-    if (column.stride == 4 && column.single) return _mm256_cvtps_pd(_mm_loadu_ps((const float *)at));
-    return (__m256d){ebci_value(column, row), ebci_value(column, row + 1),
-                     ebci_value(column, row + 2), ebci_value(column, row + 3)};
+/* A block of a column, in place if it can be. */
+EBCI_INLINE const ebci_quad *ebci_read(ebci_column column, ptrdiff_t first, ebci_block copy) {
+    const char *at = column.data + first * column.stride;
+    if (column.stride == 8 && !column.single && (uintptr_t)at % 8 == 0) return (const ebci_quad *)at;
+    if (column.stride == 4 && column.single) {
+        EBCI_EACH(k) copy[k] = _mm256_cvtps_pd(_mm_loadu_ps((const float *)at + 4 * k));
+    } else {
+        column.data = at;
+        EBCI_EACH(k) copy[k] = (__m256d){ebci_value(column, 4 * k), ebci_value(column, 4 * k + 1),
+                                         ebci_value(column, 4 * k + 2), ebci_value(column, 4 * k + 3)};
+    }
+    return (const ebci_quad *)copy;
 }
 
 /* NaN where `test` is not positive and finite, otherwise x. */
@@ -88,17 +99,20 @@ EBCI_INLINE __m256d ebci_needs_positive(__m256d test, __m256d x) {
 }
 
 EBCI_INLINE void ebci_design(const ebci_plan *m, const ebci_column *columns, ptrdiff_t first, int p,
-                             ebci_block baseline, ebci_block q) {
+                             __m256d *restrict baseline, __m256d *restrict q) {
     const int skip = m->intercept, side = p + skip + 1;
     const double *last = m->transform + (side - 1) * side;
+    const ebci_quad *raw[EBCI_EXPRESS_COVARIATES];
+    ebci_block copies[EBCI_EXPRESS_COVARIATES];
+    for (int j = 0; j < p; j++) raw[j] = ebci_read(columns[j], first, copies[j]);
     EBCI_EACH(k) {
         __m256d x[EBCI_EXPRESS_COVARIATES];
         __m256d sum = EBCI_ALL(skip ? last[0] : 0), squares = EBCI_ALL(skip ? m->precision[0] : 0);
         for (int j = 0; j < p; j++) {
-            x[j] = (ebci_read(columns[j], first + 4 * k, 24 * j) - m->centre[j]) * m->stretch[j];
+            x[j] = (raw[j][k] - m->centre[j]) * m->stretch[j];
             sum = EBCI_FMA(x[j], EBCI_ALL(last[skip + j]), sum);
         }
-        baseline[k] = EBCI_FMA(sum, EBCI_ALL(-1 / m->unit), EBCI_ALL(m->centre[p]));
+        baseline[k] = EBCI_FMA(sum, EBCI_ALL(-m->scale), EBCI_ALL(m->centre[p]));
         if (m->by_error.index) continue;
         for (int j = 0; j < p; j++) {
             const double *factors = m->transform + (skip + j) * side;
@@ -110,16 +124,53 @@ EBCI_INLINE void ebci_design(const ebci_plan *m, const ebci_column *columns, ptr
     }
 }
 
-/* Scores EBCI_EXPRESS_ROWS rows from `first`, adds the finished ones to `totals` (shrinkage,
- * half-length, unshrunk half-length; the greatest overshoot), and returns a bit for each other. */
-EBCI_INLINE uint64_t ebci_block_of_rows(const ebci_plan *m, const ebci_streams *io, ptrdiff_t first,
-                                        int direct, ebci_block baseline, ebci_block q,
-                                        __m256d *totals) {
-    ebci_cells cells, df_cells;
-    ebci_block usual, v, odds, spread;
-    const ebci_column y = *io->y, se = *io->se;
-    const int with_df = !direct && io->df->data;
-    uint64_t left = 0;
+/* The odds, and the length over 1 - w, for models in which more than se matters. With df, `usual`
+ * gets the unshrunk half-length over z. */
+EBCI_INLINE void ebci_lengths(const ebci_plan *m, const ebci_streams *io, ptrdiff_t first,
+                              const char *const *ahead, const ebci_quad *se, const ebci_block q,
+                              ebci_block odds, ebci_block length, ebci_block usual) {
+    ebci_cells cells;
+    ebci_block v, a, b;
+    EBCI_EACH(k) v[k] = se[k] * m->unit, v[k] = ebci_needs_positive(v[k], v[k] * v[k]);
+    if (io->df->data) {
+        const ebci_quad *df = ebci_read(*io->df, first, a);
+        EBCI_EACH(k) ebci_locate(df[k], &cells, k);
+        ebci_look_up(m->moderation, &cells, NULL, 0, a, b);
+        ebci_look_up(m->quantiles, &cells, NULL, 0, length, usual);
+        EBCI_EACH(k) {
+            v[k] = EBCI_FMA(b[k], v[k], a[k]), usual[k] *= se[k] * m->inverse_z;
+            ebci_locate(v[k], &cells, k);
+            v[k] *= length[k] * m->inverse_z; /* v carries Student's factor into the length */
+        }
+    } else {
+        EBCI_EACH(k) ebci_locate(v[k], &cells, k);
+    }
+    ebci_look_up(m->signal, &cells, ahead, 6, odds, a);
+    EBCI_EACH(k) ebci_locate(EBCI_FMA(q[k] * a[k], a[k], odds[k]), &cells, k);
+    ebci_look_up(m->critical, &cells, ahead + 6, 4, length, NULL);
+    EBCI_EACH(k) length[k] *= odds[k] * v[k] * a[k];
+}
+
+/* This block's four outputs, then the next block's se, y, df and first three covariates. */
+EBCI_INLINE void ebci_next(const ebci_streams *io, int p, ptrdiff_t first, const char **ahead) {
+    const ebci_column *columns[6] = {io->se, io->y, io->df, io->x, io->x + 1, io->x + 2};
+    for (int j = 0; j < 4; j++) ahead[j] = (const char *)(io->written[j] + first);
+    for (int j = 0; j < 6; j++) {
+        ebci_column column = j < 3 + p && columns[j]->data ? *columns[j] : *io->y;
+        ahead[4 + j] = column.data + (first + EBCI_EXPRESS_ROWS) * column.stride;
+        /* The columns of a row-major matrix share their lines: each takes a part of them. */
+        if (j > 3 && column.stride > 8) ahead[4 + j] += (j - 3) * sizeof(ebci_block);
+    }
+}
+
+/* Scores a block of rows, adds the finished ones to `totals` (shrinkage, half-length, unshrunk
+ * half-length over z; the greatest overshoot), and sets a bit for each of the others. */
+EBCI_INLINE void ebci_score_block(const ebci_plan *m, const ebci_streams *io, ptrdiff_t first,
+                                      ebci_block baseline, ebci_block q, __m256d *totals, uint8_t *unfinished) {
+    ebci_block se_copy, y_copy, usual, odds, length;
+    const ebci_quad *se = ebci_read(*io->se, first, se_copy);
+    const char *ahead[10];
+    ebci_next(io, m->covariates, first, ahead);
     switch (m->covariates) { /* a literal count unrolls the loops */
         case 0: break;
         case 1: ebci_design(m, io->x, first, 1, baseline, q); break;
@@ -127,60 +178,39 @@ EBCI_INLINE uint64_t ebci_block_of_rows(const ebci_plan *m, const ebci_streams *
         case 3: ebci_design(m, io->x, first, 3, baseline, q); break;
         default: ebci_design(m, io->x, first, m->covariates, baseline, q);
     }
-    if (with_df) EBCI_EACH(k) ebci_locate(ebci_read(*io->df, first + 4 * k, 0), &df_cells, k);
-    EBCI_EACH(k) {
-        __m256d s = usual[k] = ebci_read(se, first + 4 * k, 0), base, share, pooled, own;
-        s *= m->unit;
-        if (io->weights->data) s = ebci_needs_positive(ebci_read(*io->weights, first + 4 * k, 0), s);
-        if (!direct) s = ebci_needs_positive(s, s * s);
-        v[k] = s;
-        if (with_df) {
-            ebci_look_up(m->moderation, &df_cells, k, &base, &share);
-            ebci_look_up(m->quantiles, &df_cells, k, &pooled, &own);
-            s = EBCI_FMA(share, s, base);
-            v[k] = s * pooled * (1 / m->z); /* carries Student's factor into the length */
-            usual[k] *= own * (1 / m->z);
-        }
-        ebci_locate(s, &cells, k);
+    if (m->by_error.index) {
+        ebci_cells cells;
+        EBCI_EACH(k) ebci_locate(se[k] * m->unit, &cells, k);
+        ebci_look_up(m->by_error, &cells, ahead, 6, odds, length);
+    } else {
+        ebci_lengths(m, io, first, ahead, se, q, odds, length, usual);
     }
-    if (!direct) {
-        EBCI_EACH(k) {
-            __m256d inverse_root;
-            ebci_look_up(m->signal, &cells, k, &odds[k], &inverse_root);
-            spread[k] = odds[k] * v[k] * inverse_root;
-            ebci_locate(EBCI_FMA(q[k] * inverse_root, inverse_root, odds[k]), &df_cells, k);
-        }
+    if (io->weights->data) {
+        const ebci_quad *weights = ebci_read(*io->weights, first, y_copy);
+        EBCI_EACH(k) length[k] = ebci_needs_positive(weights[k], length[k]);
     }
+    const ebci_quad *y = ebci_read(*io->y, first, y_copy);
+    const ebci_quad *unshrunk = io->df->data ? (const ebci_quad *)usual : se;
+    ebci_quad *out[4];
+    __m256d sum_w = totals[0], sum_half = totals[1], sum_usual = totals[2], furthest = totals[3];
+    const double scale = m->scale, resolution = m->resolution;
+    for (int j = 0; j < 4; j++) out[j] = (ebci_quad *)(io->written[j] + first);
     EBCI_EACH(k) {
-        ptrdiff_t row = first + 4 * k;
-        __m256d own_odds, length, unused;
-        __builtin_prefetch((k & 1 ? io->estimate : io->lower) + row + 128);
-        __builtin_prefetch((k & 1 ? io->upper : io->shrinkage) + row + 128);
-        if (direct) {
-            ebci_look_up(m->by_error, &cells, k, &own_odds, &length);
-        } else {
-            ebci_look_up(m->critical, &df_cells, k, &length, &unused);
-            own_odds = odds[k], length *= spread[k];
-        }
-        __m256d value = ebci_read(y, row, 0), gap = value - baseline[k], rest = 1 / (1 + own_odds);
-        __m256d w = _mm256_min_pd(EBCI_ALL(1), own_odds * rest), half = length * (1 / m->unit) * rest;
-        __m256d centre = _mm256_blendv_pd(EBCI_FMA(w, gap, baseline[k]),
-                                          _mm256_fnmadd_pd(rest, gap, value), 1 - own_odds);
-        __m256d overshoot = EBCI_FMA(half, EBCI_ALL(-m->resolution),
-                                     _mm256_andnot_pd(EBCI_ALL(-0.0), centre));
+        __m256d rest = 1 / (1 + odds[k]), gap = y[k] - baseline[k], w = odds[k] * rest;
+        __m256d half = length[k] * scale * rest, centre = _mm256_blendv_pd(
+            EBCI_FMA(w, gap, baseline[k]), _mm256_fnmadd_pd(rest, gap, y[k]), 1 - odds[k]);
+        __m256d overshoot = _mm256_fnmadd_pd(half, EBCI_ALL(resolution),
+                                             _mm256_andnot_pd(EBCI_ALL(-0.0), centre));
         __m256d finished = _mm256_cmp_pd(overshoot, EBCI_ALL(INFINITY), _CMP_LT_OQ);
-        _mm256_storeu_pd(io->estimate + row, centre);
-        _mm256_storeu_pd(io->lower + row, centre - half);
-        _mm256_storeu_pd(io->upper + row, centre + half);
-        _mm256_storeu_pd(io->shrinkage + row, w);
-        if (io->half) _mm256_storeu_pd(io->half + row, half);
-        totals[0] += _mm256_and_pd(finished, w);
-        totals[1] += _mm256_and_pd(finished, half);
-        totals[2] += _mm256_and_pd(finished, usual[k]);
-        totals[3] = _mm256_max_pd(_mm256_and_pd(finished, overshoot), totals[3]);
-        left = left >> 4 | (uint64_t)_mm256_movemask_pd(finished) << 60;
+        sum_w += _mm256_and_pd(finished, w), sum_half += _mm256_and_pd(finished, half);
+        sum_usual += _mm256_and_pd(finished, unshrunk[k]);
+        furthest = _mm256_max_pd(_mm256_and_pd(finished, overshoot), furthest);
+        unfinished[k] = (uint8_t)(_mm256_movemask_pd(finished) ^ 15);
+        out[0][k] = centre, out[1][k] = centre - half, out[2][k] = centre + half, out[3][k] = w;
     }
-    return ~left;
+    if (io->half)
+        EBCI_EACH(k) ((ebci_quad *)(io->half + first))[k] = length[k] * scale * (1 / (1 + odds[k]));
+    totals[0] = sum_w, totals[1] = sum_half, totals[2] = sum_usual, totals[3] = furthest;
 }
 
 /* Scores the whole blocks among n rows from `first`. Lists the rows left over, and counts them. */
@@ -194,13 +224,17 @@ __attribute__((target("avx2,fma"))) static ptrdiff_t ebci_express(
     ptrdiff_t count = 0, end = first + n;
     if (!m.covariates) ebci_design(&m, io.x, 0, 0, baseline, q);
     for (; first + EBCI_EXPRESS_ROWS <= end; first += EBCI_EXPRESS_ROWS) {
-        uint64_t left = m.by_error.index ? ebci_block_of_rows(&m, &io, first, 1, baseline, q, sums)
-                                         : ebci_block_of_rows(&m, &io, first, 0, baseline, q, sums);
-        for (; left; left &= left - 1) rows_left[count++] = first + __builtin_ctzll(left);
+        uint64_t unfinished[EBCI_EXPRESS_ROWS / 32]; /* a byte for every four rows */
+        ebci_score_block(&m, &io, first, baseline, q, sums, (uint8_t *)unfinished);
+        for (int j = 0; j < EBCI_EXPRESS_ROWS / 32; j++)
+            for (uint64_t left = unfinished[j]; left; left &= left - 1) {
+                int bit = __builtin_ctzll(left);
+                rows_left[count++] = first + 32 * j + bit / 8 * 4 + bit % 8;
+            }
     }
     while (first < end) rows_left[count++] = first++;
     for (int j = 0; j < 4; j++) {
-        totals[0] += sums[0][j], totals[1] += sums[1][j], totals[2] += m.z * sums[2][j];
+        totals[0] += sums[0][j], totals[1] += sums[1][j], totals[2] += sums[2][j] / m.inverse_z;
         totals[3] = ebci_max(sums[3][j], totals[3]);
     }
     return count;

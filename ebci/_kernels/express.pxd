@@ -15,7 +15,7 @@ cdef extern from "express.h" nogil:
     ctypedef struct Plan "ebci_plan":
         Table by_error, moderation, quantiles, signal, critical
         Input centre, stretch, transform, precision
-        double unit, z, inflation, resolution
+        double unit, scale, inverse_z, inflation, resolution
         int covariates, intercept
 
     ctypedef struct Streams "ebci_streams":
@@ -24,10 +24,7 @@ cdef extern from "express.h" nogil:
         const Column* df
         const Column* weights
         const Column* x
-        double* estimate
-        double* lower
-        double* upper
-        double* shrinkage
+        double* written[4]
         double* half
 
     bint has_express "ebci_has_express"()

@@ -35,7 +35,7 @@ from ebci._kernels.tiles cimport (
     multiply,
     value_at,
 )
-from ebci._kernels.vector cimport dot, greatest, smaller, total, wide
+from ebci._kernels.vector cimport dot, greatest, total, wide
 
 import numpy as np
 
@@ -96,7 +96,7 @@ cdef wide write_intervals(Input y, Input baseline, Input scale, Py_ssize_t n, Ou
     cdef double w, rest, near_y, near_baseline, centre, half
     for i in range(n):
         rest = 1 / (1 + odds[i])
-        w = smaller(odds[i] * rest, 1)
+        w = odds[i] * rest
         # Start from whichever is nearer, so that both limits are exact.
         near_y = y[i] - rest * (y[i] - baseline[i])
         near_baseline = baseline[i] + w * (y[i] - baseline[i])
@@ -125,14 +125,27 @@ cdef wide add_totals(Input shrinkage, Input half, Input se, Input quantile, doub
     totals.overshoot = max(totals.overshoot, greatest(overshoot, n))
 
 
+cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
+    """Reading first spares a new array, which is zero, the cost of getting its pages."""
+    cdef Py_ssize_t i
+    cdef uint8_t seen = 0
+    for i in range(n):
+        seen |= status[i]
+    if seen:
+        memset(status, OK, n)
+
+
 cdef inline Table table(Curve curve) noexcept:
     return Table(NULL, NULL) if curve is None else Table(curve.index, curve.slots)
 
 
 cdef inline Streams streams(Tiles tiles, Outputs* out) noexcept nogil:
     cdef Column* c = tiles.columns
-    return Streams(&c[Y], &c[SE], &c[DF], &c[WEIGHTS], &c[X], out.estimate, out.lower, out.upper,
-                   out.shrinkage, out.half)
+    cdef Streams io
+    io.y, io.se, io.df, io.weights, io.x = &c[Y], &c[SE], &c[DF], &c[WEIGHTS], &c[X]
+    io.written[0], io.written[1], io.written[2] = out.estimate, out.lower, out.upper
+    io.written[3], io.half = out.shrinkage, out.half
+    return io
 
 
 cdef inline Outputs outputs_in(double* memory, Py_ssize_t n, uint8_t* status) noexcept nogil:
@@ -177,8 +190,9 @@ cdef class Scorer(Buffers):
             table(self.by_error), table(terms.moderation), table(self.lengths.quantiles),
             table(terms.signal), table(self.lengths.critical),
             terms.centre, terms.stretch, terms.transform, terms.precision,
-            terms.unit[0], self.lengths.z, 0 if self.inflation == NULL else self.inflation[0],
-            RESOLUTION, terms.covariates, terms.intercept)
+            terms.unit[0], self.scale[0], 1 / self.lengths.z,
+            0 if self.inflation == NULL else self.inflation[0], RESOLUTION,
+            terms.covariates, terms.intercept)
 
     cdef Tiles tiles(self, rows):
         cdef Tiles tiles = self.terms.tiles(rows)
@@ -216,7 +230,7 @@ cdef class Scorer(Buffers):
         cdef Streams io = streams(tiles, out)
         cdef Py_ssize_t left[5 * TILE]
         cdef Py_ssize_t n, count = 0, first = 0
-        memset(out.status, OK, tiles.length)
+        clear(out.status, tiles.length)
         totals.statuses[<int>OK] = tiles.length
         while first < tiles.length:
             n = min(tiles.length - first, 4 * TILE)
@@ -259,14 +273,17 @@ cdef class Scorer(Buffers):
             at = positions[i]
             out.estimate[at], out.lower[at] = source[0], source[TILE]
             out.upper[at], out.shrinkage[at] = source[2 * TILE], source[3 * TILE]
-            out.status[at] = status[i]
+            if status[i] != OK:
+                out.status[at] = status[i]
             if out.half != NULL:
                 out.half[at] = source[4 * TILE]
 
     def score_one(self, tuple numbers, int32_t group):
         cdef Py_ssize_t c, j = 0, width = X + self.terms.covariates
         cdef bint with_df = self.terms.prior_df != NULL
-        if len(numbers) != 2 + with_df + self.terms.covariates or not 0 <= group < self.terms.groups:
+        if len(numbers) != 2 + with_df + self.terms.covariates:
+            return None
+        if not 0 <= group < self.terms.groups:
             return None
         cdef Tiles tiles = self.terms.tiles(None)
         for c in range(width):

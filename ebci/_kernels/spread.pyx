@@ -4,7 +4,7 @@ With l = log v - L and t = exp(b + gamma l), the default estimator minimises
 
     sum [a log(t + v) + r^2/(t + v)] - b + 2 (gamma - 1/2)^2    over b and 0 <= gamma <= 1.
 
-A point is (v, a, r^2, group). The objective is linear in a and r^2, so one point can stand for many.
+A point is (v, a, r^2, group). The objective is linear in a and r^2, so a point can stand for many.
 """
 
 from libc.math cimport INFINITY, fabs, log1p, sqrt
@@ -177,7 +177,7 @@ cdef bint improve(Search* search, double* guess, Input sums) noexcept nogil:
 
 
 def minimise(evaluate, mean_log_variance, fitted):
-    cdef Py_ssize_t g, step, groups = len(fitted)
+    cdef Py_ssize_t g, groups = len(fitted)
     cdef Buffers held = Buffers(), latest
     cdef Input centre = held.doubles(mean_log_variance, groups), sums
     cdef bint searching
@@ -192,7 +192,7 @@ def minimise(evaluate, mean_log_variance, fitted):
         for g in range(groups):
             guess[3 * g], guess[3 * g + 1], guess[3 * g + 2] = centre[g], 0.5, centre[g]
             searches[g].value, searches[g].reach, searches[g].trusted = INFINITY, 1.5, True
-        for step in range(MOST_STEPS):
+        for _ in range(MOST_STEPS):
             latest = Buffers()
             sums = latest.doubles(evaluate(guesses, active), groups * <int>SUMS)
             searching = False

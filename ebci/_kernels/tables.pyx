@@ -1,8 +1,8 @@
 """Piecewise polynomial tables of a pair of functions, filled as the data reach each cell.
 
 A float's exponent and six leading mantissa bits name its cell, so a look-up needs no logarithm and
-no search. A cell that quintics do not fit (it holds a kink) is split into 64, and the part that
-still holds the kink is computed exactly. A cell depends only on the function, never on the data
+no search. A cell that quintics do not fit (it holds a kink) is split into 64, twice if need be, and
+the part that still holds the kink is computed exactly. A cell depends only on the function, never on the data
 or on which thread came first, so results repeat bit for bit.
 """
 
@@ -30,6 +30,7 @@ cdef extern from "tables.h" nogil:
 cdef enum:
     CELL_BITS = 6
     PARTS = 64
+    FINEST = 34  # the shift of a part of a part
     SLOT = 12  # doubles in a cell
     SPLIT_SLOT = 44  # a split cell is a cell of NaN followed by the index of its parts
     NODES = 8
@@ -115,7 +116,7 @@ cdef class Curve(Buffers):
         self.memory = malloc(self.room * sizeof(double) + CACHE_LINE)
         if self.memory != NULL:
             self.slots = <double*>on_cache_line(self.memory)
-            self.index = <uint32_t*>calloc(groups * KEYS, sizeof(uint32_t))
+            self.index = <uint32_t*>calloc(groups * KEYS + 1, sizeof(uint32_t))
         if self.index == NULL:
             raise MemoryError
         for j in range(SLOT):
@@ -167,11 +168,11 @@ cdef class Curve(Buffers):
                     self.store(entry, built, False)
                 else:
                     cell = self.slots
-                    slot = self.store(entry, cell, shift == SHIFT)
+                    slot = self.store(entry, cell, shift > FINEST)
             if not isnan(cell[0]):
                 quintics(cell, place(bits(x), shift), first, second)
                 return True
-            if shift != SHIFT:
+            if shift == FINEST:
                 return False
             shift -= CELL_BITS
             entry = NULL

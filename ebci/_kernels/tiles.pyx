@@ -246,7 +246,8 @@ cdef class Tiles(Buffers):
                 continue
             covered = column.data
             for part in range(min((column.stride + 7) // 8, AHEAD - self.spans)):
-                self.ahead[self.spans] = covered + self.position * column.stride + part * sizeof(Tile)
+                self.ahead[self.spans] = covered + self.position * column.stride
+                self.ahead[self.spans] += part * sizeof(Tile)
                 self.spans += 1
         for c in range(self.spans, AHEAD):
             self.ahead[c] = <Address>self.copies
