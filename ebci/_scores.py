@@ -48,7 +48,7 @@ class Scores:
     @classmethod
     def empty(cls, size: int) -> "Scores":
         empty = np.empty if size < ALIGNED_FROM else aligned_empty
-        return cls(empty(size), empty(size), empty(size), empty(size), np.empty(size, np.uint8))
+        return cls(empty(size), empty(size), empty(size), empty(size), np.zeros(size, np.uint8))
 
     def part(self, first: int, size: int) -> "Scores":
         """Views of `size` rows from `first`."""
