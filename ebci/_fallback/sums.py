@@ -19,7 +19,8 @@ def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     ends = np.full((len(p.fitted), table.shape[1], 2), np.inf)
     np.fmin.at(ends, row.group, np.stack([table, -table], axis=2))
     statuses = np.bincount(row.status, minlength=len(Status))
-    return ends, row.by_group(1, np.log(np.maximum(noise, 1e-308))), tuple(statuses.tolist())
+    totals = row.by_group(1, np.log(np.maximum(noise, 1e-308)), row.response)
+    return ends, totals, tuple(statuses.tolist())
 
 
 @np.errstate(all="ignore")

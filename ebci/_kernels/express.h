@@ -12,6 +12,7 @@
 typedef struct {
     const uint32_t *index; /* NULL for a table that the model does not use */
     const double *slots;
+    int shift;
 } ebci_table;
 
 typedef struct {
@@ -34,6 +35,7 @@ typedef struct {
 #define EBCI_INLINE static inline __attribute__((target("avx2,fma"), always_inline))
 #define EBCI_EACH(k) for (int k = 0; k < EBCI_EXPRESS_ROWS / 4; k++)
 #define EBCI_ALL _mm256_set1_pd
+#define EBCI_KEY(x) _mm256_set1_epi64x((long long)(x))
 #define EBCI_FMA _mm256_fmadd_pd
 #define EBCI_LOW_HALVES(a, b) _mm256_insertf128_pd(a, _mm256_castpd256_pd128(b), 1)
 
@@ -49,12 +51,13 @@ typedef struct {
 } ebci_cells;
 
 /* Anything out of range gets key EBCI_KEYS, whose cell is NaN. */
-EBCI_INLINE void ebci_locate(__m256d x, ebci_cells *cells, int k) {
+EBCI_INLINE void ebci_locate(__m256d x, int shift, ebci_cells *cells, int k) {
+    const double per_octave = (double)(1 << (52 - shift));
     ebci_quad_unsigned bits = (ebci_quad_unsigned)x;
-    __m256i key = _mm256_sub_epi32((__m256i)(bits >> EBCI_SHIFT), _mm256_set1_epi64x(EBCI_LOWEST_KEY));
-    __m256d fraction = (__m256d)((bits & ((1ULL << EBCI_SHIFT) - 1)) | 0x4050000000000000ULL);
-    cells->key.four[k] = _mm256_min_epu32(key, _mm256_set1_epi64x(EBCI_KEYS));
-    cells->place[k] = fraction - 64.5;
+    __m256i key = _mm256_sub_epi32((__m256i)(bits >> shift), EBCI_KEY(ebci_lowest_key(shift)));
+    __m256d fraction = (__m256d)((bits & ((1ULL << shift) - 1)) | ebci_bits(per_octave));
+    cells->key.four[k] = _mm256_min_epu32(key, EBCI_KEY(EBCI_KEYS));
+    cells->place[k] = fraction - (per_octave + 0.5);
     cells->square[k] = cells->place[k] * cells->place[k];
 }
 
@@ -134,19 +137,19 @@ EBCI_INLINE void ebci_lengths(const ebci_plan *m, const ebci_streams *io, ptrdif
     EBCI_EACH(k) v[k] = se[k] * m->unit, v[k] = ebci_needs_positive(v[k], v[k] * v[k]);
     if (io->df->data) {
         const ebci_quad *df = ebci_read(*io->df, first, a);
-        EBCI_EACH(k) ebci_locate(df[k], &cells, k);
+        EBCI_EACH(k) ebci_locate(df[k], m->moderation.shift, &cells, k);
         ebci_look_up(m->moderation, &cells, NULL, 0, a, b);
         ebci_look_up(m->quantiles, &cells, NULL, 0, length, usual);
         EBCI_EACH(k) {
             v[k] = EBCI_FMA(b[k], v[k], a[k]), usual[k] *= se[k] * m->inverse_z;
-            ebci_locate(v[k], &cells, k);
+            ebci_locate(v[k], m->signal.shift, &cells, k);
             v[k] *= length[k] * m->inverse_z; /* v carries Student's factor into the length */
         }
     } else {
-        EBCI_EACH(k) ebci_locate(v[k], &cells, k);
+        EBCI_EACH(k) ebci_locate(v[k], m->signal.shift, &cells, k);
     }
     ebci_look_up(m->signal, &cells, ahead, 6, odds, a);
-    EBCI_EACH(k) ebci_locate(EBCI_FMA(q[k] * a[k], a[k], odds[k]), &cells, k);
+    EBCI_EACH(k) ebci_locate(EBCI_FMA(q[k] * a[k], a[k], odds[k]), m->critical.shift, &cells, k);
     ebci_look_up(m->critical, &cells, ahead + 6, 4, length, NULL);
     EBCI_EACH(k) length[k] *= odds[k] * v[k] * a[k];
 }
@@ -180,7 +183,7 @@ EBCI_INLINE void ebci_score_block(const ebci_plan *m, const ebci_streams *io, pt
     }
     if (m->by_error.index) {
         ebci_cells cells;
-        EBCI_EACH(k) ebci_locate(se[k] * m->unit, &cells, k);
+        EBCI_EACH(k) ebci_locate(se[k] * m->unit, m->by_error.shift, &cells, k);
         ebci_look_up(m->by_error, &cells, ahead, 6, odds, length);
     } else {
         ebci_lengths(m, io, first, ahead, se, q, odds, length, usual);

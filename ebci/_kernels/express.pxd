@@ -11,6 +11,7 @@ cdef extern from "express.h" nogil:
     ctypedef struct Table "ebci_table":
         const uint32_t* index
         const double* slots
+        int shift
 
     ctypedef struct Plan "ebci_plan":
         Table by_error, moderation, quantiles, signal, critical

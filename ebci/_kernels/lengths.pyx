@@ -13,7 +13,7 @@ from libc.math cimport sqrt
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.special cimport student_critical_value
 from ebci._kernels.terms cimport largest_error, least_variance
-from ebci._kernels.tiles cimport TILE, Output, Tile
+from ebci._kernels.tiles cimport Output, Tile
 from ebci._kernels.vector cimport larger, least, smaller, wide
 
 from functools import lru_cache
@@ -21,7 +21,6 @@ from functools import lru_cache
 cdef dict METHODS = {
     "robust": ROBUST, "optimal": OPTIMAL, "parametric": PARAMETRIC, "unshrunk": UNSHRUNK_METHOD
 }
-cdef int32_t[TILE] ONE_GROUP
 
 
 cdef inline double within_range(double x) noexcept nogil:
@@ -104,8 +103,8 @@ cdef class Quantiles(Curve):
         cdef Py_ssize_t i
         for i in range(n):
             pooled[i] = x[i] + self.prior_df[group[i]]
-        self.student.evaluate(pooled, ONE_GROUP, n, first, unused)
-        self.student.evaluate(x, ONE_GROUP, n, second, unused)
+        self.student.evaluate(pooled, NULL, n, first, unused)
+        self.student.evaluate(x, NULL, n, second, unused)
 
 
 cdef wide add_doubt(Input x, Input q, Input inverse_root, Py_ssize_t n, Output out) noexcept nogil:

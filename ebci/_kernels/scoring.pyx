@@ -136,7 +136,7 @@ cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
 
 
 cdef inline Table table(Curve curve) noexcept:
-    return Table(NULL, NULL) if curve is None else Table(curve.index, curve.slots)
+    return Table(NULL, NULL, 0) if curve is None else Table(curve.index, curve.slots, curve.shift)
 
 
 cdef inline Streams streams(Tiles tiles, Outputs* out) noexcept nogil:
@@ -174,7 +174,8 @@ cdef class Scorer(Buffers):
             self.lengths = Lengths(Terms(parameters, 0), alpha, method)
             self.by_error = ByError()
             self.by_error.lengths, self.by_error.inflation = self.lengths, self.inflation
-            self.by_error.tabulate(terms.groups)
+            # The optimal shrinkage bends sharply beside its kinks, so it needs finer cells.
+            self.by_error.tabulate(terms.groups, method == "optimal")
         else:
             self.lengths = Lengths(terms, alpha, method)
         self.make_plan()

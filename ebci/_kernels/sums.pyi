@@ -6,7 +6,7 @@ def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     """Ranges and totals by group, and the number of rows with each status.
 
     The ranges are (least, -greatest) of the covariates, y, the noise, the finite df and the
-    weights. The totals are the count and the sum of log noise. The noise is se, or v if moderated.
+    weights. The totals are of 1, log noise and y. The noise is se, or v if moderated.
     """
 
 def error_sums(terms: Terms, origins: Floats, rows: Rows) -> Floats:
@@ -25,7 +25,10 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
     """
 
 def finite_sums(terms: Terms, rows: Rows) -> Floats:
-    """The sums in the default estimator's second moment and kurtosis."""
+    """The sums in the default estimator's second moment and kurtosis.
+
+    With n = o N: the numerators of m and m4, then o, o^2, oa, (oa)^2, n, n^2, n^4, a n^2 and oa n.
+    """
 
 def pilot_points(terms: Terms, rows: Rows) -> tuple[Floats, Floats, Floats, Codes]:
     """v, a, r^2 and the group of each usable row."""

@@ -80,14 +80,14 @@ cdef wide add_logs(Tiles tiles, Input x, double* sums) noexcept nogil:
     cdef Tile logs
     cdef Py_ssize_t i, n = tiles.size
     if tiles.only >= 0:
-        sums[2 * tiles.only] += n
-        sums[2 * tiles.only + 1] += total_log(x, n)
+        sums[3 * tiles.only] += n
+        sums[3 * tiles.only + 1] += total_log(x, n)
         return
     for i in range(n):
         logs[i] = vector_log(x[i])
     for i in range(n):
-        sums[2 * tiles.group[i]] += 1
-        sums[2 * tiles.group[i] + 1] += logs[i]
+        sums[3 * tiles.group[i]] += 1
+        sums[3 * tiles.group[i] + 1] += logs[i]
 
 
 def survey(Terms terms, rows):
@@ -96,9 +96,9 @@ def survey(Terms terms, rows):
     cdef Py_ssize_t statuses[<int>STATUSES]
     cdef Tile s, work
     cdef Input noise, df
-    ranges, totals = empty((terms.groups, columns, 2)), zeros((terms.groups, 2))
+    ranges, totals = empty((terms.groups, columns, 2)), zeros((terms.groups, 3))
     cdef double* ends = tiles.output(ranges, terms.groups * width)
-    cdef double* sums = tiles.output(totals, terms.groups * 2)
+    cdef double* sums = tiles.output(totals, terms.groups * 3)
     with nogil:
         for i in range(terms.groups * width):
             ends[i] = INFINITY
@@ -118,6 +118,7 @@ def survey(Terms terms, rows):
                 terms.variances(s, df, tiles.group, tiles.size, work)
                 noise = work
             add_logs(tiles, noise, sums)
+            tiles.add(tiles.values[Y], NULL, sums + 2, 3)
             for j in range(terms.covariates):
                 add_range(tiles, tiles.values[X + j], ends + 2 * j, width)
             add_range(tiles, tiles.values[Y], ends + width - 8, width)
@@ -150,7 +151,6 @@ cdef inline double bias_series(double u) noexcept nogil:
 
 cdef LogChiSquare LOG_CHI_SQUARE = LogChiSquare()
 LOG_CHI_SQUARE.tabulate(1)
-cdef int32_t[TILE] ONE_GROUP
 
 
 cdef wide informative_errors(Input s, Input df, Py_ssize_t n, Output used,
@@ -184,7 +184,7 @@ def error_sums(Terms terms, origins, rows):
     with nogil:
         while next_usable(terms, tiles, NULL):
             informative_errors(tiles.values[SE], tiles.values[DF], tiles.size, used, d)
-            LOG_CHI_SQUARE.evaluate(d, ONE_GROUP, tiles.size, bias, noise)
+            LOG_CHI_SQUARE.evaluate(d, NULL, tiles.size, bias, noise)
             tiles.gather(origin, 2, e)
             tiles.gather(origin + 1, 2, x)
             log_variances(tiles.values[SE], d, bias, used, tiles.size, e, x)

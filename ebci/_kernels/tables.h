@@ -4,9 +4,9 @@
 
 #include "vector.h"
 
-#define EBCI_SHIFT 46                       /* mantissa bits below those that name the cell */
-#define EBCI_LOWEST_KEY ((1023 - 64) * 64) /* tables reach from 2^-64 to 2^64 */
-#define EBCI_KEYS (128 * 64)
+/* A table has this many cells, half of them below 1. A float's bits above `shift` name its cell. */
+#define EBCI_KEYS 16384
+static inline uint64_t ebci_lowest_key(int shift) { return (ebci_bits(1.0) >> shift) - EBCI_KEYS / 2; }
 
 #ifdef _MSC_VER
 #include <intrin.h>

@@ -9,8 +9,9 @@ cdef class Curve(Buffers):
     cdef double* slots
     cdef uint32_t used, room
     cdef bint grouped
+    cdef int shift
 
-    cdef void tabulate(self, Py_ssize_t groups) except *
+    cdef void tabulate(self, Py_ssize_t groups, bint fine=*) except *
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil
     cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,

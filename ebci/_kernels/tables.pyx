@@ -15,11 +15,8 @@ from ebci._kernels.vector cimport bits, find_nans, from_bits, wide
 
 
 cdef extern from "tables.h" nogil:
-    enum:
-        SHIFT "EBCI_SHIFT"
-        LOWEST_KEY "EBCI_LOWEST_KEY"
-        KEYS "EBCI_KEYS"
-
+    enum: KEYS "EBCI_KEYS"
+    uint64_t lowest_key "ebci_lowest_key"(int shift)
     uint32_t claim "ebci_claim"(uint32_t* counter, uint32_t n)
     void publish "ebci_publish"(uint32_t* entry, uint32_t value)
     void quintics "ebci_quintics"(const double* c, double x, double* first, double* second)
@@ -28,9 +25,9 @@ cdef extern from "tables.h" nogil:
         const double* square, Py_ssize_t n, const Address* ahead, double* first, double* second)
 
 cdef enum:
-    CELL_BITS = 6
+    PART_BITS = 6
     PARTS = 64
-    FINEST = 34  # the shift of a part of a part
+    SHIFT = 46  # mantissa bits below those that name a cell
     SLOT = 12  # doubles in a cell
     SPLIT_SLOT = 44  # a split cell is a cell of NaN followed by the index of its parts
     NODES = 8
@@ -39,6 +36,7 @@ cdef enum:
 
 # The bound on the two Chebyshev terms that the quintics leave out, relative to the value.
 cdef double TOLERANCE = 5e-13
+cdef int32_t[TILE] FIRST_GROUP
 cdef double[NODES] NODE
 # Rows 0 to 5 turn values at the nodes into coefficients; rows 6 and 7 give the terms left out.
 cdef double[NODES][NODES] FROM_VALUES
@@ -74,27 +72,27 @@ cdef inline double place(uint64_t pattern, int shift) noexcept nogil:
     return from_bits((pattern << (64 - shift) >> 12) | bits(1.0)) - 1.5
 
 
-cdef inline void name_cells(Input x, Py_ssize_t n, uint64_t* keys, Output places,
+cdef inline void name_cells(Input x, int shift, Py_ssize_t n, uint64_t* keys, Output places,
                             Output squares) noexcept nogil:
     """Key 0 stands for anything out of range. It and unbuilt cells lead to slot 0, which is NaN."""
     cdef uint64_t key
     cdef Py_ssize_t i
     for i in range(n):
-        key = (bits(x[i]) >> SHIFT) - LOWEST_KEY
+        key = (bits(x[i]) >> shift) - lowest_key(shift)
         keys[i] = key if key // KEYS == 0 else 0
-        places[i] = place(bits(x[i]), SHIFT)
+        places[i] = place(bits(x[i]), shift)
         squares[i] = places[i] * places[i]
 
 
-cdef wide look_up(const uint32_t* index, const double* slots, Input x, const int32_t* group,
-                  Py_ssize_t n, const Address* ahead, uint64_t* keys, double* first, double* second,
-                  int32_t* missed, Py_ssize_t* misses) noexcept nogil:
+cdef wide look_up(Curve table, Input x, const int32_t* group, Py_ssize_t n, const Address* ahead,
+                  uint64_t* keys, double* first, double* second, int32_t* missed,
+                  Py_ssize_t* misses) noexcept nogil:
     cdef Tile places, squares
     cdef Py_ssize_t i
-    name_cells(x, n, keys, places, squares)
-    for i in range(0 if group == NULL else n):
+    name_cells(x, table.shift, n, keys, places, squares)
+    for i in range(n if table.grouped else 0):
         keys[i] += <uint64_t>(group[i] * KEYS) if keys[i] else 0
-    many_quintics(slots, index, keys, places, squares, n, ahead, first, second)
+    many_quintics(table.slots, table.index, keys, places, squares, n, ahead, first, second)
     misses[0] = find_nans(first, n, missed)
 
 
@@ -108,11 +106,11 @@ cdef class Curve(Buffers):
         free(self.index)
         free(self.memory)
 
-    cdef void tabulate(self, Py_ssize_t groups) except *:
+    cdef void tabulate(self, Py_ssize_t groups, bint fine=False) except *:
         cdef int j
-        # Room for every cell; the pages that are never written cost nothing.
-        self.used, self.room = SLOT, <uint32_t>(groups * (KEYS + 1024) * SLOT)
-        self.grouped = groups > 1
+        # Room for far more cells than data reach; the pages that are never written cost nothing.
+        self.used, self.room = SLOT, <uint32_t>(groups * KEYS * SLOT)
+        self.grouped, self.shift = groups > 1, SHIFT - fine
         self.memory = malloc(self.room * sizeof(double) + CACHE_LINE)
         if self.memory != NULL:
             self.slots = <double*>on_cache_line(self.memory)
@@ -128,16 +126,19 @@ cdef class Curve(Buffers):
 
     cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                        double* second, const Address* ahead=NULL) noexcept nogil:
-        """`ahead` lists AHEAD addresses that the caller will soon need a tile's worth from."""
+        """With one group, `group` may be NULL. `ahead` lists AHEAD addresses that the caller
+        will soon need a tile's worth from.
+        """
         cdef uint64_t keys[TILE]
         cdef Py_ssize_t solved[REMEMBERED]
         cdef int32_t missed[TILE]
         cdef Py_ssize_t i, j, misses, earlier, bucket
+        if group == NULL:
+            group = FIRST_GROUP
         if self.index == NULL:
             self.exact(x, group, n, first, second)
             return
-        look_up(self.index, self.slots, x, group if self.grouped else NULL, n, ahead, keys, first,
-                second, missed, &misses)
+        look_up(self, x, group, n, ahead, keys, first, second, missed, &misses)
         memset(solved, 0, sizeof(solved))
         for j in range(misses):
             i = missed[j]
@@ -158,7 +159,7 @@ cdef class Curve(Buffers):
         cdef const double* cell
         cdef uint32_t* entry = self.index + key
         cdef uint32_t slot
-        cdef int shift = SHIFT
+        cdef int shift = self.shift, finest = self.shift - 2 * <int>PART_BITS
         while True:
             slot = 0 if entry == NULL else entry[0]
             cell = self.slots + slot
@@ -168,13 +169,13 @@ cdef class Curve(Buffers):
                     self.store(entry, built, False)
                 else:
                     cell = self.slots
-                    slot = self.store(entry, cell, shift > FINEST)
+                    slot = self.store(entry, cell, shift > finest)
             if not isnan(cell[0]):
                 quintics(cell, place(bits(x), shift), first, second)
                 return True
-            if shift == FINEST:
+            if shift == finest:
                 return False
-            shift -= CELL_BITS
+            shift -= PART_BITS
             entry = NULL
             if slot:
                 entry = <uint32_t*>(self.slots + slot + SLOT)

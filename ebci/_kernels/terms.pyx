@@ -116,7 +116,7 @@ cdef class Terms(Buffers):
         self.coefficients = k = self.covariates + self.intercept
         self.tstat = parameters.tstat
         self.tabulate_solver = size_class(size, groups) > 0
-        self.tabulate_formulas = groups == 1 and size >= FORMULA_ROWS
+        self.tabulate_formulas = groups == 1 and size_class(size, groups) == FORMULA_ROWS
         if groups < 1 or self.covariates < 0:
             raise ValueError("parameters need at least one group")
         self.fitted = <const uint8_t*>self.typed(parameters.fitted, b"?", 1, groups, 0)

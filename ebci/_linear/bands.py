@@ -14,9 +14,8 @@ from ebci._passes import Source
 from ebci._rows import Rows
 from ebci._types import Codes, Floats
 
-BAND_SHIFT = 48
-NODES = 8
-MOST_BANDS = 1 << 14
+BAND_SHIFT, NODES = 48, 8  # as in bands.pxd
+FEWEST, MOST_BANDS = 128, 1 << 14
 # The rows that a band must have, on average, to repay its points or its rows.
 ROWS_FOR_POINTS, ROWS_FOR_ROWS = 32, 500
 
@@ -68,7 +67,7 @@ def _nodes(
     residual_powers: bool,
 ) -> tuple[Floats, Floats, Codes] | None:
     """v by band and node, the weights by band, node and quantity, and each band's group."""
-    if size < 128 * rows_per_band:
+    if size < FEWEST * rows_per_band:
         return None
     first, last = np.array(ends).view(np.int64) >> BAND_SHIFT
     first, lengths = first - 1, last - first + 3

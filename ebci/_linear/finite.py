@@ -14,7 +14,9 @@ from ebci._passes import MemorySource, Source
 from ebci._rows import Rows
 from ebci._types import Floats
 
-# The kernel holds v in this range, in each group's units.
+# The pilot baseline's variance over the least v, up to which rows may be condensed.
+CLOSE_PILOT = 30
+# The range in which terms.pxd holds v, in each group's units.
 LEAST_VARIANCE, GREATEST_VARIANCE = 1e-140, 1e140
 
 
@@ -101,7 +103,9 @@ def _condensed(
     size: int,
 ) -> Rows | None:
     """Powers of the pilot's residuals lose digits as the square of its error over the least v."""
-    if size < 1 << 16 or np.any(pilot_error(pilot, count, mean_log) > 30 * ends[0]):
+    if size < bands.FEWEST * bands.ROWS_FOR_ROWS or np.any(
+        pilot_error(pilot, count, mean_log) > CLOSE_PILOT * ends[0]
+    ):
         return None
     return bands.condensed(source, pilot, ends, size)
 

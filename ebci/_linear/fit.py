@@ -73,8 +73,10 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
 def _too_few(count: int, needed: int, options: Options, statuses: tuple[int, ...]) -> str:
     reason = "three more than the coefficients" if options.spare_rows else "one per coefficient"
     remedy = ", or give both mu2 and kappa" if options.spare_rows else ""
+    weightless = statuses[Status.OK] - count
+    of = status_counts(statuses) + f", of which {weightless:,} have weight 0" * bool(weightless)
     return (
-        f"too few rows: {count} usable out of {status_counts(statuses)}, but the fit needs at "
+        f"too few rows: {count} usable out of {of}, but the fit needs at "
         f"least {needed}, {reason}. Add rows or use fewer covariates{remedy}."
     )
 

@@ -8,7 +8,7 @@ from ebci._backend import sums, terms
 from ebci._linear import survey
 from ebci._linear.options import Options
 from ebci._linear.parameters import Moments, Parameters, constant_law
-from ebci._linear.regression import regress
+from ebci._linear.regression import constant, regress
 from ebci._passes import Source
 from ebci._types import Floats
 
@@ -24,6 +24,10 @@ def fit_baseline(
     unit = survey.unit_near(np.maximum(found.mean_log_noise(), np.log(widest) - LOG_RANGE))
     parameters = survey.standardise(parameters, found, unit)
     if not weighted:
+        # The survey's sum saves a pass, unless y is so far from zero that it has lost digits.
+        near_zero = np.all(np.maximum(low, -high) <= 16 * (high - low), where=parameters.fitted)
+        if parameters.intercept and not parameters.covariates and near_zero:
+            return constant(parameters, found.mean_y(), found.count)
         return regress(source, parameters, size)
     weight_unit = survey.unit_near(np.log(found.range(survey.WEIGHTS)[1]))
     first = regress(source, parameters._replace(weight_unit=weight_unit), size)

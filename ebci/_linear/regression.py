@@ -49,6 +49,15 @@ def regress(source: Source, parameters: Parameters, size: int) -> Parameters:
     return parameters
 
 
+def constant(parameters: Parameters, mean: Floats, weight: Floats) -> Parameters:
+    """The regression on a constant alone, given the mean and the total weight."""
+    assert parameters.centre is not None
+    transform = np.zeros((len(mean), 2, 2))
+    transform[:, 0, 0] = transform[:, 1, 1] = 1
+    transform[:, 1, 0] = (parameters.centre[:, 0] - mean) * parameters.unit
+    return parameters._replace(transform=transform, precision=1 / np.maximum(weight, 1)[:, None])
+
+
 def _eliminate(products: Floats, transform: Floats, least: Floats) -> Floats:
     """Take each column out of the later ones, in place, unless under `least` of it remains."""
     precision = np.zeros(least.shape)

@@ -70,6 +70,9 @@ class Survey(NamedTuple):
     def mean_log_noise(self) -> Floats:
         return self.totals[:, 1] / np.maximum(self.count, 1)
 
+    def mean_y(self) -> Floats:
+        return self.totals[:, 2] / np.maximum(self.count, 1)
+
     def range(self, column: int) -> tuple[Floats, Floats]:
         """The least and the greatest value, or 1 and 1 where there is none."""
         low, high = self.ends[:, column, 0], -self.ends[:, column, 1]

@@ -130,7 +130,7 @@ def test_unshrunk_intervals_use_students_quantile():
     df = degrees(30)
     df[:2] = np.inf, 0.5
     result = ebci.intervals(y, se, df=df, method="unshrunk", alpha=0.1)
-    assert_allclose(result.half_length, se * stats.t.isf(0.05, df), rtol=1e-9)
+    assert_allclose(stats.t.sf(result.half_length / se, df), 0.05, rtol=1e-11)
 
 
 def test_infinite_df_is_the_same_as_none():

@@ -149,8 +149,7 @@ class TestNeighbourhoods:
         assert round(result.half_length.mean(), 3) == mean_length
         assert round(result.shrinkage.mean(), 3) == mean_shrinkage
         from_r = shared("reference/cz_theta25.csv")
-        # The R package solves to 3e-5, and interpolates the optimal shrinkage.
-        assert_allclose(result.half_length, from_r[column], rtol=1e-3 if "op" in column else 3e-5)
+        assert_allclose(result.half_length, from_r[column], rtol=1e-7 if "op" in column else 1e-10)
         if method == "robust":
             assert_allclose(result.estimate, from_r.th_eb, atol=1e-10)
 
