@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ebci import _core
     from ebci._kernels import (
         counts as counts,
+        elimination as elimination,
         hashing as hashing,
         moments as moments,
         scoring as scoring,
@@ -34,11 +35,17 @@ else:
     def __getattr__(name):
         if name.startswith("_"):
             raise AttributeError(name)
-        if NAME == "python":
-            return import_module(f"ebci._fallback.{name}")
+        twin = f"ebci._fallback.{name}"
+        compiled = "ebci._core" if name == "core" else f"ebci._kernels.{name}"
         try:
-            return import_module("ebci._core" if name == "core" else f"ebci._kernels.{name}")
+            return import_module(twin if NAME == "python" else compiled)
         except ImportError as error:
+            from importlib.util import find_spec
+
+            if find_spec(twin) is None:
+                raise AttributeError(name) from None
+            if NAME == "python":
+                raise
             raise ImportError(
                 f"ebci's compiled extension could not be loaded ({error}). Install the package "
                 "with `pip install .` and start Python outside the source folder, or build it in "

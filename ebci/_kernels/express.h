@@ -19,6 +19,7 @@ typedef struct {
     ebci_table by_error, moderation, quantiles, signal, critical;
     const double *centre, *stretch, *transform, *precision;
     double unit, scale, inverse_z, inflation, resolution;
+    double constant_moment; /* 0 if the second moment depends on v */
     int covariates, intercept;
 } ebci_plan;
 
@@ -142,16 +143,23 @@ EBCI_INLINE void ebci_lengths(const ebci_plan *m, const ebci_streams *io, ptrdif
         ebci_look_up(m->quantiles, &cells, NULL, 0, length, usual);
         EBCI_EACH(k) {
             v[k] = EBCI_FMA(b[k], v[k], a[k]), usual[k] *= se[k] * m->inverse_z;
-            ebci_locate(v[k], m->signal.shift, &cells, k);
-            v[k] *= length[k] * m->inverse_z; /* v carries Student's factor into the length */
+            b[k] = length[k] * m->inverse_z;
         }
+    }
+    if (m->constant_moment) {
+        const double tau = m->constant_moment, inverse_root = 1 / sqrt(tau);
+        EBCI_EACH(k) odds[k] = tau / v[k], a[k] = EBCI_ALL(inverse_root);
     } else {
         EBCI_EACH(k) ebci_locate(v[k], m->signal.shift, &cells, k);
+        ebci_look_up(m->signal, &cells, ahead, 6, odds, a);
     }
-    ebci_look_up(m->signal, &cells, ahead, 6, odds, a);
     EBCI_EACH(k) ebci_locate(EBCI_FMA(q[k] * a[k], a[k], odds[k]), m->critical.shift, &cells, k);
-    ebci_look_up(m->critical, &cells, ahead + 6, 4, length, NULL);
+    if (m->constant_moment)
+        ebci_look_up(m->critical, &cells, ahead, 10, length, NULL);
+    else
+        ebci_look_up(m->critical, &cells, ahead + 6, 4, length, NULL);
     EBCI_EACH(k) length[k] *= odds[k] * v[k] * a[k];
+    if (io->df->data) EBCI_EACH(k) length[k] *= b[k];
 }
 
 /* This block's four outputs, then the next block's se, y, df and first three covariates. */
@@ -169,7 +177,8 @@ EBCI_INLINE void ebci_next(const ebci_streams *io, int p, ptrdiff_t first, const
 /* Scores a block of rows, adds the finished ones to `totals` (shrinkage, half-length, unshrunk
  * half-length over z; the greatest overshoot), and sets a bit for each of the others. */
 EBCI_INLINE void ebci_score_block(const ebci_plan *m, const ebci_streams *io, ptrdiff_t first,
-                                      ebci_block baseline, ebci_block q, __m256d *totals, uint8_t *unfinished) {
+                                  ebci_block baseline, ebci_block q, __m256d *totals,
+                                  uint8_t *unfinished) {
     ebci_block se_copy, y_copy, usual, odds, length;
     const ebci_quad *se = ebci_read(*io->se, first, se_copy);
     const char *ahead[10];

@@ -16,7 +16,7 @@ cdef extern from "express.h" nogil:
     ctypedef struct Plan "ebci_plan":
         Table by_error, moderation, quantiles, signal, critical
         Input centre, stretch, transform, precision
-        double unit, scale, inverse_z, inflation, resolution
+        double unit, scale, inverse_z, inflation, resolution, constant_moment
         int covariates, intercept
 
     ctypedef struct Streams "ebci_streams":

@@ -6,7 +6,15 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.design cimport baselines, leverages
-from ebci._kernels.express cimport BLOCK, MOST_COVARIATES, Plan, Streams, Table, express, has_express
+from ebci._kernels.express cimport (
+    BLOCK,
+    MOST_COVARIATES,
+    Plan,
+    Streams,
+    Table,
+    express,
+    has_express,
+)
 from ebci._kernels.lengths cimport ROBUST, UNSHRUNK_METHOD, Batch, Lengths
 from ebci._kernels.tables cimport Curve
 from ebci._kernels.terms cimport Terms
@@ -193,6 +201,7 @@ cdef class Scorer(Buffers):
             terms.centre, terms.stretch, terms.transform, terms.precision,
             terms.unit[0], self.scale[0], 1 / self.lengths.z,
             0 if self.inflation == NULL else self.inflation[0], RESOLUTION,
+            0 if terms.constant_moment == NULL else terms.constant_moment[0],
             terms.covariates, terms.intercept)
 
     cdef Tiles tiles(self, rows):

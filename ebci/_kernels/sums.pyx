@@ -17,7 +17,6 @@ from ebci._kernels.tiles cimport (
     OK,
     SE,
     STATUSES,
-    TILE,
     WEIGHTS,
     X,
     Y,

@@ -2,8 +2,8 @@
 
 A float's exponent and six leading mantissa bits name its cell, so a look-up needs no logarithm and
 no search. A cell that quintics do not fit (it holds a kink) is split into 64, twice if need be, and
-the part that still holds the kink is computed exactly. A cell depends only on the function, never on the data
-or on which thread came first, so results repeat bit for bit.
+the part that still holds the kink is computed exactly. A cell depends only on the function, never
+on the data or on which thread came first, so results repeat bit for bit.
 """
 
 from libc.math cimport M_PI, NAN, cos, fabs, isnan

@@ -1,6 +1,7 @@
 """The default estimator, which allows for small samples and for noisy or unequal errors."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,46 +21,48 @@ CLOSE_PILOT = 30
 LEAST_VARIANCE, GREATEST_VARIANCE = 1e-140, 1e140
 
 
-def _variances(parameters: Parameters, found: survey.Survey) -> tuple[Floats, Floats, Floats]:
+class Variances(NamedTuple):
     """The mean of log v, and the least and the greatest v."""
-    low, high = found.range(survey.NOISE)
-    if parameters.prior_df is not None:
-        return found.mean_log_noise(), low, high
-    unit = parameters.unit
-    ends = np.maximum(
-        np.minimum(np.square([low * unit, high * unit]), GREATEST_VARIANCE), LEAST_VARIANCE
-    )
-    return 2 * (found.mean_log_noise() + np.log(unit)), ends[0], ends[1]
+
+    mean_log: Floats
+    ends: tuple[Floats, Floats]
 
 
 def fit_baseline(
     source: Source, parameters: Parameters, found: survey.Survey, options: Options, size: int
-) -> Parameters:
+) -> tuple[Parameters, Variances]:
     """The pilot regression, which is the final one when mu2 is given."""
-    moderated = parameters.prior_df is not None
-    unit = parameters.unit if moderated else survey.unit_near(found.mean_log_noise())
+    mean_log, ends, unit = found.mean_log_noise(), found.range(survey.NOISE), parameters.unit
+    if parameters.prior_df is None:
+        unit = survey.unit_near(mean_log)
+        mean_log = 2 * (mean_log + np.log(unit))
+        low, high = np.minimum(np.square(ends * unit), GREATEST_VARIANCE)
+        ends = np.maximum(low, LEAST_VARIANCE), high
+    level = mean_log if options.mu2 is None else np.log(options.mu2 * unit * unit)
     parameters = survey.standardise(parameters, found, unit)
-    if options.mu2 is None:
-        level = _variances(parameters, found)[0]
-    else:
-        level = np.log(options.mu2 * unit * unit)
-    return regress(source, parameters._replace(second_moment=constant_law(level)), size)
+    pilot = regress(source, parameters._replace(second_moment=constant_law(level)), size)
+    return pilot, Variances(mean_log, ends)
 
 
 def fit_moments(
-    source: Source, parameters: Parameters, found: survey.Survey, options: Options, size: int
+    source: Source,
+    parameters: Parameters,
+    count: Floats,
+    variances: Variances,
+    options: Options,
+    size: int,
 ) -> tuple[Parameters, Moments]:
     groups = len(parameters.fitted)
     mu2_floored = kappa_floored = np.zeros(groups, bool)
     scale = inflation = np.ones(groups)
     centre = parameters.centre
     if options.mu2 is None:
-        mean_log, low, high = _variances(parameters, found)
-        if rows := _condensed(source, parameters, found.count, mean_log, (low, high), size):
+        mean_log, (low, high) = variances
+        if rows := _condensed(source, parameters, count, mean_log, (low, high), size):
             source, size = MemorySource(rows, 0, groups), rows.size
             parameters = parameters._replace(centre=np.zeros((groups, 1)))
         b, gamma, information = settled_spread(
-            source, parameters, found.count, mean_log, (low, high), size
+            source, parameters, count, mean_log, (low, high), size
         )
         gamma = np.where(low < high, gamma, 0.5)  # with equal errors only rounding moves it
         # No clamp yet: condensed rows can lie just outside the range of the real ones.
@@ -75,10 +78,10 @@ def fit_moments(
         cautious = m + np.sqrt(2 * a_noise2 + 4 * np.maximum(m, 0) * oa_noise) / oa
         floor = 2 * noise2 / (o * noise)
         scale, mu2_floored = np.fmax(cautious, floor), cautious < floor
-        inflation = np.maximum((scale * o + noise) / found.count, 1)
+        inflation = np.maximum((scale * o + noise) / count, 1)
         parameters = parameters._replace(
             second_moment=PowerLaw(law.level + np.log(scale), law.slope, np.log(low), np.log(high)),
-            caution=_caution(information, mean_log, found.count, scale * scale * oo),
+            caution=_caution(information, mean_log, count, scale * scale * oo),
         )
         mu2 = scale * np.exp(b)
     else:

@@ -45,7 +45,7 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
         count = found.count
         parameters = parameters._replace(fitted=count >= options.spare_rows + layout.intercept)
         if options.correction == "finite":
-            parameters = finite.fit_baseline(source, parameters, found, options, size)
+            parameters, variances = finite.fit_baseline(source, parameters, found, options, size)
         else:
             weighted = "weights" in layout.roles
             parameters = published.fit_baseline(source, parameters, found, weighted, size)
@@ -59,7 +59,9 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
             raise ValueError(_too_few(int(count[0]), int(needed[0]), options, found.statuses))
 
         if options.correction == "finite":
-            parameters, moments = finite.fit_moments(source, parameters, found, options, size)
+            parameters, moments = finite.fit_moments(
+                source, parameters, count, variances, options, size
+            )
         else:
             parameters, moments = published.fit_moments(source, parameters, options, size)
         parameters, moments = _finish(parameters, moments, layout, options)

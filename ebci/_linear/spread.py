@@ -1,19 +1,18 @@
 """Supplies the search for b and gamma with its sums, in as few passes as memory allows."""
 
-from functools import partial
-
-import numpy as np
+import operator
+from functools import partial, reduce
 
 from ebci._backend import spread, sums, terms
 from ebci._linear import bands
 from ebci._linear.parameters import Parameters
 from ebci._passes import Source
 from ebci._rows import Rows
-from ebci._types import Codes, Floats, Mask
+from ebci._types import Codes, Counts, Floats, Mask
 
 Points = tuple[Floats, Floats, Floats, Codes]
 
-KEPT_POINTS = 1 << 18
+KEPT_POINTS = 1_000_000  # 28 MB
 
 
 def fit_spread(
@@ -25,17 +24,24 @@ def fit_spread(
     size: int,
 ) -> tuple[Floats, Floats, Floats]:
     """b, gamma and their information, for each group."""
-    kept = bands.points(source, pilot, variance_range, size, size > KEPT_POINTS)
+    banded = bands.points(source, pilot, variance_range, size, size > KEPT_POINTS)
+    kept = [] if banded is None else [banded]
+    kept_rows = 0.0
 
     def evaluate(guesses: Floats, active: Mask) -> Floats:
-        nonlocal kept
-        if kept is None:
+        nonlocal kept_rows
+        if not kept:
             prepared = terms.Terms(pilot._replace(fitted=active), size)
-            if count[active].sum() > KEPT_POINTS:
+            kept_rows = count[active].sum()
+            if kept_rows > KEPT_POINTS:
                 return source.total(partial(_objective, prepared, guesses))
-            parts = source.total(partial(_points, prepared))
-            kept = parts[0] if len(parts) == 1 else _joined(parts)
-        return spread.objective(guesses, kept)
+            kept.extend(source.total(partial(_points, prepared)))
+        elif kept_rows > 10_000 and (rows := count[active].sum()) < kept_rows / 2:
+            # Most groups settle in a few steps; the others need not carry their points along.
+            kept_rows = rows
+            for part, points in enumerate(kept):
+                kept[part] = _take(points, active[points[3]].nonzero()[0])
+        return reduce(operator.add, (spread.objective(guesses, points) for points in kept))
 
     return spread.minimise(evaluate, mean_log_variance, pilot.fitted)
 
@@ -45,10 +51,11 @@ def _objective(prepared: terms.Terms, guesses: Floats, rows: Rows) -> Floats:
 
 
 def _points(prepared: terms.Terms, rows: Rows) -> list[Points]:
-    points = sums.pilot_points(prepared, rows)
-    return [points if len(points[0]) == rows.size else _joined([points])]
+    v, a, squared, group = points = sums.pilot_points(prepared, rows)
+    # Views would keep the room for the rows that were left out.
+    return [points if len(v) == rows.size else (v.copy(), a.copy(), squared.copy(), group.copy())]
 
 
-def _joined(parts: list[Points]) -> Points:
-    v, a, squared, group = map(np.concatenate, zip(*parts, strict=True))
-    return v, a, squared, group
+def _take(points: Points, positions: Counts) -> Points:
+    v, a, squared, group = points
+    return v[positions], a[positions], squared[positions], group[positions]

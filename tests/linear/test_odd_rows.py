@@ -176,3 +176,8 @@ def test_identical_estimates(correction):
 def test_bad_options(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ebci.intervals(*sample(9), **options)
+
+
+def test_zero_weights_are_named_when_they_leave_too_few_rows():
+    with pytest.raises(ValueError, match="9 have weight 0"):
+        ebci.fit(*sample(9), weights=np.zeros(9), correction="pmt")

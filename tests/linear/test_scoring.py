@@ -19,7 +19,8 @@ def in_short_calls(model, rows, **options):
         model.intervals(**{k: v[first : first + 3000] for k, v in rows.items()}, **options)
         for first in range(0, len(rows["y"]), 3000)
     ]
-    return {name: np.concatenate([getattr(part, name) for part in parts]) for name in FLOATS}
+    fields = (*FLOATS, "status")
+    return {name: np.concatenate([getattr(part, name) for part in parts]) for name in fields}
 
 
 @pytest.mark.compiled
@@ -48,6 +49,57 @@ def test_long_calls_agree_with_short_ones(method, extras):
     for name, expected in in_short_calls(model, rows, method=method).items():
         absolute = 1e-11 * (name in FLOATS[:3])
         assert_allclose(getattr(result, name), expected, rtol=1e-11, atol=absolute, err_msg=name)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(("kappa", "alpha"), [(1, 0.05), (3, 0.05), (1e4, 0.005), (np.inf, 0.1)])
+def test_optimal_tables_keep_kinks_and_jumps(kappa, alpha):
+    # At kappa = 1e4 the shrinkage jumps near snr = 119.4, and at kappa = 1 it falls to zero.
+    se = np.concatenate([np.geomspace(0.02, 50, 30_000), np.linspace(119, 120, 3000) ** -0.5])
+    model = ebci.fit([], [], intercept=False, mu2=1, kappa=kappa)
+    result = model.intervals(np.ones(len(se)), se, alpha=alpha, method="optimal")
+    exact = ebci.optimal_shrinkage(1 / se**2, kappa, alpha)
+    assert_allclose(result.half_length, se * exact.half_length, rtol=2e-12)
+    assert_allclose(result.shrinkage, exact.shrinkage, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("covariates", [0, 1, 3, 7, 40])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"intercept": False}, {"mu2": 2.0}, {"df": 6}, {"correction": "pmt"}],
+    ids=lambda options: str(list(options)),
+)
+def test_every_kind_of_odd_row_in_a_long_call(options, covariates):
+    y, se, X = sample(51_001, covariates, spread=1)
+    rows = {"y": y, "se": se} | ({"X": X} if covariates else {})
+    model = ebci.fit(**{name: values[:400] for name, values in rows.items()}, **options)
+    if "df" in options:
+        rows["df"] = degrees(len(y))
+    rng = np.random.default_rng(1)
+    for values in rows.values():
+        for odd in (np.nan, np.inf, -np.inf, 0, -1, 1e-30, 1e30):
+            values.flat[rng.integers(0, values.size, 20)] = odd
+    if covariates % 2:
+        rows = {name: values.astype(np.float32) for name, values in rows.items()}
+    result = model.intervals(**rows, on_invalid="flag")
+    expected = in_short_calls(model, rows, on_invalid="flag")
+    assert_array_equal(result.status, expected.pop("status"))
+    for name, values in expected.items():
+        absolute = 1e-11 * (name in FLOATS[:3])
+        assert_allclose(getattr(result, name), values, rtol=1e-10, atol=absolute, err_msg=name)
+    ordinary = result.half_length[result.status == ebci.Status.OK]
+    assert f"{ordinary.mean():.4g}" in result.summary()
+
+
+@pytest.mark.compiled
+def test_weights_decide_the_status_in_a_long_call():
+    y, se, _ = sample(5000)
+    weights = np.ones(5000)
+    weights[[7, 300, 301, 900]] = np.nan, -1, np.inf, 0
+    result = ebci.intervals(y, se, weights=weights, correction="pmt", on_invalid="flag")
+    assert np.flatnonzero(result.status).tolist() == [7, 300, 301]
+    assert np.isnan(result.lower).sum() == 3
 
 
 @pytest.mark.compiled
