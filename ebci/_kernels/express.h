@@ -35,6 +35,7 @@ typedef struct {
 #define ebci_has_express() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #define EBCI_INLINE static inline __attribute__((target("avx2,fma"), always_inline))
 #define EBCI_EACH(k) for (int k = 0; k < EBCI_EXPRESS_ROWS / 4; k++)
+#define EBCI_FOUR(r) for (int r = 0; r < 4; r++)
 #define EBCI_ALL _mm256_set1_pd
 #define EBCI_KEY(x) _mm256_set1_epi64x((long long)(x))
 #define EBCI_FMA _mm256_fmadd_pd
@@ -83,17 +84,25 @@ EBCI_INLINE void ebci_look_up(ebci_table table, const ebci_cells *cells, const c
     }
 }
 
+/* `count` vectors of a column, from row `first`. */
+EBCI_INLINE void ebci_vectors(ebci_column column, ptrdiff_t first, int count, __m256d *out) {
+    const char *at = column.data + first * column.stride;
+    if (column.stride == 8 && !column.single) {
+        for (int k = 0; k < count; k++) out[k] = _mm256_loadu_pd((const double *)at + 4 * k);
+    } else if (column.stride == 4 && column.single) {
+        for (int k = 0; k < count; k++) out[k] = _mm256_cvtps_pd(_mm_loadu_ps((const float *)at + 4 * k));
+    } else {
+        for (int k = 0; k < count; k++, first += 4)
+            out[k] = (__m256d){ebci_value(column, first), ebci_value(column, first + 1),
+                               ebci_value(column, first + 2), ebci_value(column, first + 3)};
+    }
+}
+
 /* A block of a column, in place if it can be. */
 EBCI_INLINE const ebci_quad *ebci_read(ebci_column column, ptrdiff_t first, ebci_block copy) {
-    const char *at = column.data + first * column.stride;
-    if (column.stride == 8 && !column.single && (uintptr_t)at % 8 == 0) return (const ebci_quad *)at;
-    if (column.stride == 4 && column.single) {
-        EBCI_EACH(k) copy[k] = _mm256_cvtps_pd(_mm_loadu_ps((const float *)at + 4 * k));
-    } else {
-        column.data = at;
-        EBCI_EACH(k) copy[k] = (__m256d){ebci_value(column, 4 * k), ebci_value(column, 4 * k + 1),
-                                         ebci_value(column, 4 * k + 2), ebci_value(column, 4 * k + 3)};
-    }
+    if (column.stride == 8 && !column.single && (uintptr_t)column.data % 8 == 0)
+        return (const ebci_quad *)(column.data + 8 * first);
+    ebci_vectors(column, first, EBCI_EXPRESS_ROWS / 4, copy);
     return (const ebci_quad *)copy;
 }
 
@@ -102,29 +111,38 @@ EBCI_INLINE __m256d ebci_needs_positive(__m256d test, __m256d x) {
     return _mm256_or_pd(x, _mm256_cmp_pd(test, test - test, _CMP_NGT_UQ));
 }
 
-EBCI_INLINE void ebci_design(const ebci_plan *m, const ebci_column *columns, ptrdiff_t first, int p,
-                             __m256d *restrict baseline, __m256d *restrict q) {
-    const int skip = m->intercept, side = p + skip + 1;
+/* Sixteen rows at a time share each coefficient, and keep four sums going. */
+EBCI_INLINE void ebci_design(const ebci_plan *m, const ebci_column *columns, ptrdiff_t first,
+                             ebci_block baseline, ebci_block q) {
+    const int p = m->covariates, skip = m->intercept, side = p + skip + 1;
     const double *last = m->transform + (side - 1) * side;
-    const ebci_quad *raw[EBCI_EXPRESS_COVARIATES];
-    ebci_block copies[EBCI_EXPRESS_COVARIATES];
-    for (int j = 0; j < p; j++) raw[j] = ebci_read(columns[j], first, copies[j]);
-    EBCI_EACH(k) {
-        __m256d x[EBCI_EXPRESS_COVARIATES];
-        __m256d sum = EBCI_ALL(skip ? last[0] : 0), squares = EBCI_ALL(skip ? m->precision[0] : 0);
+    for (int k = 0; k < EBCI_EXPRESS_ROWS / 4; k += 4) {
+        __m256d x[EBCI_EXPRESS_COVARIATES][4], sum[4], squares[4], z[4];
+        EBCI_FOUR(r) sum[r] = EBCI_ALL(skip ? last[0] : 0);
         for (int j = 0; j < p; j++) {
-            x[j] = (raw[j][k] - m->centre[j]) * m->stretch[j];
-            sum = EBCI_FMA(x[j], EBCI_ALL(last[skip + j]), sum);
+            const ebci_column column = columns[j];
+            const double centre = m->centre[j], stretch = m->stretch[j], factor = last[skip + j];
+            /* The columns of a row-major matrix share their lines, so each fetches a part. */
+            const char *ahead = column.data + (first + 4 * k + EBCI_EXPRESS_ROWS) * column.stride;
+            if (column.stride > 8) ahead += 120 * j;
+            if (p > 3) __builtin_prefetch(ahead), __builtin_prefetch(ahead + 64);
+            ebci_vectors(column, first + 4 * k, 4, z);
+            EBCI_FOUR(r) {
+                x[j][r] = (z[r] - centre) * stretch;
+                sum[r] = EBCI_FMA(x[j][r], EBCI_ALL(factor), sum[r]);
+            }
         }
-        baseline[k] = EBCI_FMA(sum, EBCI_ALL(-m->scale), EBCI_ALL(m->centre[p]));
+        EBCI_FOUR(r) baseline[k + r] = EBCI_FMA(sum[r], EBCI_ALL(-m->scale), EBCI_ALL(m->centre[p]));
         if (m->by_error.index) continue;
+        EBCI_FOUR(r) squares[r] = EBCI_ALL(skip ? m->precision[0] : 0);
         for (int j = 0; j < p; j++) {
-            const double *factors = m->transform + (skip + j) * side;
-            __m256d z = x[j] + (skip ? factors[0] : 0);
-            for (int i = 0; i < j; i++) z = EBCI_FMA(x[i], EBCI_ALL(factors[skip + i]), z);
-            squares = EBCI_FMA(z * m->precision[skip + j], z, squares);
+            const double *factors = m->transform + (skip + j) * side, weight = m->precision[skip + j];
+            EBCI_FOUR(r) z[r] = x[j][r] + (skip ? factors[0] : 0);
+            for (int i = 0; i < j; i++)
+                EBCI_FOUR(r) z[r] = EBCI_FMA(x[i][r], EBCI_ALL(factors[skip + i]), z[r]);
+            EBCI_FOUR(r) squares[r] = EBCI_FMA(z[r] * weight, z[r], squares[r]);
         }
-        q[k] = squares * m->inflation;
+        EBCI_FOUR(r) q[k + r] = squares[r] * m->inflation;
     }
 }
 
@@ -183,13 +201,7 @@ EBCI_INLINE void ebci_score_block(const ebci_plan *m, const ebci_streams *io, pt
     const ebci_quad *se = ebci_read(*io->se, first, se_copy);
     const char *ahead[10];
     ebci_next(io, m->covariates, first, ahead);
-    switch (m->covariates) { /* a literal count unrolls the loops */
-        case 0: break;
-        case 1: ebci_design(m, io->x, first, 1, baseline, q); break;
-        case 2: ebci_design(m, io->x, first, 2, baseline, q); break;
-        case 3: ebci_design(m, io->x, first, 3, baseline, q); break;
-        default: ebci_design(m, io->x, first, m->covariates, baseline, q);
-    }
+    if (m->covariates) ebci_design(m, io->x, first, baseline, q);
     if (m->by_error.index) {
         ebci_cells cells;
         EBCI_EACH(k) ebci_locate(se[k] * m->unit, m->by_error.shift, &cells, k);
@@ -234,7 +246,7 @@ __attribute__((target("avx2,fma"))) static ptrdiff_t ebci_express(
     __m256d sums[4] = {{0}, {0}, {0}, {0}};
     ebci_block baseline, q;
     ptrdiff_t count = 0, end = first + n;
-    if (!m.covariates) ebci_design(&m, io.x, 0, 0, baseline, q);
+    if (!m.covariates) ebci_design(&m, io.x, 0, baseline, q);
     for (; first + EBCI_EXPRESS_ROWS <= end; first += EBCI_EXPRESS_ROWS) {
         uint64_t unfinished[EBCI_EXPRESS_ROWS / 32]; /* a byte for every four rows */
         ebci_score_block(&m, &io, first, baseline, q, sums, (uint8_t *)unfinished);
