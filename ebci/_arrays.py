@@ -7,6 +7,7 @@ import numpy as np
 from ebci._types import Floats
 
 Array = TypeVar("Array", bound=np.ndarray[Any, Any])
+PAGE, HUGE_PAGE = 1 << 9, 1 << 18
 
 
 def read_only(array: Array) -> Array:
@@ -15,8 +16,8 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def aligned_empty(size: int, boundary: int = 8) -> Floats:
-    """Floats that fill whole blocks of `boundary` values in memory; by default, cache lines."""
+def aligned_empty(size: int, boundary: int) -> Floats:
+    """Floats that fill whole blocks of `boundary` values in memory."""
     padded = np.empty(size + 2 * boundary)
     start = -(padded.ctypes.data // 8) % boundary
     return padded[start : start + size]

@@ -4,12 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebci._arrays import aligned_empty
+from ebci._arrays import HUGE_PAGE, PAGE, aligned_empty
 from ebci._status import Status
 from ebci._types import Counts, Floats, Statuses
 
 # From this length it pays to keep vector stores from straddling cache lines.
-ALIGNED_FROM = 20_000
+
+
+def _output(size: int) -> Floats:
+    """Starting on a page keeps stores from delaying the loads of the inputs, and whole huge pages
+    spare a long array a thousand small page faults.
+    """
+    if size < 40 * PAGE:
+        return np.empty(size)
+    return aligned_empty(size, PAGE if size < 16 * HUGE_PAGE else HUGE_PAGE)
 
 
 class Settings(NamedTuple):
@@ -47,8 +55,8 @@ class Scores:
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
-        empty = np.empty if size < ALIGNED_FROM else aligned_empty
-        return cls(empty(size), empty(size), empty(size), empty(size), np.zeros(size, np.uint8))
+        status = np.zeros(size, np.uint8)
+        return cls(_output(size), _output(size), _output(size), _output(size), status)
 
     def part(self, first: int, size: int) -> "Scores":
         """Views of `size` rows from `first`."""

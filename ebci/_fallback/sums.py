@@ -10,7 +10,7 @@ from ebci._types import Codes, Counts, Floats
 
 
 @np.errstate(all="ignore")
-def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+def survey(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     p = terms.parameters
     row = Chunk(p, rows)
     noise = row.s if p.tstat else row.se if p.prior_df is None else row.variance()
@@ -19,7 +19,7 @@ def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     ends = np.full((len(p.fitted), table.shape[1], 2), np.inf)
     np.fmin.at(ends, row.group, np.stack([table, -table], axis=2))
     statuses = np.bincount(row.status, minlength=len(Status))
-    totals = row.by_group(1, np.log(np.maximum(noise, 1e-308)), row.response)
+    totals = row.by_group(1, logs * np.log(np.maximum(noise, 1e-308)), (not logs) * row.response)
     return ends, totals, tuple(statuses.tolist())
 
 

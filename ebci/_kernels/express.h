@@ -40,6 +40,7 @@ typedef struct {
 #define EBCI_KEY(x) _mm256_set1_epi64x((long long)(x))
 #define EBCI_FMA _mm256_fmadd_pd
 #define EBCI_LOW_HALVES(a, b) _mm256_insertf128_pd(a, _mm256_castpd256_pd128(b), 1)
+#define EBCI_HIGH_HALVES(a, b) _mm256_permute2f128_pd(a, b, 0x31)
 
 typedef __m256d ebci_block[EBCI_EXPRESS_ROWS / 4];
 
@@ -72,15 +73,16 @@ EBCI_INLINE void ebci_look_up(ebci_table table, const ebci_cells *cells, const c
         __m256d sums[4];
         for (int j = 0; j < count / 2; j++) __builtin_prefetch(ahead[2 * j + (k & 1)] + 32 * k);
         for (int j = 0; j < 4; j++) {
-            const __m256d *c = (const __m256d *)(table.slots + table.index[cells->key.one[4 * k + j]]);
+            uint32_t slot = table.index[cells->key.one[4 * k + j]];
+            const __m256d *c = (const __m256d *)(table.slots + slot);
             __m256d square = _mm256_broadcast_sd((const double *)&cells->square[k] + j);
             sums[j] = EBCI_FMA(EBCI_FMA(c[2], square, c[1]), square, c[0]);
         }
         __m256d a = _mm256_unpacklo_pd(sums[0], sums[1]), b = _mm256_unpacklo_pd(sums[2], sums[3]);
-        first[k] = EBCI_FMA(_mm256_permute2f128_pd(a, b, 0x31), cells->place[k], EBCI_LOW_HALVES(a, b));
+        first[k] = EBCI_FMA(EBCI_HIGH_HALVES(a, b), cells->place[k], EBCI_LOW_HALVES(a, b));
         if (!second) continue;
         a = _mm256_unpackhi_pd(sums[0], sums[1]), b = _mm256_unpackhi_pd(sums[2], sums[3]);
-        second[k] = EBCI_FMA(_mm256_permute2f128_pd(a, b, 0x31), cells->place[k], EBCI_LOW_HALVES(a, b));
+        second[k] = EBCI_FMA(EBCI_HIGH_HALVES(a, b), cells->place[k], EBCI_LOW_HALVES(a, b));
     }
 }
 
@@ -90,7 +92,8 @@ EBCI_INLINE void ebci_vectors(ebci_column column, ptrdiff_t first, int count, __
     if (column.stride == 8 && !column.single) {
         for (int k = 0; k < count; k++) out[k] = _mm256_loadu_pd((const double *)at + 4 * k);
     } else if (column.stride == 4 && column.single) {
-        for (int k = 0; k < count; k++) out[k] = _mm256_cvtps_pd(_mm_loadu_ps((const float *)at + 4 * k));
+        for (int k = 0; k < count; k++)
+            out[k] = _mm256_cvtps_pd(_mm_loadu_ps((const float *)at + 4 * k));
     } else {
         for (int k = 0; k < count; k++, first += 4)
             out[k] = (__m256d){ebci_value(column, first), ebci_value(column, first + 1),
@@ -132,11 +135,13 @@ EBCI_INLINE void ebci_design(const ebci_plan *m, const ebci_column *columns, ptr
                 sum[r] = EBCI_FMA(x[j][r], EBCI_ALL(factor), sum[r]);
             }
         }
-        EBCI_FOUR(r) baseline[k + r] = EBCI_FMA(sum[r], EBCI_ALL(-m->scale), EBCI_ALL(m->centre[p]));
+        EBCI_FOUR(r)
+            baseline[k + r] = EBCI_FMA(sum[r], EBCI_ALL(-m->scale), EBCI_ALL(m->centre[p]));
         if (m->by_error.index) continue;
         EBCI_FOUR(r) squares[r] = EBCI_ALL(skip ? m->precision[0] : 0);
         for (int j = 0; j < p; j++) {
-            const double *factors = m->transform + (skip + j) * side, weight = m->precision[skip + j];
+            const double *factors = m->transform + (skip + j) * side;
+            const double weight = m->precision[skip + j];
             EBCI_FOUR(r) z[r] = x[j][r] + (skip ? factors[0] : 0);
             for (int i = 0; i < j; i++)
                 EBCI_FOUR(r) z[r] = EBCI_FMA(x[i][r], EBCI_ALL(factors[skip + i]), z[r]);

@@ -2,11 +2,12 @@ from ebci._kernels.terms import Terms
 from ebci._rows import Rows
 from ebci._types import Codes, Counts, Floats
 
-def survey(terms: Terms, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+def survey(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     """Ranges and totals by group, and the number of rows with each status.
 
     The ranges are (least, -greatest) of the covariates, y, the noise, the finite df and the
-    weights. The totals are of 1, log noise and y. The noise is se, or v if moderated.
+    weights. The totals are of 1, log noise (with `logs`) and y (without). The noise is se, or v
+    if moderated.
     """
 
 def error_sums(terms: Terms, origins: Floats, rows: Rows) -> Floats:

@@ -79,17 +79,14 @@ cdef wide add_logs(Tiles tiles, Input x, double* sums) noexcept nogil:
     cdef Tile logs
     cdef Py_ssize_t i, n = tiles.size
     if tiles.only >= 0:
-        sums[3 * tiles.only] += n
-        sums[3 * tiles.only + 1] += total_log(x, n)
+        sums[3 * tiles.only] += total_log(x, n)
         return
     for i in range(n):
         logs[i] = vector_log(x[i])
-    for i in range(n):
-        sums[3 * tiles.group[i]] += 1
-        sums[3 * tiles.group[i] + 1] += logs[i]
+    tiles.add(logs, NULL, sums, 3)
 
 
-def survey(Terms terms, rows):
+def survey(Terms terms, bint logs, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Py_ssize_t i, j, columns = terms.covariates + 4, width = 2 * columns
     cdef Py_ssize_t statuses[<int>STATUSES]
@@ -116,8 +113,11 @@ def survey(Terms terms, rows):
                 terms.errors(tiles, s)
                 terms.variances(s, df, tiles.group, tiles.size, work)
                 noise = work
-            add_logs(tiles, noise, sums)
-            tiles.add(tiles.values[Y], NULL, sums + 2, 3)
+            tiles.add(NULL, NULL, sums, 3)
+            if logs:
+                add_logs(tiles, noise, sums + 1)
+            else:
+                tiles.add(tiles.values[Y], NULL, sums + 2, 3)
             for j in range(terms.covariates):
                 add_range(tiles, tiles.values[X + j], ends + 2 * j, width)
             add_range(tiles, tiles.values[Y], ends + width - 8, width)

@@ -6,7 +6,9 @@
 
 /* A table has this many cells, half of them below 1. A float's bits above `shift` name its cell. */
 #define EBCI_KEYS 16384
-static inline uint64_t ebci_lowest_key(int shift) { return (ebci_bits(1.0) >> shift) - EBCI_KEYS / 2; }
+static inline uint64_t ebci_lowest_key(int shift) {
+    return (ebci_bits(1.0) >> shift) - EBCI_KEYS / 2;
+}
 
 #ifdef _MSC_VER
 #include <intrin.h>

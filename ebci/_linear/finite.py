@@ -36,7 +36,7 @@ def fit_baseline(
     if parameters.prior_df is None:
         unit = survey.unit_near(mean_log)
         mean_log = 2 * (mean_log + np.log(unit))
-        low, high = np.minimum(np.square(ends * unit), GREATEST_VARIANCE)
+        low, high = (np.minimum(np.square(end * unit), GREATEST_VARIANCE) for end in ends)
         ends = np.maximum(low, LEAST_VARIANCE), high
     level = mean_log if options.mu2 is None else np.log(options.mu2 * unit * unit)
     parameters = survey.standardise(parameters, found, unit)

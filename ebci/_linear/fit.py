@@ -35,16 +35,17 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
         np.ones(groups, bool),
         np.ones(groups),
     )
-    found = survey(source, parameters, 0, None if flag else layout)
+    default = options.correction == "finite"
+    found = survey(source, parameters, 0, default, None if flag else layout)
     size = int(found.count.sum())
     # Groups that cannot be fitted divide by zero along the way; `_finish` clears them.
     with np.errstate(all="ignore"):
         if "df" in layout.roles:
             parameters = moderate(source, parameters, found, size)
-            found = survey(source, parameters, size, None)
+            found = survey(source, parameters, size, default, None)
         count = found.count
         parameters = parameters._replace(fitted=count >= options.spare_rows + layout.intercept)
-        if options.correction == "finite":
+        if default:
             parameters, variances = finite.fit_baseline(source, parameters, found, options, size)
         else:
             weighted = "weights" in layout.roles
@@ -58,7 +59,7 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
         if not layout.grouped and not parameters.fitted[0]:
             raise ValueError(_too_few(int(count[0]), int(needed[0]), options, found.statuses))
 
-        if options.correction == "finite":
+        if default:
             parameters, moments = finite.fit_moments(
                 source, parameters, count, variances, options, size
             )

@@ -12,16 +12,17 @@ from ebci._linear.regression import constant, regress
 from ebci._passes import Source
 from ebci._types import Floats
 
-# Eighth powers of values up to e^69 = 1e30 units stay finite.
-LOG_RANGE = 69
+# Eighth powers of values up to this many units stay finite.
+RANGE = 1e30
 
 
 def fit_baseline(
     source: Source, parameters: Parameters, found: survey.Survey, weighted: bool, size: int
 ) -> Parameters:
     low, high = found.range(survey.Y)
-    widest = np.maximum(found.range(survey.NOISE)[1], high / 2 - low / 2)
-    unit = survey.unit_near(np.maximum(found.mean_log_noise(), np.log(widest) - LOG_RANGE))
+    least, greatest = found.range(survey.NOISE)
+    widest = np.maximum(greatest, high / 2 - low / 2)
+    unit = survey.unit_near(np.log(np.maximum(least, widest / RANGE)))
     parameters = survey.standardise(parameters, found, unit)
     if not weighted:
         # The survey's sum saves a pass, unless y is so far from zero that it has lost digits.

@@ -80,16 +80,21 @@ class Survey(NamedTuple):
         return (np.where(none, 1, low), np.where(none, 1, high)) if none.any() else (low, high)
 
 
-def _survey_chunk(prepared: terms.Terms, layout: Layout | None, rows: Rows) -> Survey:
-    ends, totals, statuses = sums.survey(prepared, rows)
+def _survey_chunk(prepared: terms.Terms, logs: bool, layout: Layout | None, rows: Rows) -> Survey:
+    ends, totals, statuses = sums.survey(prepared, logs, rows)
     refused = layout is not None and statuses[Status.INVALID]
     error = first_invalid(rows, RULES, layout) if layout and refused else None
     return Survey(ends, totals, statuses, error)
 
 
-def survey(source: Source, parameters: Parameters, size: int, refuse: Layout | None) -> Survey:
-    """Invalid rows raise an error if `refuse` is given, which then supplies the column names."""
-    found = source.total(partial(_survey_chunk, terms.Terms(parameters, size), refuse))
+def survey(
+    source: Source, parameters: Parameters, size: int, logs: bool, refuse: Layout | None
+) -> Survey:
+    """With `logs` it finds the mean log noise, and otherwise the mean of y.
+
+    Invalid rows raise an error if `refuse` is given, which then supplies the column names.
+    """
+    found = source.total(partial(_survey_chunk, terms.Terms(parameters, size), logs, refuse))
     if found.error is not None:
         raise found.error
     return found

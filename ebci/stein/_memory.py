@@ -4,10 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from ebci._arrays import aligned_empty
+from ebci._arrays import HUGE_PAGE, aligned_empty
 from ebci._types import Column, Floats
-
-HUGE_PAGE = 2**18  # values in 2 MiB
 
 
 def empty_like(rows: Column) -> Floats:
