@@ -25,7 +25,7 @@ for _ in range(3):
     start = time.perf_counter()
     ebci.intervals(y, se, correction=correction)
     best = min(best, time.perf_counter() - start)
-print(best / n * 1e9, megabytes("VmHWM") - before - 33e-6 * n)
+print(best / n * 1e9, megabytes("VmHWM") - before - 32e-6 * n)
 """
 
 

@@ -205,7 +205,8 @@ class BaseModel(ABC):
                 refuse_invalid(chunk, self.rules, self.layout)
             return tally
 
-        length = chunk_length(len(self.layout.covariate_names) if rows.expand else 0)
+        # Twice a pass's length fills a huge page of each output, so threads never share one.
+        length = 2 * chunk_length(len(self.layout.covariate_names) if rows.expand else 0)
         if rows.size <= length:
             # An extra array costs a short result nothing; a long one gets it only when it must.
             if self.symmetric:

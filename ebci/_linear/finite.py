@@ -1,19 +1,20 @@
 """The default estimator, which allows for small samples and for noisy or unequal errors."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._backend import sums, terms
 from ebci._linear import bands, survey
+from ebci._linear.numbers import as_arrays, larger, per_group
 from ebci._linear.options import Options
 from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw, constant_law
 from ebci._linear.refits import pilot_error, settled_spread
 from ebci._linear.regression import regress
 from ebci._passes import MemorySource, Source
 from ebci._rows import Rows
-from ebci._types import Floats
+from ebci._types import Floats, Mask
 
 # The pilot baseline's variance over the least v, up to which rows may be condensed.
 CLOSE_PILOT = 30
@@ -26,6 +27,23 @@ class Variances(NamedTuple):
 
     mean_log: Floats
     ends: tuple[Floats, Floats]
+
+
+class Totals(NamedTuple):
+    """Sums over each group's rows, with o = t/(t + v) and noise = v/(t + v) = o N."""
+
+    second: Any
+    fourth: Any
+    """The numerators of m and m4."""
+    o: Any
+    oo: Any
+    oa: Any
+    oa_oa: Any
+    noise: Any
+    noise2: Any
+    noise4: Any
+    a_noise2: Any
+    oa_noise: Any
 
 
 def fit_baseline(
@@ -52,49 +70,72 @@ def fit_moments(
     options: Options,
     size: int,
 ) -> tuple[Parameters, Moments]:
-    groups = len(parameters.fitted)
-    mu2_floored = kappa_floored = np.zeros(groups, bool)
-    scale = inflation = np.ones(groups)
-    centre = parameters.centre
-    if options.mu2 is None:
-        mean_log, (low, high) = variances
-        if rows := _condensed(source, parameters, count, mean_log, (low, high), size):
-            source, size = MemorySource(rows, 0, groups), rows.size
-            parameters = parameters._replace(centre=np.zeros((groups, 1)))
-        b, gamma, information = settled_spread(
-            source, parameters, count, mean_log, (low, high), size
-        )
-        gamma = np.where(low < high, gamma, 0.5)  # with equal errors only rounding moves it
-        # No clamp yet: condensed rows can lie just outside the range of the real ones.
-        law = PowerLaw(b - gamma * mean_log, gamma, mean_log - np.inf, mean_log + np.inf)
-        parameters = regress(source, parameters._replace(second_moment=law), size)
-    if options.spare_rows:
-        totals = source.total(partial(sums.finite_sums, terms.Terms(parameters, size))).T
-        # With o = t/(t + v), and noise = v/(t + v) = o N.
-        second, fourth, o, oo, oa, oa_oa, noise, noise2, noise4, a_noise2, oa_noise = totals
+    if options.mu2 is not None:
+        return _given_mu2(source, parameters, options.mu2, options.kappa, size)
+    groups, centre = len(count), parameters.centre
+    mean_log, (low, high) = variances
+    if rows := _condensed(source, parameters, count, mean_log, (low, high), size):
+        source, size = MemorySource(rows, 0, groups), rows.size
+        parameters = parameters._replace(centre=np.zeros((groups, 1)))
+    b, gamma, information = settled_spread(source, parameters, count, mean_log, (low, high), size)
+    gamma = np.where(low < high, gamma, 0.5)  # with equal errors only rounding moves it
+    level = b - gamma * mean_log
+    # No clamp yet: condensed rows can lie just outside the range of the real ones.
+    unbounded = np.full(groups, np.inf)
+    law = PowerLaw(level, gamma, -unbounded, unbounded)
+    parameters = regress(source, parameters._replace(second_moment=law), size)
 
-    if options.mu2 is None:
-        m = second / oa
-        cautious = m + np.sqrt(2 * a_noise2 + 4 * np.maximum(m, 0) * oa_noise) / oa
-        floor = 2 * noise2 / (o * noise)
-        scale, mu2_floored = np.fmax(cautious, floor), cautious < floor
-        inflation = np.maximum((scale * o + noise) / count, 1)
-        parameters = parameters._replace(
-            second_moment=PowerLaw(law.level + np.log(scale), law.slope, np.log(low), np.log(high)),
-            caution=_caution(information, mean_log, count, scale * scale * oo),
-        )
-        mu2 = scale * np.exp(b)
-    else:
-        mu2, gamma = options.mu2 * parameters.unit * parameters.unit, np.zeros(groups)
+    total, n = _totals(source, parameters, size), per_group(count)
+    m = total.second / total.oa
+    cautious = m + (2 * total.a_noise2 + 4 * larger(m, 0) * total.oa_noise) ** 0.5 / total.oa
+    floor = 2 * total.noise2 / (total.o * total.noise)
+    c = larger(cautious, floor)
+    scale, inflation, pivot, tilt, kappa_margin = as_arrays(
+        c,
+        larger((c * total.o + total.noise) / n, 1),
+        *_allowances(per_group(information), n, c * c * total.oo),
+    )
+    kappa, kappa_floored = (
+        _kurtosis(total, c) if options.kappa is None else _given(options.kappa, groups)
+    )
+    parameters = parameters._replace(
+        centre=centre,
+        second_moment=PowerLaw(level + np.log(scale), gamma, np.log(low), np.log(high)),
+        inflation=inflation,
+        caution=Caution(kappa_margin, tilt, mean_log + pivot, np.full(groups, 1.5)),
+    )
+    mu2_floored = as_arrays(cautious < floor)[0]
+    return parameters, Moments(scale * np.exp(b), kappa, gamma, mu2_floored, kappa_floored)
 
-    if options.kappa is None:
-        m4 = fourth / oa_oa
-        floor = scale**2 + np.fmax(32 * noise4 / noise2, np.sqrt(6 * noise4)) / oo
-        kappa, kappa_floored = np.maximum(m4, floor) / scale**2, m4 < floor
+
+def _given_mu2(
+    source: Source, parameters: Parameters, mu2: float, given_kappa: float | None, size: int
+) -> tuple[Parameters, Moments]:
+    unit, groups = parameters.unit, len(parameters.unit)
+    if given_kappa is None:
+        kappa, floored = _kurtosis(_totals(source, parameters, size), 1)
     else:
-        kappa = np.full(groups, options.kappa)
-    moments = Moments(mu2, kappa, gamma, mu2_floored, kappa_floored)
-    return parameters._replace(centre=centre, inflation=inflation), moments
+        kappa, floored = _given(given_kappa, groups)
+    moments = Moments(mu2 * unit * unit, kappa, np.zeros(groups), np.zeros(groups, bool), floored)
+    return parameters._replace(inflation=np.ones(groups)), moments
+
+
+def _totals(source: Source, parameters: Parameters, size: int) -> Totals:
+    return Totals(
+        *per_group(source.total(partial(sums.finite_sums, terms.Terms(parameters, size))))
+    )
+
+
+def _kurtosis(total: Totals, c: Any) -> tuple[Floats, Mask]:
+    """kappa, and whether its floor set it."""
+    m4 = total.fourth / total.oa_oa
+    floor = c * c + larger(32 * total.noise4 / total.noise2, (6 * total.noise4) ** 0.5) / total.oo
+    # Adding 0 * m4 keeps an overflow from passing for the floor.
+    return as_arrays(larger(m4, floor) / (c * c) + 0 * m4)[0], as_arrays(m4 < floor)[0]
+
+
+def _given(kappa: float, groups: int) -> tuple[Floats, Mask]:
+    return np.full(groups, kappa), np.zeros(groups, bool)
 
 
 def _condensed(
@@ -113,10 +154,9 @@ def _condensed(
     return bands.condensed(source, pilot, ends, size)
 
 
-def _caution(information: Floats, mean_log: Floats, count: Floats, signal: Floats) -> Caution:
-    """Two standard errors on kappa, half of one on gamma, and half again on the baseline."""
-    total, first, second = information.T
-    centre = first / total
-    gamma_error = np.sqrt(2 / (4 + np.maximum(second - first * centre, 0)))
-    kappa_error = np.sqrt(24 * count) / signal
-    return Caution(2 * kappa_error, gamma_error / 2, mean_log + centre, np.full(len(count), 1.5))
+def _allowances(information: Any, n: Any, signal: Any) -> tuple[Any, Any, Any]:
+    """For `Caution`: the l at which gamma pivots, half its standard error, and two of kappa's."""
+    total, first, second = information
+    pivot = first / total
+    gamma_error = (2 / (4 + larger(second - first * pivot, 0))) ** 0.5
+    return pivot, gamma_error / 2, 2 * (24 * n) ** 0.5 / signal

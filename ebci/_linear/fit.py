@@ -1,6 +1,6 @@
 """The steps that both estimators share: survey, baseline, moments, and who can be fitted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
     )
     default = options.correction == "finite"
     found = survey(source, parameters, 0, default, None if flag else layout)
-    size = int(found.count.sum())
+    size = found.statuses[Status.OK]
     # Groups that cannot be fitted divide by zero along the way; `_finish` clears them.
     with np.errstate(all="ignore"):
         if "df" in layout.roles:
@@ -52,12 +52,14 @@ def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> 
             parameters = published.fit_baseline(source, parameters, found, weighted, size)
 
         columns = parameters.covariates + layout.intercept
-        rank = np.add.reduce(parameters.precision != 0, axis=1)
-        # With no row to spare, a dropped column shows a lack of rows, not collinearity.
-        needed = np.where(parameters.fitted & (rank < count), rank, columns) + options.spare_rows
+        rank = parameters.rank()
+        needed: Any = columns + options.spare_rows
+        if not isinstance(rank, int):
+            # With no row to spare, a dropped column shows a lack of rows, not collinearity.
+            needed = needed - np.where(parameters.fitted & (rank < count), columns - rank, 0)
         parameters = parameters._replace(fitted=count >= needed)
         if not layout.grouped and not parameters.fitted[0]:
-            raise ValueError(_too_few(int(count[0]), int(needed[0]), options, found.statuses))
+            raise ValueError(_too_few(int(count[0]), np.max(needed), options, found.statuses))
 
         if default:
             parameters, moments = finite.fit_moments(
@@ -90,7 +92,7 @@ def _finish(
     """Refuse what cannot be scored, clear unfitted groups, and return mu2 to the user's units."""
     fitted, mu2 = parameters.fitted, moments.mu2
     sound = (mu2 > LEAST_SIGNAL) & (mu2 < GREATEST_SIGNAL) & (moments.kappa >= 1)
-    if not sound.all():
+    if np.count_nonzero(sound) < len(sound):
         if not layout.grouped and mu2[0] == 0 and options.mu2 is None:
             raise ValueError(
                 f"mu2 is estimated as 0 with correction={options.correction!r}: the estimates "
@@ -111,7 +113,7 @@ def _finish(
     else:
         moments = moments._replace(mu2=np.full(len(mu2), options.mu2))
     parameters = parameters._replace(fitted=fitted, kappa=moments.kappa, weight_unit=None)
-    if fitted.all():
+    if np.count_nonzero(fitted) == len(fitted):
         return parameters, moments
     assert parameters.second_moment is not None
     stand_ins = parameters._replace(

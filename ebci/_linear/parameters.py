@@ -59,6 +59,13 @@ class Parameters(NamedTuple):
     """The factor on the baseline's variance. None takes the baseline as known."""
     caution: Caution | None = None
 
+    def rank(self) -> Any:
+        """The number of columns kept: one number if none is dropped, otherwise one per group."""
+        assert self.precision is not None
+        if np.count_nonzero(self.precision) == self.precision.size:
+            return self.precision.shape[1]
+        return np.count_nonzero(self.precision, axis=1)
+
     def flatten(self) -> dict[str, Any]:
         flat = self._asdict()
         for name in NESTED:

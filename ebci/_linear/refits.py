@@ -7,6 +7,7 @@ low, and the noisy rows are shrunk onto the baseline. Each new regression is clo
 
 import numpy as np
 
+from ebci._linear.numbers import per_group
 from ebci._linear.parameters import Parameters, PowerLaw
 from ebci._linear.regression import regress
 from ebci._linear.spread import fit_spread
@@ -22,7 +23,8 @@ MOST_ROUNDS = 30
 
 def pilot_error(pilot: Parameters, count: Floats, mean_log: Floats) -> Floats:
     """The pilot baseline's typical variance. It weighs a typical row by 1/(2 e^L)."""
-    return np.asarray(2 * np.add.reduce(pilot.precision != 0, axis=1) * np.exp(mean_log) / count)
+    error: Floats = 2 * pilot.rank() * np.exp(per_group(mean_log)) / per_group(count)
+    return error
 
 
 def settled_spread(
@@ -36,7 +38,7 @@ def settled_spread(
     """b, gamma and their information, for each group."""
     first = fit_spread(source, pilot, count, mean_log, variance_range, size)
     active = pilot.fitted & (pilot_error(pilot, count, mean_log) > SUSPECT * variance_range[0])
-    if not active.any():
+    if not np.count_nonzero(active):
         return first
 
     ends = np.log(variance_range)

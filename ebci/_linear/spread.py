@@ -1,7 +1,6 @@
 """Supplies the search for b and gamma with its sums, in as few passes as memory allows."""
 
-import operator
-from functools import partial, reduce
+from functools import partial
 
 from ebci._backend import spread, sums, terms
 from ebci._linear import bands
@@ -41,7 +40,10 @@ def fit_spread(
             kept_rows = rows
             for part, points in enumerate(kept):
                 kept[part] = _take(points, active[points[3]].nonzero()[0])
-        return reduce(operator.add, (spread.objective(guesses, points) for points in kept))
+        total = spread.objective(guesses, kept[0])
+        for points in kept[1:]:
+            total += spread.objective(guesses, points)
+        return total
 
     return spread.minimise(evaluate, mean_log_variance, pilot.fitted)
 

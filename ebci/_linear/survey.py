@@ -77,7 +77,9 @@ class Survey(NamedTuple):
         """The least and the greatest value, or 1 and 1 where there is none."""
         low, high = self.ends[:, column, 0], -self.ends[:, column, 1]
         none = low > high
-        return (np.where(none, 1, low), np.where(none, 1, high)) if none.any() else (low, high)
+        if np.count_nonzero(none):
+            return np.where(none, 1, low), np.where(none, 1, high)
+        return low, high
 
 
 def _survey_chunk(prepared: terms.Terms, logs: bool, layout: Layout | None, rows: Rows) -> Survey:
