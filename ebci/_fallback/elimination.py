@@ -13,7 +13,7 @@ def eliminate(
     shares: tuple[float, float, float],
 ) -> tuple[Floats, bool]:
     collinear, measurable, accurate = shares
-    squares = products.diagonal(0, 1, 2).copy()
+    squares, products = products.diagonal(0, 1, 2), products.copy()
     if first:
         floor[:] = collinear * squares
     precision, k = np.zeros(floor.shape), floor.shape[1]

@@ -39,7 +39,7 @@ def eliminate(products, transform, floor, bint first, tuple shares):
     cdef bint settled = True
     limits[0], limits[1], limits[2] = shares
     precision = zeros((groups, k))
-    cdef double* sums = held.output(products, groups * (k + 1) * k)
+    cdef double* sums = held.output(products.copy(), groups * (k + 1) * k)
     cdef double* rows = held.output(transform, groups * (k + 1) * (k + 1))
     cdef double* floors = held.output(floor, groups * k)
     cdef double* out = held.output(precision, groups * k)

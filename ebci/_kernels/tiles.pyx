@@ -45,6 +45,11 @@ cdef class Buffers:
         if array is None:
             return NULL
         cdef Py_buffer* view = self.view(array, flags | PyBUF_C_CONTIGUOUS)
+        if <size_t>view.buf % width and not flags & PyBUF_WRITABLE:
+            # Arrays that came over a network can start at any byte.
+            self.held -= 1
+            PyBuffer_Release(view)
+            view = self.view(array.copy(), PyBUF_C_CONTIGUOUS)
         if view.format[1] or not strchr(codes, view.format[0]) or <size_t>view.itemsize != width:
             raise TypeError(f"expected items of type {codes!r}, got {<bytes>view.format!r}")
         if view.len != count * view.itemsize:

@@ -1,5 +1,7 @@
 """Changes of the input that may change the results only as arithmetic says."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -163,3 +165,26 @@ def test_any_kind_of_array(convert):
     assert_same(result, ebci.intervals(*rows, method="parametric"), tolerance=1e-14)
     for part, copy in zip(rows, copies, strict=True):
         assert_array_equal(part, copy)
+
+
+def over_the_wire(value):
+    """A copy whose arrays are read-only and misaligned, as Dask's can be."""
+    buffers = []
+    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    return pickle.loads(pickled, buffers=[memoryview(b"x" + bytes(b.raw()))[1:] for b in buffers])
+
+
+@each_estimator
+@pytest.mark.parametrize("groups", [1, 3])
+def test_passes_and_models_survive_a_network(monkeypatch, options, groups):
+    y, se, X = sample(90, 2)
+    options = options | {"by": np.arange(90) % groups}
+    expected = ebci.intervals(y, se, X, **options)
+
+    def total(source, summarise):
+        return over_the_wire(over_the_wire(summarise)(over_the_wire(source._rows)))
+
+    monkeypatch.setattr(_passes.MemorySource, "total", total)
+    model = over_the_wire(ebci.fit(y, se, X, **options))
+    result = model.intervals(y, se, X, by=options["by"], df=options.get("df"))
+    assert_same(result, expected, tolerance=0)
