@@ -75,8 +75,8 @@ class Scorer:
             if self.method == "parametric":
                 half = stats.norm.isf(self.alpha / 2) * np.sqrt(variance + bias)
             else:
-                m2 = np.minimum(bias / variance, 1e200)
-                half = np.sqrt(bias / m2) * core.critical_values(m2, kappa, alpha)
+                variance = np.maximum(variance, 1e-200 * bias)  # it is 0 where w is
+                half = np.sqrt(variance) * core.critical_values(bias / variance, kappa, alpha)
             return np.array([w, rest, half / np.sqrt(v) * np.minimum(error, 1e70 * spread)])
 
         robust = interval(1 / (1 + v), v / (1 + v), 1, q)
