@@ -8,8 +8,6 @@ from ebci._arrays import HUGE_PAGE, PAGE, aligned_empty
 from ebci._status import Status
 from ebci._types import Counts, Floats, Statuses
 
-# From this length it pays to keep vector stores from straddling cache lines.
-
 
 def _output(size: int) -> Floats:
     """Starting on a page keeps stores from delaying the loads of the inputs, and whole huge pages

@@ -13,7 +13,7 @@ from ebci._linear.survey import survey
 from ebci._passes import Source
 from ebci._status import Status
 from ebci._summary import status_counts
-from ebci._types import Counts, Floats, Mask
+from ebci._types import Counts
 
 # mu2 over a typical squared standard error. The scorer's products stay finite within this.
 LEAST_SIGNAL, GREATEST_SIGNAL = 1e-70, 1e110
@@ -117,17 +117,15 @@ def _finish(
         return parameters, moments
     assert parameters.second_moment is not None
     stand_ins = parameters._replace(
-        second_moment=PowerLaw(*(_where(fitted, part, 0) for part in parameters.second_moment)),
-        kappa=_where(fitted, moments.kappa, 1),
-        inflation=None if parameters.inflation is None else _where(fitted, parameters.inflation, 1),
+        second_moment=PowerLaw(*(np.where(fitted, part, 0) for part in parameters.second_moment)),
+        kappa=np.where(fitted, moments.kappa, 1),
+        inflation=None
+        if parameters.inflation is None
+        else np.where(fitted, parameters.inflation, 1),
     )
     if parameters.caution is not None:
-        caution = Caution(*(_where(fitted, part, 0) for part in parameters.caution))
+        caution = Caution(*(np.where(fitted, part, 0) for part in parameters.caution))
         stand_ins = stand_ins._replace(caution=caution)
-    mu2, kappa, gamma = (_where(fitted, values, np.nan) for values in moments[:3])
+    mu2, kappa, gamma = (np.where(fitted, values, np.nan) for values in moments[:3])
     floors = moments.mu2_floored & fitted, moments.kappa_floored & fitted
     return stand_ins, Moments(mu2, kappa, gamma, *floors)
-
-
-def _where(fitted: Mask, values: Floats, otherwise: float) -> Floats:
-    return np.where(fitted, values, otherwise)
