@@ -27,7 +27,7 @@ extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=["ebci", "ebci/_kernels"],
+        include_dirs=["ebci", "ebci/_kernels/common", source.parent.as_posix()],
         depends=[header.as_posix() for header in Path("ebci").rglob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,

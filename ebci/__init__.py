@@ -15,7 +15,7 @@ from ebci._critical import (
     noncoverage,
     optimal_shrinkage,
 )
-from ebci._status import Status
+from ebci._utils.status import Status
 from ebci._version import __version__
 
 __all__ = [
@@ -38,9 +38,9 @@ __all__ = [
 
 # The rest loads on first use, so that a program pays only for what it calls.
 _HOMES = {
-    "InvalidRowError": "_rows",
+    "InvalidRowError": "_utils.rows",
     "Model": "_linear.model",
-    "Result": "_result",
+    "Result": "_base.result",
     "fit": "_linear.api",
     "intervals": "_linear.api",
     "load": "_families",
@@ -71,11 +71,11 @@ if _TYPE_CHECKING:
         soft_threshold as soft_threshold,
         stein as stein,
     )
+    from ebci._base.result import Result
     from ebci._families import load
     from ebci._linear.api import fit, intervals
     from ebci._linear.model import Model
-    from ebci._result import Result
-    from ebci._rows import InvalidRowError
+    from ebci._utils.rows import InvalidRowError
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,6 +1,6 @@
 """Arrays are one-dimensional and of one length, with any stride. Callers check their ranges."""
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 def z_value(alpha: float) -> float:
     """The normal distribution's 1 - alpha/2 quantile."""

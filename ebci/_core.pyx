@@ -9,9 +9,9 @@ from libc.math cimport (
     INFINITY, M_SQRT1_2, NAN, copysign, erf, erfc, expm1, fabs, fma, isnan, log, sqrt
 )
 
-from ebci._kernels.normal cimport density, density_at_zero, upper_tail
-from ebci._kernels.roots cimport falling_root
-from ebci._kernels.vector cimport larger, smaller, vector_exp, vector_log, wide
+from ebci._kernels.common.normal cimport density, density_at_zero, upper_tail
+from ebci._kernels.common.roots cimport falling_root
+from ebci._kernels.common.vector cimport larger, smaller, vector_exp, vector_log, wide
 
 # The root of the fifth Hermite polynomial: below it r0'' falls at zero, and u = 0 always.
 cdef double LEAST_INTERIOR_CHI = 2.8569700138728056

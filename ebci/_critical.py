@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
 import numpy as np
 
 from ebci._backend import core
-from ebci._broadcast import GREATEST_ALPHA, LEAST_ALPHA, RANGES, broadcast, shaped
-from ebci._types import Floats
+from ebci._utils.broadcast import GREATEST_ALPHA, LEAST_ALPHA, RANGES, broadcast, shaped
+from ebci._utils.types import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -3,8 +3,8 @@
 from importlib import import_module
 from os import PathLike
 
-from ebci._model import BaseModel
-from ebci._options import check_choice
+from ebci._base.model import BaseModel
+from ebci._utils.options import check_choice
 
 _CLASSES = {
     "normal": ("ebci._linear.model", "Model"),
@@ -49,9 +49,9 @@ def load(path: str | PathLike[str]) -> BaseModel:
     ...     ebci.load(pathlib.Path(folder, "model.json")).mu2 == model.mu2
     True
     """
-    from ebci import _storage
+    from ebci._base import storage
 
-    family, layout, state = _storage.read(path)
+    family, layout, state = storage.read(path)
     if family not in _CLASSES:
         raise ValueError(
             f"{path} holds a model of the family {family!r}, which this release of ebci does not "
@@ -61,4 +61,4 @@ def load(path: str | PathLike[str]) -> BaseModel:
         return model_class(family).from_state(layout, state)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         cause = f"its parameters do not make a {family} model: {error!r}"
-        raise _storage.damaged(path, cause) from error
+        raise storage.damaged(path, cause) from error

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ebci._broadcast import RANGES, Ranges, broadcast, shaped
 from ebci._critical import critical_value, noncoverage
-from ebci._types import Floats
+from ebci._utils.broadcast import RANGES, Ranges, broadcast, shaped
+from ebci._utils.types import Floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

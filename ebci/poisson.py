@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ebci import _backend
+from ebci._base.result import Result
+from ebci._base.rules import Rule
 from ebci._counts.fitting import WHOLE, not_a_count
 from ebci._counts.model import CountModel, round_up
 from ebci._inputs import bind
-from ebci._result import Result
-from ebci._rows import Rows
-from ebci._rules import Rule
-from ebci._types import Floats, Mask
+from ebci._utils.rows import Rows
+from ebci._utils.types import Floats, Mask
 
 __all__ = ["PoissonModel", "fit", "intervals"]
 

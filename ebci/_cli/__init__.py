@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from ebci._cli.arguments import parse
 from ebci._cli.messages import describe
-from ebci._extras import needs
+from ebci._utils.extras import needs
 
 FAILED = 2
 INTERRUPTED = 130

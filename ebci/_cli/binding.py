@@ -6,17 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from ebci._base.model import BaseModel
+from ebci._base.passes import Source
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
+from ebci._cli.files.header import fold
 from ebci._cli.messages import flag
 from ebci._families import model_class
-from ebci._files.header import fold
 from ebci._inputs import Layout, Reads, Request, bind
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
 from ebci._inputs.tables import quoted
-from ebci._model import BaseModel
-from ebci._passes import Source
-from ebci._rows import Rows
+from ebci._utils.rows import Rows
 
 _OPTIONAL_ROLES = ("df", "weights", "exposure")
 _FAMILY_OF = {

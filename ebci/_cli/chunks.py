@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ebci._files.spool import Spool
+from ebci._base.passes import chunk_length, map_in_order
+from ebci._cli.files.spool import Spool
 from ebci._inputs import Layout
-from ebci._passes import chunk_length, map_in_order
-from ebci._progress import progress_bar
-from ebci._rows import Rows
+from ebci._utils.progress import progress_bar
+from ebci._utils.rows import Rows
 
 Sums = TypeVar("Sums")
 

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ebci._base.model import BaseModel
+from ebci._base.passes import map_in_order
+from ebci._base.summary import Summary
 from ebci._cli import ranking
 from ebci._cli.figure import Figure
+from ebci._cli.files.writers import Writer, open_writer
 from ebci._cli.reading import Input
 from ebci._families import load
-from ebci._files.writers import Writer, open_writer
-from ebci._model import BaseModel
-from ebci._passes import map_in_order
-from ebci._progress import progress_bar
-from ebci._rows import Rows
-from ebci._scores import Scores, Tally
-from ebci._status import Status
-from ebci._summary import Summary
-from ebci._types import Floats
+from ebci._utils.progress import progress_bar
+from ebci._utils.rows import Rows
+from ebci._utils.scores import Scores, Tally
+from ebci._utils.status import Status
+from ebci._utils.types import Floats
 
 NEW_COLUMNS = ("shrunk", "lower", "upper", "shrinkage", "status")
 _STATUS_NAMES = pa.array([status.name for status in Status])

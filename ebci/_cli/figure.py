@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from ebci import plot
+from ebci._base.model import BaseModel
 from ebci._cli.chunks import joined
+from ebci._cli.files.header import find_column
 from ebci._cli.ranking import Selection, mask_of
 from ebci._cli.reading import Input
-from ebci._files.header import find_column
 from ebci._inputs import Origin
-from ebci._model import BaseModel
-from ebci._options import check_choice
-from ebci._rows import Rows
+from ebci._utils.options import check_choice
+from ebci._utils.rows import Rows
 
 
 class Figure:

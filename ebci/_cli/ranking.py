@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebci._base.model import BaseModel
 from ebci._cli.chunks import SpooledRows
-from ebci._model import BaseModel
-from ebci._rows import Rows
-from ebci._status import Status
-from ebci._types import Counts, Floats, Mask
+from ebci._utils.rows import Rows
+from ebci._utils.status import Status
+from ebci._utils.types import Counts, Floats, Mask
 
 _UNRANKED = (Status.MISSING.value, Status.INVALID.value, Status.NO_INFORMATION.value)
 

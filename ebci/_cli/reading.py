@@ -7,19 +7,19 @@ from typing import Any
 
 import pyarrow as pa
 
+from ebci._base.model import BaseModel
+from ebci._base.passes import thread_count
+from ebci._base.summary import Fact
 from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.chunks import SpooledRows
-from ebci._files.base import Batch, Places, ReadOptions
-from ebci._files.columns import ColumnReader
-from ebci._files.formats import open_table
-from ebci._files.spool import Spool
+from ebci._cli.files.base import Batch, Places, ReadOptions
+from ebci._cli.files.columns import ColumnReader
+from ebci._cli.files.formats import open_table
+from ebci._cli.files.spool import Spool
 from ebci._inputs import Layout
-from ebci._model import BaseModel
-from ebci._options import check_alpha, check_choice
-from ebci._passes import thread_count
-from ebci._progress import progress_bar
-from ebci._rows import InvalidRowError, Rows
-from ebci._summary import Fact
+from ebci._utils.options import check_alpha, check_choice
+from ebci._utils.progress import progress_bar
+from ebci._utils.rows import InvalidRowError, Rows
 
 
 class Input:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci import _backend
-from ebci._certify import invert
-from ebci._types import Column, Counts, Floats, Mask
+from ebci._solver.certify import invert
+from ebci._utils.types import Column, Counts, Floats, Mask
 
 # No limit or step is a round number, so that round inputs do not fall on an edge, where rounding
 # error would choose the side.

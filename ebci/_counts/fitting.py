@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebci._base.passes import Source
+from ebci._base.rules import Rule, classify, first_invalid
 from ebci._counts.calibration import by_row
 from ebci._inputs import Layout
-from ebci._passes import Source
-from ebci._rows import InvalidRowError, Rows
-from ebci._rules import Rule, classify, first_invalid
-from ebci._status import Status
-from ebci._types import Codes, Counts, Floats, Mask, Statuses
+from ebci._utils.rows import InvalidRowError, Rows
+from ebci._utils.status import Status
+from ebci._utils.types import Codes, Counts, Floats, Mask, Statuses
 
 GUARD = 3.5
 """Chosen by simulation, to keep the coverage at four rows."""

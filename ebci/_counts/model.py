@@ -7,17 +7,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ebci._base.model import BaseModel
+from ebci._base.passes import Source
+from ebci._base.summary import Fact, figure, fitted_on, moment, status_counts
 from ebci._counts import fitting
 from ebci._counts.calibration import Calibration, Priors, by_row
 from ebci._inputs import Layout
-from ebci._model import BaseModel
-from ebci._options import flags_invalid, number
-from ebci._passes import Source
-from ebci._rows import Rows
-from ebci._scores import Scores, Settings, Tally
-from ebci._status import Status
-from ebci._summary import Fact, figure, fitted_on, moment, status_counts
-from ebci._types import Counts, Floats, Mask
+from ebci._utils.options import flags_invalid, number
+from ebci._utils.rows import Rows
+from ebci._utils.scores import Scores, Settings, Tally
+from ebci._utils.status import Status
+from ebci._utils.types import Counts, Floats, Mask
 
 FEWEST_ROWS = 4
 LEVELS_KEPT = 16

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ebci._fallback.searches import argmax, falling_root
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 # Infinite and missing arguments pass through the arithmetic, and are sorted out at the end.
 quietly = np.errstate(all="ignore")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ebci._certify import STANDARDISED, certify
-from ebci._types import Floats
+from ebci._solver.certify import STANDARDISED, certify
+from ebci._utils.types import Floats
 
 POISSON_LIMIT = 1e15
 """From this ratio of the shapes on, a beta law is a scaled gamma law."""

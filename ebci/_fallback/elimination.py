@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 
 def eliminate(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._types import Codes, Column
+from ebci._utils.types import Codes, Column
 
 
 def number_records(records: Column, codes: Codes) -> bytearray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ebci._program import worst_law
-from ebci._types import Floats
+from ebci._solver.program import worst_law
+from ebci._utils.types import Floats
 
 
 def one_moment(x: Floats, risk: Floats, moment: float) -> tuple[Floats, Floats]:

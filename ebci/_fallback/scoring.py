@@ -7,10 +7,10 @@ from scipy import stats
 
 from ebci._fallback import core
 from ebci._fallback.terms import Chunk
-from ebci._rows import Rows
-from ebci._scores import Scores, Tally
-from ebci._status import Status
-from ebci._types import Floats, Mask, Statuses
+from ebci._utils.rows import Rows
+from ebci._utils.scores import Scores, Tally
+from ebci._utils.status import Status
+from ebci._utils.types import Floats, Mask, Statuses
 
 
 class Scorer:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 
 def falling_root(

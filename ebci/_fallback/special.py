@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from ebci._fallback.searches import falling_root
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 
 def student_critical_values(df: Floats, alpha: float) -> Floats:

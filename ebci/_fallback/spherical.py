@@ -1,8 +1,8 @@
-"""Plain NumPy twin of `ebci._kernels.spherical`."""
+"""Plain NumPy twin of `ebci._kernels.stein.spherical`."""
 
 import numpy as np
 
-from ebci._types import Column, Floats
+from ebci._utils.types import Column, Floats
 
 
 def squared_distances(x: Column, centre: Floats, sigma: Floats, out: Floats) -> bool:

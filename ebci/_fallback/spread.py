@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ebci._types import Codes, Floats, Mask
+from ebci._utils.types import Codes, Floats, Mask
 
 Points = tuple[Floats, Floats, Floats, Codes]
 NUDGE = 1e-6

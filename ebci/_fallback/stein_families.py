@@ -1,8 +1,8 @@
-"""Plain NumPy twin of `ebci._kernels.stein_families`."""
+"""Plain NumPy twin of `ebci._kernels.stein.stein_families`."""
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 
 def are_valid(x: Floats, largest: float, whole: bool) -> bool:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import special
 
 from ebci._fallback.terms import Chunk, Terms
-from ebci._rows import Rows
-from ebci._status import Status
-from ebci._types import Codes, Counts, Floats
+from ebci._utils.rows import Rows
+from ebci._utils.status import Status
+from ebci._utils.types import Codes, Counts, Floats
 
 
 @np.errstate(all="ignore")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ebci._rows import Rows
-from ebci._status import Status
-from ebci._types import Codes, Floats, Statuses
+from ebci._utils.rows import Rows
+from ebci._utils.status import Status
+from ebci._utils.types import Codes, Floats, Statuses
 
 
 def size_class(size: int, groups: int) -> int:

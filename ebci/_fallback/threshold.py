@@ -1,9 +1,9 @@
-"""Python twin of `ebci._kernels.threshold`: SciPy's erfcx, and searches on shrinking grids."""
+"""Python twin of the threshold kernel: SciPy's erfcx, and searches on shrinking grids."""
 
 import numpy as np
 from scipy.special import erfcx, ndtr, ndtri
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 REACH = 10.0
 

@@ -8,8 +8,8 @@ import numpy as np
 from ebci._backend import hashing
 from ebci._inputs.labels import as_cells, normalise
 from ebci._inputs.tables import library_of
-from ebci._numeric import is_missing
-from ebci._types import Codes, Column, Counts, Mask
+from ebci._utils.numeric import is_missing
+from ebci._utils.types import Codes, Column, Counts, Mask
 
 
 class Coded(NamedTuple):

@@ -12,8 +12,8 @@ from ebci._inputs.coding import holds_labels
 from ebci._inputs.factors import refuse_to_save
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Columns, library_of
-from ebci._numeric import as_column
-from ebci._types import Column, Mask
+from ebci._utils.numeric import as_column
+from ebci._utils.types import Column, Mask
 
 
 @dataclass(frozen=True)

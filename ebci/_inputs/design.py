@@ -12,7 +12,7 @@ from ebci._inputs.expressions import evaluate
 from ebci._inputs.factors import Category, Factor, Number, bare_column, factor_from_json
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Columns
-from ebci._types import Column, Mask
+from ebci._utils.types import Column, Mask
 
 MAX_LEVELS = 1000
 MAX_COVARIATES = 2000

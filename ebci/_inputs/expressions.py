@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ebci._types import Column, Floats
+from ebci._utils.types import Column, Floats
 
 Expression: TypeAlias = "str | float | tuple[Any, ...]"
 """A column's name, a constant, or a key of FUNCTIONS followed by its arguments."""

@@ -14,7 +14,7 @@ from ebci._inputs.keys import Keys
 from ebci._inputs.labels import as_cells, as_text, normalise
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Columns
-from ebci._types import Column, Mask
+from ebci._utils.types import Column, Mask
 
 
 class Factor(Protocol):

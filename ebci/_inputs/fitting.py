@@ -15,9 +15,9 @@ from ebci._inputs.plan import Plan, plan_columns
 from ebci._inputs.reader import Reader, column_names, name_of
 from ebci._inputs.scoring import assemble, bind
 from ebci._inputs.tables import Table, is_table, library_of
-from ebci._numeric import TextError, reads_as_number
-from ebci._rows import Rows
-from ebci._types import Column, Mask
+from ebci._utils.numeric import TextError, reads_as_number
+from ebci._utils.rows import Rows
+from ebci._utils.types import Column, Mask
 
 _Covariates = tuple[Design, list[Column], list[Mask | None]]
 _NO_COVARIATES = Design()

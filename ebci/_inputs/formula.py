@@ -9,13 +9,13 @@ from keyword import iskeyword
 from types import FrameType
 from typing import Any
 
-from ebci._extras import needs
 from ebci._inputs.computed import Computed, run
 from ebci._inputs.expressions import columns_of
 from ebci._inputs.factors import Category, Number, Numeric
 from ebci._inputs.plan import Plan
 from ebci._inputs.reader import Reader
 from ebci._inputs.syntax import NotDataError, Translator, called, dotted
+from ebci._utils.extras import needs
 
 _STRING = r"""'[^']*'|"[^"]*\""""
 _QUOTED = re.compile(

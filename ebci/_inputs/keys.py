@@ -10,8 +10,8 @@ import numpy as np
 from ebci._backend import hashing
 from ebci._inputs.coding import Coded
 from ebci._inputs.labels import TYPES, as_text, in_utc, type_of
-from ebci._rows import MISSING_GROUP
-from ebci._types import Codes, Column, Counts, Mask
+from ebci._utils.rows import MISSING_GROUP
+from ebci._utils.types import Codes, Column, Counts, Mask
 
 _UNSEEN = -2
 _AMBIGUOUS = -3

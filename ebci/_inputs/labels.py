@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ebci._numeric import is_missing, is_number_type
-from ebci._types import Column, Mask
+from ebci._utils.numeric import is_missing, is_number_type
+from ebci._utils.types import Column, Mask
 
 TYPES = {
     "text": np.dtype(object),

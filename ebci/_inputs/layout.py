@@ -9,7 +9,7 @@ from ebci._inputs.design import Design
 from ebci._inputs.factors import Category, Factor, Numeric, bare_column, number_from_json
 from ebci._inputs.keys import Keys
 from ebci._inputs.labels import as_text, for_display
-from ebci._types import Column
+from ebci._utils.types import Column
 
 MAX_GROUP_SUMS = 50_000_000
 FIT_ONLY = "weights"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.tables import LIBRARIES, Table, library_of
-from ebci._numeric import TextError, as_column
-from ebci._types import Column, Counts, Mask
+from ebci._utils.numeric import TextError, as_column
+from ebci._utils.types import Column, Counts, Mask
 
 
 def index_of(value: Any) -> Any:

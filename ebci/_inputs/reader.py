@@ -10,8 +10,8 @@ from ebci._inputs.expressions import Expression, columns_of, evaluate
 from ebci._inputs.keys import Keys
 from ebci._inputs.origin import Origin, check_index, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
-from ebci._numeric import REAL_KINDS, as_column, as_numbers
-from ebci._types import Codes, Column, Mask
+from ebci._utils.numeric import REAL_KINDS, as_column, as_numbers
+from ebci._utils.types import Codes, Column, Mask
 
 _PLAIN = (np.ndarray, float, int, list, np.float64)
 

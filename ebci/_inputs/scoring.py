@@ -11,9 +11,9 @@ from ebci._inputs.layout import FIT_ONLY, Groups, Layout
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
 from ebci._inputs.tables import Columns, is_table, quoted
-from ebci._numeric import REAL_KINDS
-from ebci._rows import Rows
-from ebci._types import Codes, Column, Mask
+from ebci._utils.numeric import REAL_KINDS
+from ebci._utils.rows import Rows
+from ebci._utils.types import Codes, Column, Mask
 
 
 def bind(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.expressions import FUNCTIONS, Expression
-from ebci._types import Column
+from ebci._utils.types import Column
 
 _OPERATORS = {
     ast.Add: "add",

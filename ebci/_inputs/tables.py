@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ebci._extras import needs
+from ebci._utils.extras import needs
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ebci._base.result import Result
 from ebci._linear.model import Model
-from ebci._result import Result
 
 
 def fit(

@@ -9,10 +9,10 @@ from functools import cache, partial
 import numpy as np
 
 from ebci._backend import sums, terms
+from ebci._base.passes import Source
 from ebci._linear.parameters import Parameters
-from ebci._passes import Source
-from ebci._rows import Rows
-from ebci._types import Codes, Floats
+from ebci._utils.rows import Rows
+from ebci._utils.types import Codes, Floats
 
 BAND_SHIFT, NODES = 48, 8  # as in bands.pxd
 FEWEST, MOST_BANDS = 128, 1 << 14

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
 from ebci._inputs import Layout
 from ebci._linear.fit import Fit
 from ebci._linear.options import Options
-from ebci._summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
-from ebci._types import Floats, Mask
+from ebci._utils.types import Floats, Mask
 
 
 def coefficient_names(layout: Layout) -> tuple[str, ...]:

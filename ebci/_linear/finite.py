@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._backend import sums, terms
+from ebci._base.passes import MemorySource, Source
 from ebci._linear import bands, survey
 from ebci._linear.numbers import as_arrays, larger, per_group
 from ebci._linear.options import Options
 from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw, constant_law
 from ebci._linear.refits import pilot_error, settled_spread
 from ebci._linear.regression import regress
-from ebci._passes import MemorySource, Source
-from ebci._rows import Rows
-from ebci._types import Floats, Mask
+from ebci._utils.rows import Rows
+from ebci._utils.types import Floats, Mask
 
 # The pilot baseline's variance over the least v, up to which rows may be condensed.
 CLOSE_PILOT = 30

@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._base.passes import Source
+from ebci._base.summary import status_counts
 from ebci._inputs import Layout
 from ebci._linear import finite, published
 from ebci._linear.moderation import moderate
 from ebci._linear.options import Options
 from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw
 from ebci._linear.survey import survey
-from ebci._passes import Source
-from ebci._status import Status
-from ebci._summary import status_counts
-from ebci._types import Counts
+from ebci._utils.status import Status
+from ebci._utils.types import Counts
 
 # mu2 over a typical squared standard error. The scorer's products stay finite within this.
 LEAST_SIGNAL, GREATEST_SIGNAL = 1e-70, 1e110

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ebci._arrays import read_only
 from ebci._backend import core, scoring, terms
+from ebci._base.model import BaseModel
+from ebci._base.passes import Source
+from ebci._base.result import Result
+from ebci._base.summary import Fact
 from ebci._critical import max_noncoverage
 from ebci._inputs import Layout, bind
 from ebci._linear.facts import coefficient_names, linear_facts
@@ -17,14 +20,11 @@ from ebci._linear.options import Options
 from ebci._linear.parameters import Moments, Parameters
 from ebci._linear.regression import coefficients
 from ebci._linear.survey import RULES
-from ebci._model import BaseModel
-from ebci._options import check_alpha, flags_invalid
-from ebci._passes import Source
-from ebci._result import Result
-from ebci._rows import Rows
-from ebci._scores import Scores, Settings, Tally
-from ebci._summary import Fact
-from ebci._types import Floats, Statuses
+from ebci._utils.arrays import read_only
+from ebci._utils.options import check_alpha, flags_invalid
+from ebci._utils.rows import Rows
+from ebci._utils.scores import Scores, Settings, Tally
+from ebci._utils.types import Floats, Statuses
 
 SCORERS_KEPT = 8
 

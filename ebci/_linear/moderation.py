@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from ebci._backend import special, sums, terms
+from ebci._base.passes import Source
 from ebci._linear import survey
 from ebci._linear.parameters import Parameters, PowerLaw
-from ebci._passes import Source
 
 
 def moderate(source: Source, parameters: Parameters, found: survey.Survey, size: int) -> Parameters:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 
 def per_group(table: Floats) -> Any:

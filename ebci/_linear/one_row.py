@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ebci._backend import scoring
+from ebci._base.model import BaseModel
+from ebci._base.result import Result
 from ebci._inputs import Layout, bind
-from ebci._model import BaseModel
-from ebci._result import Result
-from ebci._scores import Scores
-from ebci._types import Floats
+from ebci._utils.scores import Scores
+from ebci._utils.types import Floats
 
 LABELS_KEPT = 1 << 16
 

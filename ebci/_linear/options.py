@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ebci._inputs import Layout
-from ebci._options import check_choice, check_switch, number
+from ebci._utils.options import check_choice, check_switch, number
 
 CORRECTIONS = ("finite", "pmt", "fplib", "none")
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._types import Floats, Mask
+from ebci._utils.types import Floats, Mask
 
 
 class PowerLaw(NamedTuple):

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from ebci._backend import sums, terms
+from ebci._base.passes import Source
 from ebci._linear import survey
 from ebci._linear.options import Options
 from ebci._linear.parameters import Moments, Parameters, constant_law
 from ebci._linear.regression import constant, regress
-from ebci._passes import Source
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 # Eighth powers of values up to this many units stay finite.
 RANGE = 1e30

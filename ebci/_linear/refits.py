@@ -7,12 +7,12 @@ low, and the noisy rows are shrunk onto the baseline. Each new regression is clo
 
 import numpy as np
 
+from ebci._base.passes import Source
 from ebci._linear.numbers import per_group
 from ebci._linear.parameters import Parameters, PowerLaw
 from ebci._linear.regression import regress
 from ebci._linear.spread import fit_spread
-from ebci._passes import Source
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 # The pilot baseline's variance over the least v, beyond which a group is fitted again.
 SUSPECT = 1000.0

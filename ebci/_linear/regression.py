@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from ebci._backend import elimination, sums, terms
+from ebci._base.passes import Source
 from ebci._linear.parameters import Parameters
-from ebci._passes import Source
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 # Shares of a column's sum of squares that remain once the columns before it are taken out:
 # collinear, measurable, accurate.

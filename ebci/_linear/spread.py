@@ -3,11 +3,11 @@
 from functools import partial
 
 from ebci._backend import spread, sums, terms
+from ebci._base.passes import Source
 from ebci._linear import bands
 from ebci._linear.parameters import Parameters
-from ebci._passes import Source
-from ebci._rows import Rows
-from ebci._types import Codes, Counts, Floats, Mask
+from ebci._utils.rows import Rows
+from ebci._utils.types import Codes, Counts, Floats, Mask
 
 Points = tuple[Floats, Floats, Floats, Codes]
 

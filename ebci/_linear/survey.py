@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ebci._backend import sums, terms
+from ebci._base.passes import Source
+from ebci._base.rules import Rule, first_invalid
 from ebci._inputs import Layout
 from ebci._linear.parameters import Parameters
-from ebci._passes import Source
-from ebci._rows import InvalidRowError, Rows
-from ebci._rules import Rule, first_invalid
-from ebci._status import Status
-from ebci._types import Floats, Mask
+from ebci._utils.rows import InvalidRowError, Rows
+from ebci._utils.status import Status
+from ebci._utils.types import Floats, Mask
 
 # The last columns of `Survey.ends`, after the covariates.
 Y, NOISE, DF, WEIGHTS = -4, -3, -2, -1

@@ -7,16 +7,16 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 
+from ebci._base.model import BaseModel
+from ebci._base.passes import thread_count
+from ebci._base.result import FIELDS
 from ebci._families import model_class
 from ebci._inputs import Request
 from ebci._inputs.reader import column_names
 from ebci._inputs.tables import Table
-from ebci._model import BaseModel
-from ebci._options import check_alpha, check_choice, flags_invalid
-from ebci._passes import thread_count
-from ebci._result import FIELDS
-from ebci._rows import InvalidRowError
-from ebci._types import Counts
+from ebci._utils.options import check_alpha, check_choice, flags_invalid
+from ebci._utils.rows import InvalidRowError
+from ebci._utils.types import Counts
 from ebci.dask._partitions import Arguments, Partitions
 from ebci.dask._source import DaskSource, add_up, bind_part
 

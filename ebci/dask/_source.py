@@ -8,9 +8,9 @@ from typing import Any
 
 import dask
 
+from ebci._base.passes import MemorySource, Sums
 from ebci._inputs import Layout, Origin, Request, bind
-from ebci._passes import MemorySource, Sums
-from ebci._rows import InvalidRowError, Rows
+from ebci._utils.rows import InvalidRowError, Rows
 from ebci.dask._partitions import Arguments, Partitions
 
 _FAN_IN = 8

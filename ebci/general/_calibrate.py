@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._certify import Certificate, invert
-from ebci._options import check_alpha, number
-from ebci._types import Counts, Floats, Mask
+from ebci._solver.certify import Certificate, invert
+from ebci._utils.options import check_alpha, number
+from ebci._utils.types import Counts, Floats, Mask
 from ebci.general._problem import CellBound, Problem, check_range
 from ebci.general._simulated import Noncoverage, Simulated
 

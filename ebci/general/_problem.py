@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ebci._certify import Certificate, Moments, certify
-from ebci._options import number
-from ebci._types import Floats
+from ebci._solver.certify import Certificate, Moments, certify
+from ebci._utils.options import number
+from ebci._utils.types import Floats
 from ebci.general._simulated import Noncoverage, Simulated
 
 CellBound = Callable[[Floats, Floats, float], Any]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ebci._options import whole_number
-from ebci._types import Floats
+from ebci._utils.options import whole_number
+from ebci._utils.types import Floats
 
 Noncoverage = Callable[[Floats, float], Any]
 Sampler = Callable[[float, float, np.random.Generator, int], Any]

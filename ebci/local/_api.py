@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ebci._result import Result
+from ebci._base.result import Result
 from ebci.local._model import DEFAULT_SITES, LocalModel
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._base.passes import Source
 from ebci._linear.model import Model, RowMoments
-from ebci._passes import Source
-from ebci._progress import progress_bar
-from ebci._rows import Rows
-from ebci._status import Status
-from ebci._types import Codes, Counts, Floats, Mask
+from ebci._utils.progress import progress_bar
+from ebci._utils.rows import Rows
+from ebci._utils.status import Status
+from ebci._utils.types import Codes, Counts, Floats, Mask
 from ebci.local._moments import Terms, kurtosis, row_terms, second_moment
 from ebci.local._neighbours import pool, pool_best
 from ebci.local._sites import Axes, Extent, Sample, Sites

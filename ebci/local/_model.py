@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from ebci._base.passes import CHUNK_VALUES, Source
+from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.parameters import Parameters
-from ebci._options import check_choice, whole_number
-from ebci._passes import CHUNK_VALUES, Source
-from ebci._rows import MISSING_GROUP, Rows
-from ebci._scores import Scores, Settings, Tally
-from ebci._status import Status
-from ebci._summary import Fact, figure
-from ebci._types import Floats
+from ebci._utils.options import check_choice, whole_number
+from ebci._utils.rows import MISSING_GROUP, Rows
+from ebci._utils.scores import Scores, Settings, Tally
+from ebci._utils.status import Status
+from ebci._utils.types import Floats
 from ebci.local._fit import LocalFit, features, fit_local
 from ebci.local._sites import Axes, Sites
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 SECOND_MOMENT_TERMS = 7
 TINY = 1e-300

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._types import Counts, Floats
+from ebci._utils.types import Counts, Floats
 from ebci.local._moments import SECOND_MOMENT_TERMS, Terms, prediction_error
 
 FEWEST_NEIGHBOURS = 30

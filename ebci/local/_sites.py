@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._types import Codes, Counts, Floats
+from ebci._utils.types import Codes, Counts, Floats
 
 Keys = np.ndarray[Any, np.dtype[np.uint64]]
 

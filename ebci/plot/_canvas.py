@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ebci._extras import needs
-from ebci._types import Floats
+from ebci._utils.extras import needs
+from ebci._utils.types import Floats
 from ebci.plot._view import Subject, View, one_line
 
 if TYPE_CHECKING:

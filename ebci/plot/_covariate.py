@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ebci._decisions import columns
-from ebci._decisions.scales import Scale
-from ebci._decisions.scored import Scored
-from ebci._decisions.threshold import Selection
+from ebci._base.decisions import columns
+from ebci._base.decisions.scales import Scale
+from ebci._base.decisions.scored import Scored
+from ebci._base.decisions.threshold import Selection
+from ebci._base.result import Result
 from ebci._inputs.factors import Category, Number
 from ebci._inputs.labels import in_utc
 from ebci._inputs.reader import name_of
-from ebci._numeric import TextError, as_column, is_missing
-from ebci._result import Result
-from ebci._types import Column, Floats
+from ebci._utils.numeric import TextError, as_column, is_missing
+from ebci._utils.types import Column, Floats
 from ebci.plot import _canvas as canvas
 from ebci.plot._view import Subject, View, one_line
 

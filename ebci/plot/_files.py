@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ebci._atomic import atomic_write
-from ebci._decisions.threshold import Selection
-from ebci._options import check_choice
-from ebci._result import Result
+from ebci._base.decisions.threshold import Selection
+from ebci._base.result import Result
+from ebci._utils.atomic import atomic_write
+from ebci._utils.options import check_choice
 from ebci.plot import _canvas as canvas
 from ebci.plot._covariate import covariate
 from ebci.plot._ranked import ranked

@@ -10,7 +10,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.text import Annotation, Text
 
-from ebci._types import Floats, Mask
+from ebci._utils.types import Floats, Mask
 from ebci.plot._canvas import GREY, PLAIN
 
 DIRECTIONS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ebci._decisions.scales import Scale
-from ebci._decisions.threshold import Selection
-from ebci._result import Result
-from ebci._status import Status
+from ebci._base.decisions.scales import Scale
+from ebci._base.decisions.threshold import Selection
+from ebci._base.result import Result
+from ebci._utils.status import Status
 from ebci.plot import _canvas as canvas
 from ebci.plot._view import Subject, View, one_line
 

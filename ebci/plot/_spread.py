@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ebci._decisions.scored import Scored
-from ebci._result import Result
-from ebci._status import Status
-from ebci._types import Counts, Floats
+from ebci._base.decisions.scored import Scored
+from ebci._base.result import Result
+from ebci._utils.status import Status
+from ebci._utils.types import Counts, Floats
 from ebci.plot import _canvas as canvas
 from ebci.plot._view import Subject, View, one_line
 

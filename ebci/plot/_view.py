@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ebci._decisions import columns
-from ebci._decisions.scales import Scale, carry_back, inverse
-from ebci._decisions.scored import Scored
-from ebci._decisions.threshold import Selection
+from ebci._base.decisions import columns
+from ebci._base.decisions.scales import Scale, carry_back, inverse
+from ebci._base.decisions.scored import Scored
+from ebci._base.decisions.threshold import Selection
+from ebci._base.result import Result
+from ebci._base.summary import interval_title, percent
 from ebci._linear.model import Model
-from ebci._numeric import is_missing
-from ebci._result import Result
-from ebci._summary import interval_title, percent
-from ebci._types import Column, Counts, Floats, Mask
+from ebci._utils.numeric import is_missing
+from ebci._utils.types import Column, Counts, Floats, Mask
 
 LONGEST_LABEL = 36
 FAMILY_NOTES = {"soft_threshold": ", by soft thresholding", "local": ", with local moments"}

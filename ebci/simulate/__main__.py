@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.simulate import _tables
 from ebci.simulate._noise import ERRORS
 from ebci.simulate._scenarios import Case, default_cases, further_cases, scenario

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._critical import critical_value, least_favorable
-from ebci._options import check_alpha
-from ebci._types import Floats
+from ebci._utils.options import check_alpha
+from ebci._utils.types import Floats
 
 Seed: TypeAlias = "int | np.random.Generator | None"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._options import check_choice
-from ebci._types import Floats
+from ebci._utils.options import check_choice
+from ebci._utils.types import Floats
 from ebci.simulate._designs import Seed
 
 ERRORS = ("normal", "chi2")

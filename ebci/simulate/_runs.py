@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._linear.api import fit
-from ebci._types import Floats, Mask
+from ebci._utils.types import Floats, Mask
 from ebci.simulate._designs import Design
 from ebci.simulate._noise import Estimates, estimates
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.simulate._designs import PUBLISHED_MU2
 from ebci.simulate._runs import Scenario, Units
 

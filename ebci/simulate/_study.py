@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebci._base.rules import classify, refuse_invalid
+from ebci._base.summary import Summary, percent
 from ebci._inputs import Origin, bind_for_fit
 from ebci._linear.api import fit
 from ebci._linear.model import Model
 from ebci._linear.survey import RULES
-from ebci._options import check_alpha, check_choice, flags_invalid, number, whole_number
-from ebci._progress import progress_bar
-from ebci._rules import classify, refuse_invalid
-from ebci._status import Status
-from ebci._summary import Summary, percent
-from ebci._types import Floats
+from ebci._utils.options import check_alpha, check_choice, flags_invalid, number, whole_number
+from ebci._utils.progress import progress_bar
+from ebci._utils.status import Status
+from ebci._utils.types import Floats
 from ebci.simulate import _runs
 from ebci.simulate._designs import PUBLISHED_MU2, Seed, designs
 from ebci.simulate._noise import ERRORS

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from ebci._backend import core, threshold as kernel
+from ebci._base.passes import Source
+from ebci._base.summary import Fact
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
-from ebci._passes import Source
-from ebci._rows import Rows
-from ebci._scores import Scores, Settings, Tally
-from ebci._status import Status
-from ebci._summary import Fact
+from ebci._utils.rows import Rows
+from ebci._utils.scores import Scores, Settings, Tally
+from ebci._utils.status import Status
 from ebci.soft_threshold._table import depths, student_factors
 
 BLOCK_ROWS = 1 << 14

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ebci._backend import threshold as kernel
-from ebci._broadcast import GREATEST_ALPHA, Ranges, broadcast, shaped
-from ebci._certify import Moments, certify
-from ebci._options import number
-from ebci._types import Floats
+from ebci._solver.certify import Moments, certify
+from ebci._utils.broadcast import GREATEST_ALPHA, Ranges, broadcast, shaped
+from ebci._utils.options import number
+from ebci._utils.types import Floats
 from ebci.soft_threshold._table import LEAST_ALPHA, exact_depths
 
 if TYPE_CHECKING:

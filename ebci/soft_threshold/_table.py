@@ -11,7 +11,7 @@ from math import frexp
 import numpy as np
 
 from ebci._backend import core, special, threshold as kernel
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 LEAST_ALPHA = 1e-16
 # Beyond these ends a curve is within 1e-6 of its limit, and is held constant.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._types import Column, Floats
+from ebci._utils.types import Column, Floats
 from ebci.stein._checks import as_floats, finite_array, real_array, require
 from ebci.stein._result import Estimate
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._checks import EPSILON, number
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule

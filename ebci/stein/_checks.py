@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Column, Floats, Mask
+from ebci._utils.types import Column, Floats, Mask
 
 Curve: TypeAlias = Callable[[Any], ArrayLike]
 

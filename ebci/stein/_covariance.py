@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import stein_families
-from ebci._types import Floats, Mask
+from ebci._utils.types import Floats, Mask
 from ebci.stein._batch import Batch
 from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._matrices import dense, mapped, solve, square_root, whiten

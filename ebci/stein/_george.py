@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import SMALLEST, finite_array
 from ebci.stein._james_stein import POSITIVE_PART

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import stein_families
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import EPSILON, SMALLEST, as_floats, finite_array
 from ebci.stein._memory import empty_like

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from ebci._arrays import HUGE_PAGE, aligned_empty
-from ebci._types import Column, Floats
+from ebci._utils.arrays import HUGE_PAGE, aligned_empty
+from ebci._utils.types import Column, Floats
 
 
 def empty_like(rows: Column) -> Floats:

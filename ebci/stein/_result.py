@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebci._summary import Summary
-from ebci._types import Floats
+from ebci._base.summary import Summary
+from ebci._utils.types import Floats
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._checks import Curve, finite_array, number
 from ebci.stein._counts import weigh_totals
 from ebci.stein._james_stein import JamesStein

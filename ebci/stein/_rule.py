@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 
 
 class Rule(ABC):

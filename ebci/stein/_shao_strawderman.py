@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule

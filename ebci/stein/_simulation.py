@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Column, Floats
+from ebci._utils.types import Column, Floats
 from ebci.stein._checks import SMALLEST, finite_array, real_array
 from ebci.stein._result import Estimate
 

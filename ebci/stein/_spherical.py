@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
-from ebci._types import Column, Floats
+from ebci._utils.types import Column, Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import SMALLEST
 from ebci.stein._memory import empty_like

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._baranchik import Baranchik
 from ebci.stein._batch import Batch
 from ebci.stein._checks import (

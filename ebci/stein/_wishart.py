@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._types import Floats
+from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import finite_array
 from ebci.stein._james_stein import POSITIVE_PART

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from ebci._program import worst_law
+from ebci._solver.program import worst_law
 
 
 def worst_rates(model, size, alpha=0.05, solve=None):

@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ebci
-from ebci import _passes
+from ebci._base import passes
 from tests.linear.samples import CORRECTIONS, FLOATS, assert_same, degrees, sample
 
 ESTIMATORS = [{"correction": name} for name in CORRECTIONS] + [{"df": 7}]
@@ -95,7 +95,7 @@ def test_chunks_and_threads(monkeypatch, options):
     y, se, X = sample(150, 1)
     y[::17] = np.nan
     whole = ebci.intervals(y, se, X, **options)
-    monkeypatch.setattr(_passes, "CHUNK_ROWS", 64)
+    monkeypatch.setattr(passes, "CHUNK_ROWS", 64)
     chunked = ebci.intervals(y, se, X, **options)
     assert_same(chunked, whole)
     threaded = ebci.intervals(y, se, X, workers=3, **options)
@@ -184,7 +184,7 @@ def test_passes_and_models_survive_a_network(monkeypatch, options, groups):
     def total(source, summarise):
         return over_the_wire(over_the_wire(summarise)(over_the_wire(source._rows)))
 
-    monkeypatch.setattr(_passes.MemorySource, "total", total)
+    monkeypatch.setattr(passes.MemorySource, "total", total)
     model = over_the_wire(ebci.fit(y, se, X, **options))
     result = model.intervals(y, se, X, by=options["by"], df=options.get("df"))
     assert_same(result, expected, tolerance=0)

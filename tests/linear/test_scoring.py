@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ebci
-from ebci import _passes
+from ebci._base import passes
 from tests.linear.samples import FLOATS, METHODS, assert_same, degrees, sample
 
 
@@ -125,7 +125,7 @@ def test_memory_beyond_four_arrays_stays_small(correction):
 
 @pytest.fixture(params=[1 << 17, 16], ids=["one chunk", "chunks"])
 def chunks(request, monkeypatch):
-    monkeypatch.setattr(_passes, "CHUNK_ROWS", request.param)
+    monkeypatch.setattr(passes, "CHUNK_ROWS", request.param)
 
 
 @pytest.mark.usefixtures("chunks")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ebci
 from ebci import plot
-from tests.decisions.cases import FAMILIES, known_model, raw_of, result_of, simulated
+from tests.base.decisions.cases import FAMILIES, known_model, raw_of, result_of, simulated
 from tests.plot.reading import caption, legend, points, segments, ticks
 from tests.tables import shared_path
 

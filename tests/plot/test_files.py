@@ -12,7 +12,7 @@ from matplotlib.text import Text
 
 import ebci
 from ebci import plot
-from tests.decisions.cases import known_model, simulated
+from tests.base.decisions.cases import known_model, simulated
 
 # Drawing is slow, and the same on both back ends.
 pytestmark = pytest.mark.compiled

@@ -1,0 +1,101 @@
+"""Other columns of scored rows, such as their names, and tables of those rows."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ebci._base.decisions.scored import Scored
+from ebci._inputs.factors import single_column
+from ebci._inputs.origin import index_of
+from ebci._inputs.reader import Reader
+from ebci._inputs.tables import Table, library_of
+from ebci._utils.numeric import as_column
+from ebci._utils.types import Column, Counts
+
+
+def column(scored: Scored, value: Any, name: str) -> Column:
+    """The argument `name`, a column of the whole input or the name of one, at these rows."""
+    if isinstance(value, str):
+        value = named(scored, value)
+    else:
+        scored.origin.check_aligned(value, name)
+    size = scored.settings.size
+    if isinstance(value, Mapping | set) or not hasattr(value, "__len__"):
+        raise TypeError(
+            f"{name} must be the name of a column or hold a value for each row, not "
+            f"{type(value).__name__}"
+        )
+    if len(value) != size:
+        raise ValueError(
+            f"{name} has {len(value):,} values but the input had {size:,} rows. Give one for every "
+            "row, missing rows too."
+        )
+    values = _take(value, scored.positions)
+    if values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must be one column, not {values.shape[1]}")
+    return values.ravel()
+
+
+def named(scored: Scored, name: str) -> Any:
+    """A whole column of the input's table."""
+    values = scored.origin.fetch(name)
+    _check_table(scored)
+    return values
+
+
+def _take(values: Any, positions: Counts | None) -> Column:
+    """Convert only the rows that are wanted: ten million names take seconds."""
+    library = library_of(values)
+    if positions is None:
+        taken = values
+    elif library in ("pandas", "pyarrow"):
+        taken = values.take(positions)
+    elif library == "polars" or isinstance(values, np.ndarray):
+        taken = values[positions]
+    else:
+        taken = [values[position] for position in positions.tolist()]
+    if isinstance(taken, np.ma.MaskedArray):
+        taken = taken.tolist()
+    return np.asarray(taken, dtype=object if isinstance(taken, list | tuple) else None)
+
+
+def _check_table(scored: Scored) -> None:
+    """Raise if the table no longer lines up with the rows, as after sorting it in place."""
+    data, index = scored.origin.data, scored.origin.index
+    role = scored.model.roles[0]
+    source = scored.model.layout.sources[role]
+    # A response that was passed directly need not be in the table. Sorting replaces the index.
+    if source is None and ((now := index_of(data)) is None or now is index):
+        return
+    table, response = Table(data), scored.rows.values[role]
+    # The rows may have been scored from another column than the model was fitted on.
+    places: list[Any] = [*table.names] if source is None else [source, *table.names]
+    for place in places:
+        with suppress(ValueError, IndexError):
+            found = table[place] if isinstance(place, str) else single_column(place, Reader(data))
+            found = as_column(_take(found, scored.positions), role)
+            if np.array_equal(found, response, equal_nan=True):
+                return
+    raise ValueError(
+        "The table has changed since this result was computed, so its columns may not line up "
+        "with the rows. Compute the result again, or pass the values in place of a column's name."
+    )
+
+
+def index_labels(scored: Scored) -> Column | None:
+    """The rows' pandas index, unless it only numbers them."""
+    index = scored.origin.index
+    if index is None or (index.dtype.kind == "i" and index.name is None):
+        return None
+    return _take(index, scored.positions)
+
+
+def frame(scored: Scored, columns: Mapping[str, Column], labels: Any = None) -> Any:
+    """A table of the kind that came in, with these rows' part of its index."""
+    origin = scored.origin if scored.positions is None else scored.origin.take(scored.positions)
+    if labels is None:
+        return origin.frame(columns)
+    name = labels if isinstance(labels, str) and labels not in columns else "label"
+    return origin.frame({name: column(scored, labels, "labels"), **columns})

@@ -1,0 +1,141 @@
+"""Estimates and intervals carried back from the scale on which they were shrunk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ebci._base.decisions.scored import Scored
+from ebci._base.summary import Summary, interval_title, promise, rows_table
+from ebci._inputs import Origin
+from ebci._linear.model import Model
+from ebci._utils.arrays import read_only
+from ebci._utils.options import check_choice
+from ebci._utils.types import Floats, Statuses
+
+Inverse: TypeAlias = Callable[[Floats], Floats]
+Scale: TypeAlias = str | Inverse
+
+
+def _expit(values: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-values)))
+
+
+# Clipping keeps each inverse monotone where an interval runs past the end of its scale.
+INVERSES: dict[str, Inverse] = {
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda values: 10.0**values,
+    "logit": _expit,
+    "arcsine": lambda values: np.sin(np.clip(values, 0, np.pi / 2)) ** 2,
+    "sqrt": lambda values: np.maximum(values, 0) ** 2,
+    "fisher": np.tanh,
+}
+RANGES = {
+    "arcsine": (np.pi / 2, "arcsin(sqrt(p)), from 0 to pi/2"),
+    "sqrt": (np.inf, "a square root, at least 0"),
+}
+MOST_OUTSIDE = 0.05
+
+
+def inverse(scale: Scale | None, scored: Scored) -> Inverse:
+    """The function that undoes `scale`, once it is known to suit these rows."""
+    if scale is None:
+        return np.asarray
+    function = scale if callable(scale) else INVERSES[check_choice("scale", scale, [*INVERSES])]
+    if isinstance(scale, str) and not isinstance(scored.model, Model):
+        raise ValueError(
+            f"The {scored.model.family} family's results are on the original scale already, so "
+            f"there is no {scale} to undo."
+        )
+    if isinstance(scale, str) and scale in RANGES:
+        (top, meaning), scores = RANGES[scale], scored.scores
+        outside = np.count_nonzero((scores.upper < 0) | (scores.lower > top))
+        if outside > MOST_OUTSIDE * np.count_nonzero(scored.present):
+            raise ValueError(
+                f"scale={scale!r} means {meaning}, but {outside:,} intervals lie wholly outside "
+                "that range. For another scale, pass the function that undoes it."
+            )
+
+    def undo(values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.asarray(function(read_only(values)), np.float64)
+
+    return undo
+
+
+def carry_back(
+    undo: Inverse, estimate: Floats, lower: Floats, upper: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The three on the original scale. A falling function swaps the ends."""
+    if undo is np.asarray:
+        return estimate, lower, upper
+    middle, first, second = map(undo, (estimate, lower, upper))
+    if middle.shape != estimate.shape:
+        raise ValueError("scale must be a function that maps an array to one of the same shape")
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    rounding = 4 * np.spacing(np.abs(np.nan_to_num(middle, posinf=0, neginf=0)))
+    inside = (low - rounding <= middle) & (middle <= high + rounding)
+    if (broken := ~inside & np.isfinite(lower) & np.isfinite(upper)).any():
+        row = broken.argmax()
+        raise ValueError(
+            "scale must be a function that only rises or only falls, but it is undefined or turns "
+            f"between {lower[row]:.4g} and {upper[row]:.4g}. Clip its argument to where it is so."
+        )
+    return middle, low, high
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transformed:
+    """A result on the original scale, with one entry per input row.
+
+    Attributes
+    ----------
+    estimate, lower, upper, status : ndarray
+        As in the result that they came from. The intervals are no longer symmetric.
+    """
+
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    status: Statuses
+    _title: str = field(kw_only=True)
+    _promise: str = field(kw_only=True)
+    _origin: Origin = field(kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("estimate", "lower", "upper", "status")}
+
+    def to_frame(self) -> Any:
+        """A copy as the kind of table that came in, with its index."""
+        return self._origin.frame(self._columns())
+
+    def __repr__(self) -> str:
+        return f"<Transformed: {self._title}, {len(self):,} rows>"
+
+    def _repr_html_(self) -> str:
+        table = rows_table(self._columns(), self._origin.index)
+        return Summary(self._title, [], self._promise, table).html()
+
+
+def back_transform(scored: Scored, scale: Scale) -> Transformed:
+    if scale is None:
+        raise TypeError(f"scale must be a function or one of {', '.join(map(repr, INVERSES))}")
+    scores, (alpha, method, _) = scored.scores, scored.settings
+    columns = carry_back(inverse(scale, scored), scores.estimate, scores.lower, scores.upper)
+    # A function may hand back its argument, which a later call with out= would overwrite.
+    estimate, lower, upper = columns[0].copy(), *columns[1:]
+    origin = f"the {scale}" if isinstance(scale, str) else "a transformed"
+    return Transformed(
+        read_only(estimate),
+        read_only(lower),
+        read_only(upper),
+        read_only(scores.status.copy()),
+        _title=f"{interval_title(alpha, method)}, carried back from {origin} scale",
+        _promise=promise(method, alpha),
+        _origin=scored.origin,
+    )

@@ -1,0 +1,84 @@
+"""Passes over rows. A fit only ever asks a `Source` for totals, so it runs on any of them."""
+
+import operator
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from numbers import Integral
+from typing import Protocol, TypeVar
+
+from ebci._utils.rows import Rows
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+Sums = TypeVar("Sums")
+
+CHUNK_ROWS = 1 << 17
+CHUNK_VALUES = 1 << 20
+
+
+class Source(Protocol):
+    """Something that can hand out the same rows, in chunks, any number of times."""
+
+    def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
+        """Add up `summarise(chunk)` with `+`, in row order, over at least one chunk.
+
+        `summarise` and its result must pickle, since they may travel between processes.
+        """
+        ...
+
+
+class MemorySource:
+    """Rows that are all in memory. The chunks do not depend on `workers`, so nor do the sums."""
+
+    def __init__(self, rows: Rows, covariates: int, groups: int, workers: int = 1) -> None:
+        self._rows = rows
+        self._length = chunk_length(covariates if rows.expand else 0, groups)
+        self._workers = thread_count(workers)
+
+    def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
+        if self._rows.size <= self._length:
+            return summarise(self._rows)
+        chunks = self._rows.chunks(self._length)
+        return reduce(operator.add, map_in_order(summarise, chunks, self._workers))
+
+
+def chunk_length(expanded_columns: int, groups: int = 1) -> int:
+    """Rows per chunk: few enough to expand their covariates, enough to repay the sums by group."""
+    if expanded_columns:
+        return max(1024, min(max(CHUNK_ROWS, 8 * groups), CHUNK_VALUES // expanded_columns))
+    return max(CHUNK_ROWS, 8 * groups)
+
+
+def thread_count(workers: int) -> int:
+    """The number of threads that the `workers` option asks for."""
+    if type(workers) is int and workers >= 1:
+        return workers
+    if isinstance(workers, bool) or not isinstance(workers, Integral):
+        raise TypeError(f"workers must be a whole number, not {workers!r}")
+    if workers == -1:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1, or -1 for all cores, not {workers}")
+    return int(workers)
+
+
+def map_in_order(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int
+) -> Iterator[Outcome]:
+    """`map` on threads made for this call (so it survives `fork`), a few items ahead at most."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Outcome]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

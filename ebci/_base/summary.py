@@ -1,0 +1,161 @@
+"""Summaries of models and results: labelled facts, and their layout as text or HTML."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebci._utils.scores import Tally
+from ebci._utils.status import Status
+from ebci._utils.types import Column, Counts, Floats, Mask
+
+Fact = tuple[str, str]
+NAMES_SHOWN = 12
+ROWS_SHOWN = 10
+
+
+class Summary(NamedTuple):
+    """`table` is rows of text, the header first. Each row's first cell names it."""
+
+    title: str
+    facts: Sequence[Fact]
+    note: str = ""
+    table: Sequence[Sequence[str]] = ()
+
+    def text(self) -> str:
+        width = max((len(label) for label, _ in self.facts), default=0)
+        lines = [self.title, *(f"  {label:<{width}}  {value}" for label, value in self.facts)]
+        widths = [max(map(len, cells)) for cells in zip(*self.table, strict=True)]
+        for name, *cells in self.table:
+            lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+        return "\n".join([*lines, *textwrap.wrap(self.note, 88)])
+
+    def html(self) -> str:
+        left = ' style="text-align: left"'
+        facts = [_tag("th", label, left) + _tag("td", value, left) for label, value in self.facts]
+        rows = [
+            _tag("th", name, left) + "".join(_tag("td" if at else "th", cell) for cell in cells)
+            for at, (name, *cells) in enumerate(self.table)
+        ]
+        tables = "".join(
+            f"<table>{''.join(f'<tr>{row}</tr>' for row in table)}</table>"
+            for table in (facts, rows)
+            if table
+        )
+        title, note = _tag("strong", self.title), _tag("p", self.note) if self.note else ""
+        return f'<div class="tex2jax_ignore mathjax_ignore">{title}{tables}{note}</div>'
+
+
+def _tag(name: str, text: str, attributes: str = "") -> str:
+    from html import escape
+
+    # Notebooks typeset what stands between two dollar signs, or \( and \), in one run of text.
+    # Not all of them heed the classes that forbid it, but all stop at the edge of an element.
+    plain = escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    return f"<{name}{attributes}>{plain}</{name}>"
+
+
+def rows_table(
+    columns: Mapping[str, Column], index: Any, positions: Counts | None = None
+) -> list[list[str]]:
+    """The first rows of some columns, named by their pandas index or their place in the input."""
+    size = len(columns["status"])
+    table = [["row", *columns]]
+    for at in range(min(size, ROWS_SHOWN)):
+        position = at if positions is None else positions[at]
+        cells = [
+            Status(values[at]).name if name == "status" else f"{values[at]:.5g}"
+            for name, values in columns.items()
+        ]
+        table.append([str(position if index is None else index[position]), *cells])
+    if size > ROWS_SHOWN:
+        table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
+    return table if size else []
+
+
+def model_repr(name: str, parameters: Mapping[str, Column], grouped: bool) -> str:
+    """One line, whatever the number of groups and covariates."""
+    sizes = parameters["n"]
+    if grouped:
+        return f"<{name}: n={sizes.sum():,} in {len(sizes):,} group{'s' * (len(sizes) != 1)}>"
+    moments = [key for key in parameters if key != "n" and not key.startswith("delta[")]
+    values = {key: parameters[key][0].item() for key in ("n", *moments)}
+    parts = [f"{k}={v:,}" if isinstance(v, int) else f"{k}={v:.4g}" for k, v in values.items()]
+    if coefficients := len(parameters) - len(parts):
+        parts.append(f"{coefficients:,} coefficient{'s' * (coefficients > 1)}")
+    return f"<{name}: {', '.join(parts)}>"
+
+
+def interval_title(alpha: float, method: str) -> str:
+    return f"{percent(1 - alpha)} {method} intervals"
+
+
+def figure(values: np.ndarray[Any, Any]) -> str:
+    """One parameter: its value, or its median and range over the groups that have one."""
+    known = values[~np.isnan(values)]
+    if not known.size:
+        return "not estimated"
+    low, high = known.min(), known.max()
+    if low == high:
+        return f"{low:.4g}"
+    return f"median {np.sort(known)[(known.size - 1) // 2]:.4g}, from {low:.4g} to {high:.4g}"
+
+
+def listing(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:NAMES_SHOWN])
+    return shown if len(names) <= NAMES_SHOWN else f"{shown} and {len(names) - NAMES_SHOWN:,} more"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.12g}%"
+
+
+def status_counts(counts: Sequence[int]) -> str:
+    parts = [f"{counts[status]:,} {status.name}" for status in Status if counts[status]]
+    return f"{sum(counts):,} ({', '.join(parts)})" if parts else "0"
+
+
+def fitted_on(rows: int, fitted: Mask, statuses: Counts, grouped: bool) -> Fact:
+    """`fitted` is by group, and `statuses` counts the rows of the fit's input."""
+    text = f"{rows:,} rows" + f" in {fitted.sum():,} of {len(fitted):,} groups" * grouped
+    if left_out := [f"{statuses[s]:,} {s.name}" for s in Status if s and statuses[s]]:
+        text += f"; left out: {', '.join(left_out)}"
+    return "fitted on", text
+
+
+def moment(values: Floats, floored: Mask, grouped: bool) -> str:
+    """An estimated moment, and whether its floor set it."""
+    if not floored.any():
+        return figure(values)
+    where = f" in {floored.sum():,} of the groups" * grouped
+    return f"{figure(values)} (set by its floor{where})"
+
+
+def tally_facts(tally: Tally) -> list[Fact]:
+    facts = [("rows", status_counts(tally.statuses))]
+    if tally.selected:
+        facts.append(("selected", f"{tally.selected:,}, with intervals that allow for it"))
+    if ordinary := tally.statuses[Status.OK]:
+        length = f"{tally.half_length / ordinary:.4g}"
+        if 0 < tally.unshrunk_half_length < np.inf:
+            length += f", {tally.half_length / tally.unshrunk_half_length:.0%} of the unshrunk"
+        facts.append(("mean shrinkage", f"{tally.shrinkage / ordinary:.3g} (1 means unshrunk)"))
+        facts.append(("mean half-length", length))
+    return facts
+
+
+def promise(method: str | None, alpha: float | None) -> str:
+    """What the intervals claim, in one sentence."""
+    level = "the stated share" if alpha is None else percent(1 - alpha)
+    if method == "unshrunk":
+        return f"Each interval covers its own row's effect {level} of the time."
+    if method == "parametric":
+        return (
+            f"These intervals cover {level} of the effects on average only if the effects are "
+            "normal, and can cover far fewer otherwise; they promise nothing for any one row."
+        )
+    return (
+        f"The intervals aim to cover at least {level} of the effects on average across rows, "
+        "not each row: an effect far from the baseline is covered less often."
+    )

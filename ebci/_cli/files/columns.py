@@ -1,0 +1,148 @@
+"""Turns the cells that a model reads into numbers and labels."""
+
+import unicodedata
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ebci._cli.files.base import Batch, ReadOptions, TableFile
+from ebci._cli.files.cells import is_text, matches, whole
+from ebci._cli.files.header import find_column
+from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError, NumberReader
+from ebci._inputs import Reads
+from ebci._utils.types import Floats
+
+LABELS_KEPT = 1 << 17
+
+
+def _tidy(label: str) -> str:
+    """What tells labels apart: not the spaces around them, nor how their accents are stored."""
+    return unicodedata.normalize("NFC", label.replace("\u00a0", " ").strip())
+
+
+def _look(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(". \0")
+
+
+class ColumnReader:
+    """`known` has the labels of a saved model, by column, to which the file's are matched."""
+
+    def __init__(
+        self,
+        file: TableFile,
+        reads: Reads,
+        options: ReadOptions,
+        known: Mapping[str, Collection[Any]],
+    ) -> None:
+        self._file = file
+        self.headings = {name: find_column(name, file.names, file.name) for name in reads.columns}
+        self._covariates = reads.either
+        self._holds_numbers = dict.fromkeys(reads.numbers, True) | dict.fromkeys(
+            reads.labels, False
+        )
+        self._missing = {"", *map(_tidy, options.missing)}
+        self._known = {name: _spellings(labels) for name, labels in known.items()}
+        self._numbered: dict[str, bool] = {}
+        self._label = lru_cache(LABELS_KEPT)(self._read_label)
+        self.numbers = NumberReader(options.decimal, file.separator, options.missing)
+        self._looks = {
+            (name, _look(label)): label for name in known for label in self._known[name].values()
+        }
+        self.doubts: dict[tuple[str, str], str] = {}
+        """For each column and kind of doubt, the first label that may not mean what it says."""
+
+    @property
+    def decided(self) -> bool:
+        """False while some covariate has had no value to show whether it is a category."""
+        return len(self._holds_numbers) == len(self.headings)
+
+    def read(self, batch: Batch) -> dict[str, Any]:
+        """NumPy arrays of numbers and Arrow arrays of labels, under the names that were asked."""
+        cells = {name: whole(batch.table[heading]) for name, heading in self.headings.items()}
+        for name, column in cells.items():
+            if name not in self._holds_numbers:
+                self._decide(name, column)
+            if self._holds_numbers.get(name) and pa.types.is_dictionary(column.type):
+                column = cells[name] = column.dictionary_decode()
+            if is_text(column.type):
+                cells[name] = column.cast(pa.string())
+        numeric = [name for name in cells if self._holds_numbers.get(name, True)]
+        self.numbers.settle_mark(cells[name] for name in numeric if is_text(cells[name].type))
+        return {
+            name: self._numbers(name, column, batch)
+            if name in numeric
+            else self._labels(name, column)
+            for name, column in cells.items()
+        }
+
+    def _decide(self, name: str, column: pa.Array) -> None:
+        if self._file.typed or not is_text(column.type):
+            is_category = is_text(column.type) or pa.types.is_dictionary(column.type)
+            self._holds_numbers[name] = not is_category
+        elif len(present := self.numbers.present(column).drop_null()):
+            # Numbers with a few words among them are numbers with a fault, not a category.
+            # So are many numbers with one word for "missing", however often that comes.
+            numbers = matches(present.unique(), NUMBER_LIKE)
+            self._holds_numbers[name] = bool(
+                numbers.mean() > 0.5 or matches(present, NUMBER_LIKE).mean() >= 0.5
+            )
+
+    def _numbers(self, name: str, column: pa.Array, batch: Batch) -> Floats:
+        if is_text(column.type):
+            try:
+                return self.numbers.read(column, name)
+            except NotANumberError as error:
+                where = self._file.where(batch.places[error.position])
+                other = f" For a category, pass --categories {name}." * (name in self._covariates)
+                raise ValueError(
+                    f"{name} is {column[error.position].as_py()!r:.60} on {where}, "
+                    f"{error.remedy}{other}"
+                ) from None
+        try:
+            values = column.cast("float64", safe=False)
+        except pa.ArrowException:
+            raise ValueError(
+                f"The column {name} of {self._file.name} holds {column.type}, not numbers."
+            ) from None
+        return self.numbers.without_codes(np.asarray(values))
+
+    def _labels(self, name: str, column: pa.Array) -> pa.Array:
+        if self._file.typed and len(self._missing) == 1:
+            return column
+        if not is_text(column.type):
+            absent = pc.is_in(column.cast(pa.string()), pa.array(self._missing, pa.string()))
+            return pc.if_else(absent, None, column)
+        coded = column.dictionary_encode()
+        typed = coded.dictionary.to_pylist()
+        if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
+            self._numbered[name] = bool(matches(present.unique(), NUMBER_LIKE).all())
+        labels = [self._label(name, label) for label in typed]
+        return column if labels == typed else pa.array(labels, pa.string()).take(coded.indices)
+
+    def _read_label(self, name: str, typed: str) -> str | None:
+        label = _tidy(typed)
+        if label in self._missing:
+            return None
+        known = self._known.get(name)
+        if known is not None and (match := known.get(typed) or known.get(label)):
+            return match
+        if label.lower() in NOT_AVAILABLE:
+            # NA is also North America and Namibia, but not among numbers or where a model says so.
+            if known is not None or self._numbered.get(name):
+                return None
+            advice = f"{label!r} is taken as a label; pass --missing {label} if it means none"
+            self.doubts.setdefault((name, "missing"), advice)
+        remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
+        if (twin := remember((name, _look(label)), label)) != label:
+            advice = f"{twin!r} and {label!r} are two labels; spell them alike if they are one"
+            self.doubts.setdefault((name, "twin"), advice)
+        return label
+
+
+def _spellings(labels: Collection[Any]) -> dict[str, str]:
+    texts = [label for label in labels if isinstance(label, str)]
+    return {_tidy(label): label for label in texts} | {label: label for label in texts}

@@ -1,0 +1,121 @@
+"""Numbers as people type them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ebci._cli.files.cells import marks_in, matches
+from ebci._utils.types import Floats
+
+NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", r"\n", ".")
+"""What stands for a missing number, in lower case."""
+
+_OTHER = {".": ",", ",": "."}
+_SPACES = "[ '’\u00a0\u2009\u202f]"
+_PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
+_AMOUNT = r"^[-+−(<>]?\p{Sc}? ?[-−]?[.,]?\pN([\pN.,]|%s)*([eE][-+]?\d+)?(%%|\p{Sc}|\)|\*+)?$"
+NUMBER_LIKE = _AMOUNT % _SPACES
+"""Cells that were meant as numbers, whether or not they can be read as such."""
+
+
+class NotANumberError(ValueError):
+    def __init__(self, position: int, remedy: str) -> None:
+        self.position = position
+        self.remedy = remedy
+
+
+def _grouped(mark: str) -> str:
+    """Numbers with thousands separators, given the decimal mark."""
+    return rf"^[-+]?[1-9]\d{{0,2}}((\{_OTHER[mark]}|{_SPACES})\d{{3}})+(\{mark}\d*)?$"
+
+
+class NumberReader:
+    """Reads the number columns of one file, which share a decimal mark.
+
+    Unless the user names the mark, the first cells that have one settle it, and no thousands
+    separator is accepted: 1,234 is then never read as a thousand times what was meant.
+    """
+
+    def __init__(self, decimal: str | None, separator: str, missing: Sequence[str]) -> None:
+        self.mark = decimal
+        self._declared = decimal is not None
+        # Semicolons are used where the comma is the decimal mark, so there 1.234 proves nothing.
+        self._usual = None if separator == ";" else "."
+        spellings = ["", *NOT_AVAILABLE, *(each.strip().lower() for each in missing)]
+        self._missing = pa.array(spellings, pa.string())
+        self._codes = [float(each) for each in missing if re.match(_PLAIN, each)]
+        self._untidy: set[str] = set()
+
+    def present(self, cells: pa.Array) -> pa.Array:
+        """The cells without their spaces, and null where they say that a value is missing."""
+        cells = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.is_in(pc.ascii_lower(cells), self._missing), None, cells)
+
+    def settle_mark(self, columns: Iterable[pa.Array]) -> None:
+        if self.mark is not None:
+            return
+        marked = [self.present(cells) for cells in columns if marks_in(cells, ".,")]
+        marked = [cells for cells in marked if marks_in(cells.drop_null(), ".,")]
+        if not marked:
+            return
+        if self._usual and not any(marks_in(cells, ",") for cells in marked):
+            self.mark = self._usual
+            return
+        cells = pa.concat_arrays(marked)
+        telling = ~matches(cells, _EITHER_WAY)
+        points, commas = (
+            np.sum(telling & matches(cells, rf"^[-+−]?\d*\{mark}\d+([eE][-+]?\d+)?$"))
+            for mark in ".,"
+        )
+        self.mark = "," if commas > points else "." if points else self._usual
+
+    def read(self, cells: pa.Array, name: str) -> Floats:
+        """NaN where a value is missing. Raises NotANumberError for the first cell that is text."""
+        if self.mark == "." and name not in self._untidy:
+            with suppress(pa.ArrowInvalid):
+                return self.without_codes(np.asarray(cells.cast("float64")))
+            self._untidy.add(name)  # a cast that fails is slow, so do not try it on every batch
+        typed = cells = self.present(cells)
+        if marks_in(cells, "\xe2"):  # the first byte of a typeset minus sign
+            cells = pc.replace_substring(cells, "−", "-")
+        if self.mark is not None and self._declared:
+            bare = pc.replace_substring_regex(cells, rf"\{_OTHER[self.mark]}|{_SPACES}", "")
+            cells = pc.if_else(matches(cells, _grouped(self.mark)), bare, cells)
+        if self.mark != "." and marks_in(cells, "."):
+            cells = pc.replace_substring(cells, ".", "?")
+        if self.mark == ",":
+            cells = pc.replace_substring(cells, ",", ".")
+        try:
+            return self.without_codes(np.asarray(cells.cast("float64")))
+        except pa.ArrowInvalid:
+            if matches(cells.fill_null("true"), "(?i)^(true|false)$").all():
+                return np.asarray(cells.cast("bool").cast("float64"))
+            position = int(np.argmax(~matches(cells.fill_null("0"), _PLAIN)))
+            raise NotANumberError(position, self._remedy(typed[position].as_py())) from None
+
+    def without_codes(self, values: Floats) -> Floats:
+        """NaN in place of numbers such as -999 that the user says are missing."""
+        return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
+
+    def _remedy(self, cell: str) -> str:
+        readings = [
+            mark
+            for mark in ".,"
+            if re.match(_grouped(mark), cell) or re.match(rf"[-+−]?\d*\{mark}\d+$", cell)
+        ]
+        if not readings:
+            return "which is not a number. Correct it, or name it with --missing if it means that."
+        if self._declared or (len(readings) == 1 and self.mark == _OTHER[readings[0]]):
+            return (
+                f"but the decimal mark of this file is {self.mark!r}. Write all numbers one way, "
+                "and name the mark with --decimal point or --decimal comma."
+            )
+        return (
+            "which countries read differently. Pass --decimal point if the file writes numbers "
+            "like 1,234.5, or --decimal comma if like 1.234,5."
+        )

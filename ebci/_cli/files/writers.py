@@ -1,0 +1,172 @@
+"""Writes batches as CSV, TSV or Parquet. A file appears only when it is complete."""
+
+import gzip
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ebci._cli.files.cells import characters, is_text, marks_in, matches, whole
+from ebci._cli.files.formats import PARQUET_SUFFIXES
+from ebci._utils.atomic import atomic_write
+
+_FORMULA = r"(?s)^(=|[-+@].*[(|!])"
+_UNWRITABLE = (
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".dta", ".rds"),
+    *(".zip", ".bz2", ".xz", ".zst", ".parquet.gz"),
+)
+
+
+class Writer(Protocol):
+    guarded: int
+    """How many cells got an apostrophe."""
+
+    def prepare(self, table: pa.Table, decimal: str) -> Any:
+        """The work that may run on several threads."""
+
+    def write(self, prepared: Any) -> None: ...
+
+
+@contextmanager
+def open_writer(path: str | None, separator: str = ",") -> Iterator[Writer]:
+    """The path's suffix chooses the format. None means standard output."""
+    suffix = (path or "").lower()
+    if suffix.endswith(_UNWRITABLE):
+        raise ValueError(
+            f"Cannot write the format of {path}. End its name with .csv, .tsv, .csv.gz, .tsv.gz "
+            "or .parquet."
+        )
+    with ExitStack() as stack:
+        stream: Any
+        if path is None:
+            # Unlike sys.stdout, this is not flushed again at exit after a write has failed.
+            stream = stack.enter_context(open(sys.stdout.fileno(), "wb", closefd=False))
+        else:
+            stream = stack.enter_context(atomic_write(path))
+        if suffix.endswith(PARQUET_SUFFIXES):
+            yield stack.enter_context(ParquetWriter(stream))
+            return
+        if suffix.endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 1, stream, mtime=0))
+        is_tabbed = suffix.removesuffix(".gz").endswith((".tsv", ".tab"))
+        yield TextWriter(stream, "\t" if is_tabbed else separator)
+
+
+class TextWriter:
+    """Quotes only the cells that need it; Arrow's writer would quote every cell of text."""
+
+    def __init__(self, stream: Any, separator: str) -> None:
+        self._stream = stream
+        self._separator = separator
+        self._started = False
+        self.guarded = 0
+
+    def prepare(self, table: pa.Table, decimal: str) -> tuple[list[str], pa.Buffer, int]:
+        return table.column_names, *self._lines(list(map(whole, table.columns)), decimal)
+
+    def write(self, prepared: tuple[list[str], pa.Buffer, int]) -> None:
+        names, lines, guarded = prepared
+        if not self._started:
+            self._started = True
+            self.write((names, *self._lines([pa.array([name]) for name in names], ".")))
+        self._stream.write(lines)
+        self.guarded += guarded
+
+    def _lines(self, columns: list[pa.Array], decimal: str) -> tuple[pa.Buffer, int]:
+        texts, counts = zip(*(self._cells(column, decimal) for column in columns), strict=True)
+        last = _join(texts[-1], "\n", "")
+        return characters(_join(*texts[:-1], last, self._separator)), sum(counts)
+
+    def _cells(self, column: pa.Array, decimal: str) -> tuple[pa.Array, int]:
+        if pa.types.is_floating(column.type):
+            cells = column.cast(pa.string())
+            if decimal == ".":
+                return cells, 0
+            cells = pc.replace_substring(cells, ".", decimal)
+        else:
+            cells = _as_text(column)
+        marks = marks_in(cells, f'=(|!"\r\n{self._separator}')
+        guarded = 0
+        if marks & set("=(|!"):
+            runs = matches(cells, _FORMULA)
+            guarded = int(runs.sum())
+            cells = pc.if_else(runs, _join("'", cells, ""), cells) if guarded else cells
+        if special := marks & set(f'"\r\n{self._separator}'):
+            pattern = "|".join(rf"\x{ord(mark):02x}" for mark in special)
+            doubled = pc.replace_substring(cells, '"', '""') if '"' in marks else cells
+            cells = pc.if_else(matches(cells, pattern), _join('"', doubled, '"', ""), cells)
+        return cells, guarded
+
+
+def _join(*parts: Any) -> pa.Array:
+    """The last part goes between the others. Null is empty."""
+    return pc.binary_join_element_wise(*parts, null_handling="replace")
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_duration(column.type):  # a cast would drop the unit
+        return pc.binary_join_element_wise(column.cast(pa.string()), column.type.unit, " ")
+    if not isinstance(column.type, pa.BaseExtensionType):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return column.cast(pa.string())
+    return pa.array([_describe(cell) for cell in column.to_pylist()], pa.string())
+
+
+def _describe(cell: object) -> str | None:
+    """Lists and records as JSON, and bytes that are not text in hexadecimal."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=_describe)
+    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+class ParquetWriter:
+    guarded = 0
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._writer: Any = None
+
+    def __enter__(self) -> "ParquetWriter":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._writer is not None:
+            with suppress(*([OSError, pa.ArrowException] if failure else [])):
+                self._writer.close()
+
+    def prepare(self, table: pa.Table, decimal: str) -> pa.Table:
+        return table
+
+    def write(self, prepared: pa.Table) -> None:
+        if self._writer is None:
+            self._writer = self._start(prepared)
+        self._writer.write_table(prepared)
+
+    def _start(self, table: pa.Table) -> Any:
+        import pyarrow.parquet
+
+        name, count = Counter(table.column_names).most_common(1)[0]
+        if count > 1:
+            raise ValueError(
+                f"The input has {count} columns named {name!r}, which Parquet cannot hold. Rename "
+                "them, or write CSV."
+            )
+        # A dictionary of values that never repeat takes much of the time, and saves nothing.
+        repeating = [
+            name
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            if _repeats(column)
+        ]
+        return pyarrow.parquet.ParquetWriter(self._stream, table.schema, use_dictionary=repeating)
+
+
+def _repeats(column: Any) -> bool:
+    kind = column.type
+    if is_text(kind) or pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()):
+        return bool(2 * len(column.unique()) <= len(column))
+    return True

@@ -1,0 +1,1 @@
+"""Solvers of moment problems. `ebci._core` includes the .pxi files."""

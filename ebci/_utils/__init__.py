@@ -1,0 +1,1 @@
+"""Types, argument checks, atomic files and optional imports, for every other layer."""

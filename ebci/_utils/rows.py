@@ -1,0 +1,96 @@
+"""Rows as every estimator sees them, whether they came from arrays, a table, a file or Dask."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ebci._utils.types import Codes, Column, Counts, Mask
+
+MISSING_GROUP = -1
+
+
+class Rows:
+    """Columns of one length. They may be views of the caller's data, so never write to them.
+
+    `values` maps a role ("y", "se", "df", "weights", "offset", "counts", ...) to its column.
+    `factors` are what the covariates are made of, and `expand` makes the covariates from them
+    (None: they are the covariates). Expanding one chunk at a time keeps the indicator columns
+    of a category out of memory. The intercept is never among them.
+    `group` numbers each row's group from 0, with MISSING_GROUP for a missing label.
+    `unseen` marks rows with a group or category that the model never saw; their other entries
+    are placeholders in range. `start` is the position of the first row in the whole input.
+    """
+
+    __slots__ = ("expand", "factors", "group", "size", "start", "unseen", "values")
+
+    def __init__(
+        self,
+        size: int,
+        values: Mapping[str, Column],
+        factors: Sequence[Column] = (),
+        expand: Callable[[Sequence[Column]], Sequence[Column]] | None = None,
+        group: Codes | None = None,
+        unseen: Mask | None = None,
+        start: int = 0,
+    ) -> None:
+        self.size = size
+        self.values = values
+        self.factors = factors
+        self.expand = expand
+        self.group = group
+        self.unseen = unseen
+        self.start = start
+
+    def covariates(self) -> Sequence[Column]:
+        """One column per covariate, NaN where a factor is missing."""
+        return self.factors if self.expand is None else self.expand(self.factors)
+
+    def chunks(self, length: int) -> Iterator["Rows"]:
+        """Consecutive views of at most `length` rows; one empty view if there are no rows."""
+        if self.size <= length:
+            yield self
+            return
+        for first in range(0, self.size, length):
+            last = min(first + length, self.size)
+            yield self._select(slice(first, last), last - first, self.start + first)
+
+    def take(self, positions: Counts) -> "Rows":
+        """A copy of some rows, numbered from 0."""
+        return self._select(positions, len(positions), 0)
+
+    def _select(self, index: Any, size: int, start: int) -> "Rows":
+        return Rows(
+            size,
+            {role: column[index] for role, column in self.values.items()},
+            [factor[index] for factor in self.factors],
+            self.expand,
+            None if self.group is None else self.group[index],
+            None if self.unseen is None else self.unseen[index],
+            start,
+        )
+
+    def group_codes(self) -> Codes:
+        """`group`, or zeros when there are no groups."""
+        return np.zeros(self.size, np.int32) if self.group is None else self.group
+
+
+class InvalidRowError(ValueError):
+    """A value that no estimator can use. `row` counts from 0 in the whole input."""
+
+    def __init__(self, column: str, row: int, value: float, rule: str) -> None:
+        super().__init__(column, row, value, rule)
+        self.column = column
+        self.row = row
+        self.value = value
+        self.rule = rule
+
+    def __str__(self) -> str:
+        return self.describe(f"row {self.row} (counting from 0)")
+
+    def describe(self, place: str) -> str:
+        """The message, with another name for the row."""
+        return (
+            f"{self.column} is {self.value!r} in {place}, but it must be {self.rule}. Correct it, "
+            "or pass on_invalid='flag' to give such rows NaN results."
+        )
