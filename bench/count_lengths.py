@@ -1,4 +1,4 @@
-"""Prints the tables of docs/counts.md: `python -m bench.count_lengths`."""
+"""Prints the tables of docs/guides/counts.md: `python -m bench.count_lengths`."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The table of docs/local.md: python -m bench.study_local [ROWS_PER_CELL]"""
+"""The table of docs/methods/local.md: python -m bench.study_local [ROWS_PER_CELL]"""
 
 import sys
 

@@ -19,7 +19,9 @@ import ebci
 from ebci import _cli
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(path for place in (".", "docs", "examples") for path in (ROOT / place).glob("*.md"))
+PAGES = sorted(
+    path for each in ("*.md", "docs/**/*.md", "examples/*.md") for path in ROOT.glob(each)
+)
 SCRIPTS = sorted((ROOT / "examples").glob("*.py"))
 REFERENCE = ROOT / "docs" / "reference.md"
 

@@ -1,4 +1,4 @@
-"""The passes of the linear fit, in the symbols of docs/methods.md."""
+"""The passes of the linear fit, in the symbols of docs/methods/linear.md."""
 
 import numpy as np
 from scipy import special
