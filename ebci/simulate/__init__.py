@@ -1,8 +1,7 @@
 """Monte Carlo checks of coverage.
 
 `coverage` runs a study on your own standard errors and covariates. `designs` gives the published
-laws of the effects, and `estimates` adds noise to effects. ``python -m ebci.simulate --help`` lists
-the tables of the manual that can be rerun.
+laws of the effects, and `estimates` adds noise to effects.
 """
 
 from ebci.simulate._designs import Design, designs

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ebci.simulate import _tables
-from ebci.simulate.__main__ import main
-from ebci.simulate._scenarios import Case, default_cases, scenario
-from ebci.simulate._tables import Effort
+from bench.validation import tables
+from bench.validation.__main__ import main
+from bench.validation.scenarios import Case, default_cases, scenario
+from bench.validation.tables import Effort
 
 pytestmark = pytest.mark.compiled
 
@@ -14,7 +14,7 @@ CASES = {case.label: case for case in default_cases(None, None)}
 
 
 def test_the_published_table_at_a_hundred_rows():
-    coverage, lengths = _tables.published_line(100, "normal", Effort(10_000))
+    coverage, lengths = tables.published_line(100, "normal", Effort(10_000))
     robust = [[92.1, 93.7, 94.0, 95.0], [91.8, 93.2, 93.2, 94.6]]
     # With 100 replications the weakest designs have a standard error of half a point or more.
     assert 100 * coverage[:2] == pytest.approx(np.array(robust), abs=1.5)
@@ -34,7 +34,7 @@ def test_the_published_table_at_a_hundred_rows():
     ],
 )
 def test_the_default_keeps_its_level(label, published, default, length):
-    found = _tables.compare(CASES[label], Effort(8_000))
+    found = tables.compare(CASES[label], Effort(8_000))
     assert found.published == pytest.approx(published, abs=0.015)
     assert found.default == pytest.approx(default, abs=0.01)
     assert found.length == pytest.approx(length, rel=0.03)
@@ -44,13 +44,13 @@ def test_the_default_keeps_its_level(label, published, default, length):
 @pytest.mark.parametrize("label", ["n = 500", "n = 200, spread 1, γ = 1"])
 def test_the_optimal_method_covers_like_the_robust_one(label):
     """At mu2 = 1 a low estimate of kappa would make the shortest interval shrink far too much."""
-    found = _tables.compare(CASES[label]._replace(mu2=(1.0,)), Effort(60_000))
+    found = tables.compare(CASES[label]._replace(mu2=(1.0,)), Effort(60_000))
     assert found.optimal > found.default - 0.01
     assert found.optimal_length < 0.99
 
 
 def test_the_default_approaches_the_oracle():
-    coverage, lengths = _tables.large_sample_line(200_000, Effort(400_000))
+    coverage, lengths = tables.large_sample_line(200_000, Effort(400_000))
     assert np.all(coverage > 0.95)
     assert lengths == pytest.approx(1, abs=0.02)
 
@@ -58,15 +58,15 @@ def test_the_default_approaches_the_oracle():
 @pytest.mark.parametrize("choice", ["top 10", "y/se > 2"])
 def test_selected_rows_miss_at_most_alpha_with_unequal_errors(choice):
     case = Case("", scenario(1000, spread=0.5), (1.0,))
-    misses, errors = _tables.selected_line(case, _tables.CHOICES[choice], Effort(40_000))
+    misses, errors = tables.selected_line(case, tables.CHOICES[choice], Effort(40_000))
     assert misses[0] > 0.15
     assert np.all(misses[1:] < 0.05 + 2 * errors[1:])
 
 
 @pytest.fixture
 def one_design(monkeypatch):
-    designs = _tables.designs
-    monkeypatch.setattr(_tables, "designs", lambda mu2, **options: designs(0.5, **options)[:1])
+    designs = tables.designs
+    monkeypatch.setattr(tables, "designs", lambda mu2, **options: designs(0.5, **options)[:1])
 
 
 @pytest.mark.usefixtures("one_design")

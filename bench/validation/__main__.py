@@ -1,4 +1,4 @@
-"""``python -m ebci.simulate``: prints the manual's Monte Carlo tables in Markdown."""
+"""``python -m bench.validation``: prints the manual's Monte Carlo tables in Markdown."""
 
 import argparse
 import csv
@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from bench.validation import tables
+from bench.validation.scenarios import Case, default_cases, further_cases, scenario
+from bench.validation.tables import Effort
 from ebci._utils.types import Floats
-from ebci.simulate import _tables
 from ebci.simulate._noise import ERRORS
-from ebci.simulate._scenarios import Case, default_cases, further_cases, scenario
-from ebci.simulate._tables import Effort
 
 Lines = Iterator[str]
 
@@ -38,7 +38,7 @@ def _published(options: argparse.Namespace, effort: Effort) -> Lines:
     yield _heading("", "n", "Robust, μ2 only", "Robust, μ2 and κ", "Parametric")
     panel = []
     for n in (100, 200, 500):
-        coverage, lengths = _tables.published_line(n, options.errors, effort)
+        coverage, lengths = tables.published_line(n, options.errors, effort)
         yield _line("Lowest coverage", str(n), *(" ".join(_percents(each)) for each in coverage))
         panel.append(_line("Length", str(n), *(" ".join(_ratios(each)) for each in lengths)))
     yield from panel
@@ -50,7 +50,7 @@ def _comparisons(cases: Sequence[Case], effort: Effort) -> Lines:
         "Design", *coverage, "Length", "Squared error", "Optimal length", "Noisiest fifth"
     )
     for case in cases:
-        found = _tables.compare(case, effort)
+        found = tables.compare(case, effort)
         noisiest = " ".join(_percents(found[6:]))
         yield _line(case.label, *_percents(found[:3]), *_ratios(found[3:6]), noisiest)
 
@@ -75,9 +75,9 @@ def _selected(options: argparse.Namespace, effort: Effort) -> Lines:
         ("spread 0.5, γ = 1", 0.5, 1),
     ):
         case = Case(label, scenario(1000, spread=spread, gamma=gamma), (0.25, 1.0))
-        for name, choose in _tables.CHOICES.items():
+        for name, choose in tables.CHOICES.items():
             if spread or name != "y/se > 2":
-                misses, errors = map(_percents, _tables.selected_line(case, choose, effort))
+                misses, errors = map(_percents, tables.selected_line(case, choose, effort))
                 yield _line(label, name, *map("{} ± {}".format, misses, errors))
 
 
@@ -85,7 +85,7 @@ def _large(options: argparse.Namespace, effort: Effort) -> Lines:
     """the default estimator against the oracle as the sample grows"""
     yield _heading("n", "Coverage", "Coverage, optimal", "Length", "Length, optimal")
     for n in (200, 2_000, 20_000, 200_000):
-        coverage, lengths = _tables.large_sample_line(n, effort)
+        coverage, lengths = tables.large_sample_line(n, effort)
         yield _line(f"{n:,}", *_percents(coverage), *_ratios(lengths, 3))
 
 
@@ -114,7 +114,7 @@ def _positive_column(name: str, path: str) -> Floats:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="python -m ebci.simulate", description="Rerun a Monte Carlo table of the manual."
+        prog="python -m bench.validation", description="Rerun a Monte Carlo table of the manual."
     )
     commands = parser.add_subparsers(required=True, metavar="TABLE")
     for table, rows in TABLES.items():

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench.validation.scenarios import Case, scenario
 from ebci._utils.progress import progress_bar
 from ebci._utils.types import Floats
 from ebci.simulate._designs import Design, designs
 from ebci.simulate._runs import Choice, Measures, Procedure, run, stacked, top
-from ebci.simulate._scenarios import Case, scenario
 
 PUBLISHED = {"correction": "pmt"}
 CHOICES: dict[str, Choice] = {

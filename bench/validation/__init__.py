@@ -1,0 +1,1 @@
+"""The Monte Carlo tables of docs/validation.md."""
