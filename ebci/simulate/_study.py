@@ -11,7 +11,6 @@ from ebci._base.summary import Summary, percent
 from ebci._inputs import Origin, bind_for_fit
 from ebci._linear.api import fit
 from ebci._linear.model import Model
-from ebci._linear.survey import RULES
 from ebci._utils.options import check_alpha, check_choice, flags_invalid, number, whole_number
 from ebci._utils.progress import progress_bar
 from ebci._utils.status import Status
@@ -217,9 +216,9 @@ def _usable_units(
     """The rows that a fit would use, whether it has an intercept, and how many rows it leaves."""
     layout, rows, _ = bind_for_fit({"se": se, "df": df, "weights": weights}, X, data=data)
     if not flags_invalid(on_invalid):
-        refuse_invalid(rows, RULES, layout)
+        refuse_invalid(rows, Model.rules, layout)
     errors = rows.values["se"]
-    usable = (classify(rows, RULES) == Status.OK.value) & (errors > 0) & (errors < np.inf)
+    usable = (classify(rows, Model.rules) == Status.OK.value) & (errors > 0) & (errors < np.inf)
     if "weights" in rows.values:
         usable &= rows.values["weights"] > 0
     kept = rows.take(np.flatnonzero(usable))
