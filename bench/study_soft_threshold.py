@@ -1,4 +1,4 @@
-"""The tables of docs/methods/soft-threshold.md: python -m bench.study_soft_threshold [ROWS_PER_CELL]"""
+"""The tables of docs/methods/soft-threshold.md: python -m bench.study_soft_threshold [ROWS]"""
 
 import sys
 

@@ -2,27 +2,32 @@
 
 from importlib import import_module
 from os import PathLike
+from typing import TYPE_CHECKING, Any, cast
 
 from ebci._base.model import BaseModel
 from ebci._utils.options import check_choice
 
-_CLASSES = {
+FAMILIES = {
     "normal": ("ebci._linear.model", "Model"),
     "soft_threshold": ("ebci.soft_threshold", "SoftThresholdModel"),
     "local": ("ebci.local", "LocalModel"),
     "poisson": ("ebci.poisson", "PoissonModel"),
     "binomial": ("ebci.binomial", "BinomialModel"),
 }
-FAMILIES = tuple(_CLASSES)
+
+if TYPE_CHECKING:
+
+    class AnyModel(BaseModel, Any):  # type: ignore[misc]
+        """Only the file knows its family, so a type checker must allow the members of any."""
 
 
 def model_class(family: str) -> type[BaseModel]:
-    module, name = _CLASSES[check_choice("family", family, FAMILIES)]
+    module, name = FAMILIES[check_choice("family", family, [*FAMILIES])]
     found: type[BaseModel] = getattr(import_module(module), name)
     return found
 
 
-def load(path: str | PathLike[str]) -> BaseModel:
+def load(path: str | PathLike[str]) -> "AnyModel":
     """Read a model that `save` wrote. Nothing in the file is run.
 
     Parameters
@@ -51,14 +56,18 @@ def load(path: str | PathLike[str]) -> BaseModel:
     """
     from ebci._base import storage
 
-    family, layout, state = storage.read(path)
-    if family not in _CLASSES:
+    family, layout, state, version = storage.read(path)
+    if family not in FAMILIES:
         raise ValueError(
             f"{path} holds a model of the family {family!r}, which this release of ebci does not "
             "have. Upgrade ebci."
         )
     try:
-        return model_class(family).from_state(layout, state)
+        cls = model_class(family)
+        model = (
+            cls._from_format_1(layout, state) if version == 1 else cls._from_state(layout, state)
+        )
+        return cast("AnyModel", model)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         cause = f"its parameters do not make a {family} model: {error!r}"
         raise storage.damaged(path, cause) from error

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ebci import _backend
+from ebci._base.model import Inputs
 from ebci._base.result import Result
 from ebci._base.rules import Rule
+from ebci._base.scoring import Scoring
 from ebci._counts.fitting import WHOLE, not_a_count
-from ebci._counts.model import CountModel, round_up
-from ebci._inputs import bind
-from ebci._utils.rows import Rows
+from ebci._counts.model import CountModel, CountOptions, round_up
+from ebci._utils.rows import Rows, Values
 from ebci._utils.types import Floats, Mask
 
 __all__ = ["BinomialModel", "fit", "intervals"]
@@ -22,7 +23,7 @@ COARSE_MEAN_STEP = 0.125
 
 
 def _more_than_trials(rows: Rows) -> Mask:
-    return np.asarray(rows.values["successes"] > rows.values["trials"])
+    return np.asarray(rows.values.successes > rows.values.trials)
 
 
 class BinomialModel(CountModel):
@@ -33,12 +34,13 @@ class BinomialModel(CountModel):
 
     family = "binomial"
     description = "binomial counts, with a beta working prior"
-    roles = ("successes", "trials")
-    rules = (
+    _roles = ("successes", "trials")
+    _rules = (
         Rule("successes", WHOLE, partial(not_a_count, "successes")),
         Rule("trials", WHOLE, partial(not_a_count, "trials")),
         Rule("successes", "at most the number of trials", _more_than_trials),
     )
+    _ratio = "Proportion"
     ceiling = 1.0
 
     @property
@@ -56,6 +58,7 @@ class BinomialModel(CountModel):
         alpha: float = 0.05,
         method: str = "robust",
         selected: Any = None,
+        within_groups: bool = False,
         on_invalid: str = "raise",
         out: Result | None = None,
         workers: int = 1,
@@ -72,18 +75,9 @@ class BinomialModel(CountModel):
         >>> model.intervals([0, 3], 5).estimate.round(2)
         array([0.15, 0.3 ])
         """
-        values = {"successes": successes, "trials": trials}
-        rows, origin = bind(self.layout, values, data=data, by=by)
-        return self.result(
-            rows,
-            origin,
-            alpha=alpha,
-            method=method,
-            selected=selected,
-            on_invalid=on_invalid,
-            out=out,
-            workers=workers,
-        )
+        inputs = Inputs(Values(successes=successes, trials=trials), None, data, by)
+        scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+        return self._score(inputs, scoring)
 
     @staticmethod
     def _terms(y: Floats, size: Floats, mean: Floats) -> Sequence[Floats]:
@@ -169,16 +163,8 @@ def fit(
     >>> round(model.mean, 3), round(model.variance, 3)
     (0.133, 0.02)
     """
-    values = {"successes": successes, "trials": trials}
-    return BinomialModel.fit_inputs(
-        values,
-        data=data,
-        by=by,
-        workers=workers,
-        mean=mean,
-        variance=variance,
-        on_invalid=on_invalid,
-    )[0]
+    inputs = Inputs(Values(successes=successes, trials=trials), None, data, by)
+    return BinomialModel._fit_inputs(inputs, CountOptions(mean, variance), on_invalid, workers)[0]
 
 
 def intervals(
@@ -192,6 +178,7 @@ def intervals(
     alpha: float = 0.05,
     method: str = "robust",
     selected: Any = None,
+    within_groups: bool = False,
     on_invalid: str = "raise",
     out: Result | None = None,
     workers: int = 1,
@@ -221,23 +208,6 @@ def intervals(
     >>> result.estimate.round(2)
     array([0.03, 0.11, 0.07, 0.39, 0.19, 0.03])
     """
-    values = {"successes": successes, "trials": trials}
-    model, rows, origin = BinomialModel.fit_inputs(
-        values,
-        data=data,
-        by=by,
-        workers=workers,
-        mean=mean,
-        variance=variance,
-        on_invalid=on_invalid,
-    )
-    return model.result(
-        rows,
-        origin,
-        alpha=alpha,
-        method=method,
-        selected=selected,
-        on_invalid=on_invalid,
-        out=out,
-        workers=workers,
-    )
+    inputs = Inputs(Values(successes=successes, trials=trials), None, data, by)
+    scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+    return BinomialModel._fit_and_score(inputs, CountOptions(mean, variance), scoring)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ebci import _backend
-from ebci._base.result import Result
+from ebci._base.model import Inputs
+from ebci._base.result import Result, result_of
 from ebci._base.rules import Rule
+from ebci._base.scoring import Scoring
 from ebci._counts.fitting import WHOLE, not_a_count
-from ebci._counts.model import CountModel, round_up
+from ebci._counts.model import CountModel, CountOptions, round_up
 from ebci._inputs import bind
-from ebci._utils.rows import Rows
+from ebci._utils.rows import Rows, Values
 from ebci._utils.types import Floats, Mask
 
 __all__ = ["PoissonModel", "fit", "intervals"]
@@ -23,11 +25,11 @@ TRIALS_PER_EVENT = 2.0**130
 
 
 def _impossible_exposure(rows: Rows) -> Mask:
-    return np.asarray((rows.values["exposure"] < 0) | np.isinf(rows.values["exposure"]))
+    return np.asarray((rows.values.exposure < 0) | np.isinf(rows.values.exposure))
 
 
 def _events_without_exposure(rows: Rows) -> Mask:
-    return np.asarray((rows.values["exposure"] == 0) & (rows.values["counts"] > 0))
+    return np.asarray((rows.values.exposure == 0) & (rows.values.counts > 0))
 
 
 def _gamma_ends(y: Floats, shape: Floats, t: Floats, alpha: float) -> Floats:
@@ -46,12 +48,13 @@ class PoissonModel(CountModel):
 
     family = "poisson"
     description = "Poisson counts, with a gamma working prior"
-    roles = ("counts", "exposure")
-    rules = (
+    _roles = ("counts", "exposure")
+    _rules = (
         Rule("counts", WHOLE, partial(not_a_count, "counts")),
         Rule("exposure", "finite and at least 0", _impossible_exposure),
         Rule("exposure", "above 0 where there are events", _events_without_exposure),
     )
+    _ratio = "Rate"
     ceiling = np.inf
 
     @property
@@ -69,6 +72,7 @@ class PoissonModel(CountModel):
         alpha: float = 0.05,
         method: str = "robust",
         selected: Any = None,
+        within_groups: bool = False,
         on_invalid: str = "raise",
         out: Result | None = None,
         workers: int = 1,
@@ -85,20 +89,12 @@ class PoissonModel(CountModel):
         >>> model.intervals([0, 3], exposure=[1, 2]).upper.round(1)
         array([1.1, 1.8])
         """
-        layout = self.layout
+        layout = self._layout
         if exposure is not None and "exposure" not in layout.sources:
             layout = layout.with_role("exposure")
         rows, origin = bind(layout, {"counts": counts, "exposure": exposure}, data=data, by=by)
-        return self.result(
-            rows,
-            origin,
-            alpha=alpha,
-            method=method,
-            selected=selected,
-            on_invalid=on_invalid,
-            out=out,
-            workers=workers,
-        )
+        scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+        return result_of(self, rows, origin, scoring)
 
     @staticmethod
     def _terms(y: Floats, size: Floats, mean: Floats) -> Sequence[Floats]:
@@ -137,9 +133,9 @@ class PoissonModel(CountModel):
         return _gamma_ends(y, shape, t, alpha) * (mean / (trials / TRIALS_PER_EVENT + t * shape))
 
 
-def _columns(counts: Any, exposure: Any) -> dict[str, object]:
+def _columns(counts: Any, exposure: Any) -> Values:
     unit = isinstance(exposure, Real) and exposure == 1
-    return {"counts": counts, "exposure": None if unit else exposure}
+    return Values(counts=counts, exposure=None if unit else exposure)
 
 
 def fit(
@@ -178,15 +174,8 @@ def fit(
     >>> round(model.mean, 3), round(model.variance, 3)
     (0.267, 0.072)
     """
-    return PoissonModel.fit_inputs(
-        _columns(counts, exposure),
-        data=data,
-        by=by,
-        workers=workers,
-        mean=mean,
-        variance=variance,
-        on_invalid=on_invalid,
-    )[0]
+    inputs = Inputs(_columns(counts, exposure), None, data, by)
+    return PoissonModel._fit_inputs(inputs, CountOptions(mean, variance), on_invalid, workers)[0]
 
 
 def intervals(
@@ -200,6 +189,7 @@ def intervals(
     alpha: float = 0.05,
     method: str = "robust",
     selected: Any = None,
+    within_groups: bool = False,
     on_invalid: str = "raise",
     out: Result | None = None,
     workers: int = 1,
@@ -228,22 +218,6 @@ def intervals(
     >>> result.estimate.round(2)
     array([0.07, 0.22, 0.14, 0.73, 0.36, 0.07])
     """
-    model, rows, origin = PoissonModel.fit_inputs(
-        _columns(counts, exposure),
-        data=data,
-        by=by,
-        workers=workers,
-        mean=mean,
-        variance=variance,
-        on_invalid=on_invalid,
-    )
-    return model.result(
-        rows,
-        origin,
-        alpha=alpha,
-        method=method,
-        selected=selected,
-        on_invalid=on_invalid,
-        out=out,
-        workers=workers,
-    )
+    inputs = Inputs(_columns(counts, exposure), None, data, by)
+    scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+    return PoissonModel._fit_and_score(inputs, CountOptions(mean, variance), scoring)

@@ -1,6 +1,5 @@
 """The manual is true: its code runs, the examples run, and its links lead somewhere."""
 
-import inspect
 import io
 import os
 import re
@@ -9,7 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from operator import attrgetter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -23,7 +21,6 @@ PAGES = sorted(
     path for each in ("*.md", "docs/**/*.md", "examples/*.md") for path in ROOT.glob(each)
 )
 SCRIPTS = sorted((ROOT / "examples").glob("*.py"))
-REFERENCE = ROOT / "docs" / "reference.md"
 
 # "console" marks commands that install, test, benchmark or take minutes.
 RUN = {"python", "sh"}
@@ -135,19 +132,3 @@ def test_the_links_of_a_page_resolve(page):
 def test_the_examples_page_lists_every_script():
     listed = (ROOT / "examples" / "README.md").read_text(encoding="utf-8")
     assert [script.name for script in SCRIPTS if script.name not in listed] == []
-
-
-def test_the_reference_holds_every_public_name():
-    words = set(re.findall(r"\w+", REFERENCE.read_text(encoding="utf-8")))
-    members = [getattr(ebci, public) for public in dir(ebci)]
-    inner = [module.__all__ for module in members if inspect.ismodule(module)]
-    assert set(dir(ebci)).union(*inner) - words == set()
-
-
-def test_the_reference_gives_the_true_signatures():
-    text = "".join(code for *_, code in blocks(REFERENCE))
-    for line in re.sub(r"\n +", " ", text).splitlines():
-        path, shown = re.fullmatch(r"ebci\.([\w.]+)(\(.*\))", line).groups()
-        parameters = inspect.signature(attrgetter(path)(ebci)).parameters.values()
-        bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-        assert shown == str(inspect.Signature(bare)).replace("'", '"'), path

@@ -8,14 +8,11 @@ from functools import reduce
 from numbers import Integral
 from typing import Protocol, TypeVar
 
-from ebci._utils.rows import Rows
+from ebci._utils.rows import CHUNK_VALUES, Rows
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Sums = TypeVar("Sums")
-
-CHUNK_ROWS = 1 << 17
-CHUNK_VALUES = 1 << 20
 
 
 class Source(Protocol):
@@ -32,9 +29,9 @@ class Source(Protocol):
 class MemorySource:
     """Rows that are all in memory. The chunks do not depend on `workers`, so nor do the sums."""
 
-    def __init__(self, rows: Rows, covariates: int, groups: int, workers: int = 1) -> None:
+    def __init__(self, rows: Rows, groups: int = 1, workers: int = 1) -> None:
         self._rows = rows
-        self._length = chunk_length(covariates if rows.expand else 0, groups)
+        self._length = pass_length(rows, groups)
         self._workers = thread_count(workers)
 
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
@@ -44,11 +41,10 @@ class MemorySource:
         return reduce(operator.add, map_in_order(summarise, chunks, self._workers))
 
 
-def chunk_length(expanded_columns: int, groups: int = 1) -> int:
-    """Rows per chunk: few enough to expand their covariates, enough to repay the sums by group."""
-    if expanded_columns:
-        return max(1024, min(max(CHUNK_ROWS, 8 * groups), CHUNK_VALUES // expanded_columns))
-    return max(CHUNK_ROWS, 8 * groups)
+def pass_length(rows: Rows, groups: int) -> int:
+    """Rows per chunk of a pass: enough to repay the sums of many groups, as memory allows."""
+    wanted = max(rows.chunk_length, 8 * groups)
+    return min(wanted, max(1024, CHUNK_VALUES // rows.width)) if rows.width else wanted
 
 
 def thread_count(workers: int) -> int:

@@ -1,124 +1,101 @@
 """Estimates and intervals, one entry per input row."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
+from ebci._base.contract import Contract
+from ebci._base.decisions.compare import Comparison
+from ebci._base.decisions.scales import Scale, Transformed, back_transform
+from ebci._base.decisions.scored import Scored
+from ebci._base.decisions.threshold import Selection, select
+from ebci._base.findings import result_summary
+from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary, interval_title, rows_table, status_counts
 from ebci._inputs import Origin
 from ebci._utils.arrays import read_only
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Settings, Tally
+from ebci._utils.scores import Tally
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Floats, Statuses
 
-if TYPE_CHECKING:
-    from ebci._base.decisions.compare import Comparison
-    from ebci._base.decisions.scales import Scale, Transformed
-    from ebci._base.decisions.threshold import Selection
-    from ebci._base.model import BaseModel
-
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")
-
-
-class Contents(NamedTuple):
-    """What a result is made of, for decisions and figures. The scores are its own: do not write."""
-
-    model: "BaseModel"
-    scores: Scores
-    tally: Tally
-    settings: Settings
-    rows: Rows
-    origin: Origin
 
 
 class Result:
     """Shrunk estimates and their intervals, in the order of the input. The arrays are read-only."""
 
-    __slots__ = ("_model", "_origin", "_rows", "_scores", "_settings", "_tally")
+    _half_length: Floats | None = None
 
-    def __init__(
-        self,
-        model: "BaseModel",
-        scores: Scores,
-        tally: Tally,
-        settings: Settings,
-        rows: Rows,
-        origin: Origin,
-    ) -> None:
-        self._model = model
-        self._scores = scores
-        self._tally = tally
-        self._settings = settings
-        self._rows = rows
-        self._origin = origin
+    def __init__(self, scored: Scored) -> None:
+        self._scored = scored
 
     @property
     def estimate(self) -> Floats:
         """The shrunk estimates."""
-        return read_only(self._scores.estimate)
+        return read_only(self._scored.scores.estimate)
 
     @property
     def lower(self) -> Floats:
-        return read_only(self._scores.lower)
+        return read_only(self._scored.scores.lower)
 
     @property
     def upper(self) -> Floats:
-        return read_only(self._scores.upper)
+        return read_only(self._scored.scores.upper)
 
     @property
     def half_length(self) -> Floats:
-        scores = self._scores
-        return read_only(scores.half_lengths() if scores.spare is None else scores.spare)
+        """Half of `upper - lower`."""
+        if self._half_length is None:
+            self._half_length = self._scored.scores.half_lengths()
+        return read_only(self._half_length)
 
     @property
     def shrinkage(self) -> Floats:
         """The weight on each row's own estimate: 1 means unshrunk, 0 the baseline."""
-        return read_only(self._scores.shrinkage)
+        return read_only(self._scored.scores.shrinkage)
 
     @property
     def status(self) -> Statuses:
         """What became of each row, as the numbers of `ebci.Status`."""
-        return read_only(self._scores.status)
+        return read_only(self._scored.scores.status)
 
     @property
     def model(self) -> Any:
         """The fitted model that scored the rows."""
-        return self._model
+        return self._scored.model
 
     @property
     def alpha(self) -> float:
-        return self._settings.alpha
+        return self._scored.settings.alpha
 
     @property
     def method(self) -> str:
-        return self._settings.method
+        return self._scored.settings.method
 
     def __len__(self) -> int:
-        return self._settings.size
+        return self._scored.rows.size
 
     def summary(self) -> str:
         """What was fitted, what became of the rows and what the intervals promise."""
-        return self.outline().text()
+        return self._outline().text()
 
-    def outline(self) -> Summary:
-        return self._model.report(self._tally, self.alpha, self.method)
+    def _outline(self) -> Summary:
+        return result_summary(self._scored.model, self._scored.tally, self._scored.settings)
 
     def to_frame(self) -> Any:
         """A copy of the results as the kind of table that came in, with its index."""
-        return self._origin.frame({name: getattr(self, name) for name in FIELDS})
+        return self._scored.origin.frame({name: getattr(self, name) for name in FIELDS})
 
     def __repr__(self) -> str:
         title = interval_title(self.alpha, self.method)
-        return f"<Result: {title}; rows: {status_counts(self._tally.statuses)}>"
+        return f"<Result: {title}; rows: {status_counts(self._scored.tally.statuses)}>"
 
     def _repr_html_(self) -> str:
         columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
-        return self.outline()._replace(table=rows_table(columns, self._origin.index)).html()
+        return self._outline()._replace(table=rows_table(columns, self._scored.origin.index)).html()
 
-    def compare(self) -> "Comparison":
+    def compare(self) -> Comparison:
         """Every method of the model's family on the same rows, in one table.
 
         Returns
@@ -137,14 +114,11 @@ class Result:
         >>> comparison.relative_length.round(2)
         array([0.89, 0.89, 0.89, 1.  ])
         """
-        from ebci._base.decisions.compare import Comparison
-        from ebci._base.decisions.scored import Scored
-
-        return Comparison(Scored.of(self, "compare"))
+        return Comparison(self._scored.needed_to("compare"))
 
     def above(
-        self, threshold: Any, *, scale: "Scale | None" = None, within_groups: bool = False
-    ) -> "Selection":
+        self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
+    ) -> Selection:
         """List the rows whose interval lies above a threshold, allowing for that selection.
 
         The k listed rows out of n get the intervals that `selected=` gives, at level
@@ -158,7 +132,7 @@ class Result:
         scale : str or callable, optional
             As in `back_transform`. The threshold and the list are then on the original scale.
         within_groups : bool
-            Count k and n in each group, as `selected=` does. The promise then holds for each
+            Count k and n in each group. The promise then holds for each
             group's list, but not for all of them taken together.
 
         Returns
@@ -178,8 +152,8 @@ class Result:
         return self._select("above", threshold, scale, within_groups)
 
     def below(
-        self, threshold: Any, *, scale: "Scale | None" = None, within_groups: bool = False
-    ) -> "Selection":
+        self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
+    ) -> Selection:
         """List the rows whose interval lies below a threshold. See `above`.
 
         Examples
@@ -191,8 +165,8 @@ class Result:
         return self._select("below", threshold, scale, within_groups)
 
     def apart_from(
-        self, threshold: Any, *, scale: "Scale | None" = None, within_groups: bool = False
-    ) -> "Selection":
+        self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
+    ) -> Selection:
         """List the rows whose interval lies on either side of a threshold. See `above`.
 
         Examples
@@ -204,14 +178,11 @@ class Result:
         return self._select("apart from", threshold, scale, within_groups)
 
     def _select(
-        self, side: str, threshold: Any, scale: "Scale | None", within_groups: bool
-    ) -> "Selection":
-        from ebci._base.decisions.scored import Scored
-        from ebci._base.decisions.threshold import select
+        self, side: str, threshold: Any, scale: Scale | None, within_groups: bool
+    ) -> Selection:
+        return select(self._scored.needed_to("list"), side, threshold, scale, within_groups)
 
-        return select(Scored.of(self, "list"), side, threshold, scale, within_groups)
-
-    def back_transform(self, scale: "Scale") -> "Transformed":
+    def back_transform(self, scale: Scale) -> Transformed:
         """Carry the estimates and intervals back from the scale on which they were shrunk.
 
         The intervals keep their coverage. An estimate is the image of the shrunk one, not a mean on
@@ -235,48 +206,43 @@ class Result:
         >>> model.intervals(2.0, 1.0).back_transform("log").estimate.round(3)
         array([2.718])
         """
-        from ebci._base.decisions.scales import back_transform
-        from ebci._base.decisions.scored import Scored
+        return back_transform(self._scored.needed_to("carry back"), scale)
 
-        return back_transform(Scored.of(self, "carry back"), scale)
 
-    def contents(self) -> Contents:
-        return Contents(
-            self._model, self._scores, self._tally, self._settings, self._rows, self._origin
+def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> Result:
+    """Score rows that are already bound."""
+    if scoring.selected is not None:
+        scoring = scoring._replace(selected=origin.mask(scoring.selected, "selected"))
+    if scoring.method == "unshrunk":  # these scores could not show later that a covariate changed
+        rows = rows.replace(factors=[factor.copy() for factor in rows.factors])
+    out = scoring.out
+    if out is None:
+        return Result(Scored(model, rows, origin, score_rows(model, rows, scoring)))
+    if not isinstance(out, Result):
+        raise TypeError(f"out must be an earlier result, not {type(out).__name__}")
+    if rows.size != len(out):
+        raise ValueError(
+            f"out has {len(out):,} rows but the input has {rows.size:,}; pass an earlier result of "
+            "the same length"
         )
+    # A mistake in the options must leave `out` as it is.
+    score_rows(model, rows.take(np.arange(0)), scoring._replace(selected=None))
+    scores, half_length = out._scored.scores, out._half_length
+    arrays = [*scores.floats(), *([] if half_length is None else [half_length])]
 
-    @contextmanager
-    def overwriting(self, rows: Rows) -> Iterator[tuple[Rows, Scores]]:
-        """Lend the arrays to a call with `out=`. If it fails they become NaN, never a mixture."""
-        if rows.size != len(self):
-            raise ValueError(
-                f"out has {len(self):,} rows but the input has {rows.size:,}; pass an earlier "
-                "result of the same length"
-            )
-        scores = self._scores
-        arrays = scores.floats()
+    def detached(column: Column) -> Column:
+        overlaps = any(np.may_share_memory(column, array) for array in arrays)
+        return column.copy() if overlaps else column
 
-        def detached(column: Column) -> Column:
-            overlaps = any(np.may_share_memory(column, array) for array in arrays)
-            return column.copy() if overlaps else column
-
-        values = {role: detached(column) for role, column in rows.values.items()}
-        factors = [detached(factor) for factor in rows.factors]
-        scores.half_length = None
-        try:
-            yield Rows(rows.size, values, factors, rows.expand, rows.group, rows.unseen), scores
-        except BaseException:
-            for array in scores.floats():
-                array.fill(np.nan)
-            scores.status.fill(Status.INVALID)
-            self._tally = Tally.of(scores)
-            raise
-        if scores.spare is not None:
-            scores.half_lengths()
-
-    def rebind(
-        self, model: "BaseModel", tally: Tally, settings: Settings, rows: Rows, origin: Origin
-    ) -> Self:
-        self._model, self._tally, self._settings = model, tally, settings
-        self._rows, self._origin = rows, origin
-        return self
+    rows = rows.replace(values=rows.values.map(detached), factors=[*map(detached, rows.factors)])
+    try:
+        out._scored = Scored(model, rows, origin, score_rows(model, rows, scoring, scores))
+    except BaseException:  # leave NaN, never a mixture of old and new
+        for array in arrays:
+            array.fill(np.nan)
+        scores.status.fill(Status.INVALID)
+        out._scored.tally = Tally.of(scores)
+        raise
+    if half_length is not None:
+        scores.half_lengths(half_length)
+    return out

@@ -24,8 +24,8 @@ class Rule(NamedTuple):
 
 def _breaches(rows: Rows, rules: Sequence[Rule]) -> Iterator[tuple[str | int, str, Column, Mask]]:
     for rule in rules:
-        if rule.role in rows.values:
-            yield rule.role, rule.demand, rows.values[rule.role], rule.broken(rows)
+        if (column := getattr(rows.values, rule.role)) is not None:
+            yield rule.role, rule.demand, column, rule.broken(rows)
     for position, column in enumerate(rows.covariates()):
         yield position, "finite", column, np.isinf(column)
 
@@ -37,7 +37,7 @@ def classify(rows: Rows, rules: Sequence[Rule]) -> Statuses:
         status[rows.unseen] = Status.UNSHRUNK
     for *_, broken in _breaches(rows, rules):
         status[broken] = Status.INVALID
-    for column in (*rows.values.values(), *rows.covariates()):
+    for column in (*rows.values.present().values(), *rows.covariates()):
         status[np.isnan(column)] = Status.MISSING
     if rows.group is not None:
         status[rows.group == MISSING_GROUP] = Status.MISSING

@@ -11,24 +11,29 @@ from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask, Statuses
 
 
-def _pools(rows: Rows, groups: int) -> Counts:
+def pools(rows: Rows, groups: int) -> Counts:
     """Each row's group; rows of groups that the model never saw make one more."""
-    pools = rows.group_codes().astype(np.int64)
+    codes = rows.group_codes().astype(np.int64)
     if rows.group is not None and rows.unseen is not None:
-        pools[rows.unseen] = groups
-    return pools
+        codes[rows.unseen] = groups
+    return codes
+
+
+def usable(status: Statuses) -> Mask:
+    """The rows that count in k and n."""
+    counted = (status == Status.OK.value) | (status == Status.UNSHRUNK.value)
+    return np.asarray(counted | (status == Status.EMPTY.value))
 
 
 def count(rows: Rows, selected: Mask, status: Statuses, groups: int) -> Counts:
     """k and n for each pool, as two rows. They add up across chunks."""
-    usable = (status == Status.OK.value) | (status == Status.UNSHRUNK.value)
-    pools = _pools(rows, groups)
-    picked = np.bincount(pools[usable & selected], minlength=groups + 1)
-    return np.stack([picked, np.bincount(pools[usable], minlength=groups + 1)])
+    counted, pool = usable(status), pools(rows, groups)
+    picked = np.bincount(pool[counted & selected], minlength=groups + 1)
+    return np.stack([picked, np.bincount(pool[counted], minlength=groups + 1)])
 
 
-def levels(rows: Rows, counts: Counts, alpha: float) -> Floats:
-    """The level of each of these selected rows."""
-    picked, usable = np.maximum(counts, 1)
-    by_pool: Floats = alpha * (picked / usable)
-    return by_pool[_pools(rows, len(by_pool) - 1)]
+def levels(pool: Counts, counts: Counts, alpha: float, within_groups: bool) -> Floats:
+    """The level of each selected row, given its pool."""
+    picked, total = np.maximum(counts if within_groups else counts.sum(1, keepdims=True), 1)
+    by_pool: Floats = alpha * (picked / total)
+    return by_pool[pool] if within_groups else np.full(len(pool), by_pool[0])

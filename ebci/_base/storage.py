@@ -13,20 +13,20 @@ from ebci._inputs import Layout
 from ebci._utils.atomic import atomic_write
 from ebci._version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "ebci model"
 _DTYPES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool"}
-_SPREAD_DEPTH = 2
+_SPREAD_DEPTH = 3
 
 
 def write(
     path: str | os.PathLike[str], family: str, layout: Layout, state: Mapping[str, Any]
 ) -> None:
-    """Save a model. `state` holds text, numbers, None and arrays of numbers or booleans."""
+    """Save a model. `state` holds text, numbers, None, arrays, and dictionaries of those."""
     content = {
         "family": family,
         "columns": layout.to_json(),
-        "parameters": {name: _encode(value) for name, value in state.items()},
+        "parameters": _encode(state),
     }
     header = {"kind": _KIND, "format": FORMAT, "written_by": f"ebci {__version__}"}
     text = _render({**header, **content, "sha256": _checksum(content)})
@@ -34,24 +34,24 @@ def write(
         stream.write(f"{text}\n".encode())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[str, Layout, dict[str, Any]]:
-    """The family, layout and state that `write` was given."""
+def read(path: str | os.PathLike[str]) -> tuple[str, Layout, dict[str, Any], int]:
+    """The family, layout and state that `write` was given, and the file's format."""
     name = os.fspath(path)
     document = _read_document(name)
     version = document.get("format")
     if type(version) is int and version > FORMAT:
         raise ValueError(
             f"{name} has model format {version}, from a newer version of ebci; this one "
-            f"({__version__}) reads format {FORMAT}. Upgrade ebci to load it."
+            f"({__version__}) reads formats up to {FORMAT}. Upgrade ebci to load it."
         )
     try:
-        if type(version) is not int or version != FORMAT:
+        if type(version) is not int or version < 1:
             raise ValueError(f"there is no format {version!r}")
         content = {key: document[key] for key in ("family", "columns", "parameters")}
         if document["sha256"] != _checksum(content):
             raise ValueError("its contents do not match its checksum")
-        state = {key: _decode(value) for key, value in content["parameters"].items()}
-        return str(content["family"]), Layout.from_json(content["columns"]), state
+        state = dict(_decode(content["parameters"]))
+        return str(content["family"]), Layout.from_json(content["columns"]), state, version
     except KeyError as error:
         raise damaged(name, f"it lacks {error}") from None
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
@@ -94,7 +94,7 @@ def _checksum(content: Mapping[str, Any]) -> str:
 
 def _render(value: Any, depth: int = 0) -> str:
     """JSON with a line for each entry of the outer objects, and long lists kept on theirs."""
-    if not isinstance(value, dict) or not value or depth == _SPREAD_DEPTH:
+    if not isinstance(value, dict) or not value or "dtype" in value or depth == _SPREAD_DEPTH:
         return json.dumps(value, allow_nan=False)
     indent = "  " * depth
     lines = (f"{indent}  {json.dumps(k)}: {_render(v, depth + 1)}" for k, v in value.items())
@@ -103,6 +103,8 @@ def _render(value: Any, depth: int = 0) -> str:
 
 def _encode(value: Any) -> Any:
     """JSON has no infinity or NaN, so they are spelt as text."""
+    if isinstance(value, Mapping):
+        return {name: _encode(each) for name, each in value.items()}
     if isinstance(value, np.ndarray):
         cells = value.ravel().tolist()
         for position in np.flatnonzero(~np.isfinite(value)):
@@ -120,6 +122,8 @@ def _decode(stored: Any) -> Any:
         return stored
     if "float" in stored:
         return float(stored["float"])
+    if "dtype" not in stored:
+        return {name: _decode(each) for name, each in stored.items()}
     if stored["dtype"] not in _DTYPES.values():
         raise ValueError(f"there is no dtype {stored['dtype']!r}")
     return np.array(stored["values"], stored["dtype"]).reshape(stored["shape"])

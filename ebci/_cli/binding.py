@@ -35,7 +35,7 @@ class NewFit:
         self.family = model_class(options.family or next(implied, "normal"))
         values = _values(options, self.family)
         if options.formula is not None:
-            values[self.family.roles[0]] = options.formula
+            values[self.family._roles[0]] = options.formula
         lacking = [flag(r) for r in values if values[r] is None and r not in _OPTIONAL_ROLES]
         if lacking:
             raise ValueError(
@@ -44,6 +44,7 @@ class NewFit:
                 f"See ebci {options.command} --help."
             )
         self._options = _fit_options(options, self.family)
+        self._flag = options.on_invalid == "flag"
         self._request = Request(
             values,
             options.covariates,
@@ -71,7 +72,7 @@ class NewFit:
         return self._request.bind(layout, columns)
 
     def fit(self, source: Source, layout: Layout) -> BaseModel:
-        return self.family.fit_source(source, layout, **self._options)
+        return self.family._fit_source(source, layout, self._options, self._flag)
 
 
 class SavedModel:
@@ -80,7 +81,7 @@ class SavedModel:
     def __init__(self, options: Namespace, model: BaseModel) -> None:
         self.family = type(model)
         self._values = _values(options, self.family)
-        layout = model.layout
+        layout = model._layout
         numbers = [name for name in self._values.values() if name is not None]
         for role, source in layout.sources.items():
             if source is not None and role != FIT_ONLY and self._values.get(role) is None:
@@ -107,7 +108,7 @@ class SavedModel:
 
 
 def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None]:
-    roles = [role for role in family.roles if role in ROLES]
+    roles = [role for role in family._roles if role in ROLES]
     for role in ROLES:
         if getattr(options, role) is not None and role not in roles:
             raise ValueError(
@@ -117,15 +118,15 @@ def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None
     return {role: getattr(options, role) for role in roles}
 
 
-def _fit_options(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
-    accepted = family.fit_options()
+def _fit_options(options: Namespace, family: type[BaseModel]) -> Any:
+    accepted = family._options_type._fields
     given = {name: value for name in FIT_OPTIONS if (value := getattr(options, name)) is not None}
     for name in given:
         if name not in accepted:
             raise ValueError(f"The {family.family} family has no {flag(name)}. Leave it out.")
     if options.quiet and "progress" in accepted:
         given["progress"] = False
-    return given | {"on_invalid": options.on_invalid}
+    return family._options_type(**given)
 
 
 def _in_order(given: list[str] | None, fitted: Sequence[str], option: str) -> list[str] | None:

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ebci._base.passes import chunk_length, map_in_order
+from ebci._base.passes import map_in_order, pass_length
 from ebci._cli.files.spool import Spool
 from ebci._inputs import Layout
 from ebci._utils.progress import progress_bar
-from ebci._utils.rows import Rows
+from ebci._utils.rows import Rows, Values
 
 Sums = TypeVar("Sums")
 
@@ -33,9 +33,7 @@ class SpooledRows:
     def append(self, rows: Rows) -> None:
         # `expand` holds every level of every category, and is the same for all batches.
         self._expand = rows.expand
-        self._spool.append(
-            Rows(rows.size, rows.values, rows.factors, None, rows.group, rows.unseen, self.size)
-        )
+        self._spool.append(rows.replace(expand=None, start=self.size))
         self.size += rows.size
 
     def __iter__(self) -> Iterator[Rows]:
@@ -44,8 +42,7 @@ class SpooledRows:
             yield rows
 
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
-        expanded = len(self._layout.covariate_names) if self._expand else 0
-        chunks = _in_lengths(self, chunk_length(expanded, self._layout.group_count))
+        chunks = _in_lengths(self, self._layout.group_count)
         self._passes += 1
         with progress_bar(self.size, f"fitting, pass {self._passes}", show=self._progress) as step:
 
@@ -57,10 +54,11 @@ class SpooledRows:
             return reduce(operator.add, map_in_order(summarise, counted(), self._threads))
 
 
-def _in_lengths(batches: Iterable[Rows], length: int) -> Iterator[Rows]:
-    """Chunks of about `length` rows: sums by group cost as much for a short chunk as a long."""
+def _in_lengths(batches: Iterable[Rows], groups: int) -> Iterator[Rows]:
+    """Chunks of a pass's length: sums by group cost as much for a short chunk as a long."""
     held: list[Rows] = []
     for rows in batches:
+        length = pass_length(rows, groups)
         if held and rows.start + rows.size - held[0].start > length:
             yield from joined(held).chunks(length)
             held = []
@@ -73,17 +71,18 @@ def joined(parts: Sequence[Rows]) -> Rows:
     first = parts[0]
     if len(parts) == 1:
         return first
-    unseen = None
+    columns, unseen = [part.values.present() for part in parts], None
     if any(part.unseen is not None for part in parts):
         unseen = np.concatenate(
             [np.zeros(part.size, bool) if part.unseen is None else part.unseen for part in parts]
         )
     return Rows(
         sum(part.size for part in parts),
-        {role: np.concatenate([part.values[role] for part in parts]) for role in first.values},
+        Values(**{role: np.concatenate([c[role] for c in columns]) for role in columns[0]}),
         list(map(np.concatenate, zip(*(part.factors for part in parts), strict=True))),
         first.expand,
         None if first.group is None else np.concatenate([part.group_codes() for part in parts]),
         unseen,
         first.start,
+        first.width,
     )

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ebci._base.findings import model_summary, result_summary
 from ebci._base.model import BaseModel
 from ebci._base.passes import map_in_order
+from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary
 from ebci._cli import ranking
 from ebci._cli.figure import Figure
@@ -22,7 +24,7 @@ from ebci._cli.reading import Input
 from ebci._families import load
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Tally
+from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
 from ebci._utils.types import Floats
 
@@ -58,7 +60,7 @@ def _naming_output(path: str | None) -> Iterator[None]:
 def _fit(options: Namespace, source: Input) -> Summary:
     model = source.fit()
     model.save("/dev/stdout" if options.output == "-" else options.output)
-    return model.outline()
+    return model_summary(model)
 
 
 def _intervals(options: Namespace, source: Input, model: BaseModel | None) -> Summary:
@@ -73,18 +75,18 @@ def _intervals(options: Namespace, source: Input, model: BaseModel | None) -> Su
         if selects:
             selection = ranking.select(
                 model,
-                source.rows(model.layout),
+                source.rows(model._layout),
                 options.top or 0,
                 options.bottom or 0,
                 options.method if options.rank_by == "shrunk" else "unshrunk",
                 options.alpha,
             )
-        batches = source.last_reading(model.layout)
+        batches = source.last_reading(model._layout)
         batches = batches if figure is None else figure.noting(batches)
         tally = _score(options, source, model, selection, names, batches, writer)
         if figure is not None:
             figure.save(model, selection)
-    summary = model.report(tally, options.alpha, options.method)
+    summary = result_summary(model, tally, Settings(options.alpha, options.method, 0))
     if not writer.guarded:
         return summary
     note = f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
@@ -103,15 +105,10 @@ def _score(
     def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally]:
         table, rows = batch
         selected = None if selection is None else ranking.mask_of(selection.positions, rows)
-        scores, tally = model.score_rows(
-            rows,
-            alpha=options.alpha,
-            method=options.method,
-            selected=selected,
-            selection=None if selection is None else selection.counts,
-            on_invalid=options.on_invalid,
-            size=source.size or rows.start + rows.size,
-        )
+        scoring = Scoring(options.alpha, options.method, selected, on_invalid=options.on_invalid)
+        counts = None if selection is None else selection.counts
+        size = source.size or rows.start + rows.size
+        scores, tally, *_ = score_rows(model, rows, scoring, size=size, counts=counts)
         columns = _columns(scores) + ([] if selected is None else [pa.array(selected)])
         for name, column in zip(names, columns, strict=True):
             table = table.append_column(name, column)

@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from ebci import plot
 from ebci._base.model import BaseModel
+from ebci._base.result import result_of
+from ebci._base.scoring import Scoring
 from ebci._cli.chunks import joined
 from ebci._cli.files.header import find_column
 from ebci._cli.ranking import Selection, mask_of
@@ -41,14 +43,8 @@ class Figure:
     def save(self, model: BaseModel, selection: Selection | None) -> None:
         options = self._options
         rows, self._rows = joined(self._rows), []
-        result = model.result(
-            rows,
-            Origin(rows.size),
-            alpha=options.alpha,
-            method=options.method,
-            selected=None if selection is None else mask_of(selection.positions, rows),
-            on_invalid=options.on_invalid,
-            workers=options.workers,
-        )
+        selected = None if selection is None else mask_of(selection.positions, rows)
+        scoring = Scoring(options.alpha, options.method, selected, on_invalid=options.on_invalid)
+        result = result_of(model, rows, Origin(rows.size), scoring)
         labels = pa.chunked_array(self._labels) if self._labels else None
         plot.save(result, options.plot, kind=self._kind, labels=labels)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ebci._base.model import BaseModel
+from ebci._base.scoring import Scoring, count_selection, score_rows
 from ebci._cli.chunks import SpooledRows
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
@@ -49,14 +50,13 @@ def select(
     """Rank by the estimates that `method` gives."""
     highest, lowest = _Lowest(top), _Lowest(bottom)
     for rows in batches:
-        scores, _ = model.score_rows(
-            rows, alpha=alpha, method=method, on_invalid="flag", size=batches.size
-        )
+        scoring = Scoring(alpha, method, on_invalid="flag")
+        scores = score_rows(model, rows, scoring, size=batches.size).scores
         ranked = np.flatnonzero(~np.isin(scores.status, _UNRANKED) & ~np.isnan(scores.estimate))
         highest.offer(-scores.estimate[ranked], rows.start + ranked)
         lowest.offer(scores.estimate[ranked], rows.start + ranked)
     positions = np.union1d(highest.positions, lowest.positions)
-    counts = (model.count_selection(rows, mask_of(positions, rows)) for rows in batches)
+    counts = (count_selection(model, rows, mask_of(positions, rows)) for rows in batches)
     return Selection(positions, reduce(operator.add, counts))
 
 

@@ -22,7 +22,7 @@ WHOLE = f"a whole number from 0 to {LARGEST_COUNT:g}"
 
 
 def not_a_count(role: str, rows: Rows) -> Mask:
-    column = rows.values[role]
+    column = getattr(rows.values, role)
     broken = (column < 0) | (column > np.float64(LARGEST_COUNT))
     return np.asarray(broken | (np.floor(column) != column) if column.dtype.kind == "f" else broken)
 
@@ -35,8 +35,8 @@ class Columns(NamedTuple):
 
     def read(self, rows: Rows) -> tuple[Statuses, Floats, Floats]:
         status = classify(rows, self.rules)
-        y = np.asarray(rows.values[self.roles[0]], float)
-        given = rows.values.get(self.roles[1])
+        y = np.asarray(getattr(rows.values, self.roles[0]), float)
+        given = getattr(rows.values, self.roles[1])
         size = np.ones(rows.size) if given is None else np.asarray(given, float)
         readable = (status != Status.MISSING.value) & (status != Status.INVALID.value)
         status[readable & (size == 0)] = Status.NO_INFORMATION

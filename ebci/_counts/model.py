@@ -7,13 +7,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ebci._base.contract import Moments
 from ebci._base.model import BaseModel
 from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure, fitted_on, moment, status_counts
 from ebci._counts import fitting
 from ebci._counts.calibration import Calibration, Priors, by_row
 from ebci._inputs import Layout
-from ebci._utils.options import flags_invalid, number
+from ebci._utils.options import number
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
@@ -28,6 +29,11 @@ LEAST_DISPERSION, GREATEST_DISPERSION = 1e-16, 1e12
 # they share calibrations.
 MOST_BINS, BINS_PER_GROUP = 10_000, 300
 COARSE_VARIANCE_STEP = 0.13
+
+
+class CountOptions(NamedTuple):
+    mean: float | None = None
+    variance: float | None = None
 
 
 class Fit(NamedTuple):
@@ -49,6 +55,7 @@ class CountModel(BaseModel):
     """With `by`, each attribute has one entry per group, in the order of `to_frame()`."""
 
     methods = ("robust", "parametric", "unshrunk")
+    _options_type = CountOptions
     ceiling: ClassVar[float]
     """The largest possible rate."""
     description: ClassVar[str]
@@ -98,19 +105,11 @@ class CountModel(BaseModel):
         """The interval of the kernel's n, a, b and t, in the units of the rates."""
 
     @classmethod
-    def fit_source(  # type: ignore[override]
-        cls,
-        source: Source,
-        layout: Layout,
-        *,
-        mean: float | None = None,
-        variance: float | None = None,
-        on_invalid: str = "raise",
-    ) -> Self:
+    def _fit_source(cls, source: Source, layout: Layout, options: CountOptions, flag: bool) -> Self:
         cls._check_layout(layout)
-        mean, variance = cls._check_moments(mean, variance)
-        columns = fitting.Columns(cls.roles, cls.rules)
-        totals = fitting.total(source, columns, layout, not flags_invalid(on_invalid))
+        mean, variance = cls._check_moments(*options)
+        columns = fitting.Columns(cls._roles, cls._rules)
+        totals = fitting.total(source, columns, layout, not flag)
         enough = totals.rows >= (FEWEST_ROWS if mean is None or variance is None else 0)
         if not layout.grouped and not enough[0]:
             raise ValueError(
@@ -136,11 +135,11 @@ class CountModel(BaseModel):
 
     @classmethod
     def _check_layout(cls, layout: Layout) -> None:
-        extra = [role for role in layout.roles if role not in cls.roles]
+        extra = [role for role in layout.roles if role not in cls._roles]
         if extra or layout.covariate_names or not layout.intercept:
             raise ValueError(
                 f"The {cls.family} family shrinks toward one mean, and takes no "
-                f"{extra[0] if extra else 'covariates'}. Give it {' and '.join(cls.roles)}, and "
+                f"{extra[0] if extra else 'covariates'}. Give it {' and '.join(cls._roles)}, and "
                 "use by= for a mean in each group."
             )
 
@@ -170,23 +169,36 @@ class CountModel(BaseModel):
     @property
     def variance(self) -> Any:
         """The variance of the rates. NaN where the rows are left unshrunk."""
-        return self._by_group(self.parameters()["variance"])
+        return self._by_group(self._parameters()["variance"])
 
-    def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+    def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         fit = self._fit
         with np.errstate(over="ignore"):
             variance = fit.dispersion * self._unit(fit.mean) ** 2
         return {"n": fit.n, "mean": fit.mean, "variance": variance}
 
-    def facts(self) -> list[Fact]:
-        fit, grouped = self._fit, self.layout.grouped
+    def _moments(self, rows: Rows) -> Moments:
+        status, _, size = fitting.Columns(self._roles, self._rules).read(rows)
+        fitted, group = self._parameters(), rows.group_codes()
+        shrunk = np.isin(status, [Status.OK.value, Status.NO_INFORMATION.value])
+        shrunk &= ~np.isnan(fitted["variance"][group]) & (rows.unseen is None or ~rows.unseen)
+        mean, variance = np.where(
+            shrunk, [fitted["mean"][group], fitted["variance"][group]], np.nan
+        )
+        with np.errstate(all="ignore"):
+            # E theta for a rate, and E theta (1 - theta) for a proportion.
+            noise = mean - (mean * mean + variance) / self.ceiling
+            return Moments(mean, np.sqrt(noise / size), np.sqrt(variance))
+
+    def _facts(self) -> list[Fact]:
+        fit, grouped = self._fit, self._layout.grouped
         fitted = ~np.isnan(fit.dispersion)
         mean, variance = (" (given)" * (given is not None) for given in self._given)
         facts = [
             ("family", self.description),
             fitted_on(fit.n.sum(where=fitted | (not grouped)), fitted, fit.statuses, grouped),
             ("mean", figure(fit.mean) + mean),
-            ("variance", moment(self.parameters()["variance"], fit.floored, grouped) + variance),
+            ("variance", moment(self._parameters()["variance"], fit.floored, grouped) + variance),
         ]
         if not grouped and not fitted[0]:
             facts.append(("unshrunk", "these counts do not show how closely the rates cluster"))
@@ -194,12 +206,12 @@ class CountModel(BaseModel):
             facts.append(("calibration", "on rounded moments, which the many groups share"))
         return facts
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         given = {"given_mean": self._given[0], "given_variance": self._given[1]}
         return {**self._fit._asdict(), **given}
 
     @classmethod
-    def from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+    def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
         fit = Fit(*(state[name] for name in Fit._fields))
         if any(values.shape != (layout.group_count,) for values in fit[:-1]):
             raise ValueError("the parameters do not match the groups")
@@ -233,8 +245,8 @@ class CountModel(BaseModel):
             found = self._calibrations.setdefault(alpha, found)
         return found
 
-    def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        status, y, size = fitting.Columns(self.roles, self.rules).read(rows)
+    def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+        status, y, size = fitting.Columns(self._roles, self._rules).read(rows)
         group = rows.group_codes()
         status[(status == Status.OK.value) & by_row(self._priors[1] < 0, group)] = Status.UNSHRUNK
         scores.status[:] = status

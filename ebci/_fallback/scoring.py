@@ -57,10 +57,8 @@ class Scorer:
         estimate[blank] = half[blank] = w[blank] = np.nan
         scores.estimate[:], scores.shrinkage[:], scores.status[:] = estimate, w, status
         scores.lower[:], scores.upper[:] = estimate - half, estimate + half
-        if scores.half_length is not None:
-            scores.half_length[:] = half
         total = float(half.sum(where=status == Status.OK))
-        return Tally.of(scores, usual)._replace(half_length=total, needs_half_lengths=True)
+        return Tally.of(scores, usual)._replace(half_length=total)
 
     def _shortest(
         self, row: Chunk, shrunk: Mask, error: Floats, spread: Floats, doubt: Floats

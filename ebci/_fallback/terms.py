@@ -23,13 +23,14 @@ class Chunk:
 
     def __init__(self, parameters: Any, rows: Rows, usable: bool = True) -> None:
         defaults = {"y": np.nan, "se": np.nan, "df": np.inf, "weights": 1, "offset": 0}
-        columns = [rows.values.get(role, np.full(rows.size, x)) for role, x in defaults.items()]
+        given = rows.values.present()
+        columns = [given.get(role, np.full(rows.size, x)) for role, x in defaults.items()]
         table = np.array([*columns, *rows.covariates()], float)
         self.parameters = parameters
         self.status = _classify(parameters, rows, table)
         keep = (self.status == Status.OK) & (table[3] > 0) if usable else slice(None)
         self.y, self.se, self.df, self.weights, self.offset = table[:5, keep]
-        self.frequency: Floats = rows.values.get("frequency", np.ones(rows.size))[keep]
+        self.frequency: Floats = given.get("frequency", np.ones(rows.size))[keep]
         self.x: Floats = table[5:, keep].T
         self.group: Codes = np.maximum(rows.group_codes(), 0)[keep]
         self.response: Floats = (self.y - self.offset) / (self.se if parameters.tstat else 1)

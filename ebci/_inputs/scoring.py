@@ -12,7 +12,7 @@ from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
 from ebci._inputs.tables import Columns, is_table, quoted
 from ebci._utils.numeric import REAL_KINDS
-from ebci._utils.rows import Rows
+from ebci._utils.rows import Rows, Values
 from ebci._utils.types import Codes, Column, Mask
 
 
@@ -54,7 +54,7 @@ def _plain_rows(layout: Layout, values: Mapping[str, Any]) -> Rows | None:
             return None
         columns[role], size = value, len(value)
     if layout.groups is None and not layout.design.terms and tuple(columns) == layout.roles:
-        return Rows(size, columns)
+        return Rows(size, Values(**columns))
     return None
 
 
@@ -70,11 +70,12 @@ def assemble(
     unseen = any_of(masks) if masks else None
     return Rows(
         reader.size,
-        {role: column if column.ndim else stretch(column) for role, column in columns.items()},
+        Values(**{role: c if c.ndim else stretch(c) for role, c in columns.items()}),
         list(map(stretch, factors)),
         None if layout.design.plain else layout.design.expand,
         None if group is None else np.ascontiguousarray(stretch(group)),
         None if unseen is None else np.ascontiguousarray(stretch(unseen)),
+        width=0 if layout.design.plain else len(layout.covariate_names),
     )
 
 

@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from ebci._base.model import Inputs
 from ebci._base.result import Result
+from ebci._base.scoring import Scoring
 from ebci._linear.model import Model
+from ebci._linear.options import Options
+from ebci._utils.rows import Values
 
 
 def fit(
@@ -73,19 +77,8 @@ def fit(
     >>> model.delta, round(model.mu2, 3)
     (array([0.75]), 6.438)
     """
-    return Model.fit_inputs(
-        {"y": y, "se": se, "df": df, "weights": weights},
-        X,
-        data=data,
-        by=by,
-        intercept=intercept,
-        workers=workers,
-        correction=correction,
-        tstat=tstat,
-        mu2=mu2,
-        kappa=kappa,
-        on_invalid=on_invalid,
-    )[0]
+    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    return Model._fit_inputs(inputs, Options(correction, tstat, mu2, kappa), on_invalid, workers)[0]
 
 
 def intervals(
@@ -105,6 +98,7 @@ def intervals(
     alpha: float = 0.05,
     method: str = "robust",
     selected: Any = None,
+    within_groups: bool = False,
     on_invalid: str = "raise",
     out: Result | None = None,
     workers: int = 1,
@@ -122,8 +116,11 @@ def intervals(
         amount makes the robust interval shortest. "parametric" assumes normal effects, and can
         cover far less than it claims. "unshrunk" is the ordinary interval around `y`.
     selected : array_like of bool or str, optional
-        Rows that were picked for their values, such as the top ten. The k of them among a
-        group's n usable rows get the optimal interval at level ``alpha * k / n``.
+        Rows that were picked for their values, such as the top ten. The k of them among all
+        n usable rows get the optimal interval at level ``alpha * k / n``.
+    within_groups : bool
+        Count k and n in each group. The promise then holds for each group's selected rows, but not
+        for all of them taken together.
     on_invalid : {"raise", "flag"}
         What an impossible value leads to: an error that names the row, or NaN results.
     out : Result, optional
@@ -143,26 +140,6 @@ def intervals(
     >>> result.half_length.round(3)
     array([1.531, 1.531, 0.807, 2.609, 1.531, 1.531])
     """
-    model, rows, origin = Model.fit_inputs(
-        {"y": y, "se": se, "df": df, "weights": weights},
-        X,
-        data=data,
-        by=by,
-        intercept=intercept,
-        workers=workers,
-        correction=correction,
-        tstat=tstat,
-        mu2=mu2,
-        kappa=kappa,
-        on_invalid=on_invalid,
-    )
-    return model.result(
-        rows,
-        origin,
-        alpha=alpha,
-        method=method,
-        selected=selected,
-        on_invalid=on_invalid,
-        out=out,
-        workers=workers,
-    )
+    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+    return Model._fit_and_score(inputs, Options(correction, tstat, mu2, kappa), scoring)

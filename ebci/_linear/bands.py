@@ -11,7 +11,7 @@ import numpy as np
 from ebci._backend import sums, terms
 from ebci._base.passes import Source
 from ebci._linear.parameters import Parameters
-from ebci._utils.rows import Rows
+from ebci._utils.rows import Rows, Values
 from ebci._utils.types import Codes, Floats
 
 BAND_SHIFT, NODES = 48, 8  # as in bands.pxd
@@ -55,7 +55,7 @@ def condensed(
         (baseline + scale * steps) / unit, np.sqrt(v)[..., None] / unit, frequency
     )
     values = dict(zip(("y", "se", "frequency"), map(np.ravel, columns), strict=True))
-    return Rows(frequency.size, values, group=np.repeat(group, frequency[0].size))
+    return Rows(frequency.size, Values(**values), group=np.repeat(group, frequency[0].size))
 
 
 def _nodes(

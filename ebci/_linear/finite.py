@@ -75,7 +75,7 @@ def fit_moments(
     groups, centre = len(count), parameters.centre
     mean_log, (low, high) = variances
     if rows := _condensed(source, parameters, count, mean_log, (low, high), size):
-        source, size = MemorySource(rows, 0, groups), rows.size
+        source, size = MemorySource(rows, groups), rows.size
         parameters = parameters._replace(centre=np.zeros((groups, 1)))
     b, gamma, information = settled_spread(source, parameters, count, mean_log, (low, high), size)
     gamma = np.where(low < high, gamma, 0.5)  # with equal errors only rounding moves it

@@ -2,27 +2,28 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ebci._backend import core, scoring, terms
-from ebci._base.model import BaseModel
+from ebci._base.contract import Moments as BaseMoments
+from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
 from ebci._base.result import Result
+from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact
 from ebci._critical import max_noncoverage
-from ebci._inputs import Layout, bind
+from ebci._inputs import Layout
 from ebci._linear.facts import coefficient_names, linear_facts
 from ebci._linear.fit import Fit, fit_linear
-from ebci._linear.one_row import OneRow
 from ebci._linear.options import Options
 from ebci._linear.parameters import Moments, Parameters
 from ebci._linear.regression import coefficients
 from ebci._linear.survey import RULES
 from ebci._utils.arrays import read_only
-from ebci._utils.options import check_alpha, flags_invalid
-from ebci._utils.rows import Rows
+from ebci._utils.options import check_alpha
+from ebci._utils.rows import Rows, Values
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.types import Floats, Statuses
 
@@ -51,43 +52,34 @@ class Model(BaseModel):
     """
 
     family = "normal"
-    roles = ("y", "se", "df", "weights")
-    rules = RULES
+    _roles = ("y", "se", "df", "weights")
+    _rules = RULES
     methods = ("robust", "optimal", "parametric", "unshrunk")
-    selection_method = "optimal"
-    symmetric = True
+    _selection_method = "optimal"
 
-    options: Options
+    _options_type: ClassVar[Any] = Options
+
+    _options: Options
     _fit: Fit
     _scorers: dict[tuple[float, str, int], "scoring.Scorer"]
 
     def __init__(self, layout: Layout, options: Options, fit: Fit) -> None:
-        super().__init__(layout, options=options, _fit=fit, _scorers={})
+        super().__init__(layout, _options=options, _fit=fit, _scorers={})
 
     @classmethod
-    def fit_source(  # type: ignore[override]
-        cls,
-        source: Source,
-        layout: Layout,
-        *,
-        correction: str = "finite",
-        tstat: bool = False,
-        mu2: float | None = None,
-        kappa: float | None = None,
-        on_invalid: str = "raise",
-    ) -> Self:
-        options = Options.checked(layout, correction, tstat, mu2, kappa)
-        return cls(layout, options, fit_linear(source, layout, options, flags_invalid(on_invalid)))
+    def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
+        options = options.checked(layout)
+        return cls(layout, options, fit_linear(source, layout, options, flag))
 
     @property
     def delta(self) -> Floats:
         """The baseline's coefficients, the intercept first. A dropped column has 0."""
-        return read_only(self._delta if self.layout.grouped else self._delta[0])
+        return read_only(self._delta if self._layout.grouped else self._delta[0])
 
     @property
     def coefficient_names(self) -> tuple[str, ...]:
         """What each entry of `delta` multiplies."""
-        return coefficient_names(self.layout)
+        return coefficient_names(self._layout)
 
     @property
     def mu2(self) -> Any:
@@ -111,11 +103,7 @@ class Model(BaseModel):
 
     @property
     def correction(self) -> str:
-        return self.options.correction
-
-    @cached_property
-    def _one_row(self) -> OneRow:
-        return OneRow(self.layout, self._scorers if self.family == Model.family else {})
+        return self._options.correction
 
     @cached_property
     def _delta(self) -> Floats:
@@ -134,6 +122,7 @@ class Model(BaseModel):
         alpha: float = 0.05,
         method: str = "robust",
         selected: Any = None,
+        within_groups: bool = False,
         on_invalid: str = "raise",
         out: Result | None = None,
         workers: int = 1,
@@ -145,7 +134,7 @@ class Model(BaseModel):
         y, se, X, data, df, by
             As in `ebci.fit`. `X`, `df` and `by` are needed exactly when the fit had them. Scalars
             score one row, and a model fitted on named columns finds them from `data` alone.
-        alpha, method, selected, on_invalid, out, workers
+        alpha, method, selected, within_groups, on_invalid, out, workers
             As in `ebci.intervals`.
 
         Examples
@@ -155,25 +144,8 @@ class Model(BaseModel):
         >>> model.intervals(4.0, 1.5).estimate.round(2)
         array([3.16])
         """
-        if (
-            isinstance(y, (float, int))
-            and data is selected is out is None
-            and on_invalid == "raise"
-            and workers == 1
-            and (one := self._one_row.score(self, y, se, X, df, by, alpha, method)) is not None
-        ):
-            return one
-        rows, origin = bind(self.layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
-        return self.result(
-            rows,
-            origin,
-            alpha=alpha,
-            method=method,
-            selected=selected,
-            on_invalid=on_invalid,
-            out=out,
-            workers=workers,
-        )
+        options = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+        return self._score(Inputs(Values(y=y, se=se, df=df), X, data, by), options)
 
     def parametric_noncoverage(
         self,
@@ -197,11 +169,11 @@ class Model(BaseModel):
         >>> model.parametric_noncoverage([0, 0, 0], [0.5, 2, 100]).round(2)
         array([0.05, 0.12, 0.25])
         """
-        rows, _ = bind(self.layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
-        return self.row_noncoverage(rows, alpha)
+        rows, _ = self._bind(Inputs(Values(y=y, se=se, df=df), X, data, by))
+        return self._parametric_noncoverage(rows, alpha)
 
-    def row_noncoverage(self, rows: Rows, alpha: float) -> Floats:
-        row = self.row_moments(rows)
+    def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:
+        row = self._row_moments(rows)
         with np.errstate(all="ignore"):
             m2 = 1 / ((row.spread / row.error) ** 2 + (row.baseline_error / row.spread) ** 2)
         m2 = np.minimum(m2, 1e100)
@@ -210,7 +182,7 @@ class Model(BaseModel):
 
     def _scorer(self, alpha: float, method: str, size: int) -> "scoring.Scorer":
         """Calls of like size share a scorer, and so its tables."""
-        key = alpha, method, terms.size_class(size, self.layout.group_count)
+        key = alpha, method, terms.size_class(size, self._layout.group_count)
         scorer = self._scorers.get(key)
         if scorer is None:
             if len(self._scorers) >= SCORERS_KEPT:
@@ -218,26 +190,30 @@ class Model(BaseModel):
             scorer = self._scorers.setdefault(key, scoring.Scorer(self._fit.parameters, *key))
         return scorer
 
-    def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+    def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         return Tally(*self._scorer(*settings).score(rows, scores))
 
-    def row_moments(self, rows: Rows) -> RowMoments:
+    def _row_moments(self, rows: Rows) -> RowMoments:
         status, values = self._scorer(0.05, "parametric", 0).moments(rows)
         return RowMoments(status, *values)
 
-    def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+    def _moments(self, rows: Rows) -> BaseMoments:
+        row = self._row_moments(rows)
+        return BaseMoments(row.baseline, row.error, row.spread)
+
+    def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         moments = self._fit.moments
         columns = {"n": self._fit.n, "mu2": moments.mu2, "kappa": moments.kappa}
         named = zip(self.coefficient_names, self._delta.T, strict=True)
         return columns | {"gamma": moments.gamma} | {f"delta[{name}]": d for name, d in named}
 
-    def facts(self) -> list[Fact]:
-        return linear_facts(self.layout, self.options, self._fit, self._delta)
+    def _facts(self) -> list[Fact]:
+        return linear_facts(self._layout, self._options, self._fit, self._delta)
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         fit = self._fit
         return {
-            **{f"option_{name}": value for name, value in self.options._asdict().items()},
+            **{f"option_{name}": value for name, value in self._options._asdict().items()},
             "n": fit.n,
             "statuses": fit.statuses,
             **fit.moments._asdict(),
@@ -245,8 +221,8 @@ class Model(BaseModel):
         }
 
     @classmethod
-    def from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        options = Options.checked(layout, *(state[f"option_{name}"] for name in Options._fields))
+    def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+        options = Options(*(state[f"option_{name}"] for name in Options._fields)).checked(layout)
         parameters = Parameters.unflatten(
             {name[7:]: value for name, value in state.items() if name.startswith("scorer_")}
         )

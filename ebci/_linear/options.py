@@ -10,15 +10,13 @@ CORRECTIONS = ("finite", "pmt", "fplib", "none")
 
 
 class Options(NamedTuple):
-    correction: str
-    tstat: bool
-    mu2: float | None
-    kappa: float | None
+    correction: str = "finite"
+    tstat: bool = False
+    mu2: float | None = None
+    kappa: float | None = None
 
-    @classmethod
-    def checked(
-        cls, layout: Layout, correction: str, tstat: bool, mu2: float | None, kappa: float | None
-    ) -> "Options":
+    def checked(self, layout: Layout) -> "Options":
+        correction, tstat, mu2, kappa = self
         default = check_choice("correction", correction, CORRECTIONS) == "finite"
         tstat = check_switch("tstat", tstat)
         if default and (tstat or "weights" in layout.roles):
@@ -39,7 +37,7 @@ class Options(NamedTuple):
             raise ValueError(
                 f"kappa must be at least 1 (3 for normal effects, inf for no bound), not {kappa}"
             )
-        return cls(correction, tstat, mu2, kappa)
+        return Options(correction, tstat, mu2, kappa)
 
     @property
     def spare_rows(self) -> int:

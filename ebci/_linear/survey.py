@@ -21,20 +21,20 @@ LOG_2 = 0.6931471805599453
 
 
 def _infinite(role: str, rows: Rows) -> Mask:
-    return np.isinf(rows.values[role])
+    return np.asarray(np.isinf(getattr(rows.values, role)))
 
 
 def _negative_error(rows: Rows) -> Mask:
-    return rows.values["se"] < 0
+    return np.asarray(rows.values.se < 0)
 
 
 def _impossible_df(rows: Rows) -> Mask:
-    return rows.values["df"] <= 0
+    return np.asarray(rows.values.df <= 0)
 
 
 def _impossible_weight(rows: Rows) -> Mask:
-    weights = rows.values["weights"]
-    return (weights < 0) | (np.isinf(weights) & (rows.values["se"] > 0))
+    weights = rows.values.weights
+    return np.asarray((weights < 0) | (np.isinf(weights) & (rows.values.se > 0)))
 
 
 RULES = (

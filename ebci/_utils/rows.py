@@ -1,20 +1,47 @@
 """Rows as every estimator sees them, whether they came from arrays, a table, a file or Dask."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._utils.types import Codes, Column, Counts, Mask
 
 MISSING_GROUP = -1
+CHUNK_ROWS = 1 << 17
+CHUNK_VALUES = 1 << 20
+
+
+class Values(NamedTuple):
+    """The columns of numbers, by their role. A role that is not used holds None.
+
+    In `Rows` each is a `Column`. Before binding, it is whatever the user passed.
+    """
+
+    y: Any = None
+    se: Any = None
+    df: Any = None
+    weights: Any = None
+    offset: Any = None
+    shared_se: Any = None
+    counts: Any = None
+    exposure: Any = None
+    successes: Any = None
+    trials: Any = None
+    dispersion: Any = None
+    frequency: Any = None
+
+    def present(self) -> dict[str, Column]:
+        return {role: c for role, c in zip(self._fields, self, strict=True) if c is not None}
+
+    def map(self, change: Callable[[Column], Column]) -> "Values":
+        return Values._make([None if column is None else change(column) for column in self])
 
 
 class Rows:
     """Columns of one length. They may be views of the caller's data, so never write to them.
 
-    `values` maps a role ("y", "se", "df", "weights", "offset", "counts", ...) to its column.
-    `factors` are what the covariates are made of, and `expand` makes the covariates from them
+    `factors` are what the covariates are made of, and `expand` makes `width` covariates from them
     (None: they are the covariates). Expanding one chunk at a time keeps the indicator columns
     of a category out of memory. The intercept is never among them.
     `group` numbers each row's group from 0, with MISSING_GROUP for a missing label.
@@ -22,17 +49,18 @@ class Rows:
     are placeholders in range. `start` is the position of the first row in the whole input.
     """
 
-    __slots__ = ("expand", "factors", "group", "size", "start", "unseen", "values")
+    __slots__ = ("expand", "factors", "group", "size", "start", "unseen", "values", "width")
 
     def __init__(
         self,
         size: int,
-        values: Mapping[str, Column],
+        values: Values,
         factors: Sequence[Column] = (),
         expand: Callable[[Sequence[Column]], Sequence[Column]] | None = None,
         group: Codes | None = None,
         unseen: Mask | None = None,
         start: int = 0,
+        width: int = 0,
     ) -> None:
         self.size = size
         self.values = values
@@ -41,10 +69,19 @@ class Rows:
         self.group = group
         self.unseen = unseen
         self.start = start
+        self.width = width
 
     def covariates(self) -> Sequence[Column]:
         """One column per covariate, NaN where a factor is missing."""
         return self.factors if self.expand is None else self.expand(self.factors)
+
+    @property
+    def chunk_length(self) -> int:
+        """Rows per chunk: fewer when many covariates must be made for each."""
+        return min(CHUNK_ROWS, max(1024, CHUNK_VALUES // (self.width or 1)))
+
+    def replace(self, **changes: Any) -> "Rows":
+        return Rows(**{name: getattr(self, name) for name in self.__slots__} | changes)
 
     def chunks(self, length: int) -> Iterator["Rows"]:
         """Consecutive views of at most `length` rows; one empty view if there are no rows."""
@@ -62,12 +99,13 @@ class Rows:
     def _select(self, index: Any, size: int, start: int) -> "Rows":
         return Rows(
             size,
-            {role: column[index] for role, column in self.values.items()},
+            self.values.map(lambda column: column[index]),
             [factor[index] for factor in self.factors],
             self.expand,
             None if self.group is None else self.group[index],
             None if self.unseen is None else self.unseen[index],
             start,
+            self.width,
         )
 
     def group_codes(self) -> Codes:

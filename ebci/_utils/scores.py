@@ -26,30 +26,14 @@ class Settings(NamedTuple):
     size: int
 
 
-class Scores:
-    """The writable arrays behind a result.
+class Scores(NamedTuple):
+    """The writable arrays behind a result."""
 
-    `half_length` is None when half of `upper - lower` gives it, which saves an array of traffic.
-    `spare` is the array that holds the half-lengths, either way, once they have been asked for.
-    """
-
-    __slots__ = ("estimate", "half_length", "lower", "shrinkage", "spare", "status", "upper")
-
-    def __init__(
-        self,
-        estimate: Floats,
-        lower: Floats,
-        upper: Floats,
-        shrinkage: Floats,
-        status: Statuses,
-        half_length: Floats | None = None,
-    ) -> None:
-        self.estimate = estimate
-        self.lower = lower
-        self.upper = upper
-        self.shrinkage = shrinkage
-        self.status = status
-        self.half_length = self.spare = half_length
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    shrinkage: Floats
+    status: Statuses
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
@@ -58,45 +42,24 @@ class Scores:
 
     def part(self, first: int, size: int) -> "Scores":
         """Views of `size` rows from `first`."""
-        if size == len(self.status):
-            return self
-        rows = slice(first, first + size)
-        return Scores(
-            self.estimate[rows],
-            self.lower[rows],
-            self.upper[rows],
-            self.shrinkage[rows],
-            self.status[rows],
-            None if self.half_length is None else self.half_length[rows],
-        )
+        return self if size == len(self.status) else self.take(slice(first, first + size))
 
-    def store_half_lengths(self) -> None:
-        """Have the next scoring write the half-lengths themselves."""
-        if self.spare is None:
-            self.spare = np.empty(len(self.status))
-        self.half_length = self.spare
-
-    def half_lengths(self) -> Floats:
-        """The stored half-lengths, or those of the ends as they stand now."""
-        if self.half_length is not None:
-            return self.half_length
-        with np.errstate(over="ignore"):
-            lengths: Floats = np.subtract(self.upper, self.lower, out=self.spare)
-        lengths *= 0.5
-        self.spare = lengths
-        return lengths
+    def take(self, rows: Counts | slice) -> "Scores":
+        return Scores._make([array[rows] for array in self])
 
     def put(self, positions: Counts, other: "Scores") -> None:
         """Overwrite some rows with all of `other`."""
-        if other.half_length is not None or self.half_length is not None:
-            self.half_length = self.half_lengths()
-            self.half_length[positions] = other.half_lengths()
-        for name in ("estimate", "lower", "upper", "shrinkage", "status"):
+        for name in self._fields:
             getattr(self, name)[positions] = getattr(other, name)
 
-    def floats(self) -> list[Floats]:
-        stored = [self.estimate, self.lower, self.upper, self.shrinkage]
-        return stored if self.spare is None else [*stored, self.spare]
+    def floats(self) -> tuple[Floats, ...]:
+        return self[:4]
+
+    def half_lengths(self, out: Floats | None = None) -> Floats:
+        with np.errstate(over="ignore"):
+            lengths: Floats = np.subtract(self.upper, self.lower, out=out)
+        lengths *= 0.5
+        return lengths
 
 
 class Tally(NamedTuple):
@@ -108,8 +71,6 @@ class Tally(NamedTuple):
     unshrunk_half_length: float = 0.0
     """NaN where the usual interval would cost too much to compute for the summary alone."""
     selected: int = 0
-    needs_half_lengths: bool = False
-    """Some interval is so short for its distance from zero that its ends lose its length."""
 
     @classmethod
     def of(cls, scores: Scores, unshrunk_half_length: Floats | None = None) -> "Tally":
@@ -134,5 +95,4 @@ class Tally(NamedTuple):
             self.half_length + sign * other.half_length,
             self.unshrunk_half_length + sign * other.unshrunk_half_length,
             self.selected + sign * other.selected,
-            self.needs_half_lengths or other.needs_half_lengths,
         )

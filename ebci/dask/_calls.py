@@ -10,6 +10,7 @@ import pandas as pd
 from ebci._base.model import BaseModel
 from ebci._base.passes import thread_count
 from ebci._base.result import FIELDS
+from ebci._base.scoring import Scoring, count_selection, score_rows
 from ebci._families import model_class
 from ebci._inputs import Request
 from ebci._inputs.reader import column_names
@@ -65,7 +66,7 @@ def fit(
     cls = model_class(family)
     values = _take_roles(cls, y, se, options)
     _check_names(cls, options)
-    flags_invalid(on_invalid)
+    flag = flags_invalid(on_invalid)
     thread_count(workers)
     table = Table(data._meta) if isinstance(data, dd.DataFrame) else None
     columns = [] if table is None else table.names
@@ -76,7 +77,7 @@ def fit(
             table[name]  # raises now, while the nearest name is still there to suggest
     partitions = Partitions({"data": _keep(data, needed), **values, "X": X, "by": by})
     source = DaskSource(partitions, make_request, workers)
-    return cls.fit_source(source, source.layout, on_invalid=on_invalid, **options)
+    return cls._fit_source(source, source.layout, cls._options_type(**options), flag)
 
 
 def intervals(
@@ -90,6 +91,7 @@ def intervals(
     alpha: float = 0.05,
     method: str = "robust",
     selected: Any = None,
+    within_groups: bool = False,
     on_invalid: str = "raise",
     workers: int = 1,
     **options: Any,
@@ -102,7 +104,7 @@ def intervals(
         As in `ebci.dask.fit`.
     model : Model, optional
         A fitted or loaded model of any family. It finds its named columns in `data`.
-    alpha, method
+    alpha, method, within_groups
         As in `ebci.intervals`.
     selected : str, or Dask array or series, optional
         A mask of the rows that were picked for their values. They are counted over all the
@@ -127,7 +129,7 @@ def intervals(
         raise TypeError(f"model must come from fit or ebci.load, not be a {type(model).__name__}")
     cls = model_class(options.get("family", "normal")) if model is None else type(model)
     values = _take_roles(cls, y, se, options)
-    scoring = {"alpha": alpha, "method": method, "on_invalid": on_invalid, "workers": workers}
+    scoring = Scoring(alpha, method, None, within_groups, on_invalid, None, workers)
     check_alpha(alpha)
     check_choice("method", method, cls.methods)
     if model is None:
@@ -137,7 +139,7 @@ def intervals(
         raise TypeError(f"{', '.join(options)} cannot be used with model=, which is already fitted")
     arguments = {**values, "X": X, "by": by, "selected": selected}
     named = [name for value in arguments.values() for name in column_names(value) or ()]
-    needed = [*model.layout.reads.columns, *named]
+    needed = [*model._layout.reads.columns, *named]
     partitions = Partitions({"data": _keep(data, needed), **arguments})
     # Scoring no rows reports every mistake in the call now, and not when the frame is computed.
     sample, index = partitions.sample()
@@ -150,8 +152,8 @@ def _take_roles(
     cls: type[BaseModel], first: Any, second: Any, options: dict[str, Any]
 ) -> dict[str, Any]:
     """The family's columns, taken out of `options` if they were passed by name."""
-    values = {role: options.pop(role, None) for role in cls.roles}
-    for role, value in zip(cls.roles, (first, second), strict=False):
+    values = {role: options.pop(role, None) for role in cls._roles}
+    for role, value in zip(cls._roles, (first, second), strict=False):
         if value is not None and values[role] is not None:
             raise TypeError(f"{role} was given twice, by position and by name")
         if value is not None:
@@ -161,10 +163,10 @@ def _take_roles(
 
 def _check_names(cls: type[BaseModel], options: Collection[str]) -> None:
     """A misspelt option must not cost a pass over the rows."""
-    known = cls.fit_options()
+    known = cls._options_type._fields
     for name in options:
         if name not in known:
-            listed = ", ".join([*cls.roles, *known])
+            listed = ", ".join([*cls._roles, *known])
             raise TypeError(f"Unknown option {name!r}. The {cls.family} family takes: {listed}")
 
 
@@ -176,24 +178,24 @@ def _keep(data: Any, names: Collection[str]) -> Any:
 
 
 def _count(model: BaseModel, arguments: Arguments, index: Any) -> Counts:
-    rows, origin = bind_part(model.layout, arguments)
-    return model.count_selection(rows, origin.mask(arguments["selected"], "selected"))
+    rows, origin = bind_part(model._layout, arguments)
+    return count_selection(model, rows, origin.mask(arguments["selected"], "selected"))
 
 
 def _score(
     model: BaseModel,
-    options: dict[str, Any],
+    scoring: Scoring,
     selection: Counts | None,
     arguments: Arguments,
     index: Any,
 ) -> Any:
-    rows, origin = bind_part(model.layout, arguments)
+    rows, origin = bind_part(model._layout, arguments)
     selected = arguments["selected"]
     mask = None if selected is None else origin.mask(selected, "selected")
     try:
-        scores, _ = model.score_rows(rows, selected=mask, selection=selection, **options)
+        scores = score_rows(model, rows, scoring._replace(selected=mask), counts=selection).scores
     except InvalidRowError as error:
         # A partition does not know how many rows come before it.
         raise ValueError(error.describe(f"the row with index {index[error.row]}")) from None
-    scores.half_length = scores.half_lengths()
-    return pd.DataFrame({name: getattr(scores, name) for name in FIELDS}, index, copy=False)
+    columns = scores._asdict() | {"half_length": scores.half_lengths()}
+    return pd.DataFrame({name: columns[name] for name in FIELDS}, index, copy=False)

@@ -101,7 +101,7 @@ def _total(
         return None
     rows, _ = bind_part(layout, arguments)
     rows.start = start
-    source = MemorySource(rows, len(layout.covariate_names), layout.group_count, workers)
+    source = MemorySource(rows, layout.group_count, workers)
     try:
         return source.total(summarise)
     except InvalidRowError as error:

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from ebci._base.model import Inputs
 from ebci._base.result import Result
-from ebci.local._model import DEFAULT_SITES, LocalModel
+from ebci._base.scoring import Scoring
+from ebci._utils.rows import Values
+from ebci.local._model import DEFAULT_SITES, LocalModel, LocalOptions
 
 
 def fit(
@@ -55,20 +58,12 @@ def fit(
     >>> model.intervals([2.0, 2.0], 1.0, [True, False]).shrinkage.round(1)
     array([0.9, 0.3])
     """
-    values = {"y": y, "se": se, "df": df, "weights": weights}
-    return LocalModel.fit_inputs(
-        values,
-        X,
-        neighbours=neighbours,
-        max_sites=max_sites,
-        progress=progress,
-        data=data,
-        by=by,
-        intercept=intercept,
-        correction=correction,
-        kappa=kappa,
-        on_invalid=on_invalid,
-        workers=workers,
+    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    return LocalModel._fit_inputs(
+        inputs,
+        LocalOptions(neighbours, max_sites, progress, correction, kappa),
+        on_invalid,
+        workers,
     )[0]
 
 
@@ -90,6 +85,7 @@ def intervals(
     alpha: float = 0.05,
     method: str = "robust",
     selected: Any = None,
+    within_groups: bool = False,
     out: Result | None = None,
     on_invalid: str = "raise",
     workers: int = 1,
@@ -118,27 +114,8 @@ workers
     >>> bool(result.shrinkage[0] < result.shrinkage[-1])
     True
     """
-    model, rows, origin = LocalModel.fit_inputs(
-        {"y": y, "se": se, "df": df, "weights": weights},
-        X,
-        neighbours=neighbours,
-        max_sites=max_sites,
-        progress=progress,
-        data=data,
-        intercept=intercept,
-        correction=correction,
-        kappa=kappa,
-        by=by,
-        on_invalid=on_invalid,
-        workers=workers,
-    )
-    return model.result(
-        rows,
-        origin,
-        alpha=alpha,
-        method=method,
-        selected=selected,
-        on_invalid=on_invalid,
-        out=out,
-        workers=workers,
+    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+    return LocalModel._fit_and_score(
+        inputs, LocalOptions(neighbours, max_sites, progress, correction, kappa), scoring
     )

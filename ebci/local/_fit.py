@@ -48,7 +48,7 @@ def fit_local(
     progress: bool | None,
 ) -> LocalFit:
     """`dropped` marks, by group, the covariates that the baseline left out as collinear."""
-    groups, count = linear.layout.group_count, int(np.sum(linear.n))
+    groups, count = linear._layout.group_count, int(np.sum(linear.n))
     with progress_bar(count, "Placing rows", show=progress) as advance:
         extent = source.total(partial(_extent, linear))
         low, high, unit = (part[:, :-1] for part in extent.axes())
@@ -81,17 +81,17 @@ def fit_local(
                 ratio[own] = second_moment(pooled, cautious)
                 kappa[own] = kurtosis(pooled, ratio[own], cautious)
                 caution[own] = 2 * np.sqrt(24 * pooled.rows) / (ratio[own] ** 2 * pooled.k)
-    if linear.options.kappa is not None:
-        kappa[:] = linear.options.kappa
+    if linear._options.kappa is not None:
+        kappa[:] = linear._options.kappa
     kept = (sizes < others)[group]
     return LocalFit(sizes, axes, points[kept], group[kept], ratio[kept], kappa[kept], caution[kept])
 
 
 def _usable(linear: Model, rows: Rows) -> tuple[RowMoments, Counts, Codes]:
-    described = linear.row_moments(rows)
+    described = linear._row_moments(rows)
     usable = described.status == Status.OK.value
-    if "weights" in rows.values:
-        usable &= rows.values["weights"] > 0
+    if rows.values.weights is not None:
+        usable &= rows.values.weights > 0
     used = np.flatnonzero(usable)
     return described, used, rows.group_codes()[used]
 
@@ -99,9 +99,9 @@ def _usable(linear: Model, rows: Rows) -> tuple[RowMoments, Counts, Codes]:
 def _extent(linear: Model, rows: Rows) -> Extent:
     """Of the features, then of the weights, whose largest is their unit."""
     described, used, group = _usable(linear, rows)
-    weights = rows.values["weights"][used] if "weights" in rows.values else np.ones(used.size)
+    weights = rows.values.weights[used] if rows.values.weights is not None else np.ones(used.size)
     columns = np.column_stack([features(rows, described, used), weights])
-    return Extent.of(columns, group, linear.layout.group_count)
+    return Extent.of(columns, group, linear._layout.group_count)
 
 
 def _sample(linear: Model, axes: Axes, most_sites: int, rows: Rows) -> Sample:
@@ -121,7 +121,7 @@ def _sums(
         nearest[block] = sites.nearest(places[block], group[block])
         advance(len(nearest[block]))
     spread = described.spread[used]
-    residual = (rows.values["y"][used] - described.baseline[used]) / spread
+    residual = (rows.values.y[used] - described.baseline[used]) / spread
     noise = np.minimum(described.error[used] / spread, 1e100) ** 2
     if linear.correction == "finite":
         weight = 1 / (1 + noise)
@@ -130,7 +130,9 @@ def _sums(
     else:
         ones = np.ones(used.size)
         weight = (
-            rows.values["weights"][used] / weight_unit[group] if "weights" in rows.values else ones
+            rows.values.weights[used] / weight_unit[group]
+            if rows.values.weights is not None
+            else ones
         )
         terms = row_terms(residual, noise, ones, weight, np.sqrt(weight))
     return np.array([np.bincount(nearest, term, len(sites.points)) for term in terms], float)

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ebci._base.passes import CHUNK_VALUES, Source
+from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
+from ebci._linear.options import Options
 from ebci._linear.parameters import Parameters
 from ebci._utils.options import check_choice, whole_number
-from ebci._utils.rows import MISSING_GROUP, Rows
+from ebci._utils.rows import CHUNK_VALUES, MISSING_GROUP, Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
 from ebci._utils.types import Floats
@@ -22,6 +23,14 @@ from ebci.local._sites import Axes, Sites
 DEFAULT_SITES = 2048
 
 
+class LocalOptions(NamedTuple):
+    neighbours: int | None = None
+    max_sites: int = DEFAULT_SITES
+    progress: bool | None = None
+    correction: str = "finite"
+    kappa: float | None = None
+
+
 class LocalModel(Model):
     """The linear model, with each row's second moment and kurtosis taken from its neighbours.
 
@@ -29,36 +38,24 @@ class LocalModel(Model):
     """
 
     family = "local"
+    _title = ", with local moments"
+    _options_type = LocalOptions
 
     _local: LocalFit
 
     def __init__(self, linear: Model, local: LocalFit) -> None:
-        super().__init__(linear.layout, linear.options, linear._fit)
+        super().__init__(linear._layout, linear._options, linear._fit)
         self.__dict__["_local"] = local
 
     @classmethod
-    def fit_source(
-        cls,
-        source: Source,
-        layout: Layout,
-        *,
-        neighbours: int | None = None,
-        max_sites: int = DEFAULT_SITES,
-        progress: bool | None = None,
-        correction: str = "finite",
-        mu2: float | None = None,
-        tstat: bool = False,
-        **options: Any,
+    def _fit_source(  # type: ignore[override]
+        cls, source: Source, layout: Layout, options: LocalOptions, flag: bool
     ) -> Self:
-        if mu2 is not None or tstat:
-            raise ValueError(
-                f"local moments learn how the effects' spread varies, which "
-                f"{'tstat' if tstat else 'mu2'} would fix; leave it out, or use the linear model"
-            )
+        neighbours, max_sites, progress, correction, kappa = options
         check_choice("correction", correction, ("finite", "pmt"))
         size = None if neighbours is None else whole_number("neighbours", neighbours, 3)
         most_sites = whole_number("max_sites", max_sites, 2)
-        linear = Model.fit_source(source, layout, correction=correction, **options)
+        linear = Model._fit_source(source, layout, Options(correction, kappa=kappa), flag)
         dropped = np.asarray(linear._fit.parameters.precision)[:, int(layout.intercept) :] == 0
         return cls(linear, fit_local(source, linear, dropped, size, most_sites, progress))
 
@@ -74,10 +71,10 @@ class LocalModel(Model):
     def _localised(self, rows: Rows) -> Iterator[tuple[Model, Rows]]:
         """Blocks in which each row is its own group, with models that hold the sites' moments."""
         local, flat = self._local, self._fit.parameters.flatten()
-        has_sites = np.bincount(local.group, minlength=self.layout.group_count) > 0
-        width = len(self.layout.covariate_names) + 6
+        has_sites = np.bincount(local.group, minlength=self._layout.group_count) > 0
+        width = len(self._layout.covariate_names) + 6
         for block in rows.chunks(max(1, CHUNK_VALUES // width**2)):
-            described, group = super().row_moments(block), block.group_codes()
+            described, group = super()._row_moments(block), block.group_codes()
             shrunk = np.isin(described.status, [Status.OK.value, Status.NO_INFORMATION.value])
             used = np.flatnonzero(shrunk & has_sites[group])
             site = self._sites.nearest(features(block, described, used), group[used])
@@ -94,49 +91,41 @@ class LocalModel(Model):
                 parameters.caution.kappa[used] = local.kappa_caution[site]
             moments = self._fit.moments._replace(kappa=own["kappa"])
             fit = self._fit._replace(parameters=parameters, moments=moments)
-            alone = Rows(
-                block.size,
-                block.values,
-                block.factors,
-                block.expand,
-                codes,
-                block.unseen,
-                block.start,
-            )
-            yield Model(self.layout, self.options, fit), alone
+            alone = block.replace(group=codes)
+            yield Model(self._layout, self._options, fit), alone
 
-    def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+    def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         if not (self._local.group.size and rows.size):
-            return super().score_chunk(rows, settings, scores)
+            return super()._score_chunk(rows, settings, scores)
         tally, without_tables = Tally(), settings._replace(size=0)
         for model, block in self._localised(rows):
             part = scores.part(block.start - rows.start, block.size)
-            tally += model.score_chunk(block, without_tables, part)
+            tally += model._score_chunk(block, without_tables, part)
         return tally
 
-    def row_moments(self, rows: Rows) -> RowMoments:
+    def _row_moments(self, rows: Rows) -> RowMoments:
         if not (self._local.group.size and rows.size):
-            return super().row_moments(rows)
-        parts = (model.row_moments(block) for model, block in self._localised(rows))
+            return super()._row_moments(rows)
+        parts = (model._row_moments(block) for model, block in self._localised(rows))
         return RowMoments._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def row_noncoverage(self, rows: Rows, alpha: float) -> Floats:
+    def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:
         if not (self._local.group.size and rows.size):
-            return super().row_noncoverage(rows, alpha)
+            return super()._parametric_noncoverage(rows, alpha)
         return np.concatenate(
-            [m.row_noncoverage(block, alpha) for m, block in self._localised(rows)]
+            [m._parametric_noncoverage(block, alpha) for m, block in self._localised(rows)]
         )
 
-    def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
-        return super().parameters() | {"neighbours": self._local.neighbours}
+    def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+        return super()._parameters() | {"neighbours": self._local.neighbours}
 
-    def facts(self) -> list[Fact]:
+    def _facts(self) -> list[Fact]:
         local = self._local
-        facts = [("family", "local moments"), *super().facts()]
+        facts = [("family", "local moments"), *super()._facts()]
         if not local.group.size:
             return [*facts, ("neighbours", "all the other rows, which gives the linear model")]
         groups = np.unique(local.group)
-        where = f" in {groups.size:,} of the groups; all rows in others" * self.layout.grouped
+        where = f" in {groups.size:,} of the groups; all rows in others" * self._layout.grouped
         return [
             *facts,
             ("neighbours", figure(local.neighbours[groups]) + where),
@@ -144,13 +133,13 @@ class LocalModel(Model):
             ("local kappa", figure(local.kappa)),
         ]
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         local = self._local._asdict()
         local |= local.pop("axes")._asdict()
-        return super().state() | {f"local_{name}": values for name, values in local.items()}
+        return super()._state() | {f"local_{name}": values for name, values in local.items()}
 
     @classmethod
-    def from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+    def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
         fields = {name: state[f"local_{name}"] for name in LocalFit._fields if name != "axes"}
         fields["group"] = fields["group"].astype(np.int32)
         local = LocalFit(axes=Axes(*(state[f"local_{name}"] for name in Axes._fields)), **fields)
@@ -158,4 +147,4 @@ class LocalModel(Model):
         shapes = [part.shape for part in (*local.axes, *local[2:])]
         if shapes != [(groups, width)] * 3 + [(sites, width)] + [(sites,)] * 4:
             raise ValueError("the sites do not match the columns")
-        return cls(Model.from_state(layout, state), local)
+        return cls(Model._from_state(layout, state), local)

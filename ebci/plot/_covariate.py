@@ -88,7 +88,7 @@ def covariate(
     if by_size and places.max() > 30 * places.min() > 0:
         canvas.log_axis(ax, "x", places.min(), places.max())
     axis = canvas.intervals(ax, "y", subject, view, places, raw, unshrunk)
-    alone = isinstance(x, str) and scored.model.layout.design.columns == (x,)
+    alone = isinstance(x, str) and scored.model._layout.design.columns == (x,)
     tags = _baselines(ax, axis, view, places, alone, lines=not levels)
     if levels:
         ticks = [one_line(level, 64 // len(levels)) for level in levels]
@@ -108,7 +108,7 @@ def covariate(
 
 def _own_columns(scored: Scored) -> dict[str, Column]:
     """The numeric columns that the model read, by name: its covariates, then each row's size."""
-    layout, role = scored.model.layout, scored.model.roles[1]
+    layout, role = scored.model._layout, scored.model._roles[1]
     arrays = iter(scored.rows.factors)
     own: dict[str, Column] = {}
     for factor in layout.design.factors:
@@ -174,8 +174,8 @@ def _baselines(
     known = known[np.argsort(places[known], kind="stable")]
     codes = rows.group_codes()[known]
     groups = {code: known[codes == code] for code in np.unique(codes).tolist()}
-    options = getattr(scored.model, "options", None)
-    alone = alone and "offset" not in rows.values and not (options and options.tstat)
+    options = getattr(scored.model, "_options", None)
+    alone = alone and rows.values.offset is None and not getattr(options, "tstat", False)
     lines = lines and len(groups) <= MOST_LINES
     if not (lines and all(alone or _straight(places[at], fitted[at]) for at in groups.values())):
         dash = {"marker": "_", "linestyle": "none", "markersize": 2 * canvas.mark_size(len(view))}

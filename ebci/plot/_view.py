@@ -7,16 +7,13 @@ import numpy as np
 
 from ebci._base.decisions import columns
 from ebci._base.decisions.scales import Scale, carry_back, inverse
-from ebci._base.decisions.scored import Scored
 from ebci._base.decisions.threshold import Selection
 from ebci._base.result import Result
 from ebci._base.summary import interval_title, percent
-from ebci._linear.model import Model
 from ebci._utils.numeric import is_missing
 from ebci._utils.types import Column, Counts, Floats, Mask
 
 LONGEST_LABEL = 36
-FAMILY_NOTES = {"soft_threshold": ", by soft thresholding", "local": ", with local moments"}
 
 
 class Subject:
@@ -25,7 +22,7 @@ class Subject:
     def __init__(self, result: Result | Selection, rows: Any, scale: Scale | None = None) -> None:
         self.threshold: float | None = None
         if isinstance(result, Selection):
-            listing = result.listing
+            listing = result._listing
             if not len(result):
                 raise ValueError(f"There is nothing to plot: {listing.claim}.")
             scored, scale = listing.scored, scale or listing.scale
@@ -33,9 +30,9 @@ class Subject:
             level = percent(1 - scored.settings.alpha)
             self.title = f"{listing.claim}\n{level} intervals that allow for the selection"
         elif isinstance(result, Result):
-            scored = Scored.of(result, "plot").check()
+            scored = result._scored.needed_to("plot")
             self.title = interval_title(result.alpha, result.method)
-            self.title += FAMILY_NOTES.get(scored.model.family, "")
+            self.title += scored.model._title
         else:
             raise TypeError(
                 f"A figure needs a result of intervals(), or of its above() or below(), not "
@@ -88,11 +85,11 @@ class Subject:
     def quantity(self) -> str:
         """What the estimates are estimates of."""
         model = self.scored.model
-        layout, (first, second, *_) = model.layout, model.roles
+        layout, (first, second, *_) = model._layout, model._roles
         name = "Estimate" if layout.sources[first] is None else layout.label(first)
-        if not isinstance(model, Model):
+        if model._ratio:
             if layout.sources[first] is None or layout.sources.get(second) is None:
-                return "Rate" if model.family == "poisson" else "Proportion"
+                return model._ratio
             return f"{name} / {layout.label(second)}"
         return name if self.scale is None else f"{name}, on the original scale"
 
@@ -106,8 +103,8 @@ class View:
         found = carry_back(subject.undo, scores.estimate, scores.lower, scores.upper)
         self.estimate, self.lower, self.upper = found
         self.raw = subject.undo(scored.raw)
-        marked = subject.scored.selected if subject.scored.positions is None else None
-        self.selected = np.zeros(len(chosen), bool) if marked is None else marked[chosen]
+        marked = subject.scored.selected
+        self.selected = np.isin(chosen, () if marked is None else marked.positions)
 
     def __len__(self) -> int:
         return len(self.estimate)
@@ -135,7 +132,7 @@ class View:
 
     def groups(self) -> dict[int, str]:
         """The names of the groups in view, by their code."""
-        rows, layout = self.scored.rows, self.scored.model.layout
+        rows, layout = self.scored.rows, self.scored.model._layout
         known = rows.group_codes() if rows.unseen is None else rows.group_codes()[~rows.unseen]
         names = {code: layout.group_label(code) for code in np.unique(known).tolist()}
         # A bare number would not be taken for a group.

@@ -201,7 +201,7 @@ def coverage(
         length=found.half_length[:, 0] / found.half_length[:, 1],
         squared_error=found.squared_error[:, 0] / found.squared_error[:, 1],
         alpha=alpha,
-        method=Model.selection_method if top else method,
+        method=Model._selection_method if top else method,
         correction=correction,
         top=top,
         n=n,
@@ -216,13 +216,13 @@ def _usable_units(
     """The rows that a fit would use, whether it has an intercept, and how many rows it leaves."""
     layout, rows, _ = bind_for_fit({"se": se, "df": df, "weights": weights}, X, data=data)
     if not flags_invalid(on_invalid):
-        refuse_invalid(rows, Model.rules, layout)
-    errors = rows.values["se"]
-    usable = (classify(rows, Model.rules) == Status.OK.value) & (errors > 0) & (errors < np.inf)
-    if "weights" in rows.values:
-        usable &= rows.values["weights"] > 0
+        refuse_invalid(rows, Model._rules, layout)
+    errors = rows.values.se
+    usable = (classify(rows, Model._rules) == Status.OK.value) & (errors > 0) & (errors < np.inf)
+    if rows.values.weights is not None:
+        usable &= rows.values.weights > 0
     kept = rows.take(np.flatnonzero(usable))
-    values = {role: np.asarray(column, float) for role, column in kept.values.items()}
+    values = {role: np.asarray(column, float) for role, column in kept.values.present().items()}
     covariates = np.array(kept.covariates(), float).T if layout.covariate_names else None
     units = Units(values["se"], values.get("df"), covariates, values.get("weights"))
     return units, layout.intercept, rows.size - kept.size

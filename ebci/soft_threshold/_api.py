@@ -2,7 +2,11 @@
 
 from typing import Any
 
+from ebci._base.model import Inputs
 from ebci._base.result import Result
+from ebci._base.scoring import Scoring
+from ebci._linear.options import Options
+from ebci._utils.rows import Values
 from ebci.soft_threshold._model import SoftThresholdModel
 
 
@@ -40,17 +44,9 @@ def fit(
     >>> model.intervals([0.5, -3.0], 1.0).estimate
     array([ 0., -2.])
     """
-    return SoftThresholdModel.fit_inputs(
-        {"y": y, "se": se, "df": df, "weights": weights},
-        X,
-        data=data,
-        intercept=intercept,
-        mu2=mu2,
-        correction=correction,
-        tstat=tstat,
-        by=by,
-        on_invalid=on_invalid,
-        workers=workers,
+    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    return SoftThresholdModel._fit_inputs(
+        inputs, Options(correction, tstat, mu2), on_invalid, workers
     )[0]
 
 
@@ -70,6 +66,7 @@ def intervals(
     alpha: float = 0.05,
     method: str = "robust",
     selected: Any = None,
+    within_groups: bool = False,
     out: Result | None = None,
     on_invalid: str = "raise",
     workers: int = 1,
@@ -80,13 +77,13 @@ def intervals(
 
     Parameters
     ----------
-    y, se, X, data, intercept, mu2, correction, weights, tstat, df, by, alpha, out, on_invalid, \
-workers
+    y, se, X, data, intercept, mu2, correction, weights, tstat, df, by, alpha, within_groups, \
+out, on_invalid, workers
         As in `ebci.intervals`.
     method : {"robust", "unshrunk"}
         The soft-threshold interval, or the ordinary one around `y`.
     selected : array_like of bool or str, optional
-        Rows that were picked for their values. The k of them among a group's n usable rows get
+        Rows that were picked for their values. The k of them among all n usable rows get
         the soft-threshold interval at level ``alpha * k / n``.
 
     Returns
@@ -101,25 +98,6 @@ workers
     >>> result.estimate.round(2), result.lower.round(2), result.upper.round(2)
     (array([0.  , 4.59]), array([-1.13,  2.59]), array([1.62, 6.59]))
     """
-    model, rows, origin = SoftThresholdModel.fit_inputs(
-        {"y": y, "se": se, "df": df, "weights": weights},
-        X,
-        data=data,
-        intercept=intercept,
-        mu2=mu2,
-        correction=correction,
-        tstat=tstat,
-        by=by,
-        on_invalid=on_invalid,
-        workers=workers,
-    )
-    return model.result(
-        rows,
-        origin,
-        alpha=alpha,
-        method=method,
-        selected=selected,
-        on_invalid=on_invalid,
-        out=out,
-        workers=workers,
-    )
+    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
+    return SoftThresholdModel._fit_and_score(inputs, Options(correction, tstat, mu2), scoring)

@@ -10,6 +10,7 @@ from ebci._base.passes import Source
 from ebci._base.summary import Fact
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
+from ebci._linear.options import Options
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
@@ -27,20 +28,18 @@ class SoftThresholdModel(Model):
 
     family = "soft_threshold"
     methods = ("robust", "unshrunk")  # type: ignore[assignment]
-    selection_method = "robust"
-    symmetric = False
+    _title = ", by soft thresholding"
+    _selection_method = "robust"
 
     @classmethod
-    def fit_source(
-        cls, source: Source, layout: Layout, *, kappa: float | None = None, **options: Any
-    ) -> Self:
-        if kappa not in (None, math.inf):
+    def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
+        if options.kappa not in (None, math.inf):
             raise ValueError("soft thresholding uses the second moment alone; leave kappa out")
-        return super().fit_source(source, layout, kappa=math.inf, **options)
+        return super()._fit_source(source, layout, options._replace(kappa=math.inf), flag)
 
-    def score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
+    def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         if settings.method == "unshrunk":
-            return super().score_chunk(rows, settings, scores)
+            return super()._score_chunk(rows, settings, scores)
         tally = Tally()
         for block in rows.chunks(BLOCK_ROWS):  # short enough to stay in the processor's cache
             part = scores.part(block.start - rows.start, block.size)
@@ -48,30 +47,30 @@ class SoftThresholdModel(Model):
         return tally
 
     def _score_block(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        moments = self.row_moments(rows)
+        moments = self._row_moments(rows)
         scores.status[:] = moments.status
         odd = np.flatnonzero(moments.status)
         if odd.size < rows.size:
             _threshold_rows(rows, moments, settings.alpha, scores)
         if odd.size:
             linear = Scores.empty(odd.size)
-            super().score_chunk(rows.take(odd), settings._replace(size=0), linear)
+            super()._score_chunk(rows.take(odd), settings._replace(size=0), linear)
             scores.put(odd, linear)
-        if "df" in rows.values:
+        if rows.values.df is not None:
             return Tally.of(scores)
         return Tally.of(scores, core.z_value(settings.alpha) * moments.error)
 
-    def parameters(self) -> dict[str, np.ndarray[Any, Any]]:
-        return {name: values for name, values in super().parameters().items() if name != "kappa"}
+    def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+        return {name: values for name, values in super()._parameters().items() if name != "kappa"}
 
-    def facts(self) -> list[Fact]:
-        facts = [fact for fact in super().facts() if fact[0] != "kappa"]
+    def _facts(self) -> list[Fact]:
+        facts = [fact for fact in super()._facts() if fact[0] != "kappa"]
         return [("family", "soft thresholding"), *facts]
 
 
 def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Scores) -> None:
     """Score the ordinary rows, of which there must be one, and leave anything in the others."""
-    y, usual = rows.values["y"], core.z_value(alpha)
+    y, usual = rows.values.y, core.z_value(alpha)
     with np.errstate(all="ignore"):
         # Long before this cap, the interval has reached that of a row with no information.
         error = np.minimum(moments.error, 1e100 * moments.spread)
@@ -96,7 +95,7 @@ def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Score
         leverage = np.minimum(doubt / (1 + noise * noise), 1)
         below += leverage * np.maximum(usual - pull - below, 0)
         above += leverage * np.maximum(usual + pull - above, 0)
-        if "df" in rows.values:
+        if rows.values.df is not None:
             error *= student_factors(moments.df, alpha)
         np.subtract(scores.estimate, below * error, out=scores.lower)
         np.add(scores.estimate, above * error, out=scores.upper)

@@ -26,7 +26,7 @@ def test_reprs_are_one_short_line_and_pages_hold_the_summary(family, by):
     assert len(model) < 100
     for thing in (result, result.model):
         page = "".join(parsed(thing).itertext())
-        assert all(label + value in page for label, value in thing.outline().facts)
+        assert all(word in page for word in thing.summary().split())
     assert len(parsed(result).findall("table")[1]) == 12
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import ebci
-from ebci._base.storage import FORMAT
 from tests.results import ends
 from tests.tables import TESTS, read
 
@@ -14,7 +13,7 @@ SLOW = [pytest.param(name, marks=pytest.mark.compiled) for name in TOLERANCES]
 
 
 @pytest.mark.parametrize("name", ["default", "published", "local", *SLOW])
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", [1])
 def test_a_saved_model_scores_as_it_did(number, name):
     folder = TESTS / "fixtures" / f"format{number}"
     model = ebci.load(folder / f"{name}.json")

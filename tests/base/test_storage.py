@@ -39,7 +39,7 @@ def test_values_come_back_exactly_from_strict_json(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "exact.json"
     storage.write(path, "normal", LAYOUT, {"value": value})
     json.loads(path.read_text(), parse_constant=pytest.fail)
-    family, layout, state = storage.read(path)
+    family, layout, state, _ = storage.read(path)
     assert (family, layout.to_json()) == ("normal", LAYOUT.to_json())
     assert spelt(state["value"]) == spelt(value)
 
@@ -57,8 +57,8 @@ def test_reformatting_does_no_harm(path):
         (lambda text: text[:200], "damaged.*not valid JSON"),
         (lambda text: b"", "damaged.*empty"),
         (lambda text: text.replace(b'"sha256"', b'"x"'), "damaged.*lacks 'sha256'"),
-        (lambda text: text.replace(b'"format": 1', b'"format": "1"'), "damaged.*no format"),
-        (lambda text: text.replace(b'"format": 1', b'"format": 2'), "format 2.*Upgrade"),
+        (lambda text: text.replace(b'"format": 2', b'"format": "2"'), "damaged.*no format"),
+        (lambda text: text.replace(b'"format": 2', b'"format": 3'), "format 3.*Upgrade"),
         (lambda text: b'{"format": 1}', "not an ebci model"),
         (lambda text: b"[" + text + b"]", "not an ebci model"),
         (lambda text: b"y,se\n1,2\n", "not an ebci model"),

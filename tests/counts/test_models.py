@@ -10,7 +10,6 @@ from scipy import stats
 
 import ebci
 from ebci import Status
-from ebci._base import passes
 from tests.tables import shared, shared_path
 
 FIELDS = ("estimate", "lower", "upper", "shrinkage", "status")
@@ -184,7 +183,7 @@ def test_a_row_does_not_depend_on_its_company(family, monkeypatch):
     for rows in (slice(7, 8), slice(None, None, -3)):
         fresh = pickle.loads(pickle.dumps(whole.model))
         assert_same(whole, fresh.intervals(y[rows], size[rows]), rows)
-    monkeypatch.setattr(passes, "CHUNK_ROWS", 700)
+    monkeypatch.setattr("ebci._utils.rows.CHUNK_ROWS", 700)
     chunked = family.intervals(y, size)
     assert_same(whole, chunked, rtol=1e-10)
     assert_same(chunked, family.intervals(y, size, workers=2))

@@ -33,9 +33,9 @@ WITH_A_GAP = {
 @pytest.mark.parametrize("y", WITH_A_GAP.values(), ids=WITH_A_GAP)
 def test_every_kind_of_missing_value_becomes_nan(y):
     rows = bind_for_fit({"y": y, "se": 2})[1]
-    assert type(rows.values["y"]) is np.ndarray
-    assert_array_equal(rows.values["y"], [1, np.nan, 3])
-    assert_array_equal(rows.values["se"], [2, 2, 2])
+    assert type(rows.values.y) is np.ndarray
+    assert_array_equal(rows.values.y, [1, np.nan, 3])
+    assert_array_equal(rows.values.se, [2, 2, 2])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, bool])
@@ -47,7 +47,7 @@ def test_arrays_are_not_copied(dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50_000
-    assert all(np.shares_memory(each, block) for each in (rows.values["se"], *rows.factors))
+    assert all(np.shares_memory(each, block) for each in (rows.values.se, *rows.factors))
     assert rows.expand is None
 
 
@@ -90,7 +90,7 @@ def test_scalars_are_one_row():
 def test_no_rows():
     layout = bind_for_fit({"y": Y, "se": 1}, Y, by=list("aabb"))[0]
     rows = bind(layout, {"y": [], "se": 1}, [], by=[])[0]
-    assert rows.size == len(rows.group) == len(rows.factors[0]) == len(rows.values["se"]) == 0
+    assert rows.size == len(rows.group) == len(rows.factors[0]) == len(rows.values.se) == 0
 
 
 @pytest.mark.parametrize("argument", ["X", "df", "by"])
@@ -107,6 +107,6 @@ def test_scoring_needs_exactly_what_the_fit_had(argument):
 
 def test_scoring_needs_no_weights_but_as_many_covariates():
     layout = bind_for_fit({"y": Y, "se": 1, "weights": Y}, np.ones((4, 2)))[0]
-    assert set(bind(layout, {"y": Y, "se": 1}, np.ones((4, 2)))[0].values) == {"y", "se"}
+    assert set(bind(layout, {"y": Y, "se": 1}, np.ones((4, 2)))[0].values.present()) == {"y", "se"}
     with pytest.raises(ValueError, match="X has 3 columns, but the model was fitted on 2"):
         bind(layout, {"y": Y, "se": 1}, np.ones((4, 3)))

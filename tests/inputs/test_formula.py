@@ -86,7 +86,7 @@ def test_the_callers_functions_and_constants(table):
         return values + shift
 
     layout, rows, _ = bind_for_fit({"y": "cube(y) ~ log(x) + I(x - shift)"}, data=table(data))
-    assert_allclose(rows.values["y"], data["y"] ** 3)
+    assert_allclose(rows.values.y, data["y"] ** 3)
     assert_allclose(matrix(rows), np.c_[data["x"] + 2.5, data["x"] - 2.5])
     assert_array_equal(matrix(bind(layout, {}, data=table(data))[0]), matrix(rows))
 
@@ -109,8 +109,8 @@ def test_response_offsets_and_odd_names():
     assert_allclose(matrix(rows)[:, 3], data["x"] ** 2 + 1)
     for y in (None, "y", formula):
         again = bind(reloaded(layout), {"y": y}, data=data)[0]
-        assert_allclose(again.values["y"], np.log(data["y"]))
-        assert_allclose(again.values["offset"], np.log(data["pop"]) + data["x"])
+        assert_allclose(again.values.y, np.log(data["y"]))
+        assert_allclose(again.values.offset, np.log(data["pop"]) + data["x"])
 
 
 def test_attributes_of_a_column_and_other_bases():

@@ -21,7 +21,7 @@ def test_named_columns_are_found_again(kind):
     layout, rows, _ = fit("y", table(data), ["x", "b"], by="a")
     again = bind(reloaded(layout), {}, data=table(dict(reversed(data.items()))))[0]
     for each in (rows, again):
-        assert_array_equal(each.values["se"], data["se"])
+        assert_array_equal(each.values.se, data["se"])
         assert_array_equal(matrix(each), np.c_[data["x"], np.array(data["b"]) == "v"])
         assert layout.group_columns()["a"][each.group].tolist() == data["a"]
 
@@ -29,7 +29,7 @@ def test_named_columns_are_found_again(kind):
 @each_library
 def test_number_columns_are_not_copied(table):
     frame = table(columns())
-    assert np.shares_memory(fit("y", frame)[1].values["y"], np.asarray(frame["y"]))
+    assert np.shares_memory(fit("y", frame)[1].values.y, np.asarray(frame["y"]))
 
 
 @each_library
@@ -48,9 +48,9 @@ def test_arguments_override_the_fitted_names():
     data = columns()
     layout = fit("y", data, "x", by="a")[0]
     rows = bind(layout, {"y": "pop", "se": 3}, "k", data=data, by=["west"] * 60)[0]
-    assert_array_equal(rows.values["y"], data["pop"])
+    assert_array_equal(rows.values.y, data["pop"])
     assert_array_equal(rows.factors[0], data["k"])
-    assert set(rows.values["se"]) == {3}
+    assert set(rows.values.se) == {3}
     assert set(rows.group) == {2}
 
 
@@ -93,7 +93,7 @@ def test_a_categorical_series_as_covariate():
 
 def test_columns_named_by_numbers():
     frame = pd.DataFrame(np.arange(6.0).reshape(3, 2))
-    assert bind_for_fit({"y": "1", "se": 1.0}, data=frame)[1].values["y"].tolist() == [1, 3, 5]
+    assert bind_for_fit({"y": "1", "se": 1.0}, data=frame)[1].values.y.tolist() == [1, 3, 5]
     with pytest.raises(ValueError, match="y=0 is ambiguous"):
         bind_for_fit({"y": 0, "se": 1}, data=frame)
 

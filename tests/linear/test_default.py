@@ -105,9 +105,9 @@ def test_condensed_rows_give_the_direct_fit(monkeypatch, options, errors):
     y[::100] = np.nan
     y += 1e6 * options.get("intercept", True)
     monkeypatch.setattr(bands, "ROWS_FOR_ROWS", 1)
-    condensed = ebci.fit(y, se, **options).parameters()
+    condensed = ebci.fit(y, se, **options)._parameters()
     monkeypatch.setattr(bands, "MOST_BANDS", 0)
-    for name, direct in ebci.fit(y, se, **options).parameters().items():
+    for name, direct in ebci.fit(y, se, **options)._parameters().items():
         assert_allclose(condensed[name], direct, rtol=1e-10, err_msg=name)
 
 

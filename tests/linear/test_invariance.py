@@ -47,7 +47,8 @@ def test_large_offsets(options):
     plain = ebci.intervals(y, se, X, **options)
     moved = ebci.intervals(y + 1e9, se, X + np.array([1e9, -1e9]), **options)
     assert_allclose(moved.estimate - 1e9, plain.estimate, atol=5e-7)
-    assert_allclose(moved.half_length, plain.half_length, rtol=1e-11)
+    assert_allclose(moved.half_length, plain.half_length, rtol=0, atol=np.spacing(1e9))
+    assert_allclose(moved.shrinkage, plain.shrinkage, rtol=1e-11)
 
 
 @each_estimator
@@ -95,7 +96,7 @@ def test_chunks_and_threads(monkeypatch, options):
     y, se, X = sample(150, 1)
     y[::17] = np.nan
     whole = ebci.intervals(y, se, X, **options)
-    monkeypatch.setattr(passes, "CHUNK_ROWS", 64)
+    monkeypatch.setattr("ebci._utils.rows.CHUNK_ROWS", 64)
     chunked = ebci.intervals(y, se, X, **options)
     assert_same(chunked, whole)
     threaded = ebci.intervals(y, se, X, workers=3, **options)

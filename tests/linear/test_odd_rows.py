@@ -63,6 +63,7 @@ def test_tiny_errors_keep_their_own_interval(correction, method):
     se = np.array([1e-12, 1e-40, 1e-90, 1e-250])
     result = model.intervals(np.full(4, 3.0), se, method=method)
     assert_array_equal(result.estimate, 3)
+    result = model.intervals(np.zeros(4), se, method=method)  # near 0, the ends keep the length
     assert_allclose(result.half_length, stats.norm.isf(0.025) * se, rtol=1e-12)
 
 

@@ -10,6 +10,7 @@ import ebci
 from ebci import Status, local
 from ebci._inputs import bind_for_fit
 from ebci.local import _neighbours
+from ebci.local._model import LocalOptions
 from tests.results import covered, ends
 
 
@@ -67,9 +68,9 @@ def test_parametric_noncoverage_uses_the_local_moments():
 
 def test_the_tree_and_the_sort_find_the_same_neighbours(monkeypatch):
     y, se, X = sample(300)
-    by_sort = local.fit(y, se, X, neighbours=30).state()
+    by_sort = local.fit(y, se, X, neighbours=30)._state()
     monkeypatch.setattr(_neighbours, "MOST_NEARBY_SITES", 32)
-    by_tree = local.fit(y, se, X, neighbours=30).state()
+    by_tree = local.fit(y, se, X, neighbours=30)._state()
     np.testing.assert_allclose(by_tree["local_ratio"], by_sort["local_ratio"], rtol=1e-12)
 
 
@@ -123,7 +124,7 @@ def test_chunking_does_not_matter(discrete):
     y, se, X = sample(discrete=discrete)
     y[:40] = np.nan
     layout, rows, _ = bind_for_fit({"y": y, "se": se}, X, data=None, by=None, intercept=True)
-    model = local.LocalModel.fit_source(Parts(rows), layout, max_sites=25, progress=True)
+    model = local.LocalModel._fit_source(Parts(rows), layout, LocalOptions(None, 25, True), False)
     expected = ends(local.intervals(y, se, X, max_sites=25))
     np.testing.assert_allclose(ends(model.intervals(y, se, X)), expected, atol=1e-10)
 
@@ -189,7 +190,7 @@ def test_coverage_of_fitted_rows_new_rows_and_the_widest_effects(n, discrete):
 
 
 def test_the_model_keeps_no_more_than_its_sites():
-    state = local.fit(*sample(5000), max_sites=64).state()
+    state = local.fit(*sample(5000), max_sites=64)._state()
     assert max(len(value) for value in state.values() if np.ndim(value)) == 64
 
 

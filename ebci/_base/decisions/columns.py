@@ -64,12 +64,12 @@ def _take(values: Any, positions: Counts | None) -> Column:
 def _check_table(scored: Scored) -> None:
     """Raise if the table no longer lines up with the rows, as after sorting it in place."""
     data, index = scored.origin.data, scored.origin.index
-    role = scored.model.roles[0]
-    source = scored.model.layout.sources[role]
+    role = scored.model._roles[0]
+    source = scored.model._layout.sources[role]
     # A response that was passed directly need not be in the table. Sorting replaces the index.
     if source is None and ((now := index_of(data)) is None or now is index):
         return
-    table, response = Table(data), scored.rows.values[role]
+    table, response = Table(data), getattr(scored.rows.values, role)
     # The rows may have been scored from another column than the model was fitted on.
     places: list[Any] = [*table.names] if source is None else [source, *table.names]
     for place in places:
@@ -85,7 +85,9 @@ def _check_table(scored: Scored) -> None:
 
 
 def index_labels(scored: Scored) -> Column | None:
-    """The rows' pandas index, unless it only numbers them."""
+    """The rows' own names, or their pandas index unless that only numbers them."""
+    if scored.labels is not None:
+        return _take(scored.labels[1], scored.positions)
     index = scored.origin.index
     if index is None or (index.dtype.kind == "i" and index.name is None):
         return None

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ebci._base.decisions import columns
-from ebci._base.decisions.scored import CHECKED_AT_ONCE, Scored
+from ebci._base.decisions.scored import Scored
+from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary, percent
-from ebci._linear.model import Model
 from ebci._utils.arrays import read_only
 from ebci._utils.scores import Tally
 from ebci._utils.status import Status
@@ -32,7 +32,7 @@ class Comparison:
     """
 
     def __init__(self, scored: Scored) -> None:
-        self._scored = scored.check()
+        self._scored = scored
         self.methods = scored.model.methods
         tallies = [self._tally(method) for method in self.methods]
         sizes = np.array([tally.statuses[Status.OK] for tally in tallies])
@@ -50,21 +50,25 @@ class Comparison:
         self.worst_coverage: Floats = read_only(np.array([*map(self._coverage, self.methods)]))
 
     def _tally(self, method: str) -> Tally:
-        model, alpha, total = self._scored.model, self._scored.settings.alpha, Tally()
-        for rows in self._scored.rows.chunks(CHECKED_AT_ONCE):
-            total += model.score_rows(rows, alpha=alpha, method=method, on_invalid="flag")[1]
+        scored, total = self._scored, Tally()
+        scoring = Scoring(scored.settings.alpha, method, on_invalid="flag")
+        for rows in scored.rows.chunks(scored.rows.chunk_length):
+            outcome = score_rows(scored.model, rows, scoring, size=scored.rows.size)
+            if method == scored.settings.method:
+                scored.check(rows.start + np.arange(rows.size), outcome.scores)
+            total += outcome.tally
         return total
 
     def _coverage(self, method: str) -> float:
         scored, alpha = self._scored, self._scored.settings.alpha
         if method != "parametric":
             return 1 - alpha
-        if not isinstance(scored.model, Model):
-            return np.nan
         ordinary = np.flatnonzero(scored.scores.status == Status.OK.value)
         if len(ordinary) > ROWS_FOR_COVERAGE:
             ordinary = np.random.default_rng(0).choice(ordinary, ROWS_FOR_COVERAGE, replace=False)
-        return 1 - float(scored.model.row_noncoverage(scored.rows.take(ordinary), alpha).mean())
+        return 1 - float(
+            scored.model._parametric_noncoverage(scored.rows.take(ordinary), alpha).mean()
+        )
 
     def to_frame(self) -> Any:
         """One row per method, as the kind of table that came in."""
@@ -78,7 +82,7 @@ class Comparison:
 
         `labels` adds the rows' names: a column of the input's table, or a value for each row.
         """
-        scored, table = self._scored.check(), {}
+        scored, table = self._scored.checked(), {}
         for method in self.methods:
             scores = scored.rescore(method=method)
             for name in ("estimate", "lower", "upper"):

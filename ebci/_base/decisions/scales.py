@@ -9,7 +9,6 @@ import numpy as np
 from ebci._base.decisions.scored import Scored
 from ebci._base.summary import Summary, interval_title, promise, rows_table
 from ebci._inputs import Origin
-from ebci._linear.model import Model
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_choice
 from ebci._utils.types import Floats, Statuses
@@ -44,7 +43,7 @@ def inverse(scale: Scale | None, scored: Scored) -> Inverse:
     if scale is None:
         return np.asarray
     function = scale if callable(scale) else INVERSES[check_choice("scale", scale, [*INVERSES])]
-    if isinstance(scale, str) and not isinstance(scored.model, Model):
+    if isinstance(scale, str) and scored.model._ratio:
         raise ValueError(
             f"The {scored.model.family} family's results are on the original scale already, so "
             f"there is no {scale} to undo."

@@ -6,20 +6,19 @@ each of its rows clears the threshold at the level that the list's own length se
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._base import selection as _selection
+from ebci._base import selection
+from ebci._base.contract import Listed
 from ebci._base.decisions import columns
-from ebci._base.decisions.scales import Scale, carry_back, inverse
+from ebci._base.decisions.scales import Inverse, Scale, carry_back, inverse
 from ebci._base.decisions.scored import Scored
 from ebci._base.summary import Summary, percent, rows_table
 from ebci._utils.arrays import read_only
 from ebci._utils.numeric import as_column
 from ebci._utils.options import check_switch, number
-from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask, Statuses
@@ -53,7 +52,7 @@ class Selection:
     """
 
     def __init__(self, listing: Listing, level: Floats) -> None:
-        self.listing = listing
+        self._listing = listing
         scored, scale = listing.scored, listing.scale
         assert scored.positions is not None
         scores = scored.scores
@@ -65,7 +64,7 @@ class Selection:
 
     @property
     def mask(self) -> Mask:
-        mask = np.zeros(self.listing.scored.settings.size, bool)
+        mask = np.zeros(self._listing.scored.settings.size, bool)
         mask[self.rows] = True
         return mask
 
@@ -81,13 +80,13 @@ class Selection:
 
         `labels` adds their names: a column of the input's table, or a value for each input row.
         """
-        return columns.frame(self.listing.scored, {"row": self.rows, **self._columns()}, labels)
+        return columns.frame(self._listing.scored, {"row": self.rows, **self._columns()}, labels)
 
     def _outline(self) -> Summary:
-        scored, claim = self.listing.scored, self.listing.claim
+        scored, claim = self._listing.scored, self._listing.claim
         if not len(self):
             return Summary(
-                self.listing.claim, [], "No interval does once the selection is allowed for."
+                self._listing.claim, [], "No interval does once the selection is allowed for."
             )
         note = (
             "The intervals allow for the selection. They aim for at most "
@@ -102,7 +101,7 @@ class Selection:
         return self._outline().text()
 
     def __repr__(self) -> str:
-        return f"<Selection: {self.listing.claim}>"
+        return f"<Selection: {self._listing.claim}>"
 
     def _repr_html_(self) -> str:
         return self._outline().html()
@@ -114,38 +113,25 @@ class _Search:
     def __init__(
         self, scored: Scored, clears: Callable[[Scores, Counts], Mask], within_groups: bool
     ) -> None:
-        self.scored, self.clears = scored, clears
-        rows = scored.rows
-        self.groups = scored.model.layout.group_count if within_groups else 0
-        self.pools = Rows(rows.size, {}, group=rows.group, unseen=rows.unseen)
+        self.scored, self.clears, self.within_groups = scored, clears, within_groups
+        self.groups = scored.model._layout.group_count
+        self.pools = selection.pools(scored.rows, self.groups)
+        self.usable = selection.usable(scored.scores.status)
         self.everyone = np.flatnonzero(scored.present)
         self.totals = self.count(self.everyone)
 
     def count(self, listed: Counts) -> Counts:
-        status = self.scored.scores.status[listed]
-        pools = self.pools.take(listed) if self.groups else Rows(len(listed), {})
-        return np.asarray(_selection.count(pools, np.ones(1, bool), status, self.groups)[0])
+        return np.bincount(self.pools[listed[self.usable[listed]]], minlength=self.groups + 1)
 
     def levels(self, listed: Counts, positions: Counts) -> Floats:
         """The level that the list sets for each of `positions`."""
         counts, alpha = np.stack([self.count(listed), self.totals]), self.scored.settings.alpha
-        if self.groups:
-            return _selection.levels(self.pools.take(positions), counts, alpha)
-        return np.broadcast_to(_selection.levels(Rows(1, {}), counts, alpha), len(positions))
+        return selection.levels(self.pools[positions], counts, alpha, self.within_groups)
 
     def score(self, positions: Counts, levels: Floats) -> Scores:
-        scored = self.scored
-
-        def at_level(chosen: Counts, level: float) -> Scores:
-            rows = scored.rows if len(chosen) == scored.rows.size else scored.rows.take(chosen)
-            return scored.rescore(method=scored.model.selection_method, alpha=level, rows=rows)
-
-        if levels.size and levels.min() == levels.max():
-            return at_level(positions, float(levels[0]))
-        scores, order = Scores.empty(len(positions)), np.argsort(levels, kind="stable")
-        distinct, starts = np.unique(levels[order], return_index=True)
-        for level, same in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
-            scores.put(same, at_level(positions[same], level))
+        rows, scores = self.scored.rows, Scores.empty(len(positions))
+        rows = rows if len(positions) == rows.size else rows.take(positions)
+        self.scored.model._score_selected(rows, levels, scores)
         return scores
 
     def passes(self, positions: Counts, levels: Floats) -> Mask:
@@ -162,15 +148,29 @@ class _Search:
             listed, before = listed[keep], levels[keep]
         return listed
 
-    def settle(self) -> Counts:
+    def settle(self) -> Listed:
         everyone = self.everyone
         listed = self.prune(everyone)
         # A stricter level can shrink less, so that a far outlier passes which at first did not.
         while True:
             passing = everyone[self.passes(everyone, self.levels(listed, everyone))]
             if len(passing) <= len(listed) or len(longer := self.prune(passing)) <= len(listed):
-                return listed
+                levels = self.levels(listed, listed)
+                return Listed(listed, self.score(listed, levels), levels)
             listed = longer
+
+
+def thresholds(scored: Scored, threshold: Any, undo: Inverse = np.asarray) -> tuple[Floats, str]:
+    """One threshold for all rows (with no dimensions) or one for each, and the words for it."""
+    if isinstance(threshold, str) and threshold == "baseline":
+        return undo(scored.moments.baseline), "the baseline"
+    if isinstance(threshold, str) or np.ndim(threshold):
+        values = as_column(columns.column(scored, threshold, "threshold"), "threshold")
+        return values.astype(np.float64), "their threshold"
+    limit = number("threshold", np.asarray(threshold).item())
+    if not np.isfinite(limit):
+        raise ValueError(f"threshold must be a finite number, not {limit}")
+    return np.array(limit), f"{limit:.6g}"
 
 
 def select(
@@ -179,17 +179,7 @@ def select(
     """`side` is "above", "below" or "apart from"."""
     check_switch("within_groups", within_groups)
     undo = inverse(scale, scored)
-    scored.check()
-    if isinstance(threshold, str) and threshold == "baseline":
-        limits, name = undo(scored.moments.baseline), "the baseline"
-    elif isinstance(threshold, str) or np.ndim(threshold):
-        values = as_column(columns.column(scored, threshold, "threshold"), "threshold")
-        limits, name = values.astype(np.float64), "their threshold"
-    else:
-        limit = number("threshold", np.asarray(threshold).item())
-        if not np.isfinite(limit):
-            raise ValueError(f"threshold must be a finite number, not {limit}")
-        limits, name = np.array(limit), f"{limit:.6g}"
+    limits, name = thresholds(scored, threshold, undo)
 
     def clears(scores: Scores, positions: Counts) -> Mask:
         _, lower, upper = carry_back(undo, scores.estimate, scores.lower, scores.upper)
@@ -198,10 +188,12 @@ def select(
             return (lower > limit) | (upper < limit)
         return lower > limit if side == "above" else upper < limit
 
-    search = _Search(scored, clears, within_groups)
-    listed = search.settle()
-    level = search.levels(listed, listed).copy()
-    scores = search.score(listed, level)
-    picked = replace(scored, rows=scored.rows.take(listed), scores=scores, positions=listed)
-    claim = f"{len(listed):,} of {len(search.everyone):,} rows lie {side} {name}"
-    return Selection(Listing(picked, scale, claim, None if limits.ndim else float(limits)), level)
+    found = None
+    if scale is None:
+        found = scored.model._list(scored.rows, side, limits, scored.settings.alpha, within_groups)
+    listed, scores, level = found or _Search(scored, clears, within_groups).settle()
+    # A row that has changed so as to leave the list must be noticed too.
+    scored.take(np.flatnonzero(clears(scored.scores, np.arange(scored.rows.size))))
+    claim = f"{len(listed):,} of {np.count_nonzero(scored.present):,} rows lie {side} {name}"
+    limit = None if limits.ndim else float(limits)
+    return Selection(Listing(scored.take(listed, scores), scale, claim, limit), level)

@@ -7,8 +7,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet
 
-from ebci._base.passes import CHUNK_ROWS
 from ebci._cli.files.base import Batch, TableFile
+from ebci._utils.rows import CHUNK_ROWS
 
 BATCH_BYTES = 1 << 24
 SAMPLE_ROWS = 256

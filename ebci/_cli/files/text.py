@@ -18,11 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ebci._base.passes import CHUNK_ROWS
 from ebci._cli.files.base import Batch, ReadOptions, TableFile
 from ebci._cli.files.cells import marks_in, whole
 from ebci._cli.files.header import HEADER_SEARCH, find_header, holds_all
 from ebci._cli.files.tidy import data_rows
+from ebci._utils.rows import CHUNK_ROWS
 
 if TYPE_CHECKING:
     from _csv import Reader

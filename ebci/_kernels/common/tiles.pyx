@@ -155,7 +155,7 @@ cdef class Tiles(Buffers):
 
         values = rows.values
         for c in range(X):
-            array = values[ROLES[c]] if c <= SE else values.get(ROLES[c])
+            array = getattr(values, ROLES[c])
             if array is not None:
                 self.attach(c, array)
         if covariates:

@@ -6,9 +6,7 @@ from ebci._utils.types import Floats, Statuses
 
 class Scorer:
     def __init__(self, parameters: Any, alpha: float, method: str, size: int) -> None: ...
-    def score(
-        self, rows: Rows, scores: Scores
-    ) -> tuple[tuple[int, ...], float, float, float, int, bool]:
+    def score(self, rows: Rows, scores: Scores) -> tuple[tuple[int, ...], float, float, float]:
         """Fill `scores`, and return the fields of a `Tally`."""
 
     def score_one(self, numbers: tuple[object, ...], group: int) -> Floats | None:

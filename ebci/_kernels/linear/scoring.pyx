@@ -218,7 +218,7 @@ cdef class Scorer(Buffers):
         out.estimate, out.shrinkage = tiles.output(scores.estimate, n), tiles.output(
             scores.shrinkage, n)
         out.lower, out.upper = tiles.output(scores.lower, n), tiles.output(scores.upper, n)
-        out.half = tiles.output(scores.half_length, n)
+        out.half = NULL
         out.status = <uint8_t*>tiles.typed(scores.status, b"B", 1, n, PyBUF_WRITABLE)
         cdef Inputs row
         row.filled_for = -1
@@ -232,8 +232,7 @@ cdef class Scorer(Buffers):
                 self.score_express(tiles, rest, &row, &out, &totals)
             while rest is None and tiles.advance(self.terms.fitted, self.terms.prior_df):
                 self.score_tile(tiles, &row, &out, &totals)
-        return (tuple(totals.statuses), totals.shrinkage, totals.half, totals.usual, 0,
-                totals.overshoot > 0)
+        return (tuple(totals.statuses), totals.shrinkage, totals.half, totals.usual)
 
     cdef void score_express(self, Tiles tiles, Tiles rest, Inputs* row, Outputs* out,
                             Totals* totals) noexcept nogil:

@@ -34,11 +34,15 @@ def test_every_reader_notices(reader, value):
 def test_every_column_is_watched(family, method):
     data = simulated(12)
     result = result_of(family, data, method=method)
+    before = repr(result.compare())
     for name in ("events", "size") if family in ("poisson", "binomial") else ("y", "se", "x"):
         old = data[name][7]
         data[name][7] += 1
-        with pytest.raises(ValueError, match="row 7"):
-            result.compare()
+        if (name, method) == ("x", "unshrunk"):  # such a result copies its covariates
+            assert repr(result.compare()) == before
+        else:
+            with pytest.raises(ValueError, match="row 7"):
+                result.compare()
         data[name][7] = old
     assert result.compare().methods == result.model.methods
 

@@ -21,7 +21,7 @@ def test_listed_intervals_are_those_of_selected_and_clear_the_threshold(family, 
     assert np.all(below.upper < middle)
     for listed in (above, below):
         assert len(listed)
-        again = result_of(family, data, by=by, selected=listed.mask)
+        again = result_of(family, data, by=by, selected=listed.mask, within_groups=True)
         for name in ("estimate", "lower", "upper", "status"):
             assert_allclose(getattr(listed, name), getattr(again, name)[listed.rows], rtol=1e-8)
 
