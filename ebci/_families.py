@@ -12,6 +12,10 @@ FAMILIES = {
     "soft_threshold": ("ebci.soft_threshold", "SoftThresholdModel"),
     "local": ("ebci.local", "LocalModel"),
     "poisson": ("ebci.poisson", "PoissonModel"),
+    "adaptive": ("ebci.adaptive", "AdaptiveModel"),
+    "adaptive_poisson": ("ebci.adaptive", "AdaptivePoissonModel"),
+    "adaptive_binomial": ("ebci.adaptive", "AdaptiveBinomialModel"),
+    "correlated": ("ebci._linear.correlated", "CorrelatedModel"),
     "binomial": ("ebci.binomial", "BinomialModel"),
 }
 

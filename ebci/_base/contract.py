@@ -120,8 +120,11 @@ class Contract(ABC):
                 raw /= size
         return raw
 
-    def _score_selected(self, rows: Rows, levels: Floats, scores: Scores) -> Tally:
-        """Score rows that were picked for their values, each at its own level."""
+    def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
+        """Score rows that were picked for their values, so that a share alpha of them miss.
+
+        Giving each row its entry of `levels` does that.
+        """
         tally, order = Tally(), np.argsort(levels, kind="stable")
         for same in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
             if same.size:

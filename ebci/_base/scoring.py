@@ -77,7 +77,7 @@ def score_rows(
     ordinary, adjusted = Scores.empty(picked.size), Scores.empty(picked.size)
     tally -= _fill(model, picked, settings, ordinary, True, threads)
     levels = selection.levels(selection.pools(picked, groups), counts, alpha, within_groups)
-    tally += model._score_selected(picked, levels, adjusted)
+    tally += model._score_selected(picked, settings.alpha, levels, adjusted)
     scores.put(positions, adjusted)
     tally = tally._replace(selected=picked.size)
     return Outcome(scores, tally, settings, Selected(positions, ordinary))

@@ -51,7 +51,7 @@ def read(path: str | os.PathLike[str]) -> tuple[str, Layout, dict[str, Any], int
         if document["sha256"] != _checksum(content):
             raise ValueError("its contents do not match its checksum")
         state = dict(_decode(content["parameters"]))
-        return str(content["family"]), Layout.from_json(content["columns"]), state, version
+        return str(content["family"]), Layout.from_json(content["columns"], version), state, version
     except KeyError as error:
         raise damaged(name, f"it lacks {error}") from None
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:

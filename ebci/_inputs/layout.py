@@ -170,7 +170,7 @@ class Layout:
         }
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Layout":
+    def from_json(stored: dict[str, Any], version: int = 2) -> "Layout":
         by = stored["by"]
         return Layout(
             {

@@ -59,7 +59,7 @@ def test_no_information_has_chebyshevs_bound():
 @pytest.mark.parametrize("correction", ["finite", "pmt"])
 @pytest.mark.parametrize("method", METHODS)
 def test_tiny_errors_keep_their_own_interval(correction, method):
-    model = ebci.fit(*sample(30), correction=correction)
+    model = ebci.fit(*sample(30), correction=correction, intercept=False)
     se = np.array([1e-12, 1e-40, 1e-90, 1e-250])
     result = model.intervals(np.full(4, 3.0), se, method=method)
     assert_array_equal(result.estimate, 3)

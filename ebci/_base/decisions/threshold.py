@@ -131,7 +131,7 @@ class _Search:
     def score(self, positions: Counts, levels: Floats) -> Scores:
         rows, scores = self.scored.rows, Scores.empty(len(positions))
         rows = rows if len(positions) == rows.size else rows.take(positions)
-        self.scored.model._score_selected(rows, levels, scores)
+        self.scored.model._score_selected(rows, self.scored.settings.alpha, levels, scores)
         return scores
 
     def passes(self, positions: Counts, levels: Floats) -> Mask:
