@@ -1,28 +1,29 @@
 """Plain NumPy twin of `ebci._kernels.stein.spherical`."""
 
+from typing import Any
+
 import numpy as np
 
 from ebci._utils.types import Column, Floats
 
 
-def squared_distances(x: Column, centre: Floats, sigma: Floats, out: Floats) -> bool:
+def totals(x: Column, centre: Any, scale: Any, square: bool) -> Any:
     with np.errstate(all="ignore"):
-        out[:] = np.square((x - centre) / sigma[:, None]).sum(axis=1)
-    return bool(np.isfinite(out).all())
+        return (((x.astype(float) - centre) / scale) ** (1 + square)).sum(axis=0)
 
 
-def mean_deviations(x: Column, centre: Floats, out: Floats) -> None:
-    with np.errstate(all="ignore"):
-        out[:] = ((x - centre) / x.shape[1]).sum(axis=1)
+def move(x: Column, centre: Any, factor: Any) -> Any:
+    x = x.astype(float)
+    return np.where(factor <= 0.5, x - factor * (x - centre), centre + (1 - factor) * (x - centre))
 
 
-def move(x: Column, centre: Floats, factor: Floats, out: Floats) -> None:
-    z, b = x - centre, factor[:, None]
-    with np.errstate(all="ignore"):
-        out[:] = np.where(b <= 0.5, x - b * z, centre + (1 - b) * z)
+def within(values: Any, low: float, high: float, whole: bool = False) -> bool:
+    inside = (low <= values) & (values <= high)
+    return bool(np.all(inside & (values == np.floor(values)) if whole else inside))
 
 
-def strawderman_factors(t: Floats, s: float, out: Floats) -> None:
+def strawderman_factors(distances: Any, s: float) -> Any:
+    t, out = np.ravel(distances), np.empty(np.size(distances))
     near = t / 2 <= s + 12 * np.sqrt(s) + 60
     out[~near] = 2 * s / t[~near]
     k = np.arange(int(25 * np.sqrt(s)) + 200)
@@ -30,6 +31,7 @@ def strawderman_factors(t: Floats, s: float, out: Floats) -> None:
         y = t[rows] / 2
         series = 1 + np.cumprod(y[:, None] / (s + 2 + k), axis=1).sum(axis=1)  # 1F1(1; s + 2; y)
         out[rows] = s / (y + (s + 1) / series)
+    return out.reshape(np.shape(distances))[()]
 
 
 def posterior_moments(

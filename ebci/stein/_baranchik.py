@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from ebci._utils.types import Floats
 from ebci.stein._checks import (
+    LOG_GRID,
     Curve,
+    Numbers,
+    bounded,
     curve_values,
-    log_grid,
     number,
-    require_range,
     require_rising,
 )
 from ebci.stein._result import Estimate
@@ -30,10 +31,8 @@ class Stein1956(Rule):
     a: float | None = None
     b: float | None = None
     positive_part: bool = True
-
-    @property
-    def name(self) -> str:
-        return "Stein 1956"
+    name = "Stein 1956"
+    _takes_floats = True
 
     def constants(self, p: float) -> dict[str, float]:
         b = p - 2.0 if self.b is None else number(self.b, "b")
@@ -46,9 +45,10 @@ class Stein1956(Rule):
         return {"a": a, "b": b}
 
     def require_minimax(self, t: Floats, p: float) -> None:
-        require_range(self.constants(p)["b"], "b", 2 * (p - 2), bound(p), closed=True)
+        if self.b is not None:
+            bounded(self.b, "b", 2 * (p - 2), bound(p), closed=True)
 
-    def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
+    def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, Numbers]:
         a, b = self.constants(p).values()
         factor = b / (a + t)
         sure = p - factor * (2 * (p - 2) - b + (4 + b) * (a / b) * factor)
@@ -70,16 +70,13 @@ class Baranchik(Rule):
     _: KW_ONLY
     derivative: Curve | None = None
     positive_part: bool = True
-
-    @property
-    def name(self) -> str:
-        return "Baranchik"
+    name = "Baranchik"
 
     def constants(self, p: float) -> dict[str, float]:
         return {}
 
     def require_minimax(self, t: Floats, p: float) -> None:
-        points = np.concatenate([log_grid(p), t.clip(UNDERFLOW, FARTHEST)])
+        points = np.concatenate([p * LOG_GRID, t.clip(UNDERFLOW, FARTHEST)])
         require_rising(self.r, points, "r", 2 * (p - 2), f"{bound(p)} = {2 * (p - 2):g}")
 
     def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
@@ -110,8 +107,8 @@ class Baranchik(Rule):
         return np.asarray((8 * near - far) / (12 * h))
 
     def _jumps(self, p: float) -> bool:
-        """Whether r has a step, which would bias the risk estimate. Zooms in on every cell."""
-        grid = log_grid(p)
+        """Whether r has a step, which would bias the risk estimate. A step survives zooming in."""
+        grid = p * LOG_GRID
         start, width = grid[:-1], np.diff(grid)
         for _ in range(12):
             width = width / 4

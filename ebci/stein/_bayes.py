@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._checks import EPSILON, number
+from ebci.stein._checks import EPSILON, Numbers, number
 from ebci.stein._result import Estimate
-from ebci.stein._rule import Rule
+from ebci.stein._rule import Rule, where
 from ebci.stein._spherical import shrink_normal_means
 from ebci.stein._targets import Target
 
@@ -20,10 +20,8 @@ class Strawderman(Rule):
     """Strawderman's posterior mean, as a rule object. See `strawderman`."""
 
     a: float | None = None
-
-    @property
-    def name(self) -> str:
-        return "Strawderman"
+    name = "Strawderman"
+    _takes_floats = True
 
     def constants(self, p: float) -> dict[str, float]:
         a = (0.5 if p >= 5 else 2.0) if self.a is None else number(self.a, "a", least=-1e9)
@@ -38,12 +36,11 @@ class Strawderman(Rule):
                 f"The rule is minimax only for a >= 3 - p/2 = {3 - p / 2:g}, but a is {a:g}."
             )
 
-    def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
+    def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, Numbers]:
         a = self.constants(p)["a"]
         s = p / 2 - a + 1
-        factor = np.empty_like(t)
-        spherical.strawderman_factors(t, s, factor)
-        r = np.fmin(t * factor, 2 * s)  # the limit replaces infinity times zero
+        factor = spherical.strawderman_factors(t, s)
+        r = where(t < math.inf, t * factor, 2 * s)
         return factor, (4 * a - 4 - p) + (8 - 4 * a) * factor + r * (2 - factor)
 
 

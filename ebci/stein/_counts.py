@@ -3,23 +3,25 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._backend import stein_families
+from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import (
+    LOG_GRID,
     Curve,
+    Numbers,
     as_floats,
+    bounded,
     curve_values,
-    log_grid,
     number,
     require,
-    require_range,
     require_rising,
 )
-from ebci.stein._memory import empty_like
 from ebci.stein._result import Estimate
+from ebci.stein._rule import where
 
 LARGEST_COUNT = 1e290  # leaves room to add them up
+HARMONIC = np.append(0, np.cumsum(1 / np.arange(1, 1024)))
 
 
 def clevenson_zidek(
@@ -49,35 +51,37 @@ def clevenson_zidek(
     """
     batch = Batch(x, axis)
     batch.require_size(2, "Clevenson and Zidek's rule")
-    rows = _counts(batch)
-    weight, sure, constants = weigh_totals(rows @ np.ones(batch.size), batch.size, c, b)
-    estimate = _output(batch, rows)
-    stein_families.scale_rows(rows, weight, estimate)
-    return batch.result(estimate, weight, sure, "Clevenson-Zidek", constants)
+    x = _counts(batch)
+    weight, sure, constants = weigh_totals(spherical.totals(x, 0.0, 1.0, False), batch.size, c, b)
+    return batch.result(x * weight, weight, sure, "Clevenson-Zidek", constants)
 
 
 def weigh_totals(
-    totals: Floats, p: float, c: float | Curve | None, b: float | None
-) -> tuple[Floats, Floats, dict[str, float]]:
+    totals: Numbers, p: float, c: float | Curve | None, b: float | None
+) -> tuple[Numbers, Numbers, dict[str, float]]:
     """Clevenson and Zidek's weight, risk estimate and constants, at each total count."""
     offset = p - 1.0 if b is None else number(b, "b")
     if offset < p - 1:
         raise ValueError(f"The rule's guarantee needs b >= p - 1 = {p - 1:g}, but b is {offset:g}.")
-    now: float | Floats
     if callable(c):
-        points = np.concatenate([np.arange(100.0), log_grid(p).round(), totals])
-        require_rising(c, points, "c", 2 * (p - 1), f"2 (p - 1) = {2 * (p - 1):g}")
-        now, after = curve_values(c, totals, "c"), curve_values(c, totals + 1, "c")
+        now, after = _user_constants(c, totals, p)
         constants = {"b": offset}
     else:
-        now = p - 1.0 if c is None else number(c, "c")
-        require_range(now, "c", 2 * (p - 1), "2 (p - 1)", closed=True)
-        after, constants = np.array(now), {"c": now, "b": offset}
-    weight = np.maximum(totals + (offset - now), 0) / (totals + offset)
-    pull = np.minimum(now / (totals + offset), 1)
-    next_pull = np.minimum(after / (totals + (offset + 1)), 1)
+        now = after = bounded(c, "c", 2 * (p - 1), "2 (p - 1)", closed=True)
+        constants = {"c": now, "b": offset}
+    pull, next_pull = now / (totals + offset), after / (totals + (offset + 1))
+    weight = where(pull < 1, (totals + (offset - now)) / (totals + offset), 0.0)
+    pull, next_pull = where(pull < 1, pull, 1), where(next_pull < 1, next_pull, 1)
     # The risk is the mean of (1 - next_pull)² (Z + p) - 2 (1 - pull) Z + Z.
     return weight, p + 2 * pull * totals - next_pull * (2 - next_pull) * (totals + p), constants
+
+
+@np.errstate(all="ignore")
+def _user_constants(c: Curve, totals: Numbers, p: float) -> list[Numbers]:
+    """c at each total count and at the next, after testing its conditions."""
+    points = np.concatenate([np.arange(100.0), (p * LOG_GRID).round(), np.ravel(totals)])
+    require_rising(c, points, "c", 2 * (p - 1), f"2 (p - 1) = {2 * (p - 1):g}")
+    return [curve_values(c, np.ravel(totals) + k, "c").reshape(totals.shape) for k in (0, 1)]
 
 
 def hwang_poisson(x: ArrayLike, *, axis: int = -1) -> Estimate:
@@ -119,26 +123,34 @@ def hwang_negative_binomial(x: ArrayLike, r: ArrayLike, *, axis: int = -1) -> Es
     return _hwang(batch, batch.per_coordinate(r, "r", least=1), "Hwang, negative binomial")
 
 
-def _hwang(batch: Batch, r: Floats | None, name: str) -> Estimate:
+@np.errstate(all="ignore")
+def _hwang(batch: Batch, r: Numbers | None, name: str) -> Estimate:
     batch.require_size(3, "Hwang's rule")
-    if r is not None and r.max(initial=0) > LARGEST_COUNT:
-        raise ValueError(f"r must be at most {LARGEST_COUNT:g}, but it reaches {r.max():g}.")
-    rows = _counts(batch)
-    estimate, ratio = _output(batch, rows), empty_like(rows)
-    stein_families.hwang(rows, None if r is None else batch.packed(r), estimate, ratio)
-    return batch.result(estimate, ratio, None, name, {})
+    x = _counts(batch)
+    h, rise, unbiased = _harmonic(x), 1 / (x + 1), x  # h(x + 1) = h(x) + rise
+    if r is not None:
+        if not spherical.within(r, 1, LARGEST_COUNT):
+            raise ValueError(f"r must be at most {LARGEST_COUNT:g}, but it reaches {np.max(r):g}.")
+        h, rise, unbiased = x + (r - 1) * h, 1 + (r - 1) * rise, x / np.maximum(r - 1 + x, 1)
+    excess = spherical.totals(np.minimum(x, 1), 0.0, 1.0, False) - 2
+    pull = where(excess > 0, excess / spherical.totals((rise + h) * h, 0.0, 1.0, False), 0.0)
+    estimate = np.maximum(unbiased - pull * h, 0)
+    return batch.result(estimate, np.fmin(estimate / unbiased, 1), None, name, {})  # 0 / 0 gives 1
 
 
-def _output(batch: Batch, rows: Floats) -> Floats:
-    """Counts usually arrive as integers, and their copy as floats is then free to overwrite."""
-    return empty_like(rows) if np.may_share_memory(rows, batch.data) else rows
+def _harmonic(x: Floats) -> Floats:
+    """1 + 1/2 + ... + 1/x."""
+    if spherical.within(x, 0, len(HARMONIC) - 1):
+        return HARMONIC[x.astype(np.intp)]
+    from scipy.special import digamma
+
+    return as_floats(digamma(x + 1) + np.euler_gamma)
 
 
 def _counts(batch: Batch) -> Floats:
-    rows = batch.packed()
-    if not stein_families.are_valid(rows, LARGEST_COUNT, whole=True):
+    x, data = as_floats(batch.x), batch.data
+    if not spherical.within(x, 0, LARGEST_COUNT, True):
         batch.require_finite()
-        x = as_floats(batch.data)
-        require((x >= 0) & (x == np.floor(x)), batch.data, "x", "counts: nonnegative whole numbers")
-        require(x <= LARGEST_COUNT, x, "x", f"at most {LARGEST_COUNT:g}")
-    return rows
+        require((data >= 0) & (data % 1 == 0), data, "x", "counts: nonnegative whole numbers")
+        require(data <= LARGEST_COUNT, data, "x", f"at most {LARGEST_COUNT:g}")
+    return x

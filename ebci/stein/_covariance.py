@@ -3,23 +3,19 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._backend import stein_families
+from ebci._backend import spherical
 from ebci._utils.types import Floats, Mask
 from ebci.stein._batch import Batch
+from ebci.stein._checks import Numbers
 from ebci.stein._james_stein import POSITIVE_PART
-from ebci.stein._matrices import dense, mapped, solve, square_root, whiten
+from ebci.stein._matrices import invert, is_dense, square_root, times, whiten
 from ebci.stein._result import Estimate
-from ebci.stein._rule import Rule, as_rule
-from ebci.stein._spherical import (
-    ask,
-    mend_overshoot,
-    move,
-    squared_lengths,
-    whitened_distances,
-)
+from ebci.stein._rule import Rule, as_rule, where
+from ebci.stein._spherical import distances, mend_overshoot
 from ebci.stein._targets import fixed_point
 
 
+@np.errstate(all="ignore")
 def berger(
     x: ArrayLike,
     covariance: ArrayLike,
@@ -68,28 +64,25 @@ def berger(
     noise, weight = _roots(covariance, loss, batch)
     if clip and noise.ndim == 2:
         raise ValueError("clip=True needs a diagonal covariance and a diagonal loss.")
-    with np.errstate(all="ignore"):
-        whitener, pointer, least, trace = _berger_maps(noise, weight)
-        t = whitened_distances(batch, centre, mapped(batch, centre, whitener))
-        factor, sure = ask(rule, t, p, known=False)
-        estimate = mapped(batch, centre, pointer)
-        stein_families.step(batch.packed(), -factor, estimate)
-        if clip:
-            stopped = factor[:, None] * pointer > 1
-            estimate = np.where(stopped, centre, estimate)
-            if sure is not None:
-                parts = mapped(batch, centre, whitener) ** 2
-                sure = _clipped_sure(sure, factor, t, parts, pointer, stopped)
-            factor = np.minimum(factor, 1)
-
-        def deviations() -> tuple[Floats, Floats]:
-            return mapped(batch, centre, pointer), mapped(batch, centre, whitener)
-
-        mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
-        sure = None if sure is None else trace + least * (least * (sure - p))
+    whitener, pointer, least, trace = _berger_maps(noise, weight)
+    z = batch.minus(centre)
+    whitened, h = times(whitener, z), times(pointer, z)
+    t = distances(batch, centre, 1.0, whitened)
+    factor, sure = rule._apply(t, p, known=False)
+    estimate = batch.x - factor * h
+    if clip:
+        reach = batch.column(pointer)
+        stopped = factor * reach > 1
+        estimate = np.where(stopped, centre, estimate)
+        if sure is not None:
+            sure = _clipped_sure(sure, factor, whitened**2, t, reach, stopped)
+        factor = np.minimum(factor, 1)
+    mend_overshoot(estimate, batch, t, factor, rule.pole(p), lambda: (h, whitened))
+    sure = None if sure is None else trace + least * (least * (sure - p))
     return batch.result(estimate, 1 - factor, sure, f"Berger, {rule.name}", constants)
 
 
+@np.errstate(all="ignore")
 def bock(
     x: ArrayLike,
     covariance: ArrayLike,
@@ -115,62 +108,65 @@ def bock(
     batch, rule = Batch(x, axis), as_rule(rule)
     centre = fixed_point(target, batch, "Bock's rule")
     noise, weight = _roots(covariance, loss, batch)
-    with np.errstate(all="ignore"):
-        product = noise * weight if noise.ndim == 1 else weight.T @ noise
-        largest = _norm(product)
-        p = float(np.square(product / largest).sum())
-        if not p > 2 + 1e-12:
-            raise ValueError(
-                "Bock's rule needs an effective dimension above 2, but the trace of covariance @ "
-                f"loss is {p:.6g} times its largest eigenvalue. Use berger instead."
-            )
-        constants = {"p_eff": p, **rule.constants(p)}
-        t = whitened_distances(batch, centre, whiten(batch, centre, noise))
-        factor, sure = ask(rule, t, p, known=False)
-        if sure is not None:
-            # By Stein's identity; share is z'Qz / t over its largest possible value.
-            share = np.fmin(squared_lengths(mapped(batch, centre, weight / largest)) / t, 1)
-            penalty = np.where(share < 1, 2 * p * factor * (1 - share), 0)
-            sure = (p + share * (sure - p) - penalty) * largest * largest
-        estimate = move(batch, centre, factor)
-
-        def deviations() -> tuple[Floats, Floats]:
-            return batch.rows - centre, whiten(batch, centre, noise)
-
-        mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
+    product = noise * weight if noise.ndim == 1 else weight.T @ noise
+    largest = _norm(product)
+    p = float(spherical.totals(product.ravel(), 0.0, largest, True))
+    if not p > 2 + 1e-12:
+        raise ValueError(
+            "Bock's rule needs an effective dimension above 2, but the trace of covariance @ "
+            f"loss is {p:.6g} times its largest eigenvalue. Use berger instead."
+        )
+    constants = {"p_eff": p, **rule.constants(p)}
+    z = batch.minus(centre)
+    whitened = whiten(noise, z)
+    t = distances(batch, centre, 1.0, whitened)
+    factor, sure = rule._apply(t, p, known=False)
+    if sure is not None:
+        # By Stein's identity; share is z'Qz / t over its largest possible value.
+        share = (
+            spherical.totals(times(weight.T if is_dense(weight) else weight, z), 0.0, largest, True)
+            / t
+        )
+        sure = where(share < 1, p + share * (sure - p) - 2 * p * factor * (1 - share), sure)
+        sure = sure * largest * largest
+    estimate = spherical.move(batch.x, centre, factor)
+    mend_overshoot(estimate, batch, t, factor, rule.pole(p), lambda: (z, whitened))
     return batch.result(estimate, 1 - factor, sure, f"Bock, {rule.name}", constants)
 
 
-def _roots(covariance: ArrayLike, loss: ArrayLike, batch: Batch) -> tuple[Floats, Floats]:
-    """Both Cholesky factors, as vectors only if both are diagonal."""
+def _roots(covariance: ArrayLike, loss: ArrayLike, batch: Batch) -> tuple[Floats, Numbers]:
+    """Both Cholesky factors as matrices; or if both are diagonal, the first as a vector."""
     noise, weight = square_root(covariance, "covariance", batch), square_root(loss, "loss", batch)
-    return (noise, weight) if noise.ndim == weight.ndim else (dense(noise), dense(weight))
+    if is_dense(noise) or is_dense(weight):
+        noise, weight = (a if is_dense(a) else a * np.eye(batch.size) for a in (noise, weight))
+    return np.full(batch.size, noise) if isinstance(noise, float) else noise, weight
 
 
 def _norm(matrix: Floats) -> np.float64:
-    return np.float64(matrix.max() if matrix.ndim == 1 else np.linalg.norm(matrix, 2))
+    return np.float64(
+        matrix[matrix.argmax()] if matrix.ndim == 1 else np.linalg.svd(matrix, False, False)[0]
+    )
 
 
 def _berger_maps(noise: Floats, weight: Floats) -> tuple[Floats, Floats, np.float64, float]:
-    """The maps from a row z to a vector of squared length t and to h; sqrt(e); the risk of x."""
+    """The maps from z to a vector of squared length t and to h; then sqrt(e), and the risk of x."""
     if noise.ndim == 1:
         product = noise * weight
-        ratio = product.min() / product
-        return ratio / noise, ratio**2, product.min(), np.square(product).sum()
-    inverse = solve(noise, np.eye(len(noise)))
-    reciprocal = solve(weight, inverse.T)
+        ratio = (least := product[product.argmin()]) / product
+        return ratio / noise, ratio * ratio, least, product.dot(product)
+    inverse_noise, inverse_weight = invert(noise), invert(weight)
+    reciprocal = inverse_weight @ inverse_noise.T
     # Largest singular values keep their relative accuracy under any units; smallest do not.
     least = 1 / _norm(reciprocal)
-    whitener = (reciprocal * least) @ inverse
-    pointer = solve(weight / least, whitener, transposed=True)
-    return whitener.T, pointer.T, least, np.square(weight.T @ noise).sum()
+    whitener = (reciprocal * least) @ inverse_noise
+    return whitener, (inverse_weight.T * least) @ whitener, least, np.square(weight.T @ noise).sum()
 
 
 def _clipped_sure(
-    sure: Floats, factor: Floats, t: Floats, parts: Floats, pointer: Floats, stopped: Mask
-) -> Floats:
+    sure: Numbers, factor: Numbers, parts: Floats, t: Numbers, reach: Floats, stopped: Mask
+) -> Numbers:
     """Stein's identity, coordinate by coordinate. `parts` add up to t."""
-    p, factor = len(pointer), factor[:, None]
-    moving = parts / t[:, None] * (sure[:, None] - p + 2 * p * factor) - 2 * factor
-    change = np.where(stopped, (parts / pointer - 2) / pointer, moving).sum(axis=1)
-    return np.where(stopped.any(axis=1), p + change, sure)
+    p = len(reach)
+    moving = parts / t * (sure - p + 2 * p * factor) - 2 * factor
+    change = np.where(stopped, (parts / reach - 2) / reach, moving).sum(axis=0)
+    return where(stopped.any(axis=0), p + change, sure)

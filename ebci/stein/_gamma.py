@@ -3,17 +3,24 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._backend import stein_families
+from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import SMALLEST, finite_array, number, require, require_range
-from ebci.stein._memory import empty_like
+from ebci.stein._checks import (
+    SMALLEST,
+    Numbers,
+    as_floats,
+    bounded,
+    finite_array,
+    number,
+    require,
+)
 from ebci.stein._result import Estimate
-from ebci.stein._rule import bound
 
-LARGEST = 1e300  # leaves room to expand
+LARGEST_VALUE = 1e300  # leaves room to expand
 
 
+@np.errstate(all="ignore")
 def berger_gamma(
     x: ArrayLike,
     shape: ArrayLike,
@@ -60,58 +67,59 @@ def berger_gamma(
         raise ValueError("target and b belong to the rule for k=2. Pass k=2, or leave them out.")
     batch = Batch(x, axis)
     batch.require_size(3 if k == 2 else 2, f"Berger's gamma rule for k={k}")
-    rows, p = positive_rows(batch), batch.size
-    shapes = batch.per_coordinate(shape, "shape", least=SMALLEST)
-    if shapes.size and not 1e-6 <= shapes.min() <= shapes.max() <= 1e20:
+    x, p = positive_values(batch), batch.size
+    shapes = batch.per_coordinate(shape, "shape", SMALLEST)
+    if not spherical.within(shapes, 1e-6, 1e20):
         raise ValueError("shape must be from 1e-6 to 1e20.")
-    limit, formula = {
-        0: (4 * (p - 1), "4 (p - 1)"),
-        1: (2 * (p - 1), "2 (p - 1)"),
-        2: (2 * (p - 2), bound(p)),
-    }[k]
-    constant = limit / 2 if c is None else number(c, "c")
-    require_range(constant, "c", limit, formula, closed=k != 2)
-    constants = {"k": float(k), "c": constant}
+    limit = (4 * (p - 1), 2 * (p - 1), 2 * (p - 2))[k]
+    c = bounded(c, "c", limit, ("4 (p - 1)", "2 (p - 1)", "2 (p - 2)")[k], closed=k != 2)
+    constants, raised = {"k": float(k), "c": c}, shapes + 1
 
-    estimate, ratio = empty_like(rows), empty_like(rows)
     if k == 2:
-        guess = batch.per_coordinate(1.0 if target is None else target, "target", least=SMALLEST)
-        if guess.max(initial=0) > LARGEST / (shapes.max(initial=0) + 1):
-            raise ValueError(f"target times (shape + 1) must be at most {LARGEST:g}.")
-        damping = _damping(shapes, p, constant, b)
-        if damping.size == 1:
-            constants["b"] = damping.item()
-        raised = shapes + 1
-        centre, weight, inverse = map(
-            batch.packed, [guess * raised, raised**2 / shapes, 1 / raised]
-        )
-        stein_families.log_ratios(rows, centre, weight, ratio)
-        stein_families.shrink_scales(rows, inverse, constant, damping[:, None], estimate, ratio)
+        centre = raised * batch.per_coordinate(1 if target is None else target, "target", SMALLEST)
+        if not spherical.within(centre, 0, LARGEST_VALUE):
+            raise ValueError(f"target times (shape + 1) must be at most {LARGEST_VALUE:g}.")
+        damping = _damping(shapes, p, c, b)
+        if np.size(damping) == 1:
+            constants["b"] = float(np.ravel(damping)[0])
+        logs = log_ratios(x, centre) * (raised**2 / shapes)
+        total = spherical.totals(logs * (shapes / raised) ** 0.5, 0.0, 1.0, True)
+        change = logs * (-c / (damping + total))
     else:
-        stein_families.expand_scales(rows, batch.packed(shapes), constant, k == 0, estimate, ratio)
-    return batch.result(estimate, ratio, None, "Berger, gamma", constants)
+        # rho adds up to 1, and is proportional to raised⁴ / x² for k = 0, or to raised³ / x.
+        rho = x.min(axis=0) / x * raised**2
+        rho *= raised if k else rho
+        rho /= spherical.totals(rho, 0.0, 1.0, False)
+        change = rho * (c / raised) if k else (2 * rho + (shapes - 1)) * rho * (c / raised**2)
+    ratio = np.maximum(change + 1, 0, out=change)
+    return batch.result(x / raised * ratio, ratio, None, "Berger, gamma", constants)
 
 
-def positive_rows(batch: Batch) -> Floats:
-    rows = batch.packed()
-    if not stein_families.are_valid(rows, LARGEST, whole=False):
-        x = finite_array(batch.data, "x", least=SMALLEST)
-        require(x <= LARGEST, x, "x", f"at most {LARGEST:g}")
-    return rows
+def positive_values(batch: Batch) -> Floats:
+    x = as_floats(batch.x)
+    if not spherical.within(x, 5e-324, LARGEST_VALUE):
+        data = finite_array(batch.data, "x", SMALLEST)
+        require(data <= LARGEST_VALUE, data, "x", f"at most {LARGEST_VALUE:g}")
+    return x
 
 
-def _damping(shapes: Floats, p: int, c: float, b: float | None) -> Floats:
-    """b for each row of shapes. The bound is sufficient for dominance, and conservative."""
-    excess = 1 + 1 / shapes
+def log_ratios(x: Floats, centre: Numbers) -> Numbers:
+    """log(x / centre), also where the ratio is out of range."""
+    logs = np.log(x / centre)
+    if spherical.within(logs, -700, 700):
+        return logs
+    return np.where(np.abs(logs) < 700, logs, np.log(x) - np.log(centre))
 
-    def total(terms: Floats) -> Floats:
-        return np.asarray(p * terms.mean(axis=1))
 
-    gap = 2 * (p - 2) - c
-    h = 12 * np.sqrt(total(excess**3)) + 2 * c * np.sqrt(total((1 + excess) ** 2 * excess))
-    least = ((h + np.sqrt(h**2 + 24 * c * gap * total(excess**2))) / (2 * gap)) ** 2
-    if b is None:
-        return np.asarray(least)
-    if number(b, "b") < least.max(initial=0) * (1 - 1e-12):
-        raise ValueError(f"The rule's guarantee needs b >= {least.max():.13g}, but b is {b:g}.")
-    return np.array([b], float)
+def _damping(shapes: Numbers, p: int, c: float, b: float | None) -> Numbers:
+    """b for each problem. The bound is sufficient for dominance, and conservative."""
+
+    def total(terms: Numbers) -> Numbers:
+        return p * terms if isinstance(terms, float) else terms.sum(axis=0)
+
+    excess, gap = 1 + 1 / shapes, 2 * (p - 2) - c
+    h = 12 * total(excess**3) ** 0.5 + 2 * c * total((1 + excess) ** 2 * excess) ** 0.5
+    least = ((h + (h * h + 24 * c * gap * total(excess**2)) ** 0.5) / (2 * gap)) ** 2
+    if b is not None and number(b, "b") < (needed := np.max(least, initial=0)) * (1 - 1e-12):
+        raise ValueError(f"The rule's guarantee needs b >= {needed:.13g}, but b is {b:g}.")
+    return least if b is None else float(b)

@@ -5,17 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._utils.types import Floats
+from ebci._backend import spherical
 from ebci.stein._batch import Batch
-from ebci.stein._checks import SMALLEST, finite_array
+from ebci.stein._checks import LARGEST, SMALLEST, Numbers, finite_array
 from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._result import MultipleEstimate
-from ebci.stein._spherical import distances, lengths, move, standard_errors
+from ebci.stein._rule import where
+from ebci.stein._spherical import distances, lengths, standard_errors
 from ebci.stein._targets import Target, locate
 
 NAME = "Multiple shrinkage"
 
 
+@np.errstate(all="ignore")
 def george(
     x: ArrayLike,
     targets: Iterable[Target],
@@ -64,53 +66,36 @@ def george(
     if prior.shape != (len(targets),):
         raise ValueError(f"weights must have one value for each of the {len(targets)} targets.")
 
-    with np.errstate(all="ignore"):
-        centres = []
-        factors, risks, posterior = np.empty((3, len(targets), len(batch.rows)))
-        for j, target in enumerate(targets):
-            centre, rank = locate(target, batch, NAME, f"targets[{j}]")
-            centres.append(centre)
-            factors[j], risks[j], posterior[j] = _component(batch, centre, scale, rank)
-        posterior += np.log(prior)[:, None]
-        posterior = np.exp(posterior - posterior.max(axis=0))
-        posterior /= posterior.sum(axis=0)
+    located = [locate(target, batch, NAME, f"targets[{j}]") for j, target in enumerate(targets)]
+    parts = [_component(batch, centre, scale, rank) for centre, rank in located]
+    factors, risks, log_marginals = np.array(parts).swapaxes(0, 1)
+    log_marginals += batch.column(np.log(prior))
+    posterior = np.exp(log_marginals - log_marginals.max(axis=0))
+    posterior /= posterior.sum(axis=0)
 
-        # The average of the moves is one move toward an average of the centres.
-        pulls = posterior * factors
-        factor = np.minimum(pulls.sum(axis=0), 1)
-        centre = _blend(centres, np.where(factor > 0, pulls / factor, posterior), batch.size)
-        step = np.where(factor > 0, factor * distances(batch, centre, scale) * factor, 0)
-        sure = ((posterior * risks).sum(axis=0) - step) * scale * scale
-    return MultipleEstimate(
-        batch.like_x(move(batch, centre, factor)),
-        batch.like_problems(1 - factor),
-        batch.like_problems(sure),
-        NAME,
-        {},
-        posterior.T.reshape(*batch.shape, len(targets)),
+    # The average of the moves is one move toward an average of the centres.
+    pulls = posterior * factors
+    factor = np.minimum(pulls.sum(axis=0), 1)
+    shares = where(factor > 0, pulls / factor, posterior)
+    centre = sum(share * centre for share, (centre, _) in zip(shares, located, strict=True))
+    step = where(factor > 0, factor * distances(batch, centre, scale) * factor, 0)
+    sure = ((posterior * risks).sum(axis=0) - step) * scale * scale
+    estimate, shrinkage, sure = map(
+        batch.restore, [spherical.move(batch.x, centre, factor), 1 - factor, sure]
     )
+    weights = posterior.T.reshape(*batch.shape, len(targets))
+    return MultipleEstimate(estimate, shrinkage, sure, NAME, {}, weights)
 
 
-def _component(batch: Batch, centre: Floats, scale: Floats, rank: int) -> tuple[Floats, ...]:
+def _component(batch: Batch, centre: Numbers, scale: Numbers, rank: int) -> tuple[Numbers, ...]:
     """One target's factor, risk estimate plus squared move, and log pseudo-marginal."""
     q = batch.size - rank - 2
     t = distances(batch, centre, scale)
     factor, sure = POSITIVE_PART.evaluate(t, q + 2)
-    assert sure is not None
-    log_t = np.log(np.maximum(t, q))
-    if np.isinf(log_t).any():
-        length = lengths((batch.rows - centre) / batch.size)
-        from_length = 2 * (np.log(length) + np.log(batch.size) - np.log(scale))
-        log_t = np.where(np.isinf(t), from_length, log_t)
-    r = np.minimum(t, q)
-    return factor, sure + rank + r * factor, -(r + q * (log_t - np.log(q))) / 2
-
-
-def _blend(centres: list[Floats], shares: Floats, size: int) -> Floats:
-    shared = [j for j, centre in enumerate(centres) if len(centre) == 1]
-    points = np.array([np.broadcast_to(centres[j][0], size) for j in shared]).reshape(-1, size)
-    blend: Floats = shares[shared].T @ points
-    for centre, share in zip(centres, shares, strict=True):
-        if len(centre) != 1:
-            blend += share[:, None] * centre
-    return blend
+    log_ratio = np.log(where(t > q, t / q, 1.0))
+    if not spherical.within(t, 0, LARGEST):
+        length = lengths(batch.minus(centre) / batch.size)
+        log_t = 2 * (np.log(length) + np.log(batch.size) - np.log(scale))
+        log_ratio = where(t > LARGEST, log_t - np.log(q), log_ratio)
+    r = where(t > q, q, t)
+    return factor, sure + rank + r * factor, -(r + q * log_ratio) / 2

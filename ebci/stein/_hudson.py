@@ -3,24 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._backend import stein_families
+from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import (
-    SMALLEST,
-    Curve,
-    finite_array,
-    number,
-    require,
-    require_range,
-)
-from ebci.stein._gamma import positive_rows
-from ebci.stein._memory import empty_like
+from ebci.stein._checks import LARGEST, SMALLEST, Curve, bounded, finite_array, require
+from ebci.stein._gamma import log_ratios, positive_values
 from ebci.stein._result import Estimate
-from ebci.stein._rule import bound
+from ebci.stein._rule import where
 from ebci.stein._spherical import lengths
 
 
+@np.errstate(all="ignore")
 def hudson(x: ArrayLike, b: Curve, *, c: float | None = None, axis: int = -1) -> Estimate:
     """Shrink p >= 3 independent means of a continuous exponential family (Hudson, 1978).
 
@@ -47,17 +40,17 @@ def hudson(x: ArrayLike, b: Curve, *, c: float | None = None, axis: int = -1) ->
     array([ 1.6, -0.8,  0.8,  2.4,  0. ])
     """
     batch = Batch(x, axis)
-    constant = _constant(batch, c)
-    batch.require_finite()
+    batch.require_size(3, "Hudson's rule")
+    data = finite_array(batch.data, "x")
     if not callable(b):
         raise TypeError(f"b must be a function, not {type(b).__name__}.")
-    integrals = finite_array(b(batch.data.astype(float)), "b(x)")
-    if integrals.shape != batch.data.shape:
+    integrals = finite_array(b(data.copy()), "b(x)")
+    if integrals.shape != data.shape:
         raise ValueError(f"b(x) must be shaped like x, but its shape is {integrals.shape}.")
-    direction = Batch(integrals, axis).packed().copy()
-    return _step(batch, batch.packed(), direction, constant, -np.inf, "Hudson")
+    return _step(batch, batch.arrange(integrals), c, -np.inf, "Hudson")
 
 
+@np.errstate(all="ignore")
 def hudson_gamma(
     x: ArrayLike,
     scale: ArrayLike = 1.0,
@@ -83,32 +76,21 @@ def hudson_gamma(
     array([0.86, 2.  , 7.64])
     """
     batch = Batch(x, axis)
-    constant = _constant(batch, c)
-    rows = positive_rows(batch)
+    batch.require_size(3, "Hudson's rule")
+    values = positive_values(batch)
     scales = batch.per_coordinate(scale, "scale", least=SMALLEST)
     centre = scales if target is None else batch.per_coordinate(target, "target", least=SMALLEST)
-    direction = empty_like(rows)
-    stein_families.log_ratios(rows, batch.packed(centre), batch.packed(1 / scales), direction)
-    return _step(batch, rows, direction, constant, 0.0, "Hudson, gamma")
+    return _step(batch, log_ratios(values, centre) / scales, c, 0.0, "Hudson, gamma")
 
 
-def _constant(batch: Batch, c: float | None) -> float:
-    batch.require_size(3, "Hudson's rule")
-    constant = batch.size - 2.0 if c is None else number(c, "c")
-    require_range(constant, "c", 2 * (batch.size - 2), bound(batch.size), closed=False)
-    return constant
-
-
-def _step(
-    batch: Batch, rows: Floats, direction: Floats, c: float, floor: float, name: str
-) -> Estimate:
-    """Overwrites `direction` with the estimate."""
-    with np.errstate(all="ignore"):
-        length = lengths(direction)
-        length[length == 0] = 1
-        ratio = empty_like(rows)
-        finite = stein_families.hudson(rows, 1 / length, c, floor, direction, ratio)
-    if not finite:
-        estimate = batch.like_x(direction)
-        require(np.isfinite(estimate), estimate, "estimate", "finite (change the units of x)")
-    return batch.result(direction, ratio, None, name, {"c": c})
+def _step(batch: Batch, b: Floats, c: float | None, floor: float, name: str) -> Estimate:
+    c = bounded(c, "c", 2 * (batch.size - 2), "2 (p - 2)", closed=False)
+    length = lengths(b)
+    length = where(length > 0, length, 1.0)
+    estimate = np.maximum(batch.x - b / length * c / length, floor)
+    if not spherical.within(estimate, -LARGEST, LARGEST):
+        found = batch.restore(estimate)
+        require(np.isfinite(found), found, "estimate", "finite (change the units of x)")
+    ratio = estimate / batch.x
+    ratio[estimate == batch.x] = 1
+    return batch.result(estimate, ratio, None, name, {"c": c})

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._utils.types import Floats
-from ebci.stein._checks import number, require_range
+from ebci.stein._checks import Numbers, bounded, number
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule, bound, clip_at_target
 from ebci.stein._spherical import shrink_normal_means
@@ -19,6 +19,7 @@ class JamesStein(Rule):
 
     c: float | None = None
     positive_part: bool = True
+    _takes_floats = True
 
     @property
     def name(self) -> str:
@@ -32,15 +33,15 @@ class JamesStein(Rule):
 
     def require_minimax(self, t: Floats, p: float) -> None:
         if self.c is not None:
-            require_range(self._constant(p), "c", 2 * (p - 2), bound(p), closed=self.positive_part)
+            bounded(self.c, "c", 2 * (p - 2), bound(p), closed=self.positive_part)
 
-    def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
+    def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, Numbers]:
         c = self._constant(p)
         if c < 0:
             raise ValueError(f"c must be at least 0, but it is {c:g}.")
-        factor = c / t if c else np.zeros_like(t)
+        factor = c / t if c else np.zeros_like(t)[()]
         gain = 2 * (p - 2) - c
-        sure = p - gain * factor if gain else np.full_like(t, p)
+        sure = p - gain * factor if gain else np.full_like(t, p)[()]
         return clip_at_target(t, p, factor, sure) if self.positive_part else (factor, sure)
 
     def pole(self, p: float) -> float | None:
@@ -51,6 +52,7 @@ class JamesStein(Rule):
 
 
 POSITIVE_PART = JamesStein()
+GRAND_MEAN = Subspace()
 
 
 def james_stein(
@@ -128,7 +130,7 @@ def lindley(
     array([11.6,  9.2, 10. , 10.8,  8.4])
     """
     rule = JamesStein(c=c, positive_part=positive_part)
-    return shrink_normal_means(rule, x, sigma, Subspace(), n, df, axis, require_minimax)
+    return shrink_normal_means(rule, x, sigma, GRAND_MEAN, n, df, axis, require_minimax)
 
 
 def regression(

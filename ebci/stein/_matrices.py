@@ -1,19 +1,20 @@
-"""Positive definite matrices, held as Cholesky factors. A vector stands for a diagonal matrix."""
+"""Positive definite matrices, held as Cholesky factors. A vector or a number is a diagonal one."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._backend import stein_families
+from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import EPSILON, SMALLEST, as_floats, finite_array
-from ebci.stein._memory import empty_like
+from ebci.stein._checks import EPSILON, SMALLEST, Numbers, as_floats, finite, finite_array
 
 
-def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Floats:
-    """The lower Cholesky factor, as a vector if it is diagonal."""
-    values, p = finite_array(matrix, name), batch.size
-    if values.shape not in ((), (p,), (p, p)):
+def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Numbers:
+    """The lower Cholesky factor: a vector if it is diagonal, and a number if `matrix` is one."""
+    values, p = finite(matrix, name), batch.size
+    if isinstance(values, float):
+        return finite(values, name, SMALLEST) ** 0.5
+    if values.shape not in ((p,), (p, p)):
         raise ValueError(
             f"{name} must be a {p} x {p} matrix, its diagonal or a number, but its shape is "
             f"{values.shape}."
@@ -23,7 +24,7 @@ def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Floats:
         if np.count_nonzero(values) > np.count_nonzero(values.diagonal()):
             return cholesky(values, name)
         values = values.diagonal()
-    return np.sqrt(np.broadcast_to(finite_array(values, f"diag({name})", least=SMALLEST), p))
+    return np.sqrt(finite_array(values, f"diag({name})", SMALLEST))
 
 
 def cholesky(matrices: Floats, name: str) -> Floats:
@@ -33,8 +34,8 @@ def cholesky(matrices: Floats, name: str) -> Floats:
     except np.linalg.LinAlgError:
         raise ValueError(f"{name} must be symmetric and positive definite.") from None
     scales = np.sqrt(matrices.diagonal(axis1=-2, axis2=-1))
-    asymmetry = np.abs(matrices - matrices.swapaxes(-1, -2)) / scales[..., None]
-    if (asymmetry > 1e-6 * scales[..., None, :]).any():
+    asymmetry = (matrices - matrices.swapaxes(-1, -2)) / scales[..., None] / scales[..., None, :]
+    if not spherical.within(asymmetry, -1e-6, 1e-6):
         raise ValueError(f"{name} must be symmetric.")
     if is_singular(lower, scales):
         raise ValueError(f"{name} must be positive definite, but it is singular up to rounding.")
@@ -43,36 +44,27 @@ def cholesky(matrices: Floats, name: str) -> Floats:
 
 def is_singular(lower: Floats, scales: Floats) -> bool:
     """Whether some coordinate, of standard deviation `scales`, is a combination of the others."""
-    pivots = np.abs(lower.diagonal(axis1=-2, axis2=-1))
-    return bool((pivots <= np.sqrt(8 * lower.shape[-1] * EPSILON) * scales).any())
+    pivots = np.abs(lower.diagonal(axis1=-2, axis2=-1)) / scales
+    return not spherical.within(pivots, (8 * lower.shape[-1] * EPSILON) ** 0.5, np.inf)
 
 
-def dense(root: Floats) -> Floats:
-    return np.diag(root) if root.ndim == 1 else root
+def invert(lower: Floats) -> Floats:
+    from scipy.linalg.lapack import dtrtri
+
+    return as_floats(dtrtri(lower, lower=True)[0])
 
 
-def solve(lower: Floats, right: Floats, *, transposed: bool = False) -> Floats:
-    from scipy.linalg import solve_triangular
-
-    return solve_triangular(lower, right, "T" if transposed else "N", True, check_finite=False)
-
-
-def mapped(batch: Batch, centre: Floats, matrix: Floats) -> Floats:
-    """(x - centre) @ matrix for each problem, in a new contiguous array."""
-    rows = batch.packed()
-    out = empty_like(rows)
-    if matrix.ndim == 2:
-        return np.matmul(rows - centre if centre.any() else rows, matrix, out=out)
-    stein_families.weighted_deviations(rows, batch.packed(centre), batch.packed(matrix[None]), out)
-    return out
+def times(matrix: Numbers, z: Floats) -> Numbers:
+    """matrix @ z, laid out in memory like a batch that has a problem in each row."""
+    return (z.T @ matrix.T if is_dense(matrix) else z.T * matrix).T
 
 
-def whiten(batch: Batch, centre: Floats, root: Floats) -> Floats:
-    """Solve root y = x - centre; `root` is shared, or a stack with one for each problem."""
-    if root.ndim == 1:
-        return mapped(batch, centre, 1 / root)
+def is_dense(matrix: Numbers) -> bool:
+    return getattr(matrix, "ndim", 0) == 2
+
+
+def whiten(root: Floats, z: Floats) -> Floats:
+    """Solve root y = z; `root` is shared, or a stack with one for each problem."""
     if root.ndim == 3:
-        return as_floats(np.linalg.solve(root, (batch.rows - centre)[..., None]))[..., 0]
-    if len(batch.rows) > len(root):  # one product is then faster than the solves
-        return mapped(batch, centre, solve(root, np.eye(len(root))).T)
-    return solve(root, (batch.rows - centre).T).T
+        return as_floats(np.linalg.solve(root, z.T[..., None]))[..., 0].T
+    return as_floats(times(1 / root if root.ndim == 1 else invert(root), z))

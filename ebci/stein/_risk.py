@@ -124,9 +124,9 @@ def _free_dimensions(p: ArrayLike, rank: int, least: int = 3) -> Floats:
     return free
 
 
+@np.errstate(all="ignore")
 def _each(function: Callable[..., float], *arguments: Floats) -> Any:
-    with np.errstate(all="ignore"):
-        values = np.vectorize(function, otypes=[float])(*arguments)
+    values = np.vectorize(function, otypes=[float])(*arguments)
     return values if values.ndim else values.item()
 
 
@@ -178,7 +178,8 @@ def _risk_by_quadrature(rule: Rule, p: float, distance: float) -> float:
         t = p + distance + math.sqrt(2 * p + 4 * distance) * np.array([-1, 1])
         factor = rule.evaluate(t, p)[0]
         r = t * factor
-        return float(p + np.mean(factor * (r - 2 * (p - 2))) - 4 * _slope(t, r))
+        slope = (r[1] - r[0]) / (t[1] - t[0]) if t[1] > t[0] else 0.0
+        return float(p + np.mean(factor * (r - 2 * (p - 2))) - 4 * slope)
 
     def integrand(t: Floats) -> Floats:
         factor = rule.evaluate(t, p)[0]
@@ -194,10 +195,6 @@ def _density(t: Floats, df: float, distance: float) -> Floats:
 
     # At exactly 0, SciPy switches to a formula that loses digits for large df.
     return np.asarray(ncx2.pdf(t, df, max(distance, 1e-30)))
-
-
-def _slope(t: Floats, r: Floats) -> float:
-    return float((r[1] - r[0]) / (t[1] - t[0])) if t[1] > t[0] else 0.0
 
 
 @cache

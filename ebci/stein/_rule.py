@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from ebci._utils.types import Floats
+from ebci.stein._checks import Numbers
 
 
 class Rule(ABC):
@@ -10,6 +13,8 @@ class Rule(ABC):
 
     Pass one as `rule=` to the estimators for other error laws, or to `exact_risk`.
     """
+
+    _takes_floats = False  # whether `evaluate` also takes one t that is not in an array
 
     @property
     @abstractmethod
@@ -39,16 +44,33 @@ class Rule(ABC):
         """Values of t where B is known not to be smooth."""
         return []
 
+    def _apply(
+        self, t: Numbers, p: float, known: bool, checked: bool = True
+    ) -> tuple[Numbers, Numbers]:
+        """Check the guarantee and evaluate. `known`: the variance is known and equal."""
+        points = t if self._takes_floats else np.ravel(t)
+        if checked:
+            if not known:
+                self.require_monotone(p)
+            self.require_minimax(points, p)
+        factor, sure = self.evaluate(points, p)
+        if self._takes_floats:
+            return factor, sure
+        factor = np.asarray(factor, float).reshape(t.shape)[()]
+        return factor, None if sure is None else sure.reshape(t.shape)[()]
 
-def clip_at_target(
-    t: Floats, p: float, factor: Floats, sure: Floats | None
-) -> tuple[Floats, Floats | None]:
-    """The positive part of a rule, in place."""
-    clipped = (factor > 1).nonzero()[0]
-    factor[clipped] = 1
-    if sure is not None:
-        sure[clipped] = t[clipped] - p
-    return factor, sure
+
+def where(condition: Numbers, chosen: Numbers, other: Numbers) -> Numbers:
+    """np.where, which leaves floats unwrapped."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, chosen, other)
+    return chosen if condition else other
+
+
+def clip_at_target(t: Numbers, p: float, factor: Numbers, sure: Numbers) -> tuple[Numbers, Numbers]:
+    """The positive part of a rule."""
+    clipped = factor > 1
+    return where(clipped, 1.0, factor), None if sure is None else where(clipped, t - p, sure)
 
 
 def as_rule(rule: object) -> Rule:
@@ -61,5 +83,5 @@ def as_rule(rule: object) -> Rule:
 
 
 def bound(p: float) -> str:
-    """Baranchik's bound for messages. p is shown, as a subspace or a loss can change it."""
+    """Baranchik's bound for messages. It shows p, which a subspace or a loss can change."""
     return f"2 (p - 2) = 2 ({p:.10g} - 2)"

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._utils.types import Floats
+from ebci.stein._checks import Numbers
 from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._result import Estimate
-from ebci.stein._rule import Rule
+from ebci.stein._rule import Rule, where
 from ebci.stein._spherical import shrink_normal_means
 from ebci.stein._targets import Target
 
@@ -18,9 +19,8 @@ from ebci.stein._targets import Target
 class ShaoStrawderman(Rule):
     """The positive part with a ripple, as a rule object. See `shao_strawderman`."""
 
-    @property
-    def name(self) -> str:
-        return "Shao-Strawderman type"
+    name = "Shao-Strawderman type"
+    _takes_floats = True
 
     def constants(self, p: float) -> dict[str, float]:
         return {"a": 1 / (2 * p), "u": math.sqrt(1 / 2 - 1 / (20 * p))}
@@ -31,18 +31,16 @@ class ShaoStrawderman(Rule):
     def require_monotone(self, p: float) -> None:
         raise ValueError("The Shao-Strawderman type needs a known, equal variance.")
 
-    def evaluate(self, t: Floats, p: float) -> tuple[Floats, Floats | None]:
+    def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, Numbers]:
         a, u = self.constants(p).values()
         factor, sure = POSITIVE_PART.evaluate(t, p)
-        assert sure is not None
-        inside = np.flatnonzero((t >= p - 2) & (t < p))
-        t = t[inside]
+        inside = (t >= p - 2) & (t < p)
+        t = where(inside, t, p)
         offset = t - (p - 1)
-        fold = np.abs(offset) - u
-        ripple = a * (np.abs(fold) - (1 - u))
-        factor[inside] += ripple / t
-        sure[inside] += ripple**2 / t - 4 * a * np.sign(fold) * np.sign(offset)
-        return factor, sure
+        fold = abs(offset) - u
+        ripple = inside * a * (abs(fold) - (1 - u))
+        slope = inside * a * np.sign(fold * offset)
+        return factor + ripple / t, sure + (ripple**2 / t - 4 * slope)
 
     def kinks(self, p: float) -> list[float]:
         u = self.constants(p)["u"]

@@ -1,8 +1,5 @@
 """Errors with a known spherically symmetric law."""
 
-import math
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,12 +7,12 @@ from ebci._utils.types import Floats
 from ebci.stein._baranchik import Baranchik
 from ebci.stein._batch import Batch
 from ebci.stein._checks import (
+    LOG_GRID,
     SMALLEST,
     Curve,
+    bounded,
     curve_values,
-    log_grid,
     number,
-    require_range,
     require_rising,
 )
 from ebci.stein._james_stein import JamesStein
@@ -25,6 +22,7 @@ from ebci.stein._spherical import distances, shrink
 from ebci.stein._targets import fixed_point
 
 
+@np.errstate(all="ignore")
 def spherical_errors(
     x: ArrayLike,
     inverse_moment: float,
@@ -71,23 +69,21 @@ def spherical_errors(
         limit, formula = 2 / moment, "2 / J"
     else:
         limit, formula = 2 * (p - 2) / (p * moment), "2 (p - 2) / (p J)"
-    constant = limit / 2 if c is None else number(c, "c")
-    require_range(constant, "c", limit, formula, closed=True)
+    constant = bounded(c, "c", limit, formula, closed=True)
 
     # In units where J = 1, the rule is a Baranchik rule with a bound of its own.
-    scale = np.array([1 / math.sqrt(moment)])
+    scale = moment**-0.5
     rule: Rule = JamesStein(c=constant * moment, positive_part=positive_part)
     if f is not None:
 
         def fraction(t: Floats) -> Floats:
             return curve_values(f, np.clip(t / moment, SMALLEST, 1e305), "f")
 
-        with np.errstate(all="ignore"):
-            t = np.concatenate([log_grid(1), distances(batch, centre, scale).clip(1e-8, 1e12)])
-            _require_shape(f, np.sort(t / moment).clip(SMALLEST, 1e305))
+        t = np.append(LOG_GRID, np.clip(distances(batch, centre, scale), 1e-8, 1e12))
+        _require_shape(f, np.sort(t / moment).clip(SMALLEST, 1e305))
         rule = Baranchik(lambda t: constant * moment * fraction(t), positive_part=positive_part)
-    result = shrink(rule, batch, scale, target, known=False, require_minimax=False)
-    return replace(result, rule=name, constants={"c": constant})
+    result = shrink(rule, batch, scale, target, known=False, checked=False)
+    return Estimate(result.estimate, result.shrinkage, None, name, {"c": constant})
 
 
 def _require_shape(f: Curve, points: Floats) -> None:

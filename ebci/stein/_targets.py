@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from ebci._backend import spherical
 from ebci._utils.types import Column, Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import EPSILON, finite_array
-from ebci.stein._memory import empty_like
+from ebci.stein._checks import EPSILON, SMALLEST, Numbers, finite_array
 
 
 class Subspace:
@@ -50,30 +49,28 @@ class Subspace:
     def __repr__(self) -> str:
         return f"<Subspace of rank {self.rank}>"
 
-    def _project(self, batch: Batch) -> Floats:
+    def _project(self, batch: Batch) -> Numbers:
         if self._basis is None:
-            return row_means(batch.rows)
+            return _means(batch.x)
         if len(self._basis) != batch.size:
             raise ValueError(
                 f"X must have a row for each of the {batch.size} values of x, but it has "
                 f"{len(self._basis)}."
             )
         batch.require_labels(self._source, "X", [batch.axis])
-        coefficients = batch.rows @ self._basis
-        fitted = np.matmul(coefficients, self._basis.T, out=empty_like(batch.rows))
+        coefficients = batch.x.T @ self._basis
+        fitted = (coefficients @ self._basis.T).T
         # A residual of mere rounding error would send an unclipped rule anywhere.
-        noise = np.abs(coefficients) @ np.full(self.rank, 32 * EPSILON)
-        close = np.flatnonzero(np.abs(batch.rows[:, 0] - fitted[:, 0]) < noise)
-        inside = close[np.hypot.reduce(batch.rows[close] - fitted[close], axis=1) < noise[close]]
-        fitted[inside] = batch.rows[inside]
-        return fitted
+        rounding = np.abs(coefficients) @ np.full(self.rank, 32 * EPSILON)
+        inside = spherical.totals(batch.x, fitted, rounding, True) < 1
+        return np.where(inside, batch.x, fitted) if np.count_nonzero(inside) else fitted
 
 
 Target: TypeAlias = ArrayLike | Subspace
 
 
-def locate(target: Target, batch: Batch, rule: str, name: str = "target") -> tuple[Floats, int]:
-    """The centre of each problem, to broadcast against its rows, and the dimensions it uses up."""
+def locate(target: Target, batch: Batch, rule: str, name: str = "target") -> tuple[Numbers, int]:
+    """The centre of each problem, to broadcast against x, and the dimensions that it uses up."""
     if isinstance(target, Subspace):
         batch.require_size(target.rank + 3, rule, f" toward a subspace of rank {target.rank}")
         return target._project(batch), target.rank
@@ -81,29 +78,26 @@ def locate(target: Target, batch: Batch, rule: str, name: str = "target") -> tup
     return batch.per_coordinate(target, name), 0
 
 
-def fixed_point(target: ArrayLike, batch: Batch, rule: str) -> Floats:
+def fixed_point(target: ArrayLike, batch: Batch, rule: str) -> Numbers:
     if isinstance(target, Subspace):
         raise TypeError(f"{rule} needs a fixed point as its target, not a Subspace.")
     return locate(target, batch, rule)[0]
 
 
-def row_means(rows: Column) -> Floats:
-    """As a column. Measuring from the first value makes it exact for a constant row."""
-    first = rows[:, :1].astype(float)
-    offsets = np.empty(len(rows))
-    spherical.mean_deviations(rows, first, offsets)
-    first[:, 0] += offsets
-    return first
+def _means(columns: Column) -> Numbers:
+    """Measuring from the first value makes the mean of a constant column exact."""
+    first = np.float64(columns[0])
+    return first + spherical.totals(columns, first, float(len(columns)), False)
 
 
 def _orthonormal_basis(X: ArrayLike, intercept: bool) -> Floats:
     design = finite_array(X, "X")
     if design.ndim not in (1, 2) or not len(design):
         raise ValueError(f"X must be a vector or a matrix, but its shape is {design.shape}.")
-    columns = np.atleast_2d(design.T)
+    rows = np.ascontiguousarray(design.reshape(len(design), -1).T)
     if intercept:
-        columns = np.vstack([np.ones(len(design)), columns - row_means(columns)])
+        rows = np.concatenate([np.ones((1, len(design))), (rows.T - _means(rows.T)).T])
     # Equal scales keep the rank from depending on the units of a covariate.
-    largest = np.abs(columns).max(axis=1, keepdims=True)
-    basis, singular, _ = np.linalg.svd((columns / np.where(largest, largest, 1)).T, False)
-    return basis[:, singular > singular.max(initial=0) * max(columns.shape) * EPSILON]
+    rows = rows / np.abs(rows).max(axis=1, keepdims=True, initial=SMALLEST)
+    basis, singular, _ = np.linalg.svd(rows.T, False)
+    return basis[:, singular > singular.max(initial=0) * max(rows.shape) * EPSILON]

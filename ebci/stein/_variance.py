@@ -1,11 +1,14 @@
 """An unknown common variance, estimated from residuals or from repeated observations."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import SMALLEST, finite_array
+from ebci.stein._checks import SMALLEST, Numbers, finite_array
 from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule, as_rule
@@ -43,7 +46,7 @@ def unknown_variance(
     array([ 1.6, -0.8,  0.8,  2.4,  0. ])
     """
     batch = Batch(x, axis)
-    length = np.sqrt(batch.per_problem(sum_of_squares, "sum_of_squares", least=SMALLEST))
+    length = batch.per_problem(sum_of_squares, "sum_of_squares", SMALLEST) ** 0.5
     return _shrink(rule, batch, length, batch.per_problem(df, "df", least=1), target)
 
 
@@ -60,7 +63,7 @@ def spherical_residual(
     Parameters
     ----------
     residuals : array_like
-        Values with mean zero that are jointly spherical with the errors of `x`, such as the
+        Numbers with mean zero that are jointly spherical with the errors of `x`, such as the
         orthogonal residual contrasts of a linear model. Shaped like `x`, except along `axis`.
 
     The other parameters are those of `unknown_variance`.
@@ -79,7 +82,7 @@ def spherical_residual(
             f"residuals must be shaped like x, {batch.data.shape}, except along the axis, but "
             f"their shape is {values.shape}."
         )
-    length = _spread(others.rows, "residuals must include a value other than zero")
+    length = _spread(others.x, "residuals must include a value other than zero")
     return _shrink(rule, batch, length, others.size, target)
 
 
@@ -112,20 +115,18 @@ def group_means(
     array([ 1.82, -0.91,  0.91,  2.73])
     """
     batch, residuals = average(observations, axis, over)
-    count = residuals.shape[1]
+    count = residuals.shape[-2]
     if sigma is not None:
-        return shrink(
-            as_rule(rule), batch, standard_errors(batch, sigma, count), target, known=True
-        )
+        return shrink(as_rule(rule), batch, standard_errors(batch, sigma, count), target, True)
     length = _spread(
-        residuals.reshape(len(residuals), count * batch.size),
+        residuals.reshape(*residuals.shape[:-2], count * batch.size).T,
         "Without sigma, the groups need two or more observations that differ",
     )
-    return _shrink(rule, batch, length / np.sqrt(count), batch.size * (count - 1), target)
+    return _shrink(rule, batch, length / count**0.5, batch.size * (count - 1), target)
 
 
 def average(observations: ArrayLike, axis: int, over: int) -> tuple[Batch, Floats]:
-    """The means, and the residuals by problem, observation and coordinate."""
+    """The means, and the residuals by problem (in a batch), observation and coordinate."""
     values = finite_array(observations, "observations")
     axes = range(-values.ndim, values.ndim)
     if axis not in axes or over not in axes or (axis - over) % values.ndim == 0:
@@ -139,21 +140,22 @@ def average(observations: ArrayLike, axis: int, over: int) -> tuple[Batch, Float
     # Measuring from the first observation leaves a constant group with no residual at all.
     first = values.take([0], over)
     residuals = values - first
-    offsets = residuals.mean(axis=over, keepdims=True)
+    offsets = residuals.sum(axis=over, keepdims=True) / values.shape[over]
     residuals -= offsets
     batch = Batch((first + offsets).squeeze(over), axis - (axis > over))
     if hasattr(observations, "axes"):
-        batch.labels = [observations.axes[axis]]
-    residuals = np.moveaxis(residuals, [over, axis], [-2, -1])
-    return batch, residuals.reshape(len(batch.rows), values.shape[over], batch.size)
+        batch.source = SimpleNamespace(axes=[observations.axes[axis]])
+    others = [each for each in range(values.ndim) if each not in (over, axis)]
+    shape = (*batch.x.shape[1:], values.shape[over], batch.size)
+    return batch, residuals.transpose(*others, over, axis).reshape(shape)
 
 
-def _spread(residuals: Floats, need: str) -> Floats:
-    length = lengths(residuals) if residuals.size else np.zeros(len(residuals))
-    if not length.all():
+def _spread(residuals: Floats, need: str) -> Numbers:
+    length = lengths(residuals)
+    if not spherical.within(length, 5e-324, np.inf):
         raise ValueError(f"{need}: the variance cannot be estimated.")
     return length
 
 
-def _shrink(rule: Rule, batch: Batch, length: Floats, df: Floats | int, target: Target) -> Estimate:
+def _shrink(rule: Rule, batch: Batch, length: Numbers, df: Numbers, target: Target) -> Estimate:
     return shrink(as_rule(rule), batch, estimated_scale(length, df), target, known=False)

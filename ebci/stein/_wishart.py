@@ -3,20 +3,22 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import finite_array
+from ebci.stein._checks import Numbers, finite_array
 from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._matrices import cholesky, is_singular, whiten
 from ebci.stein._result import Estimate
 from ebci.stein._rule import Rule, as_rule
-from ebci.stein._spherical import ask, mend_overshoot, move, whitened_distances
+from ebci.stein._spherical import distances, mend_overshoot
 from ebci.stein._targets import fixed_point
 from ebci.stein._variance import average
 
 NAME = "The rule for an unknown covariance"
 
 
+@np.errstate(all="ignore")
 def unknown_covariance(
     x: ArrayLike,
     scatter: ArrayLike,
@@ -53,8 +55,8 @@ def unknown_covariance(
     batch = Batch(x, axis)
     centre, p = fixed_point(target, batch, NAME), batch.size
     freedom = batch.per_problem(df, "df", least=1)
-    if (freedom < p).any():
-        raise ValueError(f"{NAME} needs df >= p = {p}, but df is {freedom.min():g}.")
+    if not spherical.within(freedom, p, np.inf):
+        raise ValueError(f"{NAME} needs df >= p = {p}, but df is {np.min(freedom):g}.")
     matrices = finite_array(scatter, "scatter")
     if matrices.shape not in ((p, p), (*batch.shape, p, p)):
         raise ValueError(
@@ -66,6 +68,7 @@ def unknown_covariance(
     return _shrink(as_rule(rule), batch, centre, root, freedom)
 
 
+@np.errstate(all="ignore")
 def correlated_means(
     observations: ArrayLike,
     *,
@@ -86,32 +89,26 @@ def correlated_means(
     array([0.8, 0.4, 0.8])
     """
     batch, residuals = average(observations, axis, over)
-    centre, count = fixed_point(target, batch, NAME), residuals.shape[1]
+    centre, count = fixed_point(target, batch, NAME), residuals.shape[-2]
     if count <= batch.size:
         raise ValueError(
             f"{NAME} needs more observations than the p = {batch.size} means, but has {count}."
         )
     # QR gives the Cholesky factor of the scatter matrix without squaring the data.
-    root = np.asarray(np.linalg.qr(residuals, mode="r")).swapaxes(1, 2) / np.sqrt(count)
-    if is_singular(root, np.abs(root).max(axis=2)):
+    root = np.asarray(np.linalg.qr(residuals, mode="r")).swapaxes(-1, -2) / np.sqrt(count)
+    if is_singular(root, np.abs(root).max(axis=-1)):
         raise ValueError(
             "The observations' covariance must be positive definite. Drop the variables that are "
             "constant or combinations of the others."
         )
-    return _shrink(as_rule(rule), batch, centre, root, np.array([count - 1.0]))
+    return _shrink(as_rule(rule), batch, centre, root, count - 1)
 
 
-def _shrink(rule: Rule, batch: Batch, centre: Floats, root: Floats, df: Floats) -> Estimate:
-    p = batch.size
-    constants = rule.constants(p)
-    with np.errstate(all="ignore"):
-        multiple = df - p + 3
-        t = multiple * whitened_distances(batch, centre, whiten(batch, centre, root))
-        factor, _ = ask(rule, t, p, known=False)
-        estimate = move(batch, centre, factor)
-
-        def deviations() -> tuple[Floats, Floats]:
-            return batch.rows - centre, whiten(batch, centre, root) * np.sqrt(multiple)[:, None]
-
-        mend_overshoot(estimate, batch, t, factor, rule.pole(p), deviations)
+def _shrink(rule: Rule, batch: Batch, centre: Numbers, root: Floats, df: Numbers) -> Estimate:
+    p, z = batch.size, batch.minus(centre)
+    constants, whitened, scale = rule.constants(p), whiten(root, z), (df - p + 3) ** -0.5
+    t = distances(batch, centre, scale, whitened)
+    factor, _ = rule._apply(t, p, known=False)
+    estimate = spherical.move(batch.x, centre, factor)
+    mend_overshoot(estimate, batch, t, factor, rule.pole(p), lambda: (z, whitened / scale))
     return batch.result(estimate, 1 - factor, None, f"Unknown covariance, {rule.name}", constants)

@@ -1,15 +1,17 @@
+from typing import Any
+
 from ebci._utils.types import Column, Floats
 
-def squared_distances(x: Column, centre: Floats, sigma: Floats, out: Floats) -> bool:
-    """|x - centre|² / sigma² for each row of float32 or float64. True means all are finite."""
+def totals(x: Column, centre: Floats | float, scale: Floats | float, square: bool) -> Any:
+    """The sum over each problem of (x - centre) / scale, or of its square."""
 
-def mean_deviations(x: Column, centre: Floats, out: Floats) -> None:
-    """The mean of x - centre in each row."""
+def move(x: Column, centre: Floats | float, factor: Floats | float) -> Floats:
+    """x - factor (x - centre), with one factor a problem; exact for 0 and 1."""
 
-def move(x: Column, centre: Floats, factor: Floats, out: Floats) -> None:
-    """x - factor (x - centre), with one factor a row; exact for 0 and 1. `out` may be `centre`."""
+def within(values: Floats | float, low: float, high: float, whole: bool = False) -> bool:
+    """Whether all values lie from low to high, and are whole numbers if that is asked."""
 
-def strawderman_factors(t: Floats, s: float, out: Floats) -> None:
+def strawderman_factors(t: Floats | float, s: float) -> Any:
     """E[L] under the density proportional to L^(s - 1) exp(-t L / 2) on (0, 1)."""
 
 def posterior_moments(

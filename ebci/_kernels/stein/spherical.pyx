@@ -1,259 +1,166 @@
-"""The two passes of a spherical Stein rule, and the posterior means of the Bayes rules.
+"""The passes over the data that Stein's rules share, and the posterior means of the Bayes rules.
 
-Each row of a matrix is one problem. Matrices may have any aligned strides, and an axis of length
-one is repeated.
+`x` is one problem, or a matrix with a problem in each column, of float32 or float64 with any
+aligned strides. The other arguments are floats or float64 arrays that broadcast against it.
 """
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, floor, sqrt
 
 from ebci._kernels.common.vector cimport dot, larger, total, vector_exp, wide
 
+cdef object empty, float64
+from numpy import empty, float64
+
 cdef enum:
-    LANES = 32
-    STREAMS = 4  # reading a long row at several places at once draws more memory bandwidth
-    TILE = 512  # problems handled together when they are interleaved in memory
-    BLOCK = 65536  # values summed before they join a row's total
+    LANES = 8
 
 
-cdef struct Steps:
-    Py_ssize_t problem
-    Py_ssize_t value
+cdef struct Operand:
+    double* data
+    double number  # what `data` points to, if the argument is a float
+    bint single
+    Py_ssize_t shape[2]
+    Py_ssize_t step[2]  # in elements; 0 along an axis that repeats
 
 
-cdef struct Job:
-    Py_ssize_t problems
-    Py_ssize_t size
-    bint interleaved
-    Steps x
-    const double* centre
-    Steps centre_steps
+cdef int read(values, int axes, Operand* a) except -1:
+    """Align `values` with the last of x's `axes`. Memoryviews would cost more than a small job."""
+    cdef Py_buffer view
+    cdef int axis, to
+    a.shape, a.step, a.single = [1, 1], [0, 0], False
+    if isinstance(values, float):
+        a.number, a.data = values, &a.number
+        return 0
+    PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
+    a.data, a.single, axes = <double*>view.buf, view.itemsize == 4, axes or view.ndim
+    for axis in range(view.ndim):
+        to = axes - view.ndim + axis
+        a.shape[to] = view.shape[axis]
+        a.step[to] = view.strides[axis] // view.itemsize if view.shape[axis] > 1 else 0
+    axes = view.ndim
+    PyBuffer_Release(&view)  # the caller keeps the array alive
+    return axes
 
 
-cdef inline Steps steps_of(const floating[:, :] a) noexcept:
-    cdef Steps steps
-    cdef Py_ssize_t width = sizeof(floating)
-    steps.problem = a.strides[0] // width if a.shape[0] > 1 else 0
-    steps.value = a.strides[1] // width if a.shape[1] > 1 else 0
-    return steps
-
-
-cdef inline Job plan(const floating[:, :] x, const double[:, :] centre) noexcept:
-    cdef Job job
-    job.problems, job.size, job.x = x.shape[0], x.shape[1], steps_of(x)
-    job.interleaved = job.problems >= 8 and abs(job.x.problem) < abs(job.x.value)
-    job.centre, job.centre_steps = &centre[0, 0], steps_of(centre)
-    return job
-
-
-cdef inline double term(double z, double scale, bint square) noexcept nogil:
-    z *= scale
+cdef inline double term(double z, bint square) noexcept nogil:
     return z * z if square else z
 
 
-cdef inline double sum_short_row(
+cdef inline double sum_line(
     const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
     double scale, bint square,
 ) noexcept nogil:
-    cdef double[4] lane = [0, 0, 0, 0]
+    cdef double[8] lane = [0, 0, 0, 0, 0, 0, 0, 0]
     cdef double rest = 0
-    cdef Py_ssize_t group, i, j
-    for group in range(n // 4):
-        for j in range(4):
-            i = 4 * group + j
-            lane[j] += term(x[i * step] - m[i * m_step], scale, square)
-    for i in range(n - n % 4, n):
-        rest += term(x[i * step] - m[i * m_step], scale, square)
-    return rest + ((lane[0] + lane[2]) + (lane[1] + lane[3]))
-
-
-cdef inline double sum_long_row(
-    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
-    double scale, bint square,
-) noexcept nogil:
-    cdef double[LANES] lane
-    cdef const floating* values
-    cdef const double* centres
-    cdef double result = 0
-    cdef Py_ssize_t groups, group, stream, i, j
-    # Last block first, so that the pass that follows starts on values still in the cache.
-    while n >= STREAMS * LANES:
-        groups = min(n, <Py_ssize_t>BLOCK) // (STREAMS * LANES)
-        n -= groups * STREAMS * LANES
+    cdef Py_ssize_t _, j
+    for _ in range(n // LANES):
         for j in range(LANES):
-            lane[j] = 0
-        for group in range(groups):
-            for stream in range(STREAMS):
-                i = n + (stream * groups + group) * LANES
-                values, centres = x + i * step, m + i * m_step
-                for j in range(LANES):
-                    lane[j] += term(values[j * step] - centres[j * m_step], scale, square)
-        result += total(lane, LANES)
-    return result + sum_short_row(x, step, m, m_step, n, scale, square)
+            lane[j] += term((x[j * step] - m[j * m_step]) * scale, square)
+        x, m = x + LANES * step, m + LANES * m_step
+    for j in range(n % LANES):
+        rest += term((x[j * step] - m[j * m_step]) * scale, square)
+    for j in range(LANES):
+        rest += lane[j]
+    return rest
 
 
-cdef inline void sum_each_row(
-    const floating* x, Py_ssize_t step, Py_ssize_t m_step, Job job, double* out, bint square
+cdef wide sum_problems(
+    const floating* data, Operand* x, Operand* m, Operand* scale, bint square, double* out
 ) noexcept nogil:
-    cdef const floating* row
-    cdef const double* m
-    cdef Py_ssize_t i
-    for i in range(job.problems):
-        row, m = x + i * job.x.problem, job.centre + i * job.centre_steps.problem
-        if job.size < STREAMS * LANES:
-            out[i] = sum_short_row(row, step, m, m_step, job.size, out[i], square)
-        else:
-            out[i] = sum_long_row(row, step, m, m_step, job.size, out[i], square)
-
-
-cdef inline void sum_rows(
-    const floating* x, Job job, double* out, bint square
-) noexcept nogil:
-    """Replace each out[i], a scale, by the sum of scale (x - centre) or of its squares."""
-    cdef double[TILE] sums
+    cdef Py_ssize_t i, p = x.shape[0]
     cdef const floating* line
-    cdef const double* m
-    cdef Steps at = job.centre_steps
-    cdef Py_ssize_t first = 0, i, j, n
-    if not job.interleaved:
-        # Constant steps let the compiler use vectors.
-        if job.x.value == 1 and at.value == 0:
-            sum_each_row(x, 1, 0, job, out, square)
-        elif job.x.value == 1 and at.value == 1:
-            sum_each_row(x, 1, 1, job, out, square)
+    cdef const double* centre
+    cdef double inverse
+    for i in range(x.shape[1]):
+        line, centre = data + i * x.step[1], m.data + i * m.step[1]
+        inverse = 1 / scale.data[i * scale.step[1]]
+        if x.step[0] == 1 and m.step[0] == 0:  # constant steps let the loop vectorise
+            out[i] = sum_line(line, 1, centre, 0, p, inverse, square)
         else:
-            sum_each_row(x, job.x.value, at.value, job, out, square)
-        return
-    while first < job.problems:
-        n = min(job.problems - first, <Py_ssize_t>TILE)
-        for i in range(n):
-            sums[i] = 0
-        for j in range(job.size):
-            line = x + first * job.x.problem + j * job.x.value
-            m = job.centre + first * at.problem + j * at.value
-            for i in range(n):
-                sums[i] += term(
-                    line[i * job.x.problem] - m[i * at.problem], out[first + i], square
-                )
-        for i in range(n):
-            out[first + i] = sums[i]
-        first += n
+            out[i] = sum_line(line, x.step[0], centre, m.step[0], p, inverse, square)
 
 
-cdef wide sum_deviations(const floating* x, Job job, double* out, bint square) noexcept nogil:
-    if square:
-        sum_rows(x, job, out, True)
-    else:
-        sum_rows(x, job, out, False)
-
-
-cdef int sum_any(x, const double[:, :] centre, double[::1] out, bint square) except -1:
-    cdef const float[:, :] narrow
-    cdef const double[:, :] full
-    cdef Job job
-    if x.itemsize == 4:
-        narrow = x
-        job = plan(narrow, centre)
-        with nogil:
-            sum_deviations(&narrow[0, 0], job, &out[0], square)
-    else:
-        full = x
-        job = plan(full, centre)
-        with nogil:
-            sum_deviations(&full[0, 0], job, &out[0], square)
-    return 0
-
-
-cdef void fill(double[::1] out, double value) noexcept:
-    cdef Py_ssize_t i
-    for i in range(out.shape[0]):
-        out[i] = value
-
-
-def squared_distances(x, centre, const double[:] sigma, double[::1] out):
-    cdef Py_ssize_t i
-    if sigma.shape[0] == 1:
-        fill(out, 1 / sigma[0])
-    else:
-        for i in range(out.shape[0]):
-            out[i] = 1 / sigma[i]
-    sum_any(x, centre, out, True)
-    return total(&out[0], out.shape[0]) < INFINITY
-
-
-def mean_deviations(x, centre, double[::1] out):
-    fill(out, 1 / <double>x.shape[1])
-    sum_any(x, centre, out, False)
-
-
-cdef inline double moved(double x, double m, double factor) noexcept nogil:
-    # Starting from the nearer end makes factors of 0 and 1 exact.
-    cdef double far = 1.0 if factor > 0.5 else 0.0
-    return (x * (1 - far) + m * far) + (far - factor) * (x - m)
+def totals(values, centre, scale, bint square):
+    cdef Operand x, m, unit, out
+    cdef int axes = read(values, 0, &x)
+    read(centre, axes, &m)
+    read(scale, axes, &unit)
+    result = empty(x.shape[1]) if axes == 2 else 0.0
+    read(result, 1, &out)
+    with nogil:
+        if x.single:
+            sum_problems(<float*>x.data, &x, &m, &unit, square, out.data)
+        else:
+            sum_problems(x.data, &x, &m, &unit, square, out.data)
+    return result if axes == 2 else float64(out.number)
 
 
 cdef inline void move_line(
-    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, Py_ssize_t n,
-    double factor, double* out, Py_ssize_t out_step,
+    const floating* x, Py_ssize_t step, const double* m, Py_ssize_t m_step, const double* factor,
+    Py_ssize_t factor_step, Py_ssize_t n, double* out,
 ) noexcept nogil:
     cdef Py_ssize_t i
+    cdef double value, centre, b, far
     for i in range(n):
-        out[i * out_step] = moved(x[i * step], m[i * m_step], factor)
+        value, centre, b = x[i * step], m[i * m_step], factor[i * factor_step]
+        # Starting from the nearer end makes factors of 0 and 1 exact.
+        far = 1.0 if b > 0.5 else 0.0
+        out[i] = (value * (1 - far) + centre * far) + (far - b) * (value - centre)
 
 
-cdef inline void move_row(
-    const floating* x, double m, Py_ssize_t n, double factor, double* out
+cdef wide move_problems(
+    const floating* data, Operand* x, Operand* m, Operand* b, int inner, double* out
 ) noexcept nogil:
-    """For contiguous x and out, and one centre for all values."""
-    cdef Py_ssize_t group, stream, i, first = 0, groups = BLOCK // (STREAMS * LANES)
-    while n - first >= BLOCK:
-        for group in range(groups):
-            for stream in range(STREAMS):
-                i = first + (stream * groups + group) * LANES
-                move_line(x + i, 1, &m, 0, LANES, factor, out + i, 1)
-        first += BLOCK
-    move_line(x + first, 1, &m, 0, n - first, factor, out + first, 1)
-
-
-cdef wide move_rows(
-    const floating* x, Job job, const double* factor, double* out, Steps to
-) noexcept nogil:
+    cdef Py_ssize_t i, outer = 1 - inner, n = x.shape[inner]
     cdef const floating* line
-    cdef const double* m
-    cdef double* result
-    cdef Steps at = job.centre_steps
-    cdef Py_ssize_t i, j
-    if job.interleaved:
-        for j in range(job.size):
-            line, m, result = x + j * job.x.value, job.centre + j * at.value, out + j * to.value
-            for i in range(job.problems):
-                result[i * to.problem] = moved(
-                    line[i * job.x.problem], m[i * at.problem], factor[i]
-                )
-        return
-    for i in range(job.problems):
-        line, m, result = x + i * job.x.problem, job.centre + i * at.problem, out + i * to.problem
-        if job.x.value == 1 and to.value == 1 and at.value == 0:
-            move_row(line, m[0], job.size, factor[i], result)
+    cdef const double* centre
+    cdef const double* factor
+    for i in range(x.shape[outer]):
+        line, centre = data + i * x.step[outer], m.data + i * m.step[outer]
+        factor = b.data + i * b.step[outer]
+        if x.step[inner] == 1 and m.step[inner] == b.step[inner] == 0:
+            move_line(line, 1, centre, 0, factor, 0, n, out + i * n)
         else:
-            move_line(line, job.x.value, m, at.value, job.size, factor[i], result, to.value)
+            move_line(
+                line, x.step[inner], centre, m.step[inner], factor, b.step[inner], n, out + i * n
+            )
 
 
-def move(x, const double[:, :] centre, const double[::1] factor, double[:, :] out):
-    cdef const float[:, :] narrow
-    cdef const double[:, :] full
-    cdef Job job
-    cdef Steps to = steps_of[double](out)
-    if x.itemsize == 4:
-        narrow = x
-        job = plan(narrow, centre)
-        with nogil:
-            move_rows(&narrow[0, 0], job, &factor[0], &out[0, 0], to)
-    else:
-        full = x
-        job = plan(full, centre)
-        with nogil:
-            move_rows(&full[0, 0], job, &factor[0], &out[0, 0], to)
+def move(values, centre, factor):
+    cdef Operand x, m, b, out
+    cdef int axes = read(values, 0, &x)
+    # The inner loop follows memory, which may lead across the problems.
+    cdef int inner = x.shape[1] >= LANES and fabs(x.step[1]) < fabs(x.step[0])
+    read(centre, axes, &m)
+    read(factor, axes, &b)
+    result = empty(values.shape, order="C" if inner else "F") if axes == 2 else empty(x.shape[0])
+    read(result, axes, &out)
+    with nogil:
+        if x.single:
+            move_problems(<float*>x.data, &x, &m, &b, inner, out.data)
+        else:
+            move_problems(x.data, &x, &m, &b, inner, out.data)
+    return result
+
+
+cdef wide count_outside(
+    const double* x, Py_ssize_t n, double low, double high, bint whole, Py_ssize_t* count
+) noexcept nogil:
+    cdef Py_ssize_t i, outside = 0
+    for i in range(n):
+        outside += not ((low <= x[i]) & (x[i] <= high) & (not whole or x[i] == floor(x[i])))
+    count[0] = outside
+
+
+def within(values, double low, double high, bint whole=False):
+    cdef Operand x
+    cdef Py_ssize_t outside
+    flat = values if isinstance(values, float) else values.ravel("K")
+    read(flat, 1, &x)
+    count_outside(x.data, x.shape[0], low, high, whole, &outside)
+    return outside == 0
 
 
 cdef inline double strawderman_factor(double y, double s) noexcept nogil:
@@ -268,11 +175,16 @@ cdef inline double strawderman_factor(double y, double s) noexcept nogil:
     return s / (y + (s + 1) / series)
 
 
-def strawderman_factors(const double[::1] t, double s, double[::1] out):
+def strawderman_factors(distances, double s):
+    cdef Operand t, out
     cdef Py_ssize_t i
+    cdef int axes = read(distances, 0, &t)
+    result = empty(t.shape[0]) if axes else 0.0
+    read(result, 1, &out)
     with nogil:
         for i in range(t.shape[0]):
-            out[i] = strawderman_factor(t[i] / 2, s)
+            out.data[i] = strawderman_factor(t.data[i * t.step[0]] / 2, s)
+    return result if axes else float64(out.number)
 
 
 cdef wide weigh_levels(
