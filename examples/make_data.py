@@ -63,6 +63,43 @@ def hospitals(seed=0):
         }
 
 
+def pupils(seed=0):
+    """Abler pupils sort into better schools, classes share some luck, and some schools are tiny."""
+    rng = np.random.default_rng(seed)
+    for number in range(60):
+        effect = rng.normal(0, 0.25)
+        size = 1 + int(rng.lognormal(2.9, 0.9))
+        luck = rng.normal(0, 0.1, size // 12 + 1)
+        for pupil in range(size):
+            prior, girl = rng.normal(effect, 1), rng.integers(2)
+            score = rng.normal(effect + luck[pupil // 12] + 0.6 * prior + 0.1 * girl, 0.75)
+            yield {
+                "school": f"S{number + 1:02}",
+                "class": f"S{number + 1:02}-{pupil // 12 + 1}",
+                "score": f"{score:.2f}",
+                "prior_score": f"{prior:.2f}",
+                "girl": girl,
+            }
+
+
+def patients(seed=1):
+    """Hospitals differ in their patients, and two of them also lose far more than they should."""
+    rng = np.random.default_rng(seed)
+    for number in range(HOSPITALS):
+        effect = 1.1 if number in (6, 22) else rng.normal(0, 0.2)
+        mean_age, emergencies = rng.normal(70, 4), rng.uniform(0.15, 0.6)
+        for _ in range(10 + int(rng.lognormal(4.6, 0.7))):
+            age, emergency = int(rng.normal(mean_age, 9)), int(rng.random() < emergencies)
+            odds = np.exp(effect - 2.3 + 0.05 * (age - 70) + 0.9 * emergency)
+            yield {
+                "hospital": f"H{number + 1:02}",
+                "died": int(rng.random() < odds / (1 + odds)),
+                "age": age,
+                "emergency": emergency,
+                "days": 1 + rng.poisson(rng.gamma(2, 2 + emergency)),
+            }
+
+
 def write(name, rows):
     rows = list(rows)
     with Path(__file__).with_name(name).open("w", newline="", encoding="utf-8") as file:
@@ -75,3 +112,5 @@ if __name__ == "__main__":
     write("schools.csv", schools())
     write("ab_tests.csv", ab_tests())
     write("hospitals.csv", hospitals())
+    write("pupils.csv", pupils())
+    write("patients.csv", patients())

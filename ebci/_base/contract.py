@@ -65,6 +65,8 @@ class Contract(ABC):
     _selection_method: ClassVar[str] = "robust"
     _ratio: ClassVar[str | None] = None
     """For counts, the word for the first role over the second, such as "Rate"."""
+    _ceiling: ClassVar[float] = np.inf
+    """For counts, the greatest value that an effect can have."""
     _title: ClassVar[str] = ""
     """Follows "95% robust intervals" in titles."""
     _posterior_columns: ClassVar[tuple[str, ...]] = ()
@@ -110,6 +112,15 @@ class Contract(ABC):
     def _cautions(self) -> list[str]:
         """What a reader of the results should be careful of, in plain sentences."""
         return []
+
+    def _given_kappa(self) -> float | None:
+        """The effects' kurtosis, if the user fixed it."""
+        return None
+
+    def _coefficients(self) -> Counts:
+        """How many coefficients were fitted for each group's baseline."""
+        layout = self._layout
+        return np.full(layout.group_count, len(layout.covariate_names) + layout.intercept)
 
     def _raw(self, rows: Rows) -> Floats:
         """Each row's own estimate, in a new array."""

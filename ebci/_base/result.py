@@ -1,14 +1,18 @@
 """Estimates and intervals, one entry per input row."""
 
+from functools import cached_property
+from importlib import import_module
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ebci._base.contract import Contract
+from ebci._base.decisions.columns import check_table
 from ebci._base.decisions.compare import Comparison
 from ebci._base.decisions.scales import Scale, Transformed, back_transform
 from ebci._base.decisions.scored import Scored
-from ebci._base.decisions.threshold import Selection, select
+from ebci._base.decisions.threshold import Selection, select, thresholds
 from ebci._base.findings import result_summary
 from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary, interval_title, rows_table, status_counts
@@ -20,6 +24,8 @@ from ebci._utils.status import Status
 from ebci._utils.types import Column, Floats, Statuses
 
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")
+ADDED = ("shrunk", "lower", "upper", "shrinkage", "status")
+"""What `attach` and the command line call the fields of `Scores`."""
 
 
 class Result:
@@ -60,6 +66,34 @@ class Result:
         """What became of each row, as the numbers of `ebci.Status`."""
         return read_only(self._scored.scores.status)
 
+    @cached_property
+    def baseline(self) -> Floats:
+        """What each row is shrunk toward; NaN for a row that is not shrunk."""
+        return read_only(self._scored.checked().moments.baseline)
+
+    @property
+    def sd(self) -> Floats:
+        """Each effect's posterior standard deviation. Only `ebci.adaptive` has it."""
+        return read_only(self._scored.posterior.sd)
+
+    @property
+    def lfsr(self) -> Floats:
+        """The chance that each effect is not on its estimate's side of zero (`ebci.adaptive`)."""
+        return read_only(self._scored.posterior.lfsr)
+
+    @property
+    def expected_rank(self) -> Floats:
+        """Each effect's expected rank, from 0 (the lowest) to 1 (`ebci.adaptive`)."""
+        return read_only(self._scored.posterior.expected_rank)
+
+    def prob_above(self, threshold: Any) -> Floats:
+        """The chance that each effect exceeds a threshold, as in `above` (`ebci.adaptive`)."""
+        return self._scored.posterior.prob_above(thresholds(self._scored, threshold)[0])
+
+    def prob_top(self, share: float) -> Floats:
+        """The chance that each effect is in that share of the highest ones (`ebci.adaptive`)."""
+        return self._scored.posterior.prob_top(share)
+
     @property
     def model(self) -> Any:
         """The fitted model that scored the rows."""
@@ -86,6 +120,46 @@ class Result:
     def to_frame(self) -> Any:
         """A copy of the results as the kind of table that came in, with its index."""
         return self._scored.origin.frame({name: getattr(self, name) for name in FIELDS})
+
+    def attach(self, table: Any = None, *, prefix: str = "") -> Any:
+        """The input table, with `shrunk`, `lower`, `upper`, `shrinkage` and `status` added.
+
+        Parameters
+        ----------
+        table : pandas, polars or pyarrow table, optional
+            By default the one that was passed as `data`. It needs one row for each result.
+        prefix : str
+            Goes before the new columns' names, if the table has such columns already.
+
+        Returns
+        -------
+        table
+            A new one of the same kind. `status` holds names, and the adaptive family adds `sd` and
+            `lfsr`, as on the command line.
+
+        Examples
+        --------
+        >>> import ebci, pandas as pd
+        >>> table = pd.DataFrame({"estimate": [-3, -1, 0, 0.5, 2, 6], "se": 1.0})
+        >>> list(ebci.intervals("estimate", "se", data=table).attach())
+        ['estimate', 'se', 'shrunk', 'lower', 'upper', 'shrinkage', 'status']
+        """
+        scored = self._scored
+        if table is None or table is scored.origin.data:
+            check_table(scored)
+        added: dict[str, Any] = dict(zip(ADDED, scored.scores, strict=True))
+        added["status"] = self.status, [status.name for status in Status]
+        added |= {name: getattr(self, name) for name in scored.model._posterior_columns}
+        return scored.origin.attach({prefix + name: each for name, each in added.items()}, table)
+
+    def report(self, path: str | PathLike[str], **options: Any) -> None:
+        """Write one web page with the findings, the figures and a searchable table of the rows.
+
+        The page needs no network. The options are those of `ebci.plot.report`, such as `labels`,
+        `listed` and `scale`.
+        """
+        # Figures are a layer above results, so they are found by name, as the families are.
+        import_module("ebci.plot").report(self, path, **options)
 
     def __repr__(self) -> str:
         title = interval_title(self.alpha, self.method)
@@ -129,7 +203,7 @@ class Result:
         threshold : float, array_like or str
             One number, one for each row, a column of the input's table, or "baseline" for what each
             row is shrunk toward. A row whose threshold is missing is not listed.
-        scale : str or callable, optional
+        scale : str, float or callable, optional
             As in `back_transform`. The threshold and the list are then on the original scale.
         within_groups : bool
             Count k and n in each group. The promise then holds for each
@@ -190,9 +264,10 @@ class Result:
 
         Parameters
         ----------
-        scale : str or callable
+        scale : str, float or callable
             What the input was: "log", "log2", "log10", "logit", "arcsine" (of the square root),
             "sqrt" or "fisher" (the z of a correlation). Or a monotone function that undoes it.
+            Or a number to multiply by, such as 1000 for rates per 1,000.
 
         Returns
         -------
@@ -243,6 +318,7 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         scores.status.fill(Status.INVALID)
         out._scored.tally = Tally.of(scores)
         raise
+    vars(out).pop("baseline", None)
     if half_length is not None:
         scores.half_lengths(half_length)
     return out

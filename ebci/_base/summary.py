@@ -6,30 +6,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._utils.scores import Tally
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts, Floats, Mask
 
 Fact = tuple[str, str]
 NAMES_SHOWN = 12
 ROWS_SHOWN = 10
+WIDTH = 100
 
 
 class Summary(NamedTuple):
-    """`table` is rows of text, the header first. Each row's first cell names it."""
+    """It shows the findings and the cautions, then the facts, the table and the note.
+
+    `table` is rows of text, the header first. Each row's first cell names it.
+    """
 
     title: str
-    facts: Sequence[Fact]
+    facts: Sequence[Fact] = ()
     note: str = ""
     table: Sequence[Sequence[str]] = ()
+    findings: Sequence[str] = ()
+    cautions: Sequence[str] = ()
 
     def text(self) -> str:
+        lines = [self.title, *(_wrapped(sentence, "  ") for sentence in self.findings)]
+        if self.cautions:
+            lines += ["Be careful", *(_wrapped(sentence, "  - ") for sentence in self.cautions)]
         width = max((len(label) for label, _ in self.facts), default=0)
-        lines = [self.title, *(f"  {label:<{width}}  {value}" for label, value in self.facts)]
+        lines += ["Details"] * bool(self.facts)
+        lines += [f"  {label:<{width}}  {value}" for label, value in self.facts]
         widths = [max(map(len, cells)) for cells in zip(*self.table, strict=True)]
         for name, *cells in self.table:
             lines.append("  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
-        return "\n".join([*lines, *textwrap.wrap(self.note, 88)])
+        return "\n".join([*lines, *textwrap.wrap(self.note, WIDTH)])
 
     def html(self) -> str:
         left = ' style="text-align: left"'
@@ -38,13 +47,21 @@ class Summary(NamedTuple):
             _tag("th", name, left) + "".join(_tag("td" if at else "th", cell) for cell in cells)
             for at, (name, *cells) in enumerate(self.table)
         ]
-        tables = "".join(
-            f"<table>{''.join(f'<tr>{row}</tr>' for row in table)}</table>"
-            for table in (facts, rows)
-            if table
-        )
-        title, note = _tag("strong", self.title), _tag("p", self.note) if self.note else ""
-        return f'<div class="tex2jax_ignore mathjax_ignore">{title}{tables}{note}</div>'
+        parts = [_tag("strong", self.title), *(_tag("p", each) for each in self.findings)]
+        if self.cautions:
+            parts += [_tag("strong", "Be careful"), "<ul>"]
+            parts += [*(_tag("li", each) for each in self.cautions), "</ul>"]
+        parts += [_tag("strong", "Details")] * bool(facts)
+        for table in filter(None, (facts, rows)):
+            parts += ["<table>", *(f"<tr>{row}</tr>" for row in table), "</table>"]
+        parts += [_tag("p", self.note)] * bool(self.note)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _wrapped(sentence: str, start: str) -> str:
+    return textwrap.fill(
+        sentence, WIDTH, initial_indent=start, subsequent_indent="    ", break_on_hyphens=False
+    )
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
@@ -130,19 +147,6 @@ def moment(values: Floats, floored: Mask, grouped: bool) -> str:
         return figure(values)
     where = f" in {floored.sum():,} of the groups" * grouped
     return f"{figure(values)} (set by its floor{where})"
-
-
-def tally_facts(tally: Tally) -> list[Fact]:
-    facts = [("rows", status_counts(tally.statuses))]
-    if tally.selected:
-        facts.append(("selected", f"{tally.selected:,}, with intervals that allow for it"))
-    if ordinary := tally.statuses[Status.OK]:
-        length = f"{tally.half_length / ordinary:.4g}"
-        if 0 < tally.unshrunk_half_length < np.inf:
-            length += f", {tally.half_length / tally.unshrunk_half_length:.0%} of the unshrunk"
-        facts.append(("mean shrinkage", f"{tally.shrinkage / ordinary:.3g} (1 means unshrunk)"))
-        facts.append(("mean half-length", length))
-    return facts
 
 
 def promise(method: str | None, alpha: float | None) -> str:

@@ -26,7 +26,7 @@ def test_reprs_are_one_short_line_and_pages_hold_the_summary(family, by):
     assert len(model) < 100
     for thing in (result, result.model):
         page = "".join(parsed(thing).itertext())
-        assert all(word in page for word in thing.summary().split())
+        assert all(word in page for word in thing.summary().replace(" - ", " ").split())
     assert len(parsed(result).findall("table")[1]) == 12
 
 
@@ -46,7 +46,7 @@ def test_labels_stay_text():
 def test_results_without_intervals(y, rows):
     result = known_model().intervals(y, 1.0)
     assert repr(result).endswith(f"rows: {rows}>")
-    assert f"rows{rows}" in "".join(parsed(result).itertext())
+    assert f"Rows: {rows}" in "".join(parsed(result).itertext())
 
 
 def test_a_comparison_is_a_table():

@@ -41,7 +41,7 @@ def column(scored: Scored, value: Any, name: str) -> Column:
 def named(scored: Scored, name: str) -> Any:
     """A whole column of the input's table."""
     values = scored.origin.fetch(name)
-    _check_table(scored)
+    check_table(scored)
     return values
 
 
@@ -61,9 +61,11 @@ def _take(values: Any, positions: Counts | None) -> Column:
     return np.asarray(taken, dtype=object if isinstance(taken, list | tuple) else None)
 
 
-def _check_table(scored: Scored) -> None:
+def check_table(scored: Scored) -> None:
     """Raise if the table no longer lines up with the rows, as after sorting it in place."""
     data, index = scored.origin.data, scored.origin.index
+    if data is None:
+        return
     role = scored.model._roles[0]
     source = scored.model._layout.sources[role]
     # A response that was passed directly need not be in the table. Sorting replaces the index.

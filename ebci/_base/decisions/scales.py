@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,11 +11,11 @@ from ebci._base.decisions.scored import Scored
 from ebci._base.summary import Summary, interval_title, promise, rows_table
 from ebci._inputs import Origin
 from ebci._utils.arrays import read_only
-from ebci._utils.options import check_choice
+from ebci._utils.options import check_choice, number
 from ebci._utils.types import Floats, Statuses
 
 Inverse: TypeAlias = Callable[[Floats], Floats]
-Scale: TypeAlias = str | Inverse
+Scale: TypeAlias = str | float | Inverse
 
 
 def _expit(values: Floats) -> Floats:
@@ -42,7 +43,14 @@ def inverse(scale: Scale | None, scored: Scored) -> Inverse:
     """The function that undoes `scale`, once it is known to suit these rows."""
     if scale is None:
         return np.asarray
-    function = scale if callable(scale) else INVERSES[check_choice("scale", scale, [*INVERSES])]
+    if isinstance(scale, str):
+        function = INVERSES[check_choice("scale", scale, [*INVERSES])]
+    elif callable(scale):
+        function = scale
+    elif 0 < number("scale", scale) < np.inf:
+        function = partial(np.multiply, scale)
+    else:
+        raise ValueError("a number as scale must be positive, as 1000 is for rates per 1,000")
     if isinstance(scale, str) and scored.model._ratio:
         raise ValueError(
             f"The {scored.model.family} family's results are on the original scale already, so "
@@ -123,7 +131,9 @@ class Transformed:
 
 def back_transform(scored: Scored, scale: Scale) -> Transformed:
     if scale is None:
-        raise TypeError(f"scale must be a function or one of {', '.join(map(repr, INVERSES))}")
+        raise TypeError(
+            f"scale must be a function, a number or one of {', '.join(map(repr, INVERSES))}"
+        )
     scores, (alpha, method, _) = scored.scores, scored.settings
     columns = carry_back(inverse(scale, scored), scores.estimate, scores.lower, scores.upper)
     # A function may hand back its argument, which a later call with out= would overwrite.

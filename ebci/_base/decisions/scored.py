@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ebci._base.contract import Contract, Moments
+from ebci._base.contract import Contract, Moments, Posterior
 from ebci._base.scoring import Outcome, Scoring, score_rows
 from ebci._base.summary import status_counts
 from ebci._inputs import Origin
@@ -105,6 +105,11 @@ class Scored:
         """The standard errors, exposures or trials."""
         given = getattr(self.rows.values, self.model._roles[1])
         return np.ones(self.rows.size) if given is None else np.asarray(given, np.float64)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """Of a copy of the rows, since it is read later."""
+        return self.model._posterior(self.take(np.arange(self.rows.size)).rows)
 
     @cached_property
     def moments(self) -> Moments:
