@@ -13,6 +13,10 @@ from ebci._utils.status import Status
 from ebci._utils.types import Floats, Mask, Statuses
 
 
+def size_class(size: int, groups: int) -> int:
+    return 0
+
+
 class Scorer:
     def __init__(self, parameters: Any, alpha: float, method: str, size: int) -> None:
         self.parameters, self.alpha, self.method = parameters, alpha, method
@@ -34,9 +38,6 @@ class Scorer:
         df = row.df if p.prior_df is None else row.df + p.prior_df[g]
         values = np.array([baseline, error, spread, doubt, df])
         return status, np.where(np.isin(status, [Status.OK, Status.NO_INFORMATION]), values, np.nan)
-
-    def score_one(self, numbers: tuple[object, ...], group: int) -> None:
-        return None
 
     @np.errstate(all="ignore")
     def score(self, rows: Rows, scores: Scores) -> Tally:

@@ -1,13 +1,13 @@
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
 
 from ebci._kernels.common.tiles cimport Address, Buffers
 
+ctypedef double* Cell
+
 
 cdef class Curve(Buffers):
-    cdef uint32_t* index
-    cdef void* memory
-    cdef double* slots
-    cdef uint32_t used, room
+    cdef Cell* index  # NULL until `tabulate` is called
+    cdef double* last_block  # of a chain that holds all the cells
     cdef bint grouped
     cdef int shift
 
@@ -16,8 +16,5 @@ cdef class Curve(Buffers):
                     double* second) noexcept nogil
     cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                        double* second, const Address* ahead=*) noexcept nogil
-    cdef bint refine(self, double x, int32_t group, uint64_t key, double* first,
-                     double* second) noexcept nogil
-    cdef bint interpolate(self, uint64_t pattern, int shift, int32_t group,
-                          double* cell) noexcept nogil
-    cdef uint32_t store(self, uint32_t* entry, const double* cell, bint split) noexcept nogil
+    cdef Cell build(self, Cell* entry, int splits, int shift, double x,
+                    int32_t group) noexcept nogil

@@ -136,12 +136,12 @@ cdef wide add_total(Input a, Input b, Py_ssize_t n, double* into) noexcept nogil
 
 
 cdef class Tiles(Buffers):
-    """One thread's way through a `Rows`. With None, the caller points `columns` at one row."""
+    """One thread's way through a `Rows`."""
 
     def __cinit__(self, rows, Py_ssize_t covariates, Py_ssize_t groups):
         cdef Py_ssize_t c, count = X + covariates
         cdef int32_t ends[2]
-        self.length, self.covariates = 1 if rows is None else rows.size, covariates
+        self.length, self.covariates = rows.size, covariates
         self.capacity = covariates
         self.columns = <Column*>calloc(count, sizeof(Column))
         self.values = <Input*>calloc(count, sizeof(Input))
@@ -150,8 +150,6 @@ cdef class Tiles(Buffers):
             raise MemoryError
         self.copies = <double*>on_cache_line(self.memory)
         self.design = self.copies + count * TILE
-        if rows is None:
-            return
 
         values = rows.values
         for c in range(X):

@@ -8,24 +8,35 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Compiles a function twice and picks by processor at load time. -DEBCI_PLAIN builds only the
- * path that older processors and other compilers take. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(EBCI_PLAIN)
-#define EBCI_WIDE __attribute__((target_clones("avx2", "default"), flatten))
+/* Compiles a function for each instruction set, and picks by processor at load time. -DEBCI_PLAIN
+ * builds only the path that older processors and other systems take. */
+#if !defined(__x86_64__) || !defined(__GLIBC__) || defined(EBCI_PLAIN)
+#define EBCI_WIDE
+#elif !defined(__clang__)
+#define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
+#elif __has_attribute(target_clones)
+/* Clang cannot flatten a clone, so the functions that it calls must insist on being inlined. */
+#define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
 #else
 #define EBCI_WIDE
 #endif
 #define EBCI_WIDE_VOID EBCI_WIDE void
 
-#ifndef EBCI_TILE
 #define EBCI_TILE 256
-#endif
-#ifdef __GNUC__
+/* Clang for Windows has GCC's extensions, but does not define __GNUC__. */
+#if defined(__GNUC__) || defined(__clang__)
+#define EBCI_EXTENSIONS
+#define EBCI_INLINE static inline __attribute__((always_inline))
+#define ebci_prefetch(address) __builtin_prefetch(address)
 typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
 typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
 typedef uint64_t ebci_quad_unsigned __attribute__((vector_size(32)));
 typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_alias));
 #else
+#define EBCI_INLINE static inline
+#define ebci_prefetch(address) ((void)(address))
 typedef double ebci_tile[EBCI_TILE];
 #endif
 
@@ -36,34 +47,34 @@ typedef struct {
     int single;
 } ebci_column;
 
-static inline double ebci_value(ebci_column column, ptrdiff_t row) {
+EBCI_INLINE double ebci_value(ebci_column column, ptrdiff_t row) {
     float narrow;
     double value;
     if (column.single) return memcpy(&narrow, column.data + row * column.stride, 4), narrow;
     return memcpy(&value, column.data + row * column.stride, 8), value;
 }
 
-static inline uint64_t ebci_bits(double x) {
+EBCI_INLINE uint64_t ebci_bits(double x) {
     uint64_t bits;
     memcpy(&bits, &x, sizeof bits);
     return bits;
 }
 
-static inline double ebci_from_bits(uint64_t bits) {
+EBCI_INLINE double ebci_from_bits(uint64_t bits) {
     double x;
     memcpy(&x, &bits, sizeof x);
     return x;
 }
 
 /* Both return b when either argument is NaN, as the processor's own instructions do. */
-static inline double ebci_min(double a, double b) { return a < b ? a : b; }
-static inline double ebci_max(double a, double b) { return a > b ? a : b; }
+EBCI_INLINE double ebci_min(double a, double b) { return a < b ? a : b; }
+EBCI_INLINE double ebci_max(double a, double b) { return a > b ? a : b; }
 
 #define EBCI_LN2_HIGH 0.693147180369123816490
 #define EBCI_LN2_LOW 1.90821492927058770002e-10
 
 /* exp(x) for x clamped to [-708, 709], within 2 ulp: 2^k times a Taylor series on |r| <= ln2/2. */
-static inline double ebci_exp(double x) {
+EBCI_INLINE double ebci_exp(double x) {
     const double rounder = 6755399441055744.0; /* 1.5 * 2^52 */
     double clamped = ebci_min(709.0, ebci_max(-708.0, x));
     double shifted = clamped * 1.4426950408889634 + rounder, k = shifted - rounder;
@@ -76,7 +87,7 @@ static inline double ebci_exp(double x) {
 }
 
 /* log(x) for positive normal x, within 2 ulp: k ln2 + 2 atanh(s), with |s| <= 0.172. */
-static inline double ebci_log(double x) {
+EBCI_INLINE double ebci_log(double x) {
     const uint64_t root_half = 0x3fe6a09e667f3bcdULL, one = 0x3ff0000000000000ULL;
     uint64_t moved = ebci_bits(x) + (one - root_half);
     double k = ebci_from_bits((moved >> 52) | 0x4330000000000000ULL) - (4503599627370496.0 + 1023);
@@ -90,7 +101,7 @@ static inline double ebci_log(double x) {
 
 /* Reductions keep four running vectors, which fixes their order. `term(type)` reads the values at
  * position i, as a double or as a vector of them. */
-#ifdef __GNUC__
+#ifdef EBCI_EXTENSIONS
 #define EBCI_VECTOR_PART(start, combine, scalar_combine, term)                               \
     ebci_quad p = {start, start, start, start}, q = p, r = p, s = p, x;                      \
     while (i + 16 <= n) {                                                                    \
@@ -119,24 +130,24 @@ static inline double ebci_log(double x) {
 #define EBCI_LESSER(x, y) EBCI_PICK((x) < (y), x, y)
 #define EBCI_GREATER(x, y) EBCI_PICK((x) > (y), x, y)
 
-static inline double ebci_sum(const double *a, ptrdiff_t n) {
+EBCI_INLINE double ebci_sum(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(0.0, EBCI_ADD, EBCI_ADD, EBCI_A);
 }
-static inline double ebci_dot(const double *a, const double *b, ptrdiff_t n) {
+EBCI_INLINE double ebci_dot(const double *a, const double *b, ptrdiff_t n) {
     EBCI_REDUCE(0.0, EBCI_ADD, EBCI_ADD, EBCI_A_TIMES_B);
 }
 
 /* These two pass over NaN. */
-static inline double ebci_least(const double *a, ptrdiff_t n) {
+EBCI_INLINE double ebci_least(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(INFINITY, EBCI_LESSER, ebci_min, EBCI_A);
 }
-static inline double ebci_greatest(const double *a, ptrdiff_t n) {
+EBCI_INLINE double ebci_greatest(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(-INFINITY, EBCI_GREATER, ebci_max, EBCI_A);
 }
 
 /* into[8 j + k] += weight * ratio^j * x^k, for j < count and k < 8. */
-static inline void ebci_add_powers(double x, double weight, double ratio, int count, double *into) {
-#ifdef __GNUC__
+EBCI_INLINE void ebci_add_powers(double x, double weight, double ratio, int count, double *into) {
+#ifdef EBCI_EXTENSIONS
     const ebci_quad odd = {0, 1, 0, 1}, late = {0, 0, 1, 1};
     ebci_quad all = {x, x, x, x}, square = all * all;
     ebci_quad low = EBCI_PICK(odd != 0, all, 1 - odd) * EBCI_PICK(late != 0, square, 1 - late);
@@ -152,16 +163,10 @@ static inline void ebci_add_powers(double x, double weight, double ratio, int co
 #endif
 }
 
-#ifdef __GNUC__
-#define ebci_prefetch(address) __builtin_prefetch(address)
-#else
-#define ebci_prefetch(address) ((void)(address))
-#endif
-
 /* Lists the positions of the NaNs among a tile's n values, and returns their number. */
-static inline ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *positions) {
+EBCI_INLINE ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *positions) {
     ptrdiff_t count = 0, i = 0;
-#ifdef __GNUC__
+#ifdef EBCI_EXTENSIONS
     for (; i + 64 <= n; i += 64) {
         ebci_quad_bits found = {0, 0, 0, 0}, place = {1, 2, 4, 8};
         for (int j = 0; j < 64; j += 4) {
@@ -179,12 +184,12 @@ static inline ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *po
 }
 
 #define EBCI_MULTIPLY(x, y) ((x) * (y))
-static inline double ebci_product(const double *a, ptrdiff_t n) {
+EBCI_INLINE double ebci_product(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(1.0, EBCI_MULTIPLY, EBCI_MULTIPLY, EBCI_A);
 }
 
 /* The sum of the logarithms of a tile of positive numbers, for the price of one. */
-static inline double ebci_sum_logs(const double *a, ptrdiff_t n) {
+EBCI_INLINE double ebci_sum_logs(const double *a, ptrdiff_t n) {
     ebci_tile mantissas;
     int64_t exponents = -1023 * (int64_t)n;
     for (ptrdiff_t i = 0; i < n; i++) {

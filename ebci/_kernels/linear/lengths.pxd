@@ -1,29 +1,20 @@
 from libc.stdint cimport int32_t
 
 from ebci._kernels.common.tables cimport Curve
-from ebci._kernels.linear.terms cimport Terms
-from ebci._kernels.common.tiles cimport Address, Buffers, Input
-
-cdef enum Method:
-    ROBUST, OPTIMAL, PARAMETRIC, UNSHRUNK_METHOD
-
-cdef struct Batch:
-    # `df`, `q` and the two lists of addresses to fetch on the way may be NULL.
-    Py_ssize_t size
-    const int32_t* group
-    Input s, df, q
-    const Address* inputs_ahead
-    const Address* outputs_ahead
+from ebci._kernels.common.tiles cimport Address, Input
 
 
-cdef class Lengths(Buffers):
-    cdef Terms terms
-    cdef Method method
+cdef class Lengths(Curve):
+    cdef bint parametric
     cdef double z
-    cdef Curve critical, quantiles, optimal, cautious_signal
-    cdef Input baseline_factor
+    cdef Curve signal, critical, optimal_signal, optimal
+    cdef Input constant_q, optimal_q_factor
 
-    cdef void evaluate(self, const Batch* rows, double* odds, double* length,
-                       double* usual) noexcept nogil
-    cdef void interval(self, const Batch* rows, Input v, Input quantile, bint optimal, double* odds,
-                       double* length) noexcept nogil
+    cdef void tabulate_parts(self, Py_ssize_t groups, bint fine) except *
+    cdef void evaluate_with(self, Input v, Input q, const int32_t* group, Py_ssize_t n,
+                            double* odds, double* length, const Address* ahead) noexcept nogil
+    cdef void measure(self, Input v, Input q, Input odds, Input inverse_root, const int32_t* group,
+                      Py_ssize_t n, double* length, const Address* ahead) noexcept nogil
+
+
+cdef Curve student_quantiles(object prior_df, double alpha)

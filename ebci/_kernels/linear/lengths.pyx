@@ -1,30 +1,36 @@
-"""From a row's standard error to its shrinkage and half-length, for each of the four methods.
+"""From a row's variance to its shrinkage and half-length.
 
-Shrinkage is carried as the odds w/(1 - w), which keep their accuracy at both ends. With the second
-moment tau, the variance v and the baseline's variance q,
+Shrinkage is carried as the odds w/(1 - w), which keep their accuracy at both ends. With the
+variance v, the baseline's variance q, and B the second moment that bounds the bias,
 
-    1/m2 = odds^2 v/tau + q/tau,    half-length = (1 - w) sqrt(tau) cva(m2)/sqrt(m2).
+    1/m2 = (odds^2 v + q)/B,    half-length = (1 - w) sqrt(B) cva(m2)/sqrt(m2).
 
-So tables by v and by 1/m2 leave no square root for each row, and only the division for 1 - w.
+A `length` here is the half-length over 1 - w. Where q is the same for all rows of a group, one
+table by v gives it. Otherwise it takes two, by v and by 1/m2.
 """
 
 from libc.math cimport sqrt
 
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.common.special cimport student_critical_value
-from ebci._kernels.linear.terms cimport largest_error, least_variance
 from ebci._kernels.common.tiles cimport Output, Tile
-from ebci._kernels.common.vector cimport larger, least, smaller, wide
+from ebci._kernels.common.vector cimport larger, smaller, wide
+from ebci._kernels.linear.terms cimport Terms
 
 from functools import lru_cache
 
-cdef dict METHODS = {
-    "robust": ROBUST, "optimal": OPTIMAL, "parametric": PARAMETRIC, "unshrunk": UNSHRUNK_METHOD
-}
+# The reader caps an infinite error so that v stays finite; only such rows have a v above this.
+cdef double UNINFORMATIVE = 1e130
 
 
 cdef inline double within_range(double x) noexcept nogil:
     return smaller(1e260, larger(1e-260, x))
+
+
+cdef wide invert(Input x, Py_ssize_t n, Output out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = 1 / within_range(x[i])
 
 
 cdef wide divide_by_root(Input x, Py_ssize_t n, Output out) noexcept nogil:
@@ -39,18 +45,22 @@ cdef class Critical(Curve):
     cdef Input kappa
     cdef double alpha
 
+    def __cinit__(self, kappa, Py_ssize_t groups, double alpha):
+        self.kappa, self.alpha = self.doubles(kappa, groups), alpha
+
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
         cdef Tile m2
         cdef Py_ssize_t i
+        invert(x, n, m2)
         for i in range(n):
-            m2[i], second[i] = 1 / within_range(x[i]), self.kappa[group[i]]
+            second[i] = self.kappa[group[i]]
         solve_critical_values(m2, second, self.alpha, first, n)
         divide_by_root(m2, n, first)
 
 
 cdef class Optimal(Critical):
-    """From tau/v to the odds of the shortest interval, and to odds^2 v/tau."""
+    """From B/v to the odds of the shortest interval."""
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
@@ -61,38 +71,30 @@ cdef class Optimal(Critical):
         solve_optimal_weights(snr, second, self.alpha, first, complement, n)
         for i in range(n):
             first[i] /= complement[i]
-            second[i] = first[i] / snr[i] * first[i]
-
-
-cdef Curve solver_curve(Critical curve, Terms terms, object kappa, double alpha):
-    curve.kappa, curve.alpha = curve.doubles(kappa, terms.groups), alpha
-    if terms.tabulate_solver:
-        curve.tabulate(terms.groups)
-    return curve
 
 
 cdef class Student(Curve):
-    """From degrees of freedom to Student's critical value."""
+    """From degrees of freedom to Student's critical value over the normal one."""
 
-    cdef double alpha
+    cdef double alpha, z
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(n):
-            first[i], second[i] = student_critical_value(x[i], self.alpha), 0
+            first[i], second[i] = student_critical_value(x[i], self.alpha) / self.z, 0
 
 
 @lru_cache(maxsize=8)
 def student_table(double alpha):
     cdef Student table = Student()
-    table.alpha = alpha
+    table.alpha, table.z = alpha, normal_critical_value(alpha)
     table.tabulate(1)
     return table
 
 
 cdef class Quantiles(Curve):
-    """From d to Student's critical values on d0 + d and on d degrees of freedom."""
+    """From d to Student's critical values on d0 + d and on d degrees of freedom, over z."""
 
     cdef Student student
     cdef Input prior_df
@@ -107,105 +109,100 @@ cdef class Quantiles(Curve):
         self.student.evaluate(x, NULL, n, second, unused)
 
 
-cdef wide add_doubt(Input x, Input q, Input inverse_root, Py_ssize_t n, Output out) noexcept nogil:
+cdef Curve student_quantiles(object prior_df, double alpha):
+    cdef Quantiles curve = Quantiles()
+    curve.student, curve.prior_df = student_table(alpha), curve.doubles(prior_df, len(prior_df))
+    return curve
+
+
+cdef wide noise_over_bias(Input v, Input q, Input odds, Input inverse_root, Py_ssize_t n,
+                          Output out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        out[i] = x[i] + q[i] * (inverse_root[i] * inverse_root[i])
+        out[i] = (odds[i] * v[i] * odds[i] + q[i]) * (inverse_root[i] * inverse_root[i])
 
 
-cdef wide parametric(Input inverse_m2, double z, Py_ssize_t n, Output length) noexcept nogil:
+cdef wide normal_length(Input inverse_m2, double z, Py_ssize_t n, Output length) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         length[i] = z * sqrt(1 + inverse_m2[i])
 
 
-cdef wide keep_shorter(Input s, Input other_odds, Input other_length, Py_ssize_t n, Output odds,
+cdef wide divide(Input by, Py_ssize_t n, Output out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] /= by[i]
+
+
+cdef wide keep_shorter(Input v, Input other_odds, Input other_length, Py_ssize_t n, Output odds,
                        Output length) noexcept nogil:
     """The optimal interval wins ties. It leans on the noise in y, so se = inf cannot have it."""
     cdef Py_ssize_t i
     cdef bint shorter
-    cdef double new_odds, new, old_odds, old
+    cdef double new_odds, new, old_odds, old, limit = UNINFORMATIVE
     for i in range(n):
         new_odds, new, old_odds, old = other_odds[i], other_length[i], odds[i], length[i]
-        shorter = (new / (1 + new_odds) <= (1 + 1e-13) * old / (1 + old_odds)) & (
-            s[i] < largest_error())
+        shorter = (new / (1 + new_odds) <= (1 + 1e-13) * old / (1 + old_odds)) & (v[i] < limit)
         odds[i] = new_odds if shorter else old_odds
         length[i] = new if shorter else old
 
 
-cdef wide apply_spread(Input snr, Input v, Input inverse_root, Input quantile, double z,
-                       Py_ssize_t n, Output length) noexcept nogil:
-    """Multiply by sqrt(tau), and by Student's quantile (if any) over z."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        length[i] *= snr[i] * v[i] * inverse_root[i] * (
-            1 if quantile == NULL else quantile[i] * (1 / z))
+cdef class Lengths(Curve):
+    """From v to the odds and the length. `constant_q` is the baseline's variance in each group."""
 
-
-cdef wide allow_for_clamp(Input s, Input v, Input odds, Py_ssize_t n, Output length) noexcept nogil:
-    """Below the least variance w is 1 to rounding, and the length is in proportion to s."""
-    cdef Py_ssize_t i
-    for i in range(n if least(v, n) == least_variance() else 0):
-        if v[i] == least_variance() and odds[i] > 1e40:
-            length[i] *= s[i] / sqrt(least_variance())
-
-
-cdef class Lengths(Buffers):
-    def __cinit__(self, Terms terms, double alpha, str method):
-        self.terms, self.method, self.z = terms, METHODS[method], normal_critical_value(alpha)
+    def __cinit__(self, Terms terms, double alpha, str method, constant_q):
         kappa, caution = terms.parameters.kappa, terms.parameters.caution
-        self.critical = solver_curve(Critical(), terms, kappa, alpha)
-        if self.method == OPTIMAL:
-            self.cautious_signal = terms.signal
+        self.parametric, self.z = method == "parametric", normal_critical_value(alpha)
+        self.constant_q = self.doubles(constant_q, terms.groups)
+        self.signal, self.critical = terms.signal, Critical(kappa, terms.groups, alpha)
+        if method == "optimal":
+            self.optimal_signal = terms.tilted_signal(
+                None if caution is None else caution.tilt, None if caution is None else caution.pivot)
             if caution is not None:
                 kappa = kappa + caution.kappa
-                self.cautious_signal = terms.tilted_signal(caution.tilt, caution.pivot)
-                self.baseline_factor = self.doubles(caution.baseline, terms.groups)
-            self.optimal = solver_curve(Optimal(), terms, kappa, alpha)
-        cdef Quantiles quantiles = Quantiles()
-        if terms.prior_df != NULL:
-            quantiles.student, quantiles.prior_df = student_table(alpha), terms.prior_df
-            if terms.tabulate_formulas:
-                quantiles.tabulate(1)
-            self.quantiles = quantiles
+                self.optimal_q_factor = self.doubles(caution.baseline, terms.groups)
+            self.optimal = Optimal(kappa, terms.groups, alpha)
 
-    cdef void evaluate(self, const Batch* rows, double* odds, double* length,
-                       double* usual) noexcept nogil:
-        """`length` is the half-length over 1 - w. With `df`, `usual` gets Student's quantiles."""
-        cdef Tile v, pooled, other_odds, other_length
-        cdef Input quantile = NULL
-        if rows.df != NULL:
-            self.quantiles.evaluate(rows.df, rows.group, rows.size, pooled, usual)
-            quantile = &pooled[0]
-        if self.method == UNSHRUNK_METHOD:
+    cdef void tabulate_parts(self, Py_ssize_t groups, bint fine) except *:
+        """Make `evaluate_with` fast, as `tabulate` does `evaluate`."""
+        cdef Curve part
+        for part in (self.signal, self.critical, self.optimal_signal, self.optimal):
+            if part is not None:
+                part.tabulate(groups, fine)
+
+    cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
+                    double* second) noexcept nogil:
+        cdef Tile q
+        cdef Py_ssize_t i
+        for i in range(n):
+            q[i] = 0 if self.constant_q == NULL else self.constant_q[group[i]]
+        self.evaluate_with(x, q, group, n, first, second, NULL)
+
+    cdef void evaluate_with(self, Input v, Input q, const int32_t* group, Py_ssize_t n,
+                            double* odds, double* length, const Address* ahead) noexcept nogil:
+        """As `evaluate`, with each row's own q."""
+        cdef Tile inverse_root, snr, other_q, other_odds, other_length
+        cdef Py_ssize_t i
+        self.signal.evaluate(v, group, n, odds, inverse_root)
+        self.measure(v, q, odds, inverse_root, group, n, length, ahead)
+        if self.optimal is None:
             return
-        self.terms.variances(rows.s, rows.df, rows.group, rows.size, v)
-        self.interval(rows, v, quantile, False, odds, length)
-        if self.method == OPTIMAL:
-            self.interval(rows, v, quantile, True, other_odds, other_length)
-            keep_shorter(rows.s, other_odds, other_length, rows.size, odds, length)
-        allow_for_clamp(rows.s, v, odds, rows.size, length)
+        self.optimal_signal.evaluate(v, group, n, snr, inverse_root)
+        self.optimal.evaluate(snr, group, n, other_odds, other_length)
+        if self.optimal_q_factor != NULL:
+            for i in range(n):
+                other_q[i] = q[i] * self.optimal_q_factor[group[i]]
+            q = other_q
+        self.measure(v, q, other_odds, inverse_root, group, n, other_length, NULL)
+        keep_shorter(v, other_odds, other_length, n, odds, length)
 
-    cdef void interval(self, const Batch* rows, Input v, Input quantile, bint optimal, double* odds,
-                       double* length) noexcept nogil:
-        cdef Tile ratio, inverse_root, bias, doubt, total, unused
-        cdef Py_ssize_t i, n = rows.size
-        cdef Input snr = odds, inverse_m2 = odds, q = rows.q
-        if optimal:
-            self.cautious_signal.evaluate(v, rows.group, n, ratio, inverse_root)
-            self.optimal.evaluate(ratio, rows.group, n, odds, bias)
-            snr, inverse_m2 = &ratio[0], &bias[0]
-            if q != NULL and self.baseline_factor != NULL:
-                for i in range(n):
-                    doubt[i] = q[i] * self.baseline_factor[rows.group[i]]
-                q = &doubt[0]
+    cdef void measure(self, Input v, Input q, Input odds, Input inverse_root, const int32_t* group,
+                      Py_ssize_t n, double* length, const Address* ahead) noexcept nogil:
+        """The length for given odds. `inverse_root` is 1/sqrt(B)."""
+        cdef Tile inverse_m2, unused
+        noise_over_bias(v, q, odds, inverse_root, n, inverse_m2)
+        if self.parametric:
+            normal_length(inverse_m2, self.z, n, length)
         else:
-            self.terms.signal.evaluate(v, rows.group, n, odds, inverse_root, rows.inputs_ahead)
-        if q != NULL:
-            add_doubt(inverse_m2, q, inverse_root, n, total)
-            inverse_m2 = &total[0]
-        if self.method == PARAMETRIC:
-            parametric(inverse_m2, self.z, n, length)
-        else:
-            self.critical.evaluate(inverse_m2, rows.group, n, length, unused, rows.outputs_ahead)
-        apply_spread(snr, v, inverse_root, quantile, self.z, n, length)
+            self.critical.evaluate(inverse_m2, group, n, length, unused, ahead)
+        divide(inverse_root, n, length)
