@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ebci._utils.types import Codes, Column
+from ebci._utils.types import Codes, Column, Counts
 
 
 def number_records(records: Column, codes: Codes) -> bytearray:
     number_objects([record.tobytes() for record in records], codes)
     return bytearray(np.unique(codes, return_index=True)[1].astype(np.int64).tobytes())
+
+
+def number_integers(values: Column, low: int, first: Counts, codes: Codes) -> None:
+    distinct, rows, codes[:] = np.unique(values, return_index=True, return_inverse=True)
+    first[distinct.astype(np.int64) - low] = rows
 
 
 def number_objects(cells: list[Any], codes: Codes) -> list[Any]:

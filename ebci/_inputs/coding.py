@@ -1,5 +1,6 @@
 """Numbers the distinct labels of a column, whichever library it comes from."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -40,31 +41,39 @@ def code(columns: Sequence[Any], names: Sequence[str]) -> Coded:
 
 
 def number_rows(values: Column) -> tuple[Codes, Counts]:
-    """A code for each value, and for each code the position of a value that has it."""
+    """A code for each value, and for each code the position of the first value that has it."""
     codes = np.empty(len(values), np.int32)
-    first = hashing.number_records(values[:, None].view(np.uint8), codes)
-    return codes, np.frombuffer(first, np.int64)
+    if values.dtype.kind == "i" and values.dtype.isnative and len(values):
+        low = int(values.min())
+        if (span := int(values.max()) - low + 1) <= min(2 * len(values) + 1024, 2**30):
+            first = np.full(span, -1, np.int64)
+            hashing.number_integers(values, low, first, codes)
+            return codes, first[first >= 0]
+    rows = hashing.number_records(values[:, None].view(np.uint8), codes)
+    return codes, np.frombuffer(rows, np.int64)
 
 
 def holds_labels(column: Any) -> bool:
-    """Whether a covariate is a category (text, or a categorical type) and not a number."""
-    library = library_of(column)
-    if library == "polars":
-        return type(column.dtype).__name__ in ("String", "Categorical", "Enum")
-    if library == "pyarrow":
-        return any(word in str(column.type) for word in ("string", "dictionary"))
-    if library == "pandas" and not isinstance(column.dtype, np.dtype):
-        return is_categorical(column) or column.dtype.type is str
+    """Whether a covariate is a category (text, bytes or a categorical type) and not a number."""
+    if is_categorical(column) or re.search("str|binary|uuid", _type_name(column)):
+        return True
+    if _type_name(column) != "object" and library_of(column):
+        return False
     cells = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
     if cells.dtype != object:
         return cells.dtype.kind in "UST"
-    present = (cell for cell in cells.flat if not is_missing(cell))
-    return isinstance(next(present, ""), str)
+    first = next((cell for cell in cells.flat if not is_missing(cell)), "")
+    return isinstance(first, str | bytes) or type(first).__name__ == "UUID"
 
 
 def is_categorical(column: Any) -> bool:
-    kind = getattr(column, "dtype", None) if library_of(column) != "pyarrow" else column.type
-    return str(kind).lower().startswith(("categor", "enum", "dictionary"))
+    return _type_name(column).startswith(("categor", "enum", "dictionary"))
+
+
+def _type_name(column: Any) -> str:
+    library = library_of(column)
+    kind = getattr(column, "type" if library == "pyarrow" else "dtype", None) if library else None
+    return str(kind.base_type() if kind is not None and library == "polars" else kind).lower()
 
 
 def declared_order(column: Any) -> list[Any]:
@@ -111,11 +120,16 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
 def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
     if isinstance(column.dtype, np.dtype):
         return _hash_array(column.to_numpy(), name)
-    codes, distinct = column.factorize()
-    cells = distinct.to_numpy()
-    if codes.min(initial=0) < 0:
-        codes, cells = codes + 1, as_cells([None, *cells])
-    return codes.astype(np.int32), cells
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return _hash_arrow(getattr(column, "array", column).__arrow_array__())
+    if is_categorical(column):
+        listed = getattr(column, "array", column)
+        indices, distinct = listed.codes, listed.categories
+    else:
+        indices, distinct = column.factorize()
+    codes, first = number_rows(indices)
+    used, cells = indices[first], distinct.to_numpy()
+    return codes, (as_cells([*cells, None]) if used.min(initial=0) < 0 else cells)[used]
 
 
 def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
@@ -130,15 +144,20 @@ def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
 
 
 def _hash_arrow(column: Any) -> tuple[Codes, Column]:
-    encoded = column.dictionary_encode()
+    storage = getattr(column.type, "storage_type", None)  # of an extension type, such as UUID
+    encoded = (column if storage is None else column.cast(storage)).dictionary_encode()
     if hasattr(encoded, "combine_chunks"):
         encoded = encoded.combine_chunks()
-    codes = encoded.indices.to_numpy(zero_copy_only=False)
-    if not is_categorical(column) and not encoded.null_count:
-        return codes, encoded.dictionary.to_numpy(zero_copy_only=False)
-    # A dictionary may list labels that no row has.
-    codes, first = number_rows(codes)
-    distinct = encoded.take(first).dictionary_decode()
-    if str(distinct.type) == "float":
-        return codes, distinct.to_numpy(zero_copy_only=False)
-    return codes, as_cells(distinct.to_pylist())
+    listed = encoded.dictionary
+    if storage is None and not listed.null_count:
+        cells = listed.to_numpy(zero_copy_only=False)
+    else:
+        cells = as_cells((listed if storage is None else listed.cast(column.type)).to_pylist())
+    codes = encoded.indices.cast("int32")
+    if encoded.null_count:
+        codes, cells = codes.fill_null(len(cells)), as_cells([*cells, None])
+    codes = codes.to_numpy()
+    if not is_categorical(column):
+        return codes, cells
+    used, first = number_rows(codes)  # a dictionary may list labels that no row has
+    return used, cells[codes[first]]

@@ -1,26 +1,27 @@
 """Terms that need Python to run them, such as splines or a user's own function."""
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from hashlib import sha256
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ebci._inputs.coding import holds_labels
-from ebci._inputs.factors import refuse_to_save
 from ebci._inputs.reader import Reader
-from ebci._inputs.tables import Columns, library_of
-from ebci._utils.numeric import as_column
-from ebci._utils.types import Column, Mask
+from ebci._inputs.row_wise import is_row_wise
+from ebci._inputs.syntax import called, unquote
+from ebci._inputs.tables import Table
+from ebci._utils.numeric import as_array, as_column
+from ebci._utils.types import Column
 
-
-@dataclass(frozen=True)
-class _Module:
-    """Stands for a module, since those do not pickle."""
-
-    name: str
+_POWERS = re.compile(r"\*\*|\b(poly|power|square)\(")
+_NEIGHBOURS = re.compile(r"\b(lag|shift|diff|rolling|ewm|pct_change)\(")
+_MAKES_MISSING = re.compile(r"(?i)\b(nan?|map|where|mask|cut)\b")
 
 
 def run(code: str, names: Mapping[str, Any], state: dict[str, Any]) -> Any:
@@ -28,124 +29,139 @@ def run(code: str, names: Mapping[str, Any], state: dict[str, Any]) -> Any:
     from formulaic.transforms import TRANSFORMS
     from formulaic.utils.stateful_transforms import stateful_eval
 
-    names = {k: import_module(v.name) if isinstance(v, _Module) else v for k, v in names.items()}
-    return stateful_eval(code, {**TRANSFORMS, **names}, None, state, None)
+    try:
+        with np.errstate(all="ignore"):
+            return stateful_eval(code, {**TRANSFORMS, **names}, None, state, None)
+    except Exception as error:
+        raise ValueError(f"The term {unquote(code)} failed: {error}") from error
 
 
-@dataclass(frozen=True, eq=False)
 class Computed:
-    """`variables` maps names in `code` to columns; `scope` has the other names that it uses."""
+    """A term that formulaic evaluates, with the state that it learnt from the fit's `table`.
 
-    name: str
-    code: str
-    variables: Mapping[str, str]
-    scope: Mapping[str, Any]
-    state: dict[str, Any] = field(default_factory=dict)
-    parts: tuple[str, ...] = ("",)
-    gives_labels: bool = False
-    only_for: int | None = None
-    """A digest of the fit's rows, if a row's value depends on the other rows."""
+    `variables` are the names in `tree` that are columns; `scope` has the others that it uses.
+    """
 
-    @staticmethod
-    def learn(
-        name: str, code: str, variables: Mapping[str, str], scope: Mapping[str, Any], table: Columns
-    ) -> "Computed":
-        scope = {
-            k: _Module(v.__name__) if isinstance(v, ModuleType) else v for k, v in scope.items()
-        }
-        term = Computed(name, code, variables, scope)
-        frame, _ = term._complete_rows(table)
-        parts = term._run(frame)
-        gives_labels = len(parts) == 1 and holds_labels(*parts.values())
-        digest = None if term._is_row_by_row(frame, parts) else _digest(frame)
-        return replace(term, parts=tuple(parts), gives_labels=gives_labels, only_for=digest)
+    def __init__(
+        self, tree: ast.expr, variables: Sequence[str], scope: Mapping[str, Any], table: Table
+    ) -> None:
+        text = ast.unparse(tree)
+        self.name, self.columns = unquote(text), tuple(map(unquote, variables))
+        self._variables, self._code = variables, _with_open_splines(text)
+        # Modules do not pickle.
+        self._modules = {k: v.__name__ for k, v in scope.items() if isinstance(v, ModuleType)}
+        self._scope = {k: v for k, v in scope.items() if k not in self._modules}
+        self._state: dict[str, Any] = {}
+        # A term that looks at neighbouring rows must see the gaps; any other sees no missing value.
+        self._sees_gaps = bool(_NEIGHBOURS.search(text))
+        self._may_be_missing = self._sees_gaps or bool(_MAKES_MISSING.search(text))
+        frame = self._frame(table)
+        # Whole numbers get one type in every table, and are widened so that they do not overflow.
+        whole = "float64" if _POWERS.search(text) else "int64"
+        kinds = {"i": whole, "u": whole, "f": "float64", "b": "bool"}
+        self._types = {k: kinds[v.dtype.kind] for k, v in frame.items() if v.dtype.kind in kinds}
+        self._only_for = None if is_row_wise(tree, variables, scope) else _digest(frame)
+        parts, metadata = self._run(frame[self._usable(frame)[0]])
+        self._parts, self.width = tuple(parts), len(parts)
+        self.gives_labels = getattr(metadata, "encoder", None) is not None or (
+            len(parts) == 1 and holds_labels(*parts.values())
+        )
+        self.spans_intercept = len(parts) > 1 and getattr(metadata, "spans_intercept", False)
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(self.variables.values())
+    def read(self, reader: Reader, table: Table) -> list[Column]:
+        return [reader.numbers(part, self.name) for part in self._evaluate(table)]
 
-    @property
-    def width(self) -> int:
-        return len(self.parts)
-
-    def read(self, reader: Reader, table: Columns) -> tuple[list[Column], None]:
-        return [reader.numbers(values, self.name) for values in self._values(table, False)], None
-
-    def labels(self, reader: Reader, table: Columns) -> Any:
-        return self._values(table, self.gives_labels)[0]
+    def values(self, reader: Reader, table: Table) -> Any:
+        return self._evaluate(table)[0]
 
     def names(self, full: bool) -> list[str]:
-        return [self.name + part for part in self.parts]
+        return [self.name + part for part in self._parts[not full :]]
 
     def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]:
-        return list(arrays)
+        return list(arrays[not full :])
 
-    def to_json(self) -> NoReturn:
-        refuse_to_save(self.name)
-
-    def _values(self, table: Columns, labels: bool) -> list[Column]:
-        frame, complete = self._complete_rows(table)
-        if self.only_for is not None and self.only_for != _digest(frame):
-            raise ValueError(
-                f"The term {self.name} depends on all the rows at once, so on other rows it would "
-                "mean something else. Use center() or scale(), or add it to the table as a column."
-            )
-        filled = [np.full(len(complete), np.nan, object if labels else float) for _ in self.parts]
-        if len(frame):
-            for column, part in zip(filled, self._run(frame).values(), strict=True):
-                column[complete] = np.asarray(part) if labels else as_column(part, self.name)
-        return filled
-
-    def _complete_rows(self, table: Columns) -> tuple[Any, Mask]:
-        """One missing value must not spoil a mean or a knot, so the code sees none."""
+    def _evaluate(self, table: Table) -> list[Any]:
         import pandas
 
-        columns = {variable: table[name] for variable, name in self.variables.items()}
-        frame = pandas.DataFrame(
-            {
-                variable: column.array if library_of(column) == "pandas" else np.atleast_1d(column)
-                for variable, column in columns.items()
-            }
-        )
-        complete = frame.notna().all(axis=1).to_numpy()
-        return frame[complete].reset_index(drop=True), complete
+        frame = self._frame(table)
+        if self._only_for is not None and self._only_for != _digest(frame):
+            raise ValueError(
+                f"The term {self.name} is not known to work row by row. If it depends on all the "
+                "rows, it would mean something else on new ones. Add it to the table as a column, "
+                "use center() or scale(), or apply your own function as in I(x.map(f))."
+            )
+        usable, complete = self._usable(frame)
+        parts = self._run(frame[usable])[0] if usable.any() else dict.fromkeys(self._parts, ())
+        if tuple(parts) != self._parts:
+            raise ValueError(f"The term {self.name} gives other columns than it did in the fit")
+        if self.gives_labels:
+            labels = pandas.Series(*parts.values()).set_axis(np.flatnonzero(usable))
+            return [labels.reindex(range(len(frame))).array]
+        filled = np.full((self.width, len(frame)), np.nan)
+        filled[:, usable] = [as_column(part, self.name) for part in parts.values()]
+        # As in `evaluate`, an undefined value is invalid and must not pass for missing.
+        filled[np.isnan(filled) & complete & ~(usable & self._may_be_missing)] = -np.inf
+        return list(filled)
 
-    def _run(self, frame: Any) -> dict[str, Any]:
-        try:
-            value = run(self.code, {**self.scope, **dict(frame.items())}, self.state)
-        except Exception as error:
-            raise ValueError(f"The term {self.name} failed: {error}") from error
-        value = getattr(value, "__wrapped__", value)
+    def _frame(self, table: Table) -> Any:
+        import pandas
+
+        columns = map(_for_pandas, map(table.__getitem__, self.columns))
+        return pandas.DataFrame(dict(zip(self._variables, columns, strict=True)))
+
+    def _usable(self, frame: Any) -> tuple[Column, Column]:
+        """The rows that the code sees, and those with no missing value."""
+        complete = frame.notna().all(axis=1).to_numpy()
+        finite = ~frame.isin([np.inf, -np.inf]).any(axis=1).to_numpy()  # inf would spoil a mean
+        return (complete & finite) | self._sees_gaps, complete
+
+    def _run(self, frame: Any) -> tuple[dict[str, Any], Any]:
+        """The term's columns by their suffixes, and what formulaic says about them."""
+        columns = {name: _as_type(each, self._types.get(name)) for name, each in frame.items()}
+        modules = {name: import_module(module) for name, module in self._modules.items()}
+        result = run(self._code, self._scope | modules | columns, self._state)
+        value = getattr(result, "__wrapped__", result)
+        if hasattr(value, "iloc") and not value.index.equals(frame.index):
+            raise ValueError(f"The term {self.name} must keep the rows in their order")
         if isinstance(value, Mapping) or hasattr(value, "columns"):
             parts = {f"[{key}]": part for key, part in value.items() if str(key)[:2] != "__"}
         elif np.ndim(value) == 2:
             parts = {f"[{at}]": part for at, part in enumerate(np.asarray(value).T, 1)}
         else:
             parts = {"": value}
-        if any(np.shape(part) != (len(frame),) for part in parts.values()):
+        if not parts or any(np.shape(part) != (len(frame),) for part in parts.values()):
             raise ValueError(f"The term {self.name} must give one value for each row")
-        return parts
-
-    def _is_row_by_row(self, frame: Any, parts: dict[str, Any]) -> bool:
-        for rows in (slice(len(frame) // 2, None), slice(1)):
-            try:
-                again = self._run(frame.iloc[rows].reset_index(drop=True))
-            except ValueError:
-                return False
-            if again.keys() != parts.keys() or not all(
-                _same(np.asarray(again[key]), np.asarray(parts[key])[rows]) for key in parts
-            ):
-                return False
-        return True
+        return parts, getattr(result, "__formulaic_metadata__", None)
 
 
-def _same(first: Column, second: Column) -> bool:
-    if first.dtype.kind == second.dtype.kind == "f":
-        return bool(np.allclose(first, second, 1e-9, 1e-12, equal_nan=True))
-    return bool(np.all(first.astype(str) == second.astype(str)))
+def _with_open_splines(code: str) -> str:
+    """Have `bs` give NaN outside its range, where it would fail for all rows at once."""
+    tree = ast.parse(code, mode="eval")
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and called(call) == "bs":
+            given = {each.arg: ast.unparse(each.value) for each in call.keywords}
+            if "extrapolation" not in given and given.get("degree") != "0":  # steps would give 0
+                call.keywords.append(ast.keyword("extrapolation", ast.Constant("na")))
+    return ast.unparse(tree)
 
 
-def _digest(frame: Any) -> int:
+def _for_pandas(column: Any) -> Any:
+    if hasattr(column, "iloc"):
+        return column
+    if hasattr(column, "chunks") or getattr(getattr(column, "dtype", None), "time_zone", None):
+        return column.to_pandas(date_as_object=False).array
+    return np.atleast_1d(as_array(column))
+
+
+def _as_type(column: Any, kind: str | None) -> Any:
+    """The column in the type that the fit saw, if that loses nothing."""
+    with suppress(ValueError, TypeError):
+        if kind and (kind == "float64" or (column.astype(kind) == column).all()):
+            return column.astype(kind)
+    return column
+
+
+def _digest(frame: Any) -> bytes:
     from pandas.util import hash_pandas_object
 
-    return int(hash_pandas_object(frame).sum())
+    return sha256(hash_pandas_object(frame, index=False).to_numpy().tobytes()).digest()

@@ -1,51 +1,90 @@
 """How covariates are made from factors, and the limits on their number."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
-from itertools import accumulate, combinations, product
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from itertools import accumulate, product
 from math import prod
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ebci._inputs.expressions import evaluate
-from ebci._inputs.factors import Category, Factor, Number, bare_column, factor_from_json
-from ebci._inputs.reader import Reader
-from ebci._inputs.tables import Columns
-from ebci._utils.types import Column, Mask
+from ebci._inputs.factors import Category, Factor, Number, Numeric, bare_column
+from ebci._utils.types import Codes, Column
 
 MAX_LEVELS = 1000
 MAX_COVARIATES = 2000
+MAX_CROSSED = 8
 
 Term: TypeAlias = tuple[tuple[int, bool], ...]
 """A product of factors: the position of each, and whether all its levels get an indicator."""
 
 
+class Plan(NamedTuple):
+    """A formula, or a list of columns. A bare column is a Number until it proves to hold labels."""
+
+    factors: tuple[Factor, ...] = ()
+    terms: tuple[tuple[int, ...], ...] = ()
+    intercept: bool = True
+    response: Numeric | None = None
+    offset: Numeric | None = None
+
+
+def plan_columns(names: Iterable[str]) -> Plan:
+    factors = tuple(Number(name, name) for name in dict.fromkeys(names))
+    return Plan(factors, tuple((at,) for at in range(len(factors))))
+
+
+class Absorbable(NamedTuple):
+    """A category that a fit can take as codes, in place of the indicators at `span`.
+
+    `rest` makes the other covariates. With `has_base`, level 0 has no indicator.
+    """
+
+    span: slice
+    levels: int
+    has_base: bool
+    rest: "Design"
+    array: int
+    ranks: Codes
+
+    def codes(self, arrays: Sequence[Column]) -> Codes:
+        """Each row's level in the order of the coefficients, or -1, from `Rows.factors`."""
+        return self.ranks.take(arrays[self.array])
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """The covariates, without the intercept. `named`: a table holds their columns by name."""
 
-    def __init__(
-        self, factors: tuple[Factor, ...] = (), terms: tuple[Term, ...] = (), named: bool = False
-    ) -> None:
-        self.factors = factors
-        self.terms = terms
-        self.named = named
+    factors: tuple[Factor, ...] = ()
+    terms: tuple[Term, ...] = ()
+    named: bool = False
+
+    def __post_init__(self) -> None:
         for category in self.categories:
             check_levels(category.name, len(category.levels))
-        widths = {part: len(self.factors[part[0]].names(part[1])) for part in self._parts}
-        check_covariates(sum(prod(widths[part] for part in term) for term in self.terms))
+        check_covariates(sum(self._widths))
 
     @cached_property
-    def _parts(self) -> set[tuple[int, bool]]:
-        return {part for term in self.terms for part in term}
+    def _part_names(self) -> dict[tuple[int, bool], list[str]]:
+        parts = {part for term in self.terms for part in term}
+        return {(at, full): self.factors[at].names(full) for at, full in parts}
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        return [prod(len(self._part_names[part]) for part in term) for term in self.terms]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Where each factor's arrays begin in `Rows.factors`."""
+        return [0, *accumulate(factor.width for factor in self.factors)]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(
-            ":".join(reversed(names))
-            for term in self.terms
-            for names in product(*(self.factors[at].names(full) for at, full in reversed(term)))
-        )
+        crossed = (product(*map(self._part_names.__getitem__, term[::-1])) for term in self.terms)
+        return tuple(":".join(names[::-1]) for each in crossed for names in each)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -61,110 +100,82 @@ class Design:
     def categories(self) -> tuple[Category, ...]:
         return tuple(factor for factor in self.factors if isinstance(factor, Category))
 
-    def read(self, reader: Reader, table: Columns) -> tuple[list[Column], list[Mask | None]]:
-        """`Rows.factors`, and each factor's mask of unseen levels."""
-        parts = [factor.read(reader, table) for factor in self.factors]
-        return [array for arrays, _ in parts for array in arrays], [mask for _, mask in parts]
+    @cached_property
+    def absorbable(self) -> Absorbable | None:
+        """The category with the most levels, of those that are a term of plain indicators."""
+        for place in sorted(range(len(self.terms)), key=lambda place: -self._widths[place]):
+            (at, full), *others = self.terms[place]
+            factor = self.factors[at]
+            if isinstance(factor, Category) and factor.contrasts is None and not others:
+                start = sum(self._widths[:place])
+                return Absorbable(
+                    slice(start, start + self._widths[place]),
+                    max(len(factor.levels), 1),
+                    factor.drops_base(full),
+                    replace(self, terms=self.terms[:place] + self.terms[place + 1 :]),
+                    self._starts[at],
+                    np.array([*np.argsort(factor.order), -1], np.int32),
+                )
+        return None
 
     def expand(self, arrays: Sequence[Column]) -> list[Column]:
-        starts = [0, *accumulate(factor.width for factor in self.factors)]
+        """The covariates, from `Rows.factors`."""
         blocks = {
-            (at, full): self.factors[at].expand(arrays[starts[at] : starts[at + 1]], full)
-            for at, full in self._parts
+            (at, full): self.factors[at].expand(arrays[slice(*self._starts[at : at + 2])], full)
+            for at, full in self._part_names
         }
-        covariates = []
-        for term in self.terms:
-            block = blocks[term[0]]
-            for part in term[1:]:
-                block = [_multiply(left, right) for right in blocks[part] for left in block]
-            covariates += block
-        return covariates
+        return [
+            each for term in self.terms for each in reduce(_cross, map(blocks.__getitem__, term))
+        ]
 
     def __add__(self, other: "Design") -> "Design":
-        factors: list[Factor] = []
-        for ours, theirs in zip(self.factors, other.factors, strict=True):
+        factors = list(self.factors)
+        for at, (ours, theirs) in enumerate(zip(self.factors, other.factors, strict=True)):
             if isinstance(ours, Category) and isinstance(theirs, Category):
-                factors.append(ours.merged(theirs))
+                factors[at] = ours + theirs
             elif isinstance(ours, Category) or isinstance(theirs, Category):
                 raise ValueError(
                     f"{ours.name} holds numbers in some parts of the data and text in others. "
                     "Give the column one type."
                 )
-            else:
-                factors.append(ours)
-        return Design(tuple(factors), self.terms, self.named)
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "named": self.named,
-            "factors": [factor.to_json() for factor in self.factors],
-            "terms": self.terms,
-        }
-
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Design":
-        return Design(
-            tuple(map(factor_from_json, stored["factors"])),
-            tuple(tuple((int(at), bool(full)) for at, full in term) for term in stored["terms"]),
-            bool(stored["named"]),
-        )
+        return replace(self, factors=tuple(factors))
 
 
 @lru_cache(maxsize=64)
 def unnamed_design(names: tuple[str, ...]) -> Design:
     """The design of covariates that are passed by position."""
-    terms = tuple(((at, True),) for at in range(len(names)))
-    return Design(tuple(Number(name, name) for name in names), terms)
+    return Design(plan_columns(names).factors, tuple(((at, True),) for at in range(len(names))))
 
 
+@lru_cache(maxsize=64)
 def code_terms(
-    terms: Iterable[Sequence[int]], factors: Sequence[Factor], intercept: bool
+    terms: tuple[tuple[int, ...], ...], categories: frozenset[int], intercept: bool
 ) -> tuple[Term, ...]:
-    """Choose which categories keep their base level, so that no term repeats an earlier one.
+    """Choose which categories keep their base level, so that no term repeats an earlier one."""
+    if all(len(term) == 1 or categories.isdisjoint(term) for term in terms):
+        first = None if intercept else min(categories, default=None)
+        return tuple(tuple((at, at == first or at not in categories) for at in t) for t in terms)
+    if any(len(categories.intersection(term)) > MAX_CROSSED for term in terms):
+        raise ValueError(f"An interaction may cross at most {MAX_CROSSED} categories")
+    # Only a formula has interactions. Its ModelSpec depends on the kinds of columns, not on rows.
+    import formulaic
+    import pandas
 
-    A product of categories spans one piece for each subset of them, without base levels. Keep the
-    pieces that are new; then a piece and the same piece times f are one piece with all f's levels.
-    """
-    spanned: set[frozenset[int]] = {frozenset()} if intercept else set()
-    coded: list[Term] = []
-    for term in terms:
-        categories = [at for at in term if isinstance(factors[at], Category)]
-        numbers = {at: True for at in term if at not in categories}
-        pieces: list[dict[int, bool]] = []
-        for size in range(len(categories) + 1):
-            for subset in combinations(categories, size):
-                piece = numbers | dict.fromkeys(subset, False)
-                if frozenset(piece) not in spanned:
-                    spanned.add(frozenset(piece))
-                    pieces.append(_absorb(piece, pieces))
-        coded += [tuple((at, piece[at]) for at in term if at in piece) for piece in pieces]
-    return tuple(coded)
+    kinds = {f"f{at}": ["a", "b"] if at in categories else [0, 1] for t in terms for at in t}
+    texts = ["1"] * intercept + [":".join(f"f{at}" for at in term) for term in terms]
+    formula = formulaic.Formula(texts, _ordering="none")
+    structure = formula.get_model_matrix(pandas.DataFrame(kinds)).model_spec.structure
+    pieces = (piece.factors for row in structure for piece in row.scoped_terms if piece.factors)
+    return tuple(tuple((int(f.factor.expr[1:]), not f.reduced) for f in each) for each in pieces)
 
 
-def _absorb(piece: dict[int, bool], pieces: list[dict[int, bool]]) -> dict[int, bool]:
-    for other in pieces:
-        extra = [at for at in piece if at not in other]
-        if len(extra) == 1 and not piece[extra[0]] and other.items() <= piece.items():
-            pieces.remove(other)
-            return _absorb(piece | {extra[0]: True}, pieces)
-    return piece
-
-
-def _multiply(left: Column, right: Column) -> Column:
+def _cross(lefts: list[Column], rights: list[Column]) -> list[Column]:
+    """Every product of two columns."""
     try:
         with np.errstate(all="ignore", invalid="raise"):
-            result: Column = np.multiply(left, right, dtype=np.float64)
+            return [np.multiply(a, b, dtype=np.float64) for b in rights for a in lefts]
     except FloatingPointError:  # 0 * inf
-        result = evaluate(("multiply", "left", "right"), {"left": left, "right": right})
-    return result
-
-
-def any_of(masks: Iterable[Mask | None]) -> Mask | None:
-    combined = None
-    for mask in masks:
-        if mask is not None:
-            combined = np.asarray(mask if combined is None else combined | mask)
-    return combined
+        return [evaluate(("multiply", "a", "b"), {"a": a, "b": b}) for b in rights for a in lefts]
 
 
 def check_levels(name: str, count: int) -> None:

@@ -1,58 +1,34 @@
-"""The ingredients of covariates: numbers and categories, as a formula names them."""
+"""The ingredients of covariates: numbers, categories, and terms that run code."""
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ebci._inputs import expressions
-from ebci._inputs.coding import Coded
-from ebci._inputs.expressions import Expression, columns_of, evaluate
+from ebci._inputs.computed import Computed
+from ebci._inputs.expressions import Expression, checked, columns_of, evaluate
 from ebci._inputs.keys import Keys
 from ebci._inputs.labels import as_cells, as_text, normalise
 from ebci._inputs.reader import Reader
-from ebci._inputs.tables import Columns
-from ebci._utils.types import Column, Mask
+from ebci._inputs.syntax import Translator, as_python
+from ebci._inputs.tables import Table, nearest_name, quoted
+from ebci._utils.types import Column
 
 
-class Factor(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The table's columns that it reads."""
-
-    @property
-    def width(self) -> int:
-        """How many arrays `read` returns."""
-
-    def read(self, reader: Reader, table: Columns) -> tuple[list[Column], Mask | None]:
-        """Its share of `Rows.factors`, and a mask if some rows have a level that is new to it."""
-
-    def names(self, full: bool) -> list[str]:
-        """Its covariates. Unless `full`, a category leaves out its base level."""
-
-    def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]: ...
-
-    def to_json(self) -> dict[str, Any]: ...
-
-
-class Numeric(Factor, Protocol):
-    """A factor that is no category, though a category can be made of it."""
-
-    def labels(self, reader: Reader, table: Columns) -> Any: ...
-
-
-class Number(NamedTuple):
+@dataclass(frozen=True)
+class Number:
     """A column of numbers, or arithmetic on some."""
 
     name: str
     expression: Expression
+    spans_intercept = False
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return columns_of(self.expression)
 
@@ -60,13 +36,14 @@ class Number(NamedTuple):
     def width(self) -> int:
         return len(self.columns)
 
-    def read(self, reader: Reader, table: Columns) -> tuple[list[Column], None]:
-        return [reader.numbers(table[name], name) for name in self.columns], None
+    def read(self, reader: Reader, table: Table) -> list[Column]:
+        return [reader.numbers(table[name], name) for name in self.columns]
 
-    def labels(self, reader: Reader, table: Columns) -> Any:
+    def values(self, reader: Reader, table: Table) -> Any:
+        """One value for each row. A bare column keeps its own type."""
         if isinstance(self.expression, str):
             return table[self.expression]
-        return self.expand(self.read(reader, table)[0], True)[0]
+        return self.expand(self.read(reader, table), True)[0]
 
     def names(self, full: bool) -> list[str]:
         return [self.name]
@@ -74,31 +51,8 @@ class Number(NamedTuple):
     def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]:
         return [evaluate(self.expression, dict(zip(self.columns, arrays, strict=True)))]
 
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "value": self.expression}
 
-
-def refuse_to_save(term: str) -> NoReturn:
-    raise ValueError(
-        f"The model cannot be saved, because its term {term} needs Python code and a model file "
-        "holds only data. Add the term to the table as columns and fit again, or use pickle."
-    )
-
-
-def bare_column(factor: Factor) -> str | None:
-    """The column's name, if the factor is nothing more than that."""
-    if isinstance(factor, Number) and isinstance(factor.expression, str):
-        return factor.expression
-    return None
-
-
-def single_column(factor: Numeric, reader: Reader) -> Column:
-    """The values of a response or an offset."""
-    if (name := bare_column(factor)) is not None:
-        return reader.numbers(reader.data(name)[name], name)
-    return factor.expand(factor.read(reader, reader.data(factor.name))[0], True)[0]
-
-
+@dataclass(frozen=True, eq=False)
 class Category:
     """Labels, which become indicators. The base level is the first of `preferred` that occurs.
 
@@ -106,46 +60,29 @@ class Category:
     chose those.
     """
 
-    width = 1
-
-    def __init__(
-        self,
-        name: str,
-        source: Numeric,
-        levels: Keys | None = None,
-        preferred: tuple[Any, ...] = (),
-        base: tuple[Any, ...] = (),
-        contrasts: Any = None,
-    ) -> None:
-        self.name = name
-        self.source = source
-        self.levels = Keys([np.empty(0, object)]) if levels is None else levels
-        self.preferred = preferred
-        self.base = base
-        self.contrasts = contrasts
-
-    def having(self, levels: Keys, preferred: tuple[Any, ...]) -> "Category":
-        return Category(self.name, self.source, levels, preferred, self.base, self.contrasts)
+    name: str
+    source: Number | Computed
+    levels: Keys = field(default_factory=lambda: Keys([np.empty(0, object)]))
+    preferred: tuple[Any, ...] = ()
+    base: tuple[Any, ...] = ()
+    contrasts: Any = None
+    width, spans_intercept = 1, True
 
     @property
     def columns(self) -> tuple[str, ...]:
         return self.source.columns
 
-    def code(self, reader: Reader, table: Columns) -> Coded:
-        return reader.labels([self.source.labels(reader, table)], [self.name])
+    def read(self, reader: Reader, table: Table) -> list[Column]:
+        return [reader.find(self.levels, [self.source.values(reader, table)], [self.name])]
 
-    def read(self, reader: Reader, table: Columns) -> tuple[list[Column], Mask | None]:
-        codes, unseen = reader.find(self.levels, [self.source.labels(reader, table)], [self.name])
-        return [codes], unseen
-
-    def merged(self, other: "Category") -> "Category":
+    def __add__(self, other: "Category") -> "Category":
         pairs = zip(self.preferred, other.preferred, strict=False)
-        shared = takewhile(lambda pair: pair[0] == pair[1], pairs)
-        return self.having(self.levels + other.levels, tuple(label for label, _ in shared))
+        shared = tuple(label for label, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        return replace(self, levels=self.levels + other.levels, preferred=shared)
 
     def check_base(self) -> None:
         if self.base and len(self.levels) and not self._positions(self.base):
-            levels = ", ".join(as_text(self.levels.columns[0][:12]))
+            levels = quoted(as_text(self.levels.columns[0]).tolist())
             raise ValueError(
                 f"The base level of {self.name} is in no complete row. Choose one of: {levels}."
             )
@@ -157,50 +94,74 @@ class Category:
         return [at for at in self.levels.positions([cells], [self.name]) if at >= 0]
 
     @cached_property
-    def _order(self) -> list[int]:
+    def order(self) -> list[int]:
+        """The positions of the levels, from the base level on."""
         return list(dict.fromkeys([*self._positions(self.preferred), *range(len(self.levels))]))
 
-    def _is_reduced(self, full: bool) -> bool:
+    def drops_base(self, full: bool) -> bool:
         # One column stays even for a single level: it carries the missing values.
         return not full and len(self.levels) > 1
 
     @cached_property
-    def _coding(self) -> Any:
-        return self.contrasts.get_coding_matrix(list(as_text(self.levels.columns[0])[self._order]))
+    def _codings(self) -> list[Any]:
+        """The contrasts as frames with a row for each level: without and with the base level."""
+        from formulaic.transforms import encode_contrasts
+
+        labels = self.levels.columns[0][self.order]
+        try:
+            return [
+                encode_contrasts(labels, self.contrasts, levels=labels, reduced_rank=reduced)
+                for reduced in (self.drops_base(False), False)
+            ]
+        except Exception as error:
+            raise ValueError(f"The contrasts of {self.name} failed: {error}") from error
 
     def names(self, full: bool) -> list[str]:
-        labels = list(as_text(self.levels.columns[0])[self._order])
-        if self._is_reduced(full):
+        labels = list(as_text(self.levels.columns[0])[self.order])
+        if labels and self.contrasts is not None:
+            labels = list(self._codings[full].columns)
+        elif self.drops_base(full):
             labels = [f"T.{each}" for each in labels[1:]]
-            labels = list(self._coding.columns) if self.contrasts else labels
         return [f"{self.name}[{label}]" for label in labels] or [self.name]
 
     def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]:
         (codes,) = arrays
-        shown = np.array(self._order or [-1], np.int32)
-        reduced = self._is_reduced(full)
-        if reduced and self.contrasts:
-            columns = self._coding.to_numpy(np.float64).T[:, np.argsort(shown)[codes]]
+        shown = np.array(self.order or [-1], np.int32)
+        if self.order and self.contrasts is not None:
+            columns = self._codings[full].to_numpy(np.float64).T[:, np.argsort(shown)[codes]]
         else:
-            columns = (codes == shown[int(reduced) :, None]).astype(np.float64)
-        columns[:, codes < 0] = np.nan
+            columns = (codes == shown[int(self.drops_base(full)) :, None]).astype(np.float64)
+        if codes.min(initial=0) < 0:
+            columns[:, codes < 0] = np.nan
         return list(columns)
 
-    def to_json(self) -> dict[str, Any]:
-        if self.contrasts or not isinstance(self.source, Number):
-            refuse_to_save(self.name)
-        stored = {**self.source.to_json(), "name": self.name, "levels": self.levels.to_json()}
-        return stored if self._order == sorted(self._order) else {**stored, "order": self._order}
+
+Numeric: TypeAlias = Number | Computed
+Factor: TypeAlias = Numeric | Category
+"""A factor takes `width` of the arrays in `Rows.factors`, and `expand` makes from them the
+covariates that `names` lists. Unless `full`, a category leaves out its base level."""
 
 
-def number_from_json(stored: dict[str, Any]) -> Number:
-    return Number(str(stored["name"]), expressions.from_json(stored["value"]))
+def bare_column(factor: Factor) -> str | None:
+    """The column's name, if the factor is nothing more than that."""
+    if isinstance(factor, Number) and isinstance(factor.expression, str):
+        return factor.expression
+    return None
 
 
-def factor_from_json(stored: dict[str, Any]) -> Factor:
-    number = number_from_json(stored)
-    if "levels" not in stored:
-        return number
-    levels = Keys.from_json(stored["levels"])
-    order = np.array(stored.get("order", []), np.intp)
-    return Category(number.name, number, levels, tuple(levels.columns[0][order].tolist()))
+def single_column(factor: Numeric, reader: Reader) -> Column:
+    """The values of a role, such as the response, in the reader's table."""
+    return reader.numbers(factor.values(reader, reader.data(factor.name)), factor.name)
+
+
+def parse_role(text: str, columns: Collection[str]) -> Number:
+    """What `se="..."` means in a table with these columns: a name, or else arithmetic on some."""
+    if text not in columns:
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            tree = ast.parse(as_python(text).strip(), mode="eval").body
+            number = Number(text, checked(Translator(columns)(tree)))
+            # "std-er" is a misspelt name, and no difference.
+            unknown = any(name not in columns for name in number.columns)
+            if number.columns and not (unknown and nearest_name(text, columns, 0.85)):
+                return number
+    return Number(text, text)

@@ -1,167 +1,139 @@
-"""From the text of a formula to a plan. formulaic only parses it: no row goes through it."""
+"""From the text of a formula to a plan. formulaic parses it; no row goes through it."""
 
 import ast
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
-from keyword import iskeyword
 from types import FrameType
 from typing import Any
 
 from ebci._inputs.computed import Computed, run
-from ebci._inputs.expressions import columns_of
-from ebci._inputs.factors import Category, Number, Numeric
-from ebci._inputs.plan import Plan
+from ebci._inputs.design import Plan
+from ebci._inputs.expressions import checked
+from ebci._inputs.factors import Category, Factor, Number, Numeric
 from ebci._inputs.reader import Reader
-from ebci._inputs.syntax import NotDataError, Translator, called, dotted
+from ebci._inputs.syntax import NotDataError, Translator, as_python, called, dotted, quote, unquote
 from ebci._utils.extras import needs
 
-_STRING = r"""'[^']*'|"[^"]*\""""
-_QUOTED = re.compile(
-    rf"{_STRING}|`([^`]+)`|(?<![\w.])(class|yield|return|pass|from|global)(?![\w.])"
-)
-_CARET = re.compile(rf"({_STRING})|\^")
+MAX_PRODUCTS = 20_000
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
-_PLACEHOLDER = re.compile(r"_column_[0-9a-f]+_")
 _TREATMENT = ("Treatment", "contr.treatment")
 
-Terms = tuple[tuple[tuple[str, str], ...], ...]
-"""For each term, its factors: the text of each, and "lookup", "literal" or "python"."""
 
+class Planner:
+    """With a reader, terms may use the caller's variables and functions. Without, no code runs."""
 
-def plan_formula(formula: str, others: Collection[str], reader: Reader | None) -> Plan:
-    """`others` are the columns that `.` stands for.
-
-    With a reader, terms may use the caller's variables and functions. Without, no code is run.
-    """
-    return _Planner(formula, reader).plan(others)
-
-
-class _Planner:
     def __init__(self, formula: str, reader: Reader | None) -> None:
-        self._formula = formula
-        self._reader = reader
-        self._quoted: dict[str, str] = {}
-        # Placeholders let any name pass as Python, even inside a function.
-        self._text = _QUOTED.sub(self._placeholder, formula)
-        self._scope: dict[str, Any] = {}
-        if reader is not None and ("(" in self._text or "{" in self._text):
+        self._formula, self._reader, self._text = formula, reader, as_python(formula)
+        self._translate = Translator()
+        if reader is not None:
             table = reader.data(formula)
-            words = re.findall(r"\w+", self._text)
-            self._scope = _caller_variables([word for word in words if word not in table])
-        columns, measure = (reader.data(formula), reader.evaluate) if reader else ((), None)
-        self._translate = Translator(self._quoted, columns, self._scope, measure)
+            words = [word for word in re.findall(r"\w+", self._text) if word not in table]
+            self._translate = Translator(table, _caller_variables(words), reader.evaluate)
 
     def plan(self, others: Collection[str]) -> Plan:
-        left, _ = self._parse(("_",))
-        if len(left) != 1 or len(left[0]) != 1 or left[0][0][1] == "literal":
-            raise self._error("needs one column left of the ~; put arithmetic inside I(...)")
-        response = self._single(*left[0][0])
-        dot = [self._quote(name) for name in others if name not in response.columns]
-        _, right = self._parse(tuple(dot) if _DOT.search(self._text) else ("_",))
-        constant = (("1", "literal"),)
-        offsets = [term[0][0] for term in right if len(term) == 1 and _is_offset(term[0][0])]
-        special = {constant, *(((text, "python"),) for text in offsets)}
-        terms = [term for term in right if term not in special]
-        parts = list(dict.fromkeys(part for term in terms for part in term))
-        offset = None
-        if offsets:
-            inner = [text.removeprefix("offset") for text in offsets]
-            offset = self._single(ast.unparse(_tree(" + ".join(inner))), "python")
-        return Plan(
-            tuple(self._factor(*part) for part in parts),
-            tuple(tuple(map(parts.index, term)) for term in terms),
-            constant in right,
-            response,
-            offset,
-        )
+        """`others` are the columns that `.` stands for."""
+        try:
+            return self._plan(others)
+        except (RecursionError, MemoryError):
+            raise self._error("is nested too deeply") from None
 
-    def _parse(self, dot: tuple[str, ...]) -> tuple[Terms, Terms]:
+    def _plan(self, others: Collection[str]) -> Plan:
+        parsed = self._parse(("_",))
+        left = [factor for term in parsed.lhs for factor in term.factors]
+        if len(left) != 1:
+            raise self._error("needs one column left of the ~; put arithmetic inside I(...)")
+        response = self._single(self._factor(left[0]))
+        if _DOT.search(self._text):
+            parsed = self._parse(tuple(quote(n) for n in others if n not in response.columns))
+        right = {str(term): term.factors for term in parsed.rhs}
+        intercept = right.pop("1", None) is not None
+        offsets = [k for k, v in right.items() if len(v) == 1 and v[0].expr.startswith("offset(")]
+        total = " + ".join(right.pop(key)[0].expr.removeprefix("offset") for key in offsets)
+        offset = self._single(self._python(ast.parse(total, mode="eval").body)) if total else None
+        parts = {factor.expr: factor for term in right.values() for factor in term}
+        position = {text: at for at, text in enumerate(parts)}
+        terms = tuple(tuple(position[each.expr] for each in term) for term in right.values())
+        return Plan(tuple(map(self._factor, parts.values())), terms, intercept, response, offset)
+
+    def _parse(self, dot: tuple[str, ...]) -> Any:
+        with needs("formula", "A formula"):
+            import formulaic  # noqa: F401
+
         try:
             return _parse(self._text, dot)
-        except (SyntaxError, ValueError) as error:
-            cause = self._restore(str(error).partition("\n")[0]).rstrip(".")
+        except Exception as error:  # formulaic raises many kinds
+            cause = unquote(str(error).partition("\n")[0]).rstrip(".")
             raise self._error(
                 f"cannot be read ({cause}). Write it like 'y ~ x + log(pop)', with backticks "
                 "around names that hold spaces or signs"
             ) from None
 
-    def _factor(self, text: str, kind: str) -> Numeric | Category:
-        if kind == "lookup":
-            name = self._quoted.get(text, text)
-            return Number(name, name)
-        if kind == "literal":
-            raise self._error(f"multiplies a term by {text}; write that as I({text} * x)")
-        if _is_offset(text):
+    def _factor(self, parsed: Any) -> Factor:
+        text = parsed.expr
+        if parsed.eval_method.value == "lookup":
+            return Number(unquote(text), unquote(text))
+        if parsed.eval_method.value == "literal":
+            raise self._error(f"has {text} in place of a column; write a product as I({text} * x)")
+        if text.startswith("offset("):
             raise self._error("has an offset inside an interaction; multiply inside offset(...)")
-        tree = _tree(text)
-        if isinstance(tree, ast.Call) and called(tree) in ("C", "factor") and tree.args:
+        return self._python(ast.parse(text, mode="eval").body)
+
+    def _python(self, tree: ast.expr) -> Factor:
+        if isinstance(tree, ast.Call) and called(tree) in ("C", "factor"):
             return self._category(tree)
         factor = self._numeric(tree)
         if isinstance(factor, Computed) and factor.gives_labels:
             return Category(factor.name, factor)
         return factor
 
-    def _single(self, text: str, kind: str) -> Numeric:
-        factor = self._factor(text, kind)
+    def _single(self, factor: Factor) -> Numeric:
         if isinstance(factor, Category) or factor.names(True) != [factor.name]:
             raise self._error(f"uses {factor.name} where one column of numbers belongs")
         return factor
 
     def _numeric(self, tree: ast.expr) -> Numeric:
-        name = self._name(tree)
-        try:
-            expression = self._translate(tree)
-        except NotDataError:
-            return self._computed(name, tree)
-        if not columns_of(expression):
+        name = unquote(ast.unparse(tree))
+        with suppress(NotDataError):
+            if (number := Number(name, checked(self._translate(tree)))).columns:
+                return number
             raise self._error(f"has the term {name}, which uses no column of the table")
-        return Number(name, expression)
-
-    def _computed(self, name: str, tree: ast.expr) -> Computed:
-        table = self._allow_code(name).data(name)
-        words = dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+        table, scope = self._allow_code(name).data(name), self._translate.scope
         functions = {called(node) for node in ast.walk(tree)}
-        variables = {word: self._quoted.get(word, word) for word in words if word not in functions}
-        columns = {word: column for word, column in variables.items() if column in table}
-        if not columns:
-            for word in variables.keys() - self._scope.keys() - {"np"}:
-                table[variables[word]]  # raises, and suggests the nearest name
+        words = dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+        variables = [word for word in words if word not in functions and unquote(word) in table]
+        if not variables:
+            for word in words.keys() - functions - scope.keys() - {"np"}:
+                table[unquote(word)]  # raises, and suggests the nearest name
             raise self._error(f"has the term {name}, which uses no column of the table")
-        scope = {word: self._scope[word] for word in words if word in self._scope}
-        return Computed.learn(name, ast.unparse(tree), columns, scope, table)
+        return Computed(tree, variables, {w: scope[w] for w in words if w in scope}, table)
 
     def _category(self, call: ast.Call) -> Category:
-        name = self._name(call)
-        options = dict(zip(("contrasts",), call.args[1:], strict=False))
-        options |= {keyword.arg or "": keyword.value for keyword in call.keywords}
-        if len(call.args) > 2 or options.keys() - {"contrasts", "levels"}:
-            raise self._error(f"has the term {name}, but C takes only contrasts and levels")
-        order = tuple(self._value(options["levels"], name)) if "levels" in options else ()
-        source = self._numeric(call.args[0])
-        coding = options.get("contrasts")
-        if coding is None or dotted(coding) in _TREATMENT:
-            return Category(name, source, preferred=order)
+        name = unquote(ast.unparse(call))
+        given = dict(zip(("data", "contrasts", ""), call.args, strict=False))
+        given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+        if "data" not in given or given.keys() - {"data", "contrasts", "levels"}:
+            raise self._error(f"has the term {name}, but C takes a column, contrasts and levels")
+        source = self._single(self._numeric(given["data"]))
+        order = self._value(given["levels"], name) if "levels" in given else ()
+        if isinstance(order, str) or not isinstance(order, Collection):
+            raise self._error(f"has the term {name}, whose levels are not a list")
+        coding, base, contrasts = given.get("contrasts"), (), None
         if isinstance(coding, ast.Call) and called(coding) in _TREATMENT:
-            given = [*coding.args, *(keyword.value for keyword in coding.keywords)]
-            base = tuple(self._value(each, name) for each in given[:1])
-            return Category(name, source, preferred=base + order, base=base)
-        contrasts = self._value(coding, name)
-        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
-        if not hasattr(contrasts, "get_coding_matrix"):
-            raise self._error(f"has the term {name}, whose contrasts are not such as contr.sum")
-        return Category(name, source, preferred=order, contrasts=contrasts)
+            arguments = [*coding.args, *(keyword.value for keyword in coding.keywords)]
+            base = tuple(self._value(each, name) for each in arguments[:1])
+        elif coding is not None and dotted(coding) not in _TREATMENT:
+            self._allow_code(name)
+            contrasts = self._value(coding, name)
+        return Category(name, source, preferred=(*base, *order), base=base, contrasts=contrasts)
 
     def _value(self, node: ast.expr, term: str) -> Any:
-        try:
+        with suppress(ValueError, TypeError):
             return ast.literal_eval(node)
-        except ValueError:
-            self._allow_code(term)
-        try:
-            return run(ast.unparse(node), self._scope, {})
-        except Exception as error:
-            raise ValueError(f"The term {term} failed: {error}") from error
+        self._allow_code(term)
+        return run(ast.unparse(node), self._translate.scope, {})
 
     def _allow_code(self, term: str) -> Reader:
         if self._reader is None:
@@ -172,55 +144,34 @@ class _Planner:
             )
         return self._reader
 
-    def _placeholder(self, match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        return self._quote(name) if name else match[0]
-
-    def _quote(self, name: str) -> str:
-        if name.isidentifier() and name.isascii() and not iskeyword(name):
-            return name
-        placeholder = f"_column_{name.encode().hex()}_"
-        self._quoted[placeholder] = name
-        return placeholder
-
-    def _name(self, tree: ast.expr) -> str:
-        text = ast.unparse(tree)
-        return self._quoted.get(text) or self._restore(text)
-
-    def _restore(self, text: str) -> str:
-        return _PLACEHOLDER.sub(lambda match: f"`{self._quoted.get(match[0], match[0])}`", text)
-
     def _error(self, problem: str) -> ValueError:
         return ValueError(f"The formula {self._formula!r} {problem}.")
 
 
-def _is_offset(text: str) -> bool:
-    return text.startswith("offset(")
-
-
-def _tree(text: str) -> ast.expr:
-    """As in R, ^ is a power."""
-    return ast.parse(_CARET.sub(lambda match: match[1] or "**", text), mode="eval").body
-
-
 @lru_cache(maxsize=64)
-def _parse(text: str, dot: tuple[str, ...]) -> tuple[Terms, Terms]:
-    with needs("formula", "A formula"):
-        from formulaic import Formula, SimpleFormula
-        from formulaic.errors import FormulaicError
+def _parse(text: str, dot: tuple[str, ...]) -> Any:
+    from formulaic import Formula, SimpleFormula
+    from formulaic.parser import DefaultFormulaParser
 
-    try:
-        parsed = Formula(text, _context={"__formulaic_variables_available__": dot})
-    except FormulaicError as error:
-        raise ValueError(str(error)) from None
-    sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
-    if not all(isinstance(side, SimpleFormula) for side in sides):
+    if _count_products(DefaultFormulaParser().get_ast(text), len(dot)) > MAX_PRODUCTS:
+        raise ValueError(f"multiplying it out would take over {MAX_PRODUCTS:,} products")
+    parsed = Formula(text, _context={"__formulaic_variables_available__": dot})
+    if not all(isinstance(getattr(parsed, side, None), SimpleFormula) for side in ("lhs", "rhs")):
         raise ValueError("it needs a column left of the ~, and no |")
-    left, right = (
-        tuple(tuple((each.expr, each.eval_method.value) for each in term.factors) for term in side)
-        for side in (parsed.lhs, parsed.rhs)
-    )
-    return left, right
+    return parsed
+
+
+def _count_products(node: Any, dot: int) -> float:
+    """A bound on the terms of a parsed formula, whose number can grow exponentially."""
+    if not hasattr(node, "operator"):
+        return 1
+    symbol = node.operator.symbol
+    counts: list[float] = [_count_products(each, dot) for each in node.args]
+    if symbol == "**" and (power := str(node.args[1])).isdigit():
+        return float(min(max(counts[0], 1.1), MAX_PRODUCTS) ** min(int(power), 64) * int(power))
+    if symbol in ("*", ":"):
+        return counts[0] * counts[1] + (sum(counts) if symbol == "*" else 0)
+    return dot if symbol == "." else sum(counts)
 
 
 def _caller_variables(words: Collection[str]) -> dict[str, Any]:
@@ -228,5 +179,5 @@ def _caller_variables(words: Collection[str]) -> dict[str, Any]:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "ebci":
         frame = frame.f_back
-    scopes: tuple[Mapping[str, Any], ...] = (frame.f_globals, frame.f_locals) if frame else ()
+    scopes = (frame.f_globals, frame.f_locals) if frame else ()
     return {word: scope[word] for scope in scopes for word in words if word in scope}

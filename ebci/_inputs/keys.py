@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._backend import hashing
-from ebci._inputs.coding import Coded
-from ebci._inputs.labels import TYPES, as_text, in_utc, type_of
+from ebci._inputs.coding import Coded, number_rows
+from ebci._inputs.labels import as_text, in_utc, type_of
 from ebci._utils.rows import MISSING_GROUP
 from ebci._utils.types import Codes, Column, Counts, Mask
 
@@ -38,11 +38,6 @@ class Keys:
             self._batches = batches = merged._batches
         return batches[0]
 
-    @property
-    def at_least(self) -> int:
-        """A lower bound on the length that costs no sorting."""
-        return len(self._batches[0][0])
-
     def __len__(self) -> int:
         return len(self.columns[0])
 
@@ -50,11 +45,11 @@ class Keys:
         return Keys, self._batches
 
     def __add__(self, other: "Keys") -> "Keys":
-        if not (self.at_least and other.at_least):
-            return self if self.at_least else other
+        sizes = [len(batch[0]) for batch in (*self._batches, *other._batches)]
+        if not (sizes[0] and sum(sizes[1:])):
+            return self if sizes[0] else other
         total = Keys(*self._batches, *other._batches)
-        waiting = sum(len(batch[0]) for batch in total._batches[1:])
-        return Keys(total.columns) if waiting > 2 * total.at_least else total
+        return Keys(total.columns) if sum(sizes[1:]) > 2 * sizes[0] else total
 
     @staticmethod
     def discover(coded: Coded, rows: Mask | None = None) -> tuple["Keys", Codes, Mask | None]:
@@ -124,22 +119,13 @@ class Keys:
             self._lookups[families] = lookup
         return self._lookups[families]
 
-    def to_json(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "type": type_of(column),
-                # JSON has no dates and no infinity.
-                "labels": (as_text(column) if column.dtype.kind in "fM" else column).tolist(),
-            }
-            for column in self.columns
-        ]
 
-    @staticmethod
-    def from_json(stored: list[dict[str, Any]]) -> "Keys":
-        columns = [np.array(each["labels"], TYPES[each["type"]]) for each in stored]
-        if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
-            raise ValueError("the columns of labels differ in length")
-        return Keys(columns)
+class Groups(NamedTuple):
+    """The `by` columns and their labels. `named`: a table holds the columns by name."""
+
+    names: tuple[str, ...]
+    keys: Keys
+    named: bool
 
 
 def _zip(columns: list[list[Any]]) -> Iterable[Any]:
@@ -149,6 +135,8 @@ def _zip(columns: list[list[Any]]) -> Iterable[Any]:
 def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
     """Go from an entry for each distinct label to one for each row."""
     unseen = table == _UNSEEN
+    if np.array_equal(table, np.arange(len(table))):
+        return codes, None
     spread = np.empty(codes.shape, np.int32)
     hashing.look_up(np.where(unseen, np.int32(0), table), codes.reshape(-1), spread.reshape(-1))
     return spread, unseen[codes] if unseen.any() else None
@@ -162,22 +150,24 @@ def _join(parts: Sequence[Column]) -> Column:
 
 def _sort(columns: Sequence[Column]) -> tuple[Keys, Counts]:
     """The distinct combinations, and the position of each given one among them."""
-    positions = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        combined = positions * len(column) + _ranks(column)
-        _, first, positions = np.unique(combined, return_index=True, return_inverse=True)
+    positions, first = _ranks(columns[0])
+    for column in columns[1:]:
+        positions, first = _ranks(positions.astype(np.int64) * len(column) + _ranks(column)[0])
     return Keys(column[first] for column in columns), positions
 
 
-def _ranks(labels: Column) -> Counts:
-    if labels.dtype != object:
-        return np.unique(labels, return_inverse=True)[1]
-    texts = labels.tolist()
-    ordered = sorted(set(texts))
-    if all(text.isascii() and text.isdigit() for text in ordered):
-        ordered.sort(key=float)  # the order that they would have as numbers
-    rank = dict(zip(ordered, range(len(ordered)), strict=True))
-    return np.fromiter(map(rank.__getitem__, texts), np.int64, len(texts))
+def _ranks(labels: Column) -> tuple[Column, Counts]:
+    """Each label's rank among the distinct ones, and for each rank a position that has it."""
+    if labels.dtype == object:
+        texts = labels.tolist()
+        ordered = sorted(dict.fromkeys(texts))
+        if all(text.isascii() and text.isdigit() for text in ordered):
+            ordered.sort(key=float)  # the order that they would have as numbers
+        rank = dict(zip(ordered, range(len(ordered)), strict=True))
+        labels = np.fromiter(map(rank.__getitem__, texts), np.int64, len(texts))
+    codes, first = number_rows(labels)
+    order = np.argsort(labels[first], kind="stable")
+    return np.argsort(order, kind="stable")[codes], first[order]
 
 
 def _number(text: str) -> int | float:

@@ -49,6 +49,7 @@ def _convert(labels: Column) -> Column:
     if kind == "f":
         if labels.itemsize < 8:  # 0.1 is one label at every width
             labels = labels.astype(str).astype(np.float64)
+        labels = labels + 0.0  # -0.0 is 0.0
         whole = np.all((np.abs(labels) < 2.0**63) & (labels == np.rint(labels)))
         return labels.astype(np.int64 if whole else np.float64)
     if kind == "i" or (kind == "u" and int(labels.max(initial=0)) < 2**63):
@@ -87,9 +88,12 @@ def for_display(labels: Column) -> Column:
 
 
 def as_text(labels: Column) -> Column:
-    items = for_display(labels).tolist()
-    return as_cells([item.decode() if isinstance(item, bytes) else _text(item) for item in items])
+    if labels.dtype.kind == "m":  # one text for a duration, whatever its unit
+        labels = labels.astype("timedelta64[us]")
+    return as_cells(list(map(_text, for_display(labels).tolist())))
 
 
 def _text(item: Any) -> str:
+    if isinstance(item, bytes):
+        return item.decode(errors="backslashreplace")
     return str.__str__(item) if isinstance(item, str) else str(item)

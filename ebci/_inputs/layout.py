@@ -1,13 +1,16 @@
 """What a model remembers about its columns."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._inputs import schema
 from ebci._inputs.design import Design
-from ebci._inputs.factors import Category, Factor, Numeric, bare_column, number_from_json
-from ebci._inputs.keys import Keys
+from ebci._inputs.factors import Category, Factor, Numeric, bare_column
+from ebci._inputs.keys import Groups
 from ebci._inputs.labels import as_text, for_display
 from ebci._utils.types import Column
 
@@ -34,14 +37,7 @@ class Reads(NamedTuple):
         return Reads(*(tuple(name for name in uses if uses[name] == use) for use in range(3)))
 
 
-class Groups(NamedTuple):
-    """The `by` columns and their labels. `named`: a table holds the columns by name."""
-
-    names: tuple[str, ...]
-    keys: Keys
-    named: bool
-
-
+@dataclass(frozen=True, eq=False)
 class Layout:
     """The columns of a model. Layouts of the same request on different rows add up.
 
@@ -49,47 +45,18 @@ class Layout:
     """
 
     sources: Mapping[str, Numeric | None]
-    roles: tuple[str, ...]
     intercept: bool
     design: Design
-    groups: Groups | None
-    formula: str | None
+    groups: Groups | None = None
+    formula: str | None = None
 
-    def __init__(
-        self,
-        sources: Mapping[str, Numeric | None],
-        intercept: bool,
-        design: Design,
-        groups: Groups | None = None,
-        formula: str | None = None,
-    ) -> None:
-        self.__dict__.update(
-            sources=sources,
-            roles=tuple(sources),
-            intercept=intercept,
-            design=design,
-            groups=groups,
-            formula=formula,
-        )
-        if groups is not None and design.terms:
-            self._check_groups(groups.keys.at_least)
-
-    def _check_groups(self, count: int) -> None:
-        coefficients = len(self.covariate_names) + self.intercept
-        if count * coefficients**2 > MAX_GROUP_SUMS:
-            raise ValueError(
-                f"{count:,} groups with {coefficients:,} coefficients each are too many: the "
-                f"limit on groups × coefficients² is {MAX_GROUP_SUMS:,}. Use fewer covariates or "
-                "levels, or fit the groups in batches."
-            )
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("a layout cannot be changed")
+    @cached_property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(self.sources)
 
     def with_role(self, role: str) -> "Layout":
         """The same layout, accepting a role that the fit was not given."""
-        sources = {**self.sources, role: self.sources.get(role)}
-        return Layout(sources, self.intercept, self.design, self.groups, self.formula)
+        return replace(self, sources={**self.sources, role: self.sources.get(role)})
 
     def label(self, role: str) -> str:
         """What messages call the column of a role."""
@@ -111,12 +78,19 @@ class Layout:
 
     def check_whole(self) -> None:
         """Checks that only make sense once every row has been seen."""
-        if self.groups is not None and self.design.terms:
-            self._check_groups(self.group_count)
+        groups, coefficients = self.group_count, len(self.covariate_names) + self.intercept
+        # Raw observations, which have none of these roles, share their coefficients over groups.
+        separate = not {"se", "counts", "successes"}.isdisjoint(self.sources)
+        if separate and self.design.terms and groups * coefficients**2 > MAX_GROUP_SUMS:
+            raise ValueError(
+                f"{groups:,} groups with {coefficients:,} coefficients each are too many: the "
+                f"limit on groups × coefficients² is {MAX_GROUP_SUMS:,}. Use fewer covariates or "
+                "levels, or fit the groups in batches."
+            )
         for category in self.design.categories:
             category.check_base()
 
-    @property
+    @cached_property
     def group_count(self) -> int:
         """At least 1, so that a row's placeholder is in range even if every label was missing."""
         return 1 if self.groups is None else max(len(self.groups.keys), 1)
@@ -151,35 +125,25 @@ class Layout:
         groups = self.groups
         if groups is not None and other.groups is not None:
             groups = groups._replace(keys=groups.keys + other.groups.keys)
-        return Layout(
-            self.sources, self.intercept, self.design + other.design, groups, self.formula
-        )
+        return replace(self, design=self.design + other.design, groups=groups)
 
     def to_json(self) -> dict[str, Any]:
-        groups = self.groups
         return {
             "formula": self.formula,
-            "roles": [
-                {"role": role, **(source.to_json() if source else {})}
-                for role, source in self.sources.items()
-            ],
+            "roles": schema.write_roles(self.sources),
             "intercept": self.intercept,
-            "covariates": self.design.to_json(),
-            "by": groups
-            and {"names": groups.names, "named": groups.named, "groups": groups.keys.to_json()},
+            "covariates": schema.write_design(self.design),
+            "groups": self.groups and schema.write_groups(self.groups),
         }
 
     @staticmethod
     def from_json(stored: dict[str, Any], version: int = 2) -> "Layout":
-        by = stored["by"]
+        stored = schema.from_format_1(stored) if version == 1 else stored
         return Layout(
-            {
-                each["role"]: number_from_json(each) if "value" in each else None
-                for each in stored["roles"]
-            },
+            schema.read_roles(stored["roles"]),
             bool(stored["intercept"]),
-            Design.from_json(stored["covariates"]),
-            by and Groups(tuple(by["names"]), Keys.from_json(by["groups"]), bool(by["named"])),
+            schema.read_design(stored["covariates"]),
+            schema.read_groups(stored["groups"]) if stored["groups"] else None,
             stored["formula"],
         )
 

@@ -35,15 +35,15 @@ def name_of(column: Any, default: str) -> str:
 class Reader:
     """Scalars stay without a dimension until `stretch`, when the number of rows is known."""
 
-    __slots__ = ("_data", "_index", "_index_name", "_library", "_size", "_size_name", "table")
+    table: Table | None = None
+    unseen: Mask | None = None
+    _size: int | None = None
+    _library: str | None = None
+    _index: Any = None
+    _size_name = _index_name = ""
 
     def __init__(self, data: Any) -> None:
         self._data = data
-        self._size: int | None = None
-        self._library: str | None = None
-        self._index: Any = None
-        self._size_name = self._index_name = ""
-        self.table: Table | None = None
         if data is not None:
             self.table = self.open(data, "data")
 
@@ -70,12 +70,15 @@ class Reader:
         return self.table
 
     def numbers(self, value: Any, name: str) -> Column:
+        """A column of numbers, with no dimension if `value` is a scalar."""
         if type(value) in (float, np.float64):
             return np.array(value)
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
             self._trace(value, name)
-            if is_table(value) and np.shape(value)[1:] != (1,):
-                raise TypeError(f"{name} must be one column. Pass a whole table as data=")
+            if is_table(value):
+                if len((table := Table(value, name)).names) != 1 or table.size is None:
+                    raise TypeError(f"{name} must be one column. Pass a whole table as data=")
+                value = table[table.names[0]]
             value = as_column(value, name)
         if value.ndim and len(value) != self._size:
             self._count(len(value), name)
@@ -111,14 +114,18 @@ class Reader:
                 self._count(len(column), name)
         return code(columns, names)
 
-    def find(
-        self, keys: Keys, columns: Sequence[Any], names: Sequence[str]
-    ) -> tuple[Codes, Mask | None]:
-        """Each row's position among `keys` (-1 if missing), and a mask if some are unseen."""
+    def find(self, keys: Keys, columns: Sequence[Any], names: Sequence[str]) -> Codes:
+        """Each row's position among `keys`: -1 if its label is missing, and 0 if it is unseen."""
         position = keys.position_of_scalars(columns)
         if position is not None:
-            return np.array(position, np.int32), None
-        return keys.find(self.labels(columns, names), names)
+            return np.array(position, np.int32)
+        codes, unseen = keys.find(self.labels(columns, names), names)
+        self.mark_unseen(unseen)
+        return codes
+
+    def mark_unseen(self, rows: Mask | None) -> None:
+        if rows is not None:
+            self.unseen = np.asarray(rows if self.unseen is None else self.unseen | rows)
 
     def by_columns(self, by: Any) -> tuple[list[Any], list[str], bool]:
         """The columns that `by` stands for, their names, and whether a table gave them."""
@@ -165,7 +172,7 @@ class Reader:
     def stretch(self, column: Column) -> Column:
         if column.ndim:
             return column
-        return column.reshape(1) if self.size == 1 else np.broadcast_to(column, self.size)
+        return column[None] if self._size is None else np.broadcast_to(column, self._size)
 
     def _count(self, size: int, name: str) -> None:
         if self._size is None:

@@ -5,78 +5,58 @@ from typing import Any
 
 import numpy as np
 
-from ebci._inputs.design import Design, any_of
-from ebci._inputs.factors import Numeric, single_column
-from ebci._inputs.layout import FIT_ONLY, Groups, Layout
+from ebci._inputs.design import Design
+from ebci._inputs.factors import bare_column, parse_role, single_column
+from ebci._inputs.keys import Groups
+from ebci._inputs.layout import FIT_ONLY, Layout
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names
-from ebci._inputs.tables import Columns, is_table, quoted
-from ebci._utils.numeric import REAL_KINDS
+from ebci._inputs.tables import Table, is_table, quoted
 from ebci._utils.rows import Rows, Values
-from ebci._utils.types import Codes, Column, Mask
+from ebci._utils.types import Codes, Column
 
 
 def bind(
     layout: Layout, values: Mapping[str, Any], X: Any = None, *, data: Any = None, by: Any = None
 ) -> tuple[Rows, Origin]:
     """Rows to score. Arguments that are None are found in `data`, if the fit named them."""
-    if data is None and by is None and X is None and (rows := _plain_rows(layout, values)):
-        return rows, Origin(rows.size)
     reader = Reader(data)
     columns = _read_roles(layout, values, reader)
     factors: list[Column] = []
-    masks: list[Mask | None] = []
+    group = None
     if layout.design.terms:
-        factors, masks = _read_covariates(layout.design, X, reader)
+        factors = _read_covariates(layout.design, X, reader)
     elif X is not None and (is_table(X) or np.size(X)):
         raise _unwanted("covariates", "X")
-    group = None
+    if data is not None:
+        _refuse_two_meanings(layout, values, X, columns, reader)
     if layout.groups is not None:
-        group, unseen = _read_groups(layout.groups, by, reader)
-        masks.append(unseen)
+        group = _read_groups(layout.groups, by, reader)
     elif by is not None:
         raise _unwanted("groups", "by")
-    return assemble(layout, reader, columns, factors, group, masks), reader.origin()
-
-
-def _plain_rows(layout: Layout, values: Mapping[str, Any]) -> Rows | None:
-    """A short cut for the commonest call: nothing but floats, or but real arrays of one length."""
-    columns = {}
-    size = -1
-    for role, value in values.items():
-        if value is None:
-            continue
-        if type(value) is float:
-            value = np.array((value,))
-        elif type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
-            return None
-        if size not in (-1, len(value)):
-            return None
-        columns[role], size = value, len(value)
-    if layout.groups is None and not layout.design.terms and tuple(columns) == layout.roles:
-        return Rows(size, Values(**columns))
-    return None
+    return assemble(layout.design, reader, columns, factors, group), reader.origin()
 
 
 def assemble(
-    layout: Layout,
+    design: Design,
     reader: Reader,
     columns: dict[str, Column],
     factors: list[Column],
     group: Codes | None,
-    masks: Sequence[Mask | None],
 ) -> Rows:
-    stretch = reader.stretch
-    unseen = any_of(masks) if masks else None
-    return Rows(
-        reader.size,
-        Values(**{role: c if c.ndim else stretch(c) for role, c in columns.items()}),
-        list(map(stretch, factors)),
-        None if layout.design.plain else layout.design.expand,
-        None if group is None else np.ascontiguousarray(stretch(group)),
-        None if unseen is None else np.ascontiguousarray(stretch(unseen)),
-        width=0 if layout.design.plain else len(layout.covariate_names),
-    )
+    """Join what the reader has read, now that the number of rows is known."""
+    for role, column in columns.items():
+        columns[role] = reader.stretch(column)
+    rows = Rows(reader.size, Values(**columns))
+    if factors:
+        rows.factors = list(map(reader.stretch, factors))
+        if not design.plain:
+            rows.expand, rows.width = design.expand, len(design.names)
+    if group is not None:
+        rows.group = np.ascontiguousarray(reader.stretch(group))
+    if reader.unseen is not None:
+        rows.unseen = np.ascontiguousarray(reader.stretch(reader.unseen))
+    return rows
 
 
 def _read_roles(layout: Layout, values: Mapping[str, Any], reader: Reader) -> dict[str, Column]:
@@ -87,7 +67,7 @@ def _read_roles(layout: Layout, values: Mapping[str, Any], reader: Reader) -> di
     for role, source in layout.sources.items():
         value = values.get(role)
         if isinstance(value, str):
-            columns[role] = _read_named(value, source, layout.formula, reader)
+            columns[role] = _read_named(layout, role, value, reader)
         elif value is not None:
             columns[role] = reader.numbers(value, role)
         elif role != FIT_ONLY:
@@ -97,45 +77,73 @@ def _read_roles(layout: Layout, values: Mapping[str, Any], reader: Reader) -> di
     return columns
 
 
-def _read_named(name: str, source: Numeric | None, formula: str | None, reader: Reader) -> Column:
-    # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
-    if source is not None and (name in (formula, source.name) or source.columns == (name,)):
+def _read_named(layout: Layout, role: str, text: str, reader: Reader) -> Column:
+    source, table = layout.sources[role], reader.data(text)
+    if source and (text == layout.formula or (text == source.name and text not in table)):
         return single_column(source, reader)
-    if "~" in name and name not in reader.data(name):
+    if "~" in text and text not in table:
         raise ValueError("A fitted model keeps its own formula: leave it out and pass data=")
-    return reader.evaluate(name)
+    given = parse_role(text, table)
+    is_response = layout.formula is not None and role == layout.roles[0]
+    if source and is_response and len(source.columns) == 1 and not bare_column(source):
+        # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
+        if text == source.columns[0]:
+            return single_column(source, reader)
+        if text in table and text != source.name:
+            raise ValueError(
+                f"The model was fitted on {source.name}, so {role}={text!r} is ambiguous. Write "
+                f"the same arithmetic around it, or 'I({text})' if it is on that scale already."
+            )
+    return single_column(given, reader)
 
 
-def _read_covariates(
-    design: Design, X: Any, reader: Reader
-) -> tuple[list[Column], list[Mask | None]]:
-    table: Columns
+def _refuse_two_meanings(
+    layout: Layout, values: Mapping[str, Any], X: Any, columns: dict[str, Column], reader: Reader
+) -> None:
+    """After a fit of "y ~ se", se="other" may or may not be meant for the covariate too."""
+    offset = layout.sources.get("offset")
+    baseline = {*(layout.design.columns if X is None else ()), *(offset.columns if offset else ())}
+    for role, source in layout.sources.items():
+        value = values.get(role)
+        if value is None or not source or not baseline.issuperset(source.columns):
+            continue
+        if isinstance(value, str) and value == source.name:
+            continue
+        given, fitted = np.broadcast_arrays(columns[role], single_column(source, reader))
+        if not np.array_equal(given, fitted, equal_nan=True):
+            raise ValueError(
+                f"The fit used {quoted(source.columns)} both for {role} and in the baseline, so "
+                f"other values for {role}= alone are ambiguous. Put them in the table under the "
+                "fitted name to change both, or name the covariates' columns with X=."
+            )
+
+
+def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
     if X is None:
         if not design.named or reader.table is None:
             raise _wanted("covariates", "X", design.columns if design.named else ())
-        return design.read(reader, reader.table)
-    if type(X) is not np.ndarray or X.dtype.names:
-        if is_table(X):
-            table = reader.open(X, "X")
-            if not design.named:
-                table = _by_position(design, [table[name] for name in table.names])
-            return design.read(reader, table)
-        if (names := column_names(X)) is not None:
-            table = reader.data(names[0])
-            names = _in_order(names, design.columns, "X")
-            return design.read(reader, _by_position(design, [table[name] for name in names]))
-    if not design.plain:
-        if len(design.columns) == 1 and not design.named:
-            return design.read(reader, _by_position(design, [X]))
+        table = reader.table
+    elif is_table(X):
+        table = reader.open(X, "X")
+        if not design.named:
+            table = _by_position(design, [table[name] for name in table.names])
+    elif names := column_names(X):
+        names = _in_order(names, design.columns, "X")
+        table = _by_position(design, [reader.data(name)[name] for name in names])
+    elif design.plain:
+        return _as_many(design, reader.matrix(X))
+    elif len(design.columns) == 1 and not design.named:
+        table = _by_position(design, [X])
+    else:
         raise ValueError(
             "The model makes its covariates from named columns, so it cannot use an array as X. "
             f"Pass a table with {quoted(design.columns)} as data=."
         )
-    return _as_many(design, reader.matrix(X)), []
+    return [array for factor in design.factors for array in factor.read(reader, table)]
 
 
-def _by_position(design: Design, columns: list[Any]) -> dict[str, Any]:
-    return dict(zip(design.columns, _as_many(design, columns), strict=True))
+def _by_position(design: Design, columns: list[Any]) -> Table:
+    return Table(dict(zip(design.columns, _as_many(design, columns), strict=True)))
 
 
 def _as_many(design: Design, columns: list[Any]) -> list[Any]:
@@ -159,7 +167,7 @@ def _in_order(names: list[str], fitted: Sequence[str], argument: str) -> list[st
     return names
 
 
-def _read_groups(groups: Groups, by: Any, reader: Reader) -> tuple[Codes, Mask | None]:
+def _read_groups(groups: Groups, by: Any, reader: Reader) -> Codes:
     if by is None:
         if not groups.named or reader.table is None:
             raise _wanted("groups", "by", groups.names if groups.named else ())

@@ -1,9 +1,13 @@
-"""Translates the Python inside a formula's terms into expressions, without running any of it."""
+"""Translates the Python in a formula's terms and in `se="..."` into expressions, running none."""
 
 import ast
+import re
+import sys
 from collections.abc import Callable, Container, Mapping
+from keyword import iskeyword
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -26,16 +30,44 @@ _OPERATORS = {
     ast.LtE: "less_equal",
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
-    ast.BitAnd: "logical_and",
-    ast.BitOr: "logical_or",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
 }
 _SYNONYMS = {"absolute": "abs", "asin": "arcsin", "asinh": "arcsinh", "atanh": "arctanh"}
-_LOST_DEGREES = {"scale": 1, "standardize": 0}
+_DDOF = {"center": None, "scale": 1, "standardize": 0}
 _LIBRARIES = ("numpy", "scipy", "math", "builtins", "formulaic")
+_KEYWORDS = ("class", "yield", "return", "pass", "from", "global")
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\^|`([^`]+)`|([\w.]+)""")
+_PLACEHOLDER = re.compile(r"_column_((?:[0-9a-f]{2})+)_")
 
 
-class NotDataError(Exception):
+class NotDataError(ValueError):
     """The syntax needs Python to run it."""
+
+
+def as_python(text: str) -> str:
+    """Write ^ as a power, as R means it, and put placeholders for names that Python rejects."""
+
+    def replace(match: re.Match[str]) -> str:
+        word = match[2] or ""
+        if match[1] or word in _KEYWORDS or normalize("NFKC", word) != word:
+            return quote(match[1] or word)
+        return "**" if match[0] == "^" else match[0]
+
+    return _TOKEN.sub(replace, text)
+
+
+def quote(name: str) -> str:
+    plain = name.isidentifier() and name.isascii() and not iskeyword(name)
+    return name if plain else f"_column_{name.encode(errors='replace').hex()}_"
+
+
+def unquote(text: str) -> str:
+    """Undo `quote`. Inside a longer text, the names get backticks."""
+    mark = "" if _PLACEHOLDER.fullmatch(text) else "`"
+    return _PLACEHOLDER.sub(
+        lambda match: mark + bytes.fromhex(match[1]).decode(errors="replace") + mark, text
+    )
 
 
 def dotted(node: ast.AST) -> str | None:
@@ -50,62 +82,43 @@ def called(node: ast.AST) -> str | None:
     return dotted(node.func) if isinstance(node, ast.Call) else None
 
 
-class Translator:
-    """`quoted` maps placeholders to the column names that they replaced.
+class Translator(NamedTuple):
+    """`scope` holds the caller's variables that none of the table's `columns` hides.
 
-    `scope` holds the caller's variables that no column hides. `measure` evaluates an expression
-    on all the rows; it is None when they come in parts.
+    `measure` evaluates an expression on all the rows; it is None when they come in parts.
     """
 
-    def __init__(
-        self,
-        quoted: Mapping[str, str],
-        columns: Container[str],
-        scope: Mapping[str, Any],
-        measure: Callable[[Expression], Column] | None,
-    ) -> None:
-        self._quoted = quoted
-        self._columns = columns
-        self._scope = scope
-        self._measure = measure
+    columns: Container[str] = ()
+    scope: Mapping[str, Any] = {}
+    measure: Callable[[Expression], Column] | None = None
 
     def __call__(self, node: ast.AST) -> Expression:
         match node:
-            case ast.Constant(value=int() | float() as value):
+            case ast.Constant(value=int() | float() as value) if value <= sys.float_info.max:
                 return float(value)
             case ast.Name() | ast.Attribute() if name := dotted(node):
                 return self._name(name)
-            case ast.UnaryOp(op=op, operand=operand):
-                return self._operate(op, operand)
-            case ast.BinOp(op=ast.BitAnd() | ast.BitOr(), right=ast.Constant()):
-                raise NotDataError  # bits and not truth values
-            case ast.BinOp(left=left, op=op, right=right):
-                return self._operate(op, left, right)
-            case ast.Compare(left=left, ops=[op], comparators=[right]):
-                return self._operate(op, left, right)
+            case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+                return (_OPERATORS[type(op)], self(operand))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                if type(op) in _OPERATORS:
+                    return (_OPERATORS[type(op)], self(left), self(right))
             case ast.Call(args=arguments, keywords=[]) if name := called(node):
-                return self._call(name, arguments)
+                if not self._is_redefined(name):
+                    return self._call(name, arguments)
         raise NotDataError
 
     def _name(self, name: str) -> Expression:
         if name in ("np.pi", "np.e"):
             return float(getattr(np, name[3:]))
+        if isinstance(self.scope.get(name), Real):
+            return float(self.scope[name])
         root = name.partition(".")[0]
-        if isinstance(self._scope.get(name), Real):
-            return float(self._scope[name])
-        is_attribute = root in self._scope or (root in self._columns and name not in self._columns)
-        if root != name and is_attribute:
+        if name not in self.columns and (root in self.scope or root in self.columns):
             raise NotDataError
-        return self._quoted.get(name, name)
-
-    def _operate(self, operator: ast.AST, *operands: ast.AST) -> Expression:
-        if type(operator) not in _OPERATORS:
-            raise NotDataError
-        return (_OPERATORS[type(operator)], *map(self, operands))
+        return unquote(name)
 
     def _call(self, name: str, arguments: list[ast.expr]) -> Expression:
-        if self._is_redefined(name):
-            raise NotDataError
         match name, arguments:
             case "I", [inner]:
                 return self(inner)
@@ -113,29 +126,27 @@ class Translator:
                 return ("divide", ("log", self(inner)), ("log", self(base)))
             case "Q", [ast.Constant(value=str() as column)]:
                 return column
-            case (("center" | "scale" | "standardize"), [inner]) if self._measure:
-                return _standardise(self(inner), self._measure, _LOST_DEGREES.get(name))
+            case _, [inner] if name in _DDOF and self.measure:
+                expression = self(inner)
+                return _standardise(expression, self.measure(expression), _DDOF[name])
         function = name.removeprefix("np.").removeprefix("numpy.")
         function = _SYNONYMS.get(function, function)
         if function not in FUNCTIONS or FUNCTIONS[function][1] != len(arguments):
             raise NotDataError
-        return (function, *map(self, arguments))
+        return (function, *[self(each) for each in arguments])
 
     def _is_redefined(self, name: str) -> bool:
-        """Whether the caller has a function of their own by this name."""
-        function = self._scope.get(name)
+        """Whether the caller uses this name for another function than the libraries do."""
+        function = self.scope.get(name)
         home = getattr(function, "__module__", None) or type(function).__module__
-        return callable(function) and home.partition(".")[0] not in _LIBRARIES
+        own = getattr(function, "__name__", "")
+        usual = home.partition(".")[0] in _LIBRARIES and name in (own, _SYNONYMS.get(own), "I")
+        return callable(function) and not usual
 
 
-def _standardise(
-    inner: Expression, measure: Callable[[Expression], Column], lost_degrees: int | None
-) -> Expression:
-    values = np.asarray(measure(inner), np.float64)
-    values = values[np.isfinite(values)]
+def _standardise(inner: Expression, values: Column, ddof: int | None) -> Expression:
+    values = np.asarray(values, np.float64)[np.isfinite(values)]
     if values.size < 2:
         return inner
     centred = ("subtract", inner, float(values.mean()))
-    if lost_degrees is None:
-        return centred
-    return ("divide", centred, float(values.std(ddof=lost_degrees)) or 1.0)
+    return centred if ddof is None else ("divide", centred, float(values.std(ddof=ddof)) or 1.0)

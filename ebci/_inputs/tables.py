@@ -1,12 +1,10 @@
 """Columns by name, from any kind of table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-
-from ebci._utils.extras import needs
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
 
@@ -24,23 +22,14 @@ def library_of(value: object) -> str | None:
 
 @lru_cache(maxsize=256)
 def _library_of_type(kind: type) -> str | None:
-    for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in LIBRARIES:
-            return package
-    return None
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return next((package for package in packages if package in LIBRARIES), None)
 
 
 def is_table(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
-    return isinstance(value, Mapping) or hasattr(type(value), "columns")
-
-
-def _is_row(value: Any) -> bool:
-    """Whether this is a pandas Series indexed by column names, as `frame.iloc[0]` is."""
-    is_series = library_of(value) == "pandas" and type(value).__name__ == "Series"
-    return is_series and value.index.inferred_type == "string"
+    return hasattr(type(value), "columns") or isinstance(value, Mapping)
 
 
 def refuse_lazy(value: object, name: str) -> None:
@@ -48,36 +37,46 @@ def refuse_lazy(value: object, name: str) -> None:
         raise TypeError(f"{name} is a Dask collection: use ebci.dask, or call .compute() first")
 
 
-class Columns(Protocol):
-    def __getitem__(self, name: str, /) -> Any: ...
-
-
 class Table:
-    """A data frame, a dict of columns or a record array. Its columns keep their own types."""
+    """A data frame, a dict of columns or a record array. Its columns keep their own types.
+
+    `size` is None for a dict, whose entries may be scalars.
+    """
 
     def __init__(self, native: Any, argument: str = "data") -> None:
+        refuse_lazy(native, argument)
+        library = library_of(native)
         self.argument = argument
         self.size: int | None = None
-        self._frame: Any = None
-        self._native = native
-        self._levels: list[Any] = []
-        if _is_row(native):
-            self._native = native = native.to_dict()
+        self._levels: Sequence[Any] = ()
+        if type(native).__name__ == "Series" and library == "pandas":
+            # One row of a frame, as `frame.iloc[0]` gives it, is indexed by the column names.
+            native = native.to_dict() if native.index.inferred_type == "string" else native
+        if not is_table(native):
+            raise TypeError(
+                f"{argument} must be a pandas, polars or pyarrow table, or a dict of columns, "
+                f"not {type(native).__name__}"
+            )
         if isinstance(native, Mapping):
             keys = list(native)
-        elif isinstance(native, np.ndarray) and native.dtype.names:
-            keys = list(native.dtype.names)
+        elif isinstance(native, np.ndarray):
+            keys = list(native.dtype.names or ())
+        elif hasattr(type(native), "iloc"):
+            keys, self.size, self._levels = native.columns.tolist(), len(native), native.index.names
+        elif library and hasattr(native, "__len__"):
+            keys = native.column_names if library == "pyarrow" else native.columns
+            self.size = len(native)
         else:
-            self._frame = _wrap(native, argument)
-            self.size = len(self._frame)
-            keys = self._frame.columns
-            if library_of(native) == "pandas":
-                self._levels = native.index.names
-        self._keys = {str(key): key for key in keys}
+            raise TypeError(f"{argument} is a lazy table: collect it first, or use ebci.dask")
+        self._native = native
+        self.names = list(map(str, keys))
+        self._keys = dict(zip(self.names, keys, strict=True))
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._keys)
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
     def __contains__(self, name: object) -> bool:
         return name in self._keys or name in self._levels
@@ -95,9 +94,9 @@ class Table:
             if name in self._levels:
                 return self._native.index.get_level_values(name)
             raise UnknownColumnError(describe_unknown(name, self.names, self.argument))
-        if self._frame is None:
-            return self._native[self._keys[name]]
-        return self._frame.get_column(self._keys[name]).to_native()
+        if len(self._keys) < len(self.names) and self.names.count(name) > 1:
+            raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
+        return self._native[self._keys[name]]
 
 
 def quoted(names: Sequence[str]) -> str:
@@ -105,32 +104,18 @@ def quoted(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
 
 
-def describe_unknown(name: str, names: list[str], table: str) -> str:
-    """Say that a column is not there, and what may have been meant."""
+def nearest_name(name: str, names: Collection[str], likeness: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     folded = {each.strip().casefold(): each for each in names}
-    nearest = get_close_matches(name.strip().casefold(), folded, n=1, cutoff=0.6)
-    if nearest:
-        return f"{table} has no column {name!r}. Did you mean {folded[nearest[0]]!r}?"
-    return f"{table} has no column {name!r}. Its columns are: {quoted(names) or 'none'}."
+    nearest = get_close_matches(name.strip().casefold(), folded, n=1, cutoff=likeness)
+    return folded[nearest[0]] if nearest else None
 
 
-def _wrap(native: Any, argument: str) -> Any:
-    refuse_lazy(native, argument)
-    if not is_table(native):
-        raise TypeError(
-            f"{argument} must be a pandas, polars or pyarrow table, or a dict of columns, "
-            f"not {type(native).__name__}"
-        )
-    with needs("tables", "Reading a table"):
-        import narwhals
-
-    if type(native).__name__ == "RecordBatch":
-        import pyarrow
-
-        native = pyarrow.Table.from_batches([native])
-    frame = narwhals.from_native(native)
-    if not isinstance(frame, narwhals.DataFrame):
-        raise TypeError(f"{argument} is a lazy table: collect it first, or use ebci.dask")
-    return frame
+def describe_unknown(name: str, names: list[str], table: str) -> str:
+    """Say that a column is not there, and what may have been meant."""
+    if (nearest := nearest_name(name, names)) is not None:
+        return f"{table} has no column {name!r}. Did you mean {nearest!r}?"
+    hint = " Arithmetic on columns is written like sqrt(vi) or (hi - `low end`) / 3.92."
+    hint *= not set(name).isdisjoint("(*/")
+    return f"{table} has no column {name!r}. Its columns are: {quoted(names) or 'none'}.{hint}"

@@ -39,13 +39,24 @@ def reads_as_number(text: Any) -> bool:
     return True
 
 
+def as_array(value: Any) -> Column:
+    """`np.asarray`, but with NaN or None where it would read a missing cell as a value."""
+    array, missing = np.asarray(value), None
+    # Asking for the attribute spares the import of numpy.ma.
+    if isinstance(value, np.ndarray):
+        missing = getattr(value, "mask", None)
+    elif hasattr(getattr(value, "type", None), "index_type") and value.null_count:
+        missing = np.asarray(value.is_null())  # an Arrow dictionary
+    if missing is None or not np.any(missing):
+        return array
+    filler: Any = np.nan if array.dtype.kind in REAL_KINDS else None
+    return np.where(missing, filler, array)
+
+
 def as_numbers(value: Any, name: str) -> Column:
     """An array of the same shape as `value`, with NaN for every kind of missing value."""
-    # Asking for the attribute spares the import of numpy.ma.
-    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
-        return as_numbers(np.where(value.mask, np.nan, np.asarray(value)), name)
     try:
-        array = np.asarray(value)
+        array = as_array(value)
     except ValueError:
         raise ValueError(f"{name} has rows of unequal lengths; make them all one length") from None
     kind = array.dtype.kind

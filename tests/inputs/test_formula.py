@@ -172,7 +172,7 @@ def test_a_categorical_type_chooses_the_base_level():
         ("y ~ offset(x):a", "offset inside an interaction"),
         ("y ~ I(2)", "uses no column"),
         ("y ~ 2:x", r"I\(2 \* x\)"),
-        ("y ~ C(a, Treatment('east'))", "north, south, west"),
+        ("y ~ C(a, Treatment('east'))", "'north', 'south', 'west'"),
     ],
 )
 def test_bad_formulas(formula, message):

@@ -1,8 +1,14 @@
 """Numbers the distinct values of a column in one pass, with a hash table."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
+
+ctypedef fused integer:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
 
 cdef struct Slot:
     uint64_t digest
@@ -99,6 +105,33 @@ def number_records(const uint8_t[:, :] records, int32_t[::1] codes):
         return rows
     finally:
         free(slots)
+
+
+def number_integers(const integer[:] values, int64_t low, int64_t[::1] first, int32_t[::1] codes):
+    """Number integers of a small range in ascending order, which needs no hashing.
+
+    `first` has a -1 for each integer from `low` on, and gets the first row of those that occur.
+    """
+    if codes.shape[0] != values.shape[0]:
+        raise ValueError("codes and values must have one length")
+    cdef Py_ssize_t row
+    cdef size_t at, span = first.shape[0]
+    cdef int32_t count = 0
+    cdef int32_t[::1] ranks = memoryview(bytearray(4 * span)).cast("i")
+    with nogil:
+        for row in range(values.shape[0]):
+            at = <uint64_t>values[row] - <uint64_t>low
+            if at >= span:
+                raise IndexError("a value lies outside the range")
+            codes[row] = <int32_t>at
+            if not ranks[at]:
+                ranks[at], first[at] = 1, row
+        for at in range(span):
+            count += ranks[at]
+            ranks[at] = count - 1
+        if <size_t>count < span:
+            for row in range(codes.shape[0]):
+                codes[row] = ranks[codes[row]]
 
 
 def number_objects(list cells, int32_t[::1] codes):
