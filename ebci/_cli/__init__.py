@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 
 from ebci._cli.arguments import parse
 from ebci._cli.messages import describe
@@ -21,10 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with _cleaning_up_on_signals():
             options = parse(arguments)
-            with _WithoutPandas() if options.formula is None else nullcontext():
-                with needs("cli", "The command line"):
-                    from ebci._cli.commands import run
-                summary = run(options)
+            with needs("cli", "The command line"), _WithoutPandas():
+                from ebci._cli.commands import run
+            summary = run(options)
     except KeyboardInterrupt:
         _tell("ebci: interrupted")
         return INTERRUPTED
@@ -49,7 +48,7 @@ def _tell(text: str) -> None:
 
 
 class _WithoutPandas:
-    """pyarrow imports pandas if it can, which takes longer than all the work on a small file."""
+    """pyarrow tries once to import pandas, which takes longer than the work on a small file."""
 
     def __enter__(self) -> None:
         sys.meta_path.insert(0, self)
@@ -59,7 +58,7 @@ class _WithoutPandas:
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
-            raise ModuleNotFoundError("only a formula needs pandas", name=name)
+            raise ModuleNotFoundError("pandas is imported where it is needed", name=name)
 
 
 @contextmanager

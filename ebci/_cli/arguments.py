@@ -181,16 +181,11 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         metavar="{point,comma}",
         help="the decimal mark; naming it also allows thousands separators",
     )
-    add(
-        "--missing",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="TEXT",
-        help="more ways in which the file says that a value is missing, such as -999",
-    )
+    words: dict[str, Any] = {"metavar": "TEXT", "nargs": "+", "action": "extend", "default": []}
+    add("--missing", **words, help="more ways to say that a value is missing, such as -999")
     add("--sheet", metavar="NAME", help="default: the one sheet that has the columns")
-    add("--total-row", choices=("skip", "keep"), help="what to do with a last row of totals")
+    add("--total-row", choices=("skip", "keep"), help="what to do with rows labelled as totals")
+    add("--total-label", **words, help="skip the rows with these labels too, such as England")
 
 
 def _count(text: str) -> int:

@@ -12,14 +12,16 @@ from ebci._base.passes import thread_count
 from ebci._base.summary import Fact
 from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.chunks import SpooledRows
-from ebci._cli.files.base import Batch, Places, ReadOptions
+from ebci._cli.files.base import Batch, ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
 from ebci._cli.files.spool import Spool
+from ebci._cli.files.tidy import data_rows
 from ebci._inputs import Layout
 from ebci._utils.options import check_alpha, check_choice
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows
+from ebci._utils.types import Counts
 
 
 class Input:
@@ -32,12 +34,12 @@ class Input:
             check_alpha(options.alpha)
             check_choice("--method", options.method, self._binding.family.methods)
         reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
-        wanted = self._binding.reads.columns
-        self.file = stack.enter_context(open_table(options.file, wanted, reading))
+        self._reading = reading
+        self.file = stack.enter_context(open_table(options.file, self._binding.reads, reading))
         if options.formula is not None:
             self._binding = NewFit(options, self.file.names)
         self.columns = ColumnReader(self.file, self._binding.reads, reading, self._binding.known)
-        self._places: Spool[Places] = stack.enter_context(Spool())
+        self._places: Spool[Counts] = stack.enter_context(Spool())
         self._tables: Spool[pa.Table] | None = None
         if options.command == "intervals" and not self.file.typed:
             self._tables = stack.enter_context(Spool())
@@ -98,7 +100,7 @@ class Input:
 
     def _batches(self, needed: list[str] | None) -> Iterator[Batch]:
         is_first = not self._places
-        for batch in self.file.batches(needed):
+        for batch in data_rows(self.file, self._reading, needed):
             if is_first:
                 self._places.append(batch.places)
             yield batch
@@ -133,5 +135,6 @@ class Input:
         if skipped:
             facts.append((f"{self.file.unit}s skipped", ", ".join(skipped)))
         return facts + [
-            ("check", f"in {name}, {doubt}") for (name, _), doubt in self.columns.doubts.items()
+            ("check", f"in {name}, {warning}")
+            for (name, _), warning in self.columns.warnings.items()
         ]

@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from ebci._utils.rows import CHUNK_ROWS
 from ebci._utils.types import Counts
-
-Places: TypeAlias = range | Counts
-"""The line, or the row, where a user finds each row of a batch."""
 
 
 class ReadOptions(NamedTuple):
@@ -20,11 +19,14 @@ class ReadOptions(NamedTuple):
     missing: Sequence[str] = ()
     sheet: str | None = None
     total_row: str | None = None
+    total_label: Sequence[str] = ()
 
 
 class Batch(NamedTuple):
+    """Some rows, and the number of the line or row where a user finds each."""
+
     table: pa.Table
-    places: Places
+    places: Counts
 
 
 class TableFile(ABC):
@@ -41,10 +43,25 @@ class TableFile(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.skipped: Counter[str] = Counter()
+        self.ragged: dict[int, list[str]] = {}
+        """The cells of the rows that are longer or shorter than the header, by their place."""
 
     @abstractmethod
     def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
-        """The rows in order, in batches that are never empty, with at least the needed columns."""
+        """Every row below the header, in order, with at least the needed columns."""
 
-    def where(self, place: int) -> str:
+    def where(self, place: int, heading: str | None = None) -> str:
         return f"{self.unit} {place} of {self.name}"
+
+
+class LoadedFile(TableFile):
+    """A file that is read whole."""
+
+    _table: pa.Table
+    _places: Counts
+
+    def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
+        for first in range(0, len(self._places), CHUNK_ROWS):
+            # A slice would take the whole table along when it is spooled.
+            rows = np.arange(first, min(first + CHUNK_ROWS, len(self._places)))
+            yield Batch(self._table.take(rows), self._places[rows])

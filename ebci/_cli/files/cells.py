@@ -1,5 +1,7 @@
 """Helpers for Arrow columns of text."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ import pyarrow.compute as pc
 from ebci._utils.types import Mask
 
 
-def is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType, or_coded: bool = False) -> bool:
+    if or_coded and pa.types.is_dictionary(kind):
+        kind = kind.value_type
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -33,9 +37,24 @@ def marks_in(cells: pa.Array, marks: str) -> set[str]:
 
 def as_mask(truths: Any) -> Mask:
     """False for null."""
-    mask: Mask = np.asarray(truths.fill_null(False))
-    return mask
+    return np.array(truths.fill_null(False), bool)
 
 
 def matches(cells: Any, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(cells, pattern))
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_duration(column.type):  # a cast would drop the unit
+        return pc.binary_join_element_wise(column.cast(pa.string()), column.type.unit, " ")
+    if not isinstance(column.type, pa.BaseExtensionType):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return column.cast(pa.string())
+    return pa.array([_describe(cell) for cell in column.to_pylist()], pa.string())
+
+
+def _describe(cell: object) -> str | None:
+    """Lists and records as JSON, and bytes that are not text in hexadecimal."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=_describe)
+    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)

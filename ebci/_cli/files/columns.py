@@ -1,5 +1,6 @@
 """Turns the cells that a model reads into numbers and labels."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
@@ -10,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ebci._cli.files.base import Batch, ReadOptions, TableFile
-from ebci._cli.files.cells import is_text, matches, whole
+from ebci._cli.files.cells import as_text, is_text, matches, whole
 from ebci._cli.files.header import find_column
 from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError, NumberReader
 from ebci._inputs import Reads
 from ebci._utils.types import Floats
 
 LABELS_KEPT = 1 << 17
+_CELL_ERROR = r"^\s*(#(?:[A-Z_]{3,}|DIV/0)[!?]|Err:5\d\d|#{5,})\s*$"
 
 
 def _tidy(label: str) -> str:
@@ -25,7 +27,9 @@ def _tidy(label: str) -> str:
 
 
 def _look(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().strip(". \0")
+    """The same for labels that a reader would take for one, such as North and NORTH, 7 and 07.0."""
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().strip(". \0").split())
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", plain)
 
 
 class ColumnReader:
@@ -52,8 +56,8 @@ class ColumnReader:
         self._looks = {
             (name, _look(label)): label for name in known for label in self._known[name].values()
         }
-        self.doubts: dict[tuple[str, str], str] = {}
-        """For each column and kind of doubt, the first label that may not mean what it says."""
+        self.warnings: dict[tuple[str, str], str] = {}
+        """For each column and kind of warning, the first label that may not mean what it says."""
 
     @property
     def decided(self) -> bool:
@@ -75,7 +79,7 @@ class ColumnReader:
         return {
             name: self._numbers(name, column, batch)
             if name in numeric
-            else self._labels(name, column)
+            else self._labels(name, column, batch)
             for name, column in cells.items()
         }
 
@@ -96,12 +100,8 @@ class ColumnReader:
             try:
                 return self.numbers.read(column, name)
             except NotANumberError as error:
-                where = self._file.where(batch.places[error.position])
                 other = f" For a category, pass --categories {name}." * (name in self._covariates)
-                raise ValueError(
-                    f"{name} is {column[error.position].as_py()!r:.60} on {where}, "
-                    f"{error.remedy}{other}"
-                ) from None
+                raise self._refusal(name, batch, error.position, error.remedy + other) from None
         try:
             values = column.cast("float64", safe=False)
         except pa.ArrowException:
@@ -110,18 +110,29 @@ class ColumnReader:
             ) from None
         return self.numbers.without_codes(np.asarray(values))
 
-    def _labels(self, name: str, column: pa.Array) -> pa.Array:
-        if self._file.typed and len(self._missing) == 1:
-            return column
-        if not is_text(column.type):
-            absent = pc.is_in(column.cast(pa.string()), pa.array(self._missing, pa.string()))
-            return pc.if_else(absent, None, column)
+    def _labels(self, name: str, column: pa.Array, batch: Batch) -> pa.Array:
+        if self._file.typed or not is_text(column.type):
+            if len(self._missing) == 1:
+                return column
+            return pc.if_else(pc.is_in(as_text(column), pa.array(self._missing)), None, column)
         coded = column.dictionary_encode()
         typed = coded.dictionary.to_pylist()
         if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
             self._numbered[name] = bool(matches(present.unique(), NUMBER_LIKE).all())
-        labels = [self._label(name, label) for label in typed]
+        labels = [None if label is None else self._label(name, label) for label in typed]
+        for at in np.flatnonzero(matches(coded.dictionary, _CELL_ERROR)):
+            if labels[at] is not None:
+                raise self._refusal(name, batch, column.index(typed[at]).as_py(), "")
         return column if labels == typed else pa.array(labels, pa.string()).take(coded.indices)
+
+    def _refusal(self, name: str, batch: Batch, row: int, remedy: str) -> ValueError:
+        cell = batch.table[self.headings[name]][row].as_py()
+        if cell == "#UNCALCULATED!":
+            remedy = "a formula with no stored value. Open the file in a spreadsheet, and save it."
+        elif re.match(_CELL_ERROR, cell):
+            remedy = "which is a spreadsheet's error. Correct it, or name it with --missing."
+        where = self._file.where(batch.places[row], self.headings[name])
+        return ValueError(f"{name} is {cell!r:.60} on {where}, {remedy}")
 
     def _read_label(self, name: str, typed: str) -> str | None:
         label = _tidy(typed)
@@ -132,14 +143,15 @@ class ColumnReader:
             return match
         if label.lower() in NOT_AVAILABLE:
             # NA is also North America and Namibia, but not among numbers or where a model says so.
-            if known is not None or self._numbered.get(name):
+            is_word = label.isalpha() and label not in ("NaN", "nan", "NULL")
+            if known is not None or self._numbered.get(name) or not is_word:
                 return None
             advice = f"{label!r} is taken as a label; pass --missing {label} if it means none"
-            self.doubts.setdefault((name, "missing"), advice)
+            self.warnings.setdefault((name, "missing"), advice)
         remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
         if (twin := remember((name, _look(label)), label)) != label:
             advice = f"{twin!r} and {label!r} are two labels; spell them alike if they are one"
-            self.doubts.setdefault((name, "twin"), advice)
+            self.warnings.setdefault((name, "twin"), advice)
         return label
 
 

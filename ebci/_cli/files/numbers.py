@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from string import ascii_lowercase
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ebci._cli.files.cells import marks_in, matches
-from ebci._utils.types import Floats
+from ebci._utils.types import Floats, Mask
 
 NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", r"\n", ".")
 """What stands for a missing number, in lower case."""
@@ -17,7 +18,7 @@ NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "non
 _OTHER = {".": ",", ",": "."}
 _SPACES = "[ '’\u00a0\u2009\u202f]"
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-_EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
+_EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}\pZ?%?$"
 _AMOUNT = r"^[-+−(<>]?\p{Sc}? ?[-−]?[.,]?\pN([\pN.,]|%s)*([eE][-+]?\d+)?(%%|\p{Sc}|\)|\*+)?$"
 NUMBER_LIKE = _AMOUNT % _SPACES
 """Cells that were meant as numbers, whether or not they can be read as such."""
@@ -47,9 +48,11 @@ class NumberReader:
         # Semicolons are used where the comma is the decimal mark, so there 1.234 proves nothing.
         self._usual = None if separator == ";" else "."
         spellings = ["", *NOT_AVAILABLE, *(each.strip().lower() for each in missing)]
+        spellings += [f".{letter}" for letter in ascii_lowercase]  # Stata's kinds of missing
         self._missing = pa.array(spellings, pa.string())
         self._codes = [float(each) for each in missing if re.match(_PLAIN, each)]
         self._untidy: set[str] = set()
+        self.in_percent: dict[str, bool] = {}
 
     def present(self, cells: pa.Array) -> pa.Array:
         """The cells without their spaces, and null where they say that a value is missing."""
@@ -69,7 +72,7 @@ class NumberReader:
         cells = pa.concat_arrays(marked)
         telling = ~matches(cells, _EITHER_WAY)
         points, commas = (
-            np.sum(telling & matches(cells, rf"^[-+−]?\d*\{mark}\d+([eE][-+]?\d+)?$"))
+            np.sum(telling & matches(cells, rf"^[-+−]?\d*\{mark}\d+([eE][-+]?\d+)?\pZ?%?$"))
             for mark in ".,"
         )
         self.mark = "," if commas > points else "." if points else self._usual
@@ -78,9 +81,13 @@ class NumberReader:
         """NaN where a value is missing. Raises NotANumberError for the first cell that is text."""
         if self.mark == "." and name not in self._untidy:
             with suppress(pa.ArrowInvalid):
-                return self.without_codes(np.asarray(cells.cast("float64")))
+                return self._values(cells, name)
             self._untidy.add(name)  # a cast that fails is slow, so do not try it on every batch
         typed = cells = self.present(cells)
+        signed = None
+        if marks_in(cells, "%"):
+            signed = matches(cells, "%$")
+            cells = pc.replace_substring_regex(cells, r"\pZ?%$", "")
         if marks_in(cells, "\xe2"):  # the first byte of a typeset minus sign
             cells = pc.replace_substring(cells, "−", "-")
         if self.mark is not None and self._declared:
@@ -91,12 +98,24 @@ class NumberReader:
         if self.mark == ",":
             cells = pc.replace_substring(cells, ",", ".")
         try:
-            return self.without_codes(np.asarray(cells.cast("float64")))
+            return self._values(cells, name, signed)
         except pa.ArrowInvalid:
-            if matches(cells.fill_null("true"), "(?i)^(true|false)$").all():
-                return np.asarray(cells.cast("bool").cast("float64"))
+            truths = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true", "no", "yes"]))
+            if truths.null_count == cells.null_count:
+                return np.asarray(truths.cast("float64")) % 2
             position = int(np.argmax(~matches(cells.fill_null("0"), _PLAIN)))
             raise NotANumberError(position, self._remedy(typed[position].as_py())) from None
+
+    def _values(self, cells: pa.Array, name: str, signed: Mask | None = None) -> Floats:
+        """`signed` marks percentages. Beside 12.5%, a plain 0.1 might mean 0.1% or 10%."""
+        values = self.without_codes(np.asarray(cells.cast("float64")))
+        if signed is not None or self.in_percent.get(name, True):
+            telling = np.flatnonzero(np.isfinite(values) & (values != 0))
+            signs = np.zeros(len(telling), bool) if signed is None else signed[telling]
+            if len(signs) and (odd := signs != self.in_percent.setdefault(name, signs[0])).any():
+                remedy = "but only some of its numbers have a percent sign. Write them all one way."
+                raise NotANumberError(telling[odd.argmax()], remedy)
+        return values
 
     def without_codes(self, values: Floats) -> Floats:
         """NaN in place of numbers such as -999 that the user says are missing."""
@@ -106,7 +125,7 @@ class NumberReader:
         readings = [
             mark
             for mark in ".,"
-            if re.match(_grouped(mark), cell) or re.match(rf"[-+−]?\d*\{mark}\d+$", cell)
+            if re.match(_grouped(mark), cell) or re.match(rf"[-+−]?\d*\{mark}\d+\s?%?$", cell)
         ]
         if not readings:
             return "which is not a number. Correct it, or name it with --missing if it means that."

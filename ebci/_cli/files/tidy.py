@@ -1,55 +1,133 @@
-"""Takes out the rows that people put among their data: blank ones, and totals at the end."""
+"""Takes out the rows that people put among their data: blank ones, rules, notes and totals."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import Batch, TableFile
-from ebci._cli.files.cells import as_mask, is_text, matches
+from ebci._cli.files.base import Batch, ReadOptions, TableFile
+from ebci._cli.files.cells import as_mask, as_text, is_text, marks_in, matches, whole
+from ebci._cli.files.numbers import NOT_AVAILABLE
+from ebci._utils.types import Mask
 
-_TOTAL = r"(?i)^\s*((grand )?totals?|totale|totaal|sum|summe|gesamt|average)\s*:?\s*$"
+MOST_NOTES = 1000
+_NOTE = r"(?i)\s*([#*†]|\(\d+|(sources?|notes?)\b|[^\d:]+:(\s|$))"
+_TOTAL = r"(sub-?)?totals?|total[ei]|totaal|(ins)?gesamt(ergebnis)?|summe"
+_AROUND = r"grand|overall|state|national|us|for|of|général|general|all\b.*"
+_SUMMARY = r"(?i)^\s*(sum|average|mean|overall|(?-i:All))\W*$"
 
 
-def data_rows(batches: Iterable[Batch], file: TableFile, total_row: str | None) -> Iterator[Batch]:
-    held = None
+def data_rows(
+    file: TableFile, options: ReadOptions, needed: Sequence[str] | None = None
+) -> Iterator[Batch]:
+    """The rows that stand for units, in batches that are never empty."""
+    batches = file.batches(needed)
+    if not file.typed:
+        batches = _without_notes((_without_blanks(batch, file) for batch in batches), file)
+    file.skipped["of totals"] = 0
     for batch in batches:
-        batch = _without_blanks(batch, file)
+        if options.total_row != "keep":
+            batch = _without(batch, _totals(batch, file, options), file, "of totals")
+        for place in np.intersect1d(list(file.ragged), batch.places)[:1] if file.ragged else ():
+            cells = file.ragged[int(place)]
+            raise ValueError(
+                f"The header has {len(file.names)} cells, but {file.where(int(place))} has "
+                f"{len(cells)}: {file.separator.join(cells)!r:.60}. Give every row the cells of "
+                f"the header, put quotes around cells that hold {file.separator!r}, and put notes "
+                "at the end, after a blank line."
+            )
         if len(batch.places):
-            if held is not None:
-                yield held
-            held = batch
-    if held is not None:
-        held = _without_total(held, file, total_row)
-        if len(held.places):
-            yield held
+            yield batch
+
+
+def _without(batch: Batch, rows: Mask, file: TableFile, kind: str) -> Batch:
+    if not rows.any():
+        return batch
+    file.skipped[kind] += int(rows.sum())
+    return Batch(batch.table.filter(~rows), batch.places[~rows])
 
 
 def _without_blanks(batch: Batch, file: TableFile) -> Batch:
+    """Rules such as --- count as blank, and comments are the ragged lines that start with #."""
+    if comments := [place for place, cells in file.ragged.items() if cells[0].startswith("#")]:
+        batch = _without(batch, np.isin(batch.places, comments), file, "of comments")
     blank = np.ones(len(batch.places), bool)
-    for column in batch.table.columns:
-        if is_text(column.type):
-            blank &= ~as_mask(pc.binary_length(pc.utf8_ltrim_whitespace(column)).cast("bool"))
+    for cells in batch.table.columns:
+        if is_text(cells.type):
+            cells = pc.binary_length(pc.utf8_ltrim(cells, " \t\r\n\xa0\x1a-=_+:`"))
+            blank &= ~as_mask(cells.cast("bool"))
         else:
-            blank &= as_mask(column.is_null())
+            blank &= as_mask(cells.is_null())
         if not blank.any():
             return batch
-    file.skipped["blank"] += int(blank.sum())
-    return Batch(batch.table.filter(~blank), np.asarray(batch.places)[~blank])
+    texts = [as_text(whole(cells)) for cells in batch.table.filter(blank).columns]
+    rows = pc.binary_join_element_wise(*texts, " ", null_handling="replace")
+    blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|===|___|```")
+    return _without(batch, blank, file, "blank")
 
 
-def _without_total(batch: Batch, file: TableFile, total_row: str | None) -> Batch:
-    table, places = batch
-    if total_row == "skip":
-        file.skipped["of totals"] += 1
-        return Batch(table.take(np.arange(len(places) - 1)), places[:-1])
-    for column in table.columns if total_row is None else ():
-        labelled = is_text(column.type) and matches(column[-1:], _TOTAL)[0]
-        # A label that other rows have too is a category like any other.
-        if labelled and matches(column, _TOTAL).sum() == 1:
+def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]:
+    """Notes follow the last row with a number, and begin after a gap or with words like Source."""
+    held: list[Batch] = []
+    for batch in batches:
+        held += [batch] if len(batch.places) else []
+        if len(held) > 2:
+            yield held.pop(0)
+    if not held:
+        return
+    tables, parts = zip(*held, strict=True)
+    table, places = pa.concat_tables(tables), np.concatenate(parts)
+    notes = np.zeros(len(places), bool)
+    for at in range(len(places) - 1, max(len(places) - MOST_NOTES, 0), -1):
+        ragged = file.ragged.get(places[at])
+        cells = ragged or [as_text(whole(each[at : at + 1]))[0].as_py() or "" for each in table]
+        has_number = any(
+            re.fullmatch(r"[\W\deE]+", cell) or cell.lower() in NOT_AVAILABLE
+            for cell in map(str.strip, cells)
+        )
+        if has_number and not ragged:
+            break
+        after_gap = places[at] > places[at - 1] + 1
+        if (after_gap and not has_number) or (ragged and re.match(_NOTE, ragged[0])):
+            notes[at:] = True
+    yield _without(Batch(table.combine_chunks(), places), notes, file, "of notes")
+
+
+def _totals(batch: Batch, file: TableFile, options: ReadOptions) -> Mask:
+    texts = [as_text(whole(cells)) for cells in batch.table.columns if is_text(cells.type, True)]
+    totals = np.zeros(len(batch.places), bool)
+    for cells in texts:
+        if options.total_label:
+            totals |= as_mask(pc.is_in(pc.utf8_trim(cells, " "), pa.array(options.total_label)))
+        found = _labelled_total(cells, texts) & ~totals
+        if found.any() and options.total_row is None:
+            at = int(found.argmax())
             raise ValueError(
-                f"The last row, {file.where(places[-1])}, is labelled {column[-1].as_py()!r}, and "
-                "totals would distort the fit. Pass --total-row skip, or --total-row keep if it "
-                "is a row like the others."
+                f"The row on {file.where(batch.places[at])} is labelled {cells[at].as_py()!r}, and "
+                "totals would distort the fit. Pass --total-row skip, or --total-row keep if such "
+                "rows are like the others."
             )
-    return batch
+        totals |= found
+    return totals
+
+
+def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
+    """Total and Ohio Total are totals, if there is an Ohio; Total Knee Clinic is a unit."""
+    if not marks_in(cells, "lLmMvV"):  # each of the words has one, and numbers have none
+        return np.zeros(len(cells), bool)
+    found = matches(cells, rf"(?i)\b({_TOTAL})\b|{_SUMMARY}")
+    if not found.any() or (len(cells) > 2 and len(cells.unique()) == 1):
+        return np.zeros(len(cells), bool)
+    labels = cells.filter(found)
+    words = rf"(?i)[^\pL\pN]*\b(({_AROUND})\W+)?({_TOTAL})\b(\W+({_AROUND})\b)?[^\pL\pN]*|\)$"
+    rest = pc.replace_substring_regex(labels, words, "")
+    named = pa.concat_arrays([each.filter(pc.is_in(each, rest)) for each in texts])
+    is_total = as_mask(pc.is_in(rest, named)) & matches(labels, rf"(?i)\b({_TOTAL})\b")
+    is_total |= matches(rest, "^$")
+    # Average is also a grade: it counts only among the names of units, or alone at the end.
+    if 2 * len(cells.unique()) > len(cells) or (found.sum() == 1 and found[-1]):
+        is_total |= matches(labels, _SUMMARY)
+    found[found] = is_total
+    return found

@@ -1,6 +1,9 @@
-"""Reads one sheet of an Excel workbook. The format allows no streaming, so it is read whole."""
+"""Reads one sheet of a workbook. The format allows no streaming, so it is read whole."""
 
-from collections.abc import Iterator, Sequence
+import io
+import re
+import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from typing import IO, Any
@@ -8,111 +11,126 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from ebci._cli.files.base import Batch, ReadOptions, TableFile
-from ebci._cli.files.header import HEADER_SEARCH, find_header, holds_all
-from ebci._cli.files.tidy import data_rows
+from ebci._cli.files.base import LoadedFile, ReadOptions
+from ebci._cli.files.header import HEADER_SEARCH, Header, find_header
+from ebci._inputs import Reads
+from ebci._inputs.tables import quoted
 from ebci._utils.extras import needs
 
 with needs("cli", "Reading a workbook"):
     import python_calamine as calamine
 
-BATCH_ROWS = 1 << 16
+FAR = 10_000
+_FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v>%s</v>)?</c>'
+_NO_VALUE = rb'<c r="\1" t="inlineStr"><is><t>#UNCALCULATED!</t></is></c>'
 
 
-class Workbook(TableFile):
-    def __init__(
-        self, stream: IO[bytes], name: str, wanted: Sequence[str], options: ReadOptions
-    ) -> None:
+class Reader(LoadedFile):
+    def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
         super().__init__(name)
-        self._options = options
+        self._decimal = options.decimal or "."
         try:
-            sheet = self._choose_sheet(calamine.CalamineWorkbook.from_filelike(stream), wanted)
-        except calamine.CalamineError as error:
+            book = calamine.CalamineWorkbook.from_filelike(_mended(stream))
+            sheet, header = self._choose_sheet(book, reads.columns, options.sheet)
+        except (calamine.CalamineError, zipfile.BadZipFile) as error:
             raise ValueError(
-                f"{name} cannot be read as a workbook ({error}). Save the table alone as xlsx or "
-                "CSV, without a password; a zip archive must be unpacked first."
+                f"{name} cannot be read as an Excel workbook, xlsx or xls ({error}). Save the "
+                "table alone as xlsx or CSV, without a password; unpack a zip archive first."
             ) from error
         self.name = f"{name} (sheet {sheet.name!r})"
         if sheet.start is None:
             raise ValueError(f"{self.name} is empty. It needs a header, and a row for each unit.")
-        opening = self._opening(sheet)
-        header = find_header(opening, wanted)
-        self.names = [cell.strip() for cell in opening[header]]
-        self.skipped["above the header"] = header
-        self._rows = _cells(sheet, header + 1)
-        self._first = sheet.start[0] + header + 2
-
-    def _choose_sheet(self, book: Any, wanted: Sequence[str]) -> Any:
-        asked = self._options.sheet
-        if asked is not None:
-            if asked not in book.sheet_names:
-                raise ValueError(
-                    f"{self.name} has no sheet {asked!r}. Its sheets are "
-                    f"{', '.join(map(repr, book.sheet_names))}."
-                )
-            return book.get_sheet_by_name(asked, load_merged_cells=True)
-        names = [
-            each.name
-            for each in book.sheets_metadata
-            if each.typ == calamine.SheetTypeEnum.WorkSheet
-            and each.visible == calamine.SheetVisibleEnum.Visible
-        ]
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=True)
-            for name in names or book.sheet_names
-        ]
-        fitting = [s for s in sheets if any(holds_all(row, wanted) for row in self._opening(s))]
-        if len(fitting) > 1:
-            raise ValueError(
-                f"The sheets {', '.join(repr(sheet.name) for sheet in fitting)} of {self.name} "
-                "all have the columns. Choose one with --sheet."
-            )
-        return fitting[0] if fitting else max(sheets, key=lambda sheet: sheet.height)
-
-    def _opening(self, sheet: Any) -> list[list[str]]:
-        return [list(map(self._text, row)) for row in sheet.to_python(nrows=HEADER_SEARCH)]
-
-    def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
-        return data_rows(self._slices(), self, self._options.total_row)
-
-    def _slices(self) -> Iterator[Batch]:
-        rows, self._rows = self._rows, []
-        # One stray cell far below the table brings a million empty rows with it.
+        rows = _cells(sheet, header.row)
         filled = np.flatnonzero([row.count("") < len(row) for row in rows])
-        self.skipped["blank"] = len(rows) - len(filled)
-        columns = [self._column(cells) for cells in zip(*(rows[at] for at in filled), strict=True)]
-        del rows
-        for first in range(0, len(filled), BATCH_ROWS):
-            # A slice would take the whole sheet along when it is spooled.
-            part = np.arange(first, min(first + BATCH_ROWS, len(filled)))
-            table = pa.Table.from_arrays([column.take(part) for column in columns], self.names)
-            yield Batch(table, self._first + filled[part])
+        self.skipped.update({"above the header": header.row, "blank": len(rows) - len(filled)})
+        self._places = sheet.start[0] + header.row + 1 + filled[1:]
+        columns = enumerate(zip(*(rows[at] for at in filled), strict=True), sheet.start[1])
+        used = {at: cells for at, cells in columns if any(str(cell).strip() for cell in cells)}
+        self.names = [self._text(cells[0]).strip() for cells in used.values()]
+        self._columns = dict(zip(self.names, used, strict=True))
+        self._table = pa.table([self._column(cells[1:]) for cells in used.values()], self.names)
+
+    def _choose_sheet(
+        self, book: Any, wanted: Sequence[str], asked: str | None
+    ) -> tuple[Any, Header]:
+        if asked is not None and asked not in book.sheet_names:
+            raise ValueError(
+                f"{self.name} has no sheet {asked!r}. Its sheets are {quoted(book.sheet_names)}."
+            )
+        ordinary = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
+        shown = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == ordinary]
+        found = []
+        for name in [asked] if asked else shown or book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            opening = (list(map(self._text, row)) for row in sheet.to_python(nrows=HEADER_SEARCH))
+            found.append((sheet, find_header(opening, wanted)))
+        if len(full := [sheet.name for sheet, header in found if header.found == len(wanted)]) > 1:
+            raise ValueError(
+                f"The sheets {quoted(full)} of {self.name} all have the columns. Choose one with "
+                "--sheet."
+            )
+        return max(found, key=lambda each: (each[1].found, each[0].height))
+
+    def where(self, place: int, heading: str | None = None) -> str:
+        letters, column = "", 0 if heading is None else self._columns[heading] + 1
+        while column:
+            column, letter = divmod(column - 1, 26)
+            letters = chr(ord("A") + letter) + letters
+        return super().where(place) + f", in cell {letters}{place}" * bool(letters)
 
     def _column(self, cells: Sequence[Any]) -> pa.Array:
         """Cells of one type keep it, and a mixture becomes text."""
         values = [None if cell == "" else cell for cell in cells]
         types = set(map(type, values)) - {type(None)}
         if types and types <= {int, float}:
-            whole = all(cell is None or (cell % 1 == 0 and abs(cell) < 2**53) for cell in values)
-            return pa.array(values, pa.float64()).cast("int64" if whole else "float64")
+            numbers = pa.array(values, pa.float64())
+            with suppress(pa.ArrowInvalid):
+                return numbers.cast("int64")
+            return numbers
         if types in ({bool}, {date}, {datetime}):
             return pa.array(values)
-        return pa.array(list(map(self._text, cells)), pa.string())
+        return pa.array(cells if types == {str} else list(map(self._text, cells)), pa.string())
 
     def _text(self, cell: Any) -> str:
         if isinstance(cell, float):
-            return repr(cell).removesuffix(".0").replace(".", self._options.decimal or ".")
+            return repr(cell).removesuffix(".0").replace(".", self._decimal)
         return cell.value if isinstance(cell, calamine.CellError) else str(cell)
 
 
 def _cells(sheet: Any, skipped: int) -> list[list[Any]]:
-    """The rows below the header. A cell that is merged over several rows belongs to each."""
-    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)[skipped:]
-    top, left = sheet.start[0] + skipped, sheet.start[1]
+    """The rows from the header on. A cell that is merged over several rows belongs to each."""
+    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
+    top, left = sheet.start
     with suppress(calamine.MergedCellsNotSupported):
         for (first, column), (last, _) in sheet.merged_cell_ranges:
-            if first >= top and 0 <= column - left < sheet.width:
-                merged = rows[first - top : last - top + 1]
-                for row in merged:
-                    row[column - left] = merged[0][column - left]
-    return rows
+            if first >= top and first != top + skipped and 0 <= column - left < sheet.width:
+                for row in rows[first - top : last - top + 1]:
+                    row[column - left] = rows[first - top][column - left]
+    return rows[skipped:]
+
+
+def _mended(stream: IO[bytes]) -> IO[bytes]:
+    """An xlsx file without two things that calamine gets wrong.
+
+    It reads a formula that was never calculated as empty, or as the 0 that its writer stored. And
+    it fills the rectangle down to the last cell, so stray rows far below the table are moved up.
+    """
+    if not stream.peek(2).startswith(b"PK"):  # type: ignore[attr-defined]
+        return stream
+    copy = io.BytesIO()
+    with zipfile.ZipFile(stream) as book, zipfile.ZipFile(copy, "w") as mended:
+        parts = {name: book.read(name) for name in book.namelist() if "/media/" not in name}
+        is_stale = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+        for name, xml in parts.items():
+            if name.startswith("xl/worksheets/") and b"<f" in xml:
+                xml = re.sub(_FORMULA % (b"0?" * is_stale), _NO_VALUE, xml)
+            head, tail = xml[:-FAR], xml[-FAR:]
+            rows = list(map(int, re.findall(rb'<row r="(\d+)"', tail)))
+            for at in range(1, len(rows)):
+                if rows[at] > rows[at - 1] + FAR:
+                    moved = rb'\g<1>%d"' % (rows[at - 1] + 2)
+                    tail = re.sub(rb'( r="[A-Z]*)%d"' % rows[at], moved, tail)
+                    rows[at] = rows[at - 1] + 2
+            mended.writestr(name, head + tail)
+    copy.seek(0)
+    return copy

@@ -1,7 +1,6 @@
 """Writes batches as CSV, TSV or Parquet. A file appears only when it is complete."""
 
 import gzip
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +10,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.cells import characters, is_text, marks_in, matches, whole
-from ebci._cli.files.formats import PARQUET_SUFFIXES
+from ebci._cli.files.cells import as_text, characters, is_text, marks_in, matches, whole
 from ebci._utils.atomic import atomic_write
 
 _FORMULA = r"(?s)^(=|[-+@].*[(|!])"
@@ -48,7 +46,7 @@ def open_writer(path: str | None, separator: str = ",") -> Iterator[Writer]:
             stream = stack.enter_context(open(sys.stdout.fileno(), "wb", closefd=False))
         else:
             stream = stack.enter_context(atomic_write(path))
-        if suffix.endswith(PARQUET_SUFFIXES):
+        if suffix.endswith((".parquet", ".pq", ".parq")):
             yield stack.enter_context(ParquetWriter(stream))
             return
         if suffix.endswith(".gz"):
@@ -89,7 +87,7 @@ class TextWriter:
                 return cells, 0
             cells = pc.replace_substring(cells, ".", decimal)
         else:
-            cells = _as_text(column)
+            cells = as_text(column)
         marks = marks_in(cells, f'=(|!"\r\n{self._separator}')
         guarded = 0
         if marks & set("=(|!"):
@@ -106,22 +104,6 @@ class TextWriter:
 def _join(*parts: Any) -> pa.Array:
     """The last part goes between the others. Null is empty."""
     return pc.binary_join_element_wise(*parts, null_handling="replace")
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_duration(column.type):  # a cast would drop the unit
-        return pc.binary_join_element_wise(column.cast(pa.string()), column.type.unit, " ")
-    if not isinstance(column.type, pa.BaseExtensionType):
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return column.cast(pa.string())
-    return pa.array([_describe(cell) for cell in column.to_pylist()], pa.string())
-
-
-def _describe(cell: object) -> str | None:
-    """Lists and records as JSON, and bytes that are not text in hexadecimal."""
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False, default=_describe)
-    return None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
 
 
 class ParquetWriter:

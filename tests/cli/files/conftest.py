@@ -7,6 +7,7 @@ import pytest
 from ebci._cli.files.base import ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
+from ebci._cli.files.tidy import data_rows
 from ebci._inputs import Reads
 
 
@@ -20,9 +21,9 @@ def read(tmp_path):
             path = tmp_path / "input.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         reads, options = Reads(tuple(numbers), tuple(labels), tuple(either)), ReadOptions(**options)
-        with open_table(str(path), reads.columns, options) as file:
+        with open_table(str(path), reads, options) as file:
             reader = ColumnReader(file, reads, options, known or {})
-            batches = list(file.batches())
+            batches = list(data_rows(file, options))
             parts = [reader.read(batch) for batch in batches]
         table = pa.concat_tables(batch.table for batch in batches)
         return SimpleNamespace(

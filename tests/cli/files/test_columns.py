@@ -13,6 +13,8 @@ def column(cells, separator=","):
         (["1e3", "+2", ".5", " 7 ", "−3", "-Inf"], ",", None, [1e3, 2, 0.5, 7, -3, -math.inf]),
         (["", "NA", "n/a", "NaN", "#N/A", ".", "NULL", "1"], ",", None, [None] * 7 + [1]),
         (["TRUE", "false", ""], ",", None, [1, 0, None]),
+        (["Yes", "no", ".a"], ",", None, [1, 0, None]),
+        (["12.5%", "0", "NA", "-3 %"], ",", None, [12.5, 0, None, -3]),
         (["1.234", "2"], ",", None, [1.234, 2]),
         (["1.234", "0.5"], ";", None, [1.234, 0.5]),
         (["1,234", "0,123", "1,5E-02", "."], ";", None, [1.234, 0.123, 0.015, None]),
@@ -36,8 +38,9 @@ def test_numbers(read, cells, separator, decimal, values):
         (["1", "0.5"], ";", ",", "decimal mark of this file is ','"),
         (["1", "12,34"], ",", ".", "decimal mark of this file is '.'"),
         (["1", "about 2"], ",", None, "not a number"),
-        (["1", "5%"], ",", None, "not a number"),
-        (["1", "#DIV/0!"], ",", None, "not a number"),
+        (["1", "5%"], ",", None, "only some of its numbers have a percent sign"),
+        (["5%", "0.1"], ",", None, "only some of its numbers have a percent sign"),
+        (["1", "#DIV/0!"], ",", None, "spreadsheet's error"),
         (["1", "-"], ",", None, "--missing"),
     ],
 )
@@ -68,6 +71,7 @@ def test_other_spellings_of_missing(read):
         (["é", "e\u0301", "a\u00a0b"], ["é", "é", "a b"]),
         (["EU", "NA"], ["EU", "NA"]),
         (["1", "NA"], ["1", None]),
+        (["EU", "#N/A", "n/a", "NaN", "Nan", "."], ["EU", None, None, None, "Nan", None]),
     ],
 )
 def test_labels(read, cells, labels):
@@ -83,6 +87,17 @@ def test_labels_take_the_spelling_of_a_saved_model(read):
 def test_a_covariate_is_a_category_only_if_it_is_mostly_words(read):
     assert read(column(["a", "b", "3"]), [], either=["y"]).columns["y"] == ["a", "b", "3"]
     assert read(column(["1", "NA", "3"]), [], either=["y"]).columns["y"] == [1, None, 3]
-    for cells in (["1", "K", "3"], ["5%", "6%"], ["$1,200", "$900"], ["-"] * 5 + ["1", "2"]):
+    for cells in (["1", "K", "3"], ["$1,200", "$900"], ["-"] * 5 + ["1", "2"]):
         with pytest.raises(ValueError, match="--categories y"):
             read(column(cells), [], either=["y"])
+
+
+def test_percent_signs_cannot_start_further_down(read, small_blocks):
+    with pytest.raises(ValueError, match="'5%' on line 42"):
+        read(column(["0.5"] * 40 + ["5%"] * 40), ["y"])
+
+
+def test_a_spreadsheets_error_is_not_a_label(read):
+    with pytest.raises(ValueError, match="y is '#REF!' on line 3"):
+        read(column(["a", "#REF!"]), [], ["y"])
+    assert read(column(["#1", "#REF!"]), [], ["y"], missing=["#REF!"]).columns["y"] == ["#1", None]

@@ -1,6 +1,9 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
+import random
 
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
@@ -32,7 +35,27 @@ SAVED = {
     "trailing separator in header": CLEAN.replace("se", "se,"),
     "unnamed first column": CLEAN.replace("id", ""),
     "row names from R": '"y","se"\n"007",1.5,0.25\n"b",-2,1\n"c",3.25,2\n',
+    "write.table": '"y" "se"\n"007" 1.5 0.25\n"b" -2 1\n"c" 3.25 2\n',
+    "write.table without quotes": "y\tse\n007\t1.5\t0.25\nb\t-2\t1\nc\t3.25\t2\n",
+    "aligned": "  id     y    se\n 007   1.5  0.25 \n   b    -2     1\n   c  3.25\t2\n",
+    "printed by R": "        y    se\n007   1.5  0.25\nb      -2     1\nc    3.25     2\n",
+    "numpy.savetxt": "# " + CLEAN.replace(",", " "),
+    "comments": "# y,se\n# columns: id, y, se\n# id,y,se\n# n,3,3\n" + CLEAN,
+    "many comments": "##contig=1\n" * 500 + "#" + CLEAN.replace(",", "\t"),
+    "comment with commas": "# id, y, se\n" + CLEAN.replace(",", " "),
+    "comment among the rows": CLEAN.replace("\nb", "\n# second wave\nb") + "# done\n",
+    "title with the names": "Table of y and se\nMade on 4 May 2020\n" + CLEAN,
+    "notes": CLEAN + "\nData are provisional.\nSource: survey, 2020\n\n1. See page 3, 4, 5, 6\n",
+    "notes after a rule": CLEAN + '"---"\n"Dataset: deaths"\n"---"\nCaveats:\n"1. None."\n',
+    "notes from a spreadsheet": CLEAN + ",,\nSource: survey,,\n,Provisional,\n",
+    "note without a gap": CLEAN + "Source: survey\n",
+    "psql": " id | y | se\n----+---+---\n" + CLEAN[8:].replace(",", "|") + "(3 rows)\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "percentages": "id,y,se\n007,1.5%,0.25%\nb,-2%,1%\nc,3.25 %,2%\n",
+    "German percentages": "id;y;se\n007;1,5 %;0,25 %\nb;-2 %;1 %\nc;3,25 %;2 %\n",
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
 }
 
 
@@ -46,7 +69,7 @@ def test_files_as_people_save_them(read, content):
 def test_lines_count_titles_blank_rows_and_line_breaks(read):
     found = read('Title\n\nid,y,se\na,1,1\n\n"b\nb",2,1\n,,\nc,3,1\n')
     assert found.places == [4, 6, 9]
-    assert found.file.skipped == {"above the header": 2, "blank": 2}
+    assert +found.file.skipped == {"above the header": 2, "blank": 2}
 
 
 CELLS = st.text(' ,"\n\r;aé=\ufeff', max_size=4)
@@ -78,22 +101,22 @@ def test_an_open_quote_never_swallows_rows(read, rest):
         read(f'y,se,id\n1,1,a\n2,1,"b{rest}')
 
 
-@pytest.mark.parametrize(("row", "count"), [("d,4", 2), ("d,4,5,1", 4), ("Source: survey", 1)])
+@pytest.mark.parametrize(("row", "count"), [("d,4", 2), ("d,4,5,1", 4), ("d", 1), ("\nd,4", 2)])
 def test_a_row_of_another_length_names_its_line(read, small_blocks, row, count):
-    with pytest.raises(ValueError, match=f"header has 3 cells, but line 5 of .* has {count}"):
+    with pytest.raises(ValueError, match=f"header has 3 cells, but line [56] of .* has {count}"):
         read(CLEAN + row + "\n")
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_must_be_named(read, encoding):
     content = CLEAN.replace("b", "Zoë").encode(encoding)
-    with pytest.raises(ValueError, match=r"line \d .* is not utf-8\. .*--encoding"):
+    with pytest.raises(ValueError, match=r"is not utf-8, at .*--encoding"):
         read(content)
     assert read(content, encoding=encoding).rows[1][0] == "Zoë"
 
 
-def test_a_bad_byte_far_down_names_its_line(read, small_blocks):
-    with pytest.raises(ValueError, match="line 35 "):
+def test_a_bad_byte_far_down_is_shown(read, small_blocks):
+    with pytest.raises(ValueError, match="xe9,1,1"):
         read((CLEAN + "a,1,1\n" * 30).encode() + b"\xe9,1,1\n")
 
 
@@ -103,8 +126,19 @@ UNUSABLE = {
     "no column 'se'. Did you mean 's.e'": CLEAN.replace("se", "s.e"),
     "Its columns are: 'id', 'aaa', 'bbb'": "Title\n" + CLEAN.replace("y,se", "aaa,bbb"),
     "2 columns named 'y' .columns 1 and 2": CLEAN.replace("id", "y"),
-    "pass --separator": CLEAN.replace(",", " "),
-    "not text at all": b"BZh91AY&SY\xe9\x9c",
+    "pass --separator": CLEAN.replace(",", ":"),
+    "no column 'se'. Its": "id\ty\tthe se of it\na b c d\t1\t2\n",
+    "not text at all": b"\x89PNG\r\n",
+    "y is 'y' on line 5": CLEAN + CLEAN,
+    "y is 'y' on line 6": f"#{CLEAN}#\n#{CLEAN}",
+    "line 2 .* has 4": "id,y,se\na,1,5,2\nb,2,5,1\n",
+    "line 6 .* has 1": CLEAN + "\nSecond wave\nd,1,1\n",
+    "R object .*readRDS": gzip.compress(b"X\n\0\0\0\3\0\4", mtime=0),
+    "R workspace": lzma.compress(b"RDX3\nX\n"),
+    "SPSS .*read_sav": b"$FL2@(#) SPSS DATA FILE",
+    "VCF .*bcftools": "##fileformat=VCFv4.2\n#CHROM\tPOS\n",
+    "xls .*CSV": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600),
+    "JSON": '[{"y": 1, "se": 2}]',
     "y is 'kg' on line 2": CLEAN.replace("se\n", "se\n,kg,kg\n"),
 }
 
@@ -133,5 +167,72 @@ def test_a_row_of_totals_is_never_taken_silently(read, small_blocks):
     assert read(content, total_row="keep").columns["y"][-1] == 2.75
 
 
-def test_total_as_an_ordinary_label(read):
-    assert read("sex,y,se\nF,1,1\nTotal,2,1\nF,3,1\nTotal,4,1\n").columns["y"] == [1, 2, 3, 4]
+STATES = "state,county,y,se\nOhio,Erie,1,1\nOhio,Knox,2,1\n{},3,1\nUtah,Iron,4,1\nUtah,Kane,5,1\n"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *("Ohio,Total", "Ohio Total,", "Total (Ohio),", "Ohio,SUBTOTAL:", "Ohio,Total for Ohio"),
+        *('"Total, all counties",', "Ohio,State total", "Ohio,All", "Ohio,Average", "Gesamt,"),
+    ],
+)
+def test_totals_inside_the_table(read, labels):
+    with pytest.raises(ValueError, match=r"line 4 .*--total-row"):
+        read(STATES.format(labels))
+    found = read(STATES.format(labels), total_row="skip")
+    assert (found.columns["y"], found.file.skipped["of totals"]) == ([1, 2, 4, 5], 1)
+
+
+@pytest.mark.parametrize("label", ["Total Knee Clinic", "Sumter", "All Saints", "ALL", "Wood"])
+@pytest.mark.parametrize("total_row", [None, "skip"])
+def test_only_totals_are_skipped(read, label, total_row):
+    found = read(STATES.format(f"Ohio,{label}") + f"Utah,{label},6,1\n", total_row=total_row)
+    assert found.columns["y"] == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("labels", [["Total"] * 6, ["Low", "Average", "High"] * 3])
+def test_a_category_is_not_a_total(read, labels):
+    content = "kind,y,se\n" + "".join(f"{label},1,1\n" for label in labels)
+    assert len(read(content, total_row="skip").rows) == len(labels)
+
+
+def test_totals_under_another_label(read):
+    assert read(STATES.format("England,"), total_label=["England"]).columns["y"] == [1, 2, 4, 5]
+
+
+@pytest.mark.parametrize("end", ["d,,\n", "\nd,NA,NA\n", "\nd,*,*\n", "\nWest,,\nd,1,1\n"])
+def test_a_unit_without_values_is_not_a_note(read, end):
+    assert read(CLEAN + end, missing=["*"]).rows[-1][0] == "d"
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_random_table_in_a_random_dialect_reads_back(read, monkeypatch, seed):
+    pick = random.Random(seed).choice
+    monkeypatch.setattr("ebci._cli.files.text.BLOCK", pick([200, 1 << 20]))
+    monkeypatch.setattr("ebci._cli.files.text.HEADER_SEARCH", pick([8, 200]))
+    separator, end = pick(",;\t| "), pick(["\n", "\r\n", "\r"])
+    mark, unit = pick(".,") if separator != "," else ".", pick(["", "%"])
+    names = pick([["id", "y", "se"], ["y", "id", "se"], ["se", "y", "id"]])
+    words = ["a", "007", "St. Mary's, East", 'a "b"', "Zoë", "x;y|z", "two\nlines", "1,5", "=1"]
+    values = [0.25, -1.5, 1e-7, 12345.75, 3, None]
+    table = {"y": [0.5], "se": [0.5], "id": ["first"]}
+    for _ in range(pick([0, 3, 60])):
+        for name, choices in zip(table, (values, values, words), strict=True):
+            table[name].append(pick(choices))
+
+    def typed(cell):
+        if isinstance(cell, str):
+            return cell
+        return pick(["NA", "."]) if cell is None else str(cell).replace(".", mark) + unit
+
+    text = io.StringIO(newline="")
+    text.write(pick(["", "\ufeff"]) + pick(["", f"Results{end}{end}", f"# id, y, se{end}"]))
+    quoting = pick([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    writer = csv.writer(text, delimiter=separator, lineterminator="\r\n", quoting=quoting)
+    writer.writerow(map(pick([str, str.upper]), names))
+    for row in zip(*(table[name] for name in names), strict=True):
+        writer.writerow(map(typed, row))
+        text.write(pick([""] * 9 + ["\r\n"]))
+    text.write(pick(["", "\r\nProvisional.\r\n", "---\r\nSource: a survey\r\n"]))
+    assert read(text.getvalue().replace("\r\n", end), labels=["id"]).columns == table

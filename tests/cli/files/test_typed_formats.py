@@ -1,7 +1,8 @@
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,9 +80,11 @@ def test_parquet_columns_of_any_numeric_type(read, tmp_path):
         read(path, ["day"])
 
 
-@pytest.mark.parametrize("content", [b"PAR1\x15 cut short", b"PK\x03\x04 cut short"])
+@pytest.mark.parametrize(
+    "content", [b"PAR1\x15 cut short", b"PK\x03\x04 cut short", b"<stata_dta><header>"]
+)
 def test_damaged_files(read, content):
-    with pytest.raises(ValueError, match=r"damaged|cannot be read as a workbook"):
+    with pytest.raises(ValueError, match=r"damaged|cannot be read as an Excel"):
         read(content)
 
 
@@ -90,3 +93,65 @@ def test_a_merged_label_belongs_to_each_of_its_rows(read, workbook):
     book.active.merge_cells("A3:A4")
     book.save(path)
     assert read(path, labels=["id"]).columns["id"] == ["007", "007"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["#REF!", 1, 1], "id is '#REF!' on row 4 .* cell A4"),
+        (["=A2", 1, 1], "cell A4, a formula with no stored value"),
+        (["c", 1, "=C2*2"], "cell C4, a formula with no stored value"),
+    ],
+)
+def test_cells_without_a_value_are_named(read, workbook, row, message):
+    with pytest.raises(ValueError, match=message):
+        read(workbook(data=[*TABLE, row]), labels=["id"])
+
+
+def test_notes_and_totals_under_a_sheets_table(read, workbook):
+    path = workbook(data=[*TABLE, ["Total", "=SUM(B2:B3)"], [], ["Source: survey"]])
+    found = read(path, total_row="skip")
+    assert found.columns["y"] == [1.5, 0.1 + 0.7]
+    assert +found.file.skipped == {"blank": 1, "of notes": 1, "of totals": 1}
+
+
+@pytest.mark.parametrize("cell", ["Z1048576", "XFD1048576"])
+def test_a_stray_cell_far_away(read, workbook, cell):
+    book = openpyxl.load_workbook(path := workbook(data=TABLE))
+    book.active[cell] = " "
+    book.save(path)
+    assert read(path).rows == TABLE[1:]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pa.array([datetime(9999, 12, 31), datetime(1, 1, 1, 0, 0, 0, 5), None]),
+        pa.array([1, 10**18 + 1, None], pa.timestamp("ns")),
+    ],
+)
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_old_parquet_times_are_unchanged(read, tmp_path, times, store_schema):
+    table, path = pa.table({"y": [1, 2, 3], "until": times}), tmp_path / "in.parquet"
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    assert [row[1] for row in read(path, ["y"]).rows] == times.to_pylist()
+
+
+def test_totals_in_parquet(read, tmp_path):
+    table = pa.table({"id": pa.array(["a", "Total", "b"]).dictionary_encode(), "y": [1, 3, 2]})
+    pq.write_table(table, path := tmp_path / "in.parquet")
+    with pytest.raises(ValueError, match=r"row 2 .*--total-row"):
+        read(path, ["y"])
+    assert read(path, ["y"], total_row="skip").columns["y"] == [1, 2]
+
+
+@pytest.mark.parametrize("version", [114, 117, 118])
+def test_stata(read, tmp_path, version):
+    columns = {"id": ["007", "é", ""], "y": [1.5, None, 2], "died": [0, 1, 0], "kind": [1, 2, 3]}
+    labels = {"died": {0: "alive", 1: "dead"}, "kind": {1: "a", 2: "b", 3: "b"}, "age": {-9: "no"}}
+    frame, path = pd.DataFrame(columns | {"age": [30, -9, 40]}), tmp_path / "in.dta"
+    frame.to_stata(path, write_index=False, version=version, value_labels=labels)
+    found = read(path, ["y", "died"], ["id"], ["kind"]).columns
+    assert found == columns | {"id": ["007", "é", None], "kind": ["a", "b", "b"]}
+    with pytest.raises(ValueError, match="age is 'no' on row 2"):
+        read(path, ["age"])

@@ -1,0 +1,45 @@
+"""Reads Stata's .dta files. A value with a label is read as that label, as Stata exports it."""
+
+import struct
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ebci._cli.files.base import LoadedFile, ReadOptions
+from ebci._cli.files.header import fold
+from ebci._inputs import Reads
+from ebci._utils.extras import needs
+
+with needs("cli", "Reading a Stata file"):
+    import pandas as pd
+
+
+class Reader(LoadedFile):
+    def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
+        super().__init__(name)
+        try:
+            with pd.read_stata(stream, convert_categoricals=False, iterator=True) as file:
+                frame, labels = file.read(), file.value_labels()
+        except (ValueError, struct.error, KeyError, OverflowError) as error:
+            raise EOFError(error) from error
+        self.names = list(frame.columns)
+        numbers = set(map(fold, reads.numbers))
+        # pandas would apply the labels itself, but refuses a file in which two of them are alike.
+        columns = [
+            _labelled(pa.array(frame[name]), labels.get(key), fold(name) in numbers)
+            for name, key in zip(self.names, file._lbllist, strict=True)
+        ]
+        self._table = pa.Table.from_arrays(columns, self.names)
+        self._places = 1 + np.arange(len(frame))
+
+
+def _labelled(values: pa.Array, labels: dict[Any, str] | None, is_number: bool) -> pa.Array:
+    """A number column keeps its codes if all have labels, such as 0 for alive and 1 for dead."""
+    if not labels:
+        return values.cast(pa.string()) if pa.types.is_large_string(values.type) else values
+    found = pc.index_in(values.cast("float64"), pa.array(list(map(float, labels))))
+    if found.null_count == len(values) or (is_number and found.null_count == values.null_count):
+        return values
+    return pc.coalesce(pa.array(list(labels.values())).take(found), values.cast(pa.string()))
