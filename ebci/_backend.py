@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         sums as sums,
         terms as terms,
     )
-    from ebci._kernels.stein import spherical as spherical, stein_families as stein_families
+    from ebci._kernels.stein import spherical as spherical
     from ebci._kernels.threshold import threshold as threshold
 
     core = _core

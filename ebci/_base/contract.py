@@ -51,6 +51,14 @@ class NoOptions(NamedTuple):
     """The options of a fit that has none."""
 
 
+class NoPriorError(AttributeError, ValueError):
+    def __str__(self) -> str:
+        return (
+            f"The {self.args[0]} family fits no distribution of the effects, so it has no prior, "
+            "posterior probabilities or ranks. Use ebci.adaptive.intervals for those."
+        )
+
+
 class Contract(ABC):
     """A family sets the constants and writes the abstract methods, in a subclass of `BaseModel`."""
 
@@ -157,7 +165,9 @@ class Contract(ABC):
         return np.full(rows.size, np.nan)
 
     def _posterior(self, rows: Rows) -> Posterior:
-        raise ValueError(
-            f"The {self.family} family fits no distribution of the effects, so it has no posterior "
-            "probabilities, ranks or standard deviations. Use ebci.adaptive.intervals for those."
-        )
+        raise NoPriorError(self.family)
+
+    @property
+    def prior(self) -> Any:
+        """The fitted distribution of the effects. Only `ebci.adaptive` has one."""
+        raise NoPriorError(self.family)

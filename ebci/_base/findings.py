@@ -23,16 +23,18 @@ def model_summary(model: Contract) -> Summary:
 
 
 def result_summary(
-    model: Contract, tally: Tally, settings: Settings, spread: Sequence[str] = ()
+    model: Contract, tally: Tally, settings: Settings, spread: Sequence[str] = (), per: float = 1
 ) -> Summary:
-    """`spread` holds any sentences on how much the effects differ."""
+    """`spread` holds any sentences on how much the effects differ; `per` multiplies lengths."""
     alpha, method, _ = settings
     statuses = tally.statuses
     findings = [f"Rows: {status_counts(statuses)}.", *spread]
     if ordinary := statuses[Status.OK]:
         moved = max(1 - tally.shrinkage / ordinary, 0)
         findings.append(f"On average the estimates moved {moved:.0%} of the way to the baseline.")
-        length = f"On average the intervals reach {tally.half_length / ordinary:.4g} either way"
+        length = (
+            f"On average the intervals reach {per * tally.half_length / ordinary:.4g} either way"
+        )
         if 0 < tally.unshrunk_half_length < float("inf") and method != "unshrunk":
             saved = 1 - tally.half_length / tally.unshrunk_half_length
             length += f", {abs(saved):.0%} {'less' if saved >= 0 else 'more'} than unshrunk ones"

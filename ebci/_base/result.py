@@ -114,8 +114,10 @@ class Result:
         """What was fitted, what became of the rows and what the intervals promise."""
         return self._outline().text()
 
-    def _outline(self) -> Summary:
-        return result_summary(self._scored.model, self._scored.tally, self._scored.settings)
+    def _outline(self, per: float = 1) -> Summary:
+        return result_summary(
+            self._scored.model, self._scored.tally, self._scored.settings, (), per
+        )
 
     def to_frame(self) -> Any:
         """A copy of the results as the kind of table that came in, with its index."""
@@ -267,7 +269,7 @@ class Result:
         scale : str, float or callable
             What the input was: "log", "log2", "log10", "logit", "arcsine" (of the square root),
             "sqrt" or "fisher" (the z of a correlation). Or a monotone function that undoes it.
-            Or a number to multiply by, such as 1000 for rates per 1,000.
+            Or a number to multiply by, such as 1000 for rates per 1,000. Or both: ``("logit", 100)``.
 
         Returns
         -------

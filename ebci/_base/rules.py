@@ -26,8 +26,9 @@ def _breaches(rows: Rows, rules: Sequence[Rule]) -> Iterator[tuple[str | int, st
     for rule in rules:
         if (column := getattr(rows.values, rule.role)) is not None:
             yield rule.role, rule.demand, column, rule.broken(rows)
+    made = " (a function gives -inf outside its domain, and a spline outside the fit's range)"
     for position, column in enumerate(rows.covariates()):
-        yield position, "finite", column, np.isinf(column)
+        yield position, "finite" + made * bool(rows.expand), column, np.isinf(column)
 
 
 def classify(rows: Rows, rules: Sequence[Rule]) -> Statuses:

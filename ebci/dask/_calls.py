@@ -12,7 +12,7 @@ from ebci._base.passes import thread_count
 from ebci._base.result import FIELDS
 from ebci._base.scoring import Scoring, count_selection, score_rows
 from ebci._families import model_class
-from ebci._inputs import Request
+from ebci._inputs import Request, parse_role
 from ebci._inputs.reader import column_names
 from ebci._inputs.tables import Table
 from ebci._utils.options import check_alpha, check_choice, flags_invalid
@@ -138,7 +138,10 @@ def intervals(
     elif options:
         raise TypeError(f"{', '.join(options)} cannot be used with model=, which is already fitted")
     arguments = {**values, "X": X, "by": by, "selected": selected}
-    named = [name for value in arguments.values() for name in column_names(value) or ()]
+    named = [name for value in (X, by, selected) for name in column_names(value) or ()]
+    header = [*map(str, getattr(data, "columns", ()))]
+    texts = [value for value in values.values() if isinstance(value, str)]
+    named += [name for text in texts for name in parse_role(text, header).columns]
     needed = [*model._layout.reads.columns, *named]
     partitions = Partitions({"data": _keep(data, needed), **arguments})
     # Scoring no rows reports every mistake in the call now, and not when the frame is computed.

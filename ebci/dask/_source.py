@@ -50,22 +50,22 @@ def _add(*parts: Any) -> Any:
     return refusal or (reduce(operator.add, present) if present else None)
 
 
-class _Survey:
+class _Census:
     """The size of each partition, and the layout of those that have rows."""
 
     def __init__(self, sizes: list[int], layout: Layout | None) -> None:
         self.sizes = sizes
         self.layout = layout
 
-    def __add__(self, other: "_Survey") -> "_Survey":
-        return _Survey(self.sizes + other.sizes, _add(self.layout, other.layout))
+    def __add__(self, other: "_Census") -> "_Census":
+        return _Census(self.sizes + other.sizes, _add(self.layout, other.layout))
 
 
-def _survey(make_request: Callable[..., Request], arguments: Arguments, index: Any) -> _Survey:
+def _census(make_request: Callable[..., Request], arguments: Arguments, index: Any) -> _Census:
     if not len(index):
-        return _Survey([0], None)
+        return _Census([0], None)
     request = make_request(roles_of(arguments), arguments["X"], by=arguments["by"])
-    return _Survey([len(index)], request.survey(arguments["data"]))
+    return _Census([len(index)], request.layout_of(arguments["data"]))
 
 
 class DaskSource:
@@ -74,13 +74,13 @@ class DaskSource:
     def __init__(
         self, partitions: Partitions, make_request: Callable[..., Request], workers: int
     ) -> None:
-        survey = add_up(partitions.tasks(partial(_survey, make_request)))
-        if survey.layout is None:
+        census = add_up(partitions.tasks(partial(_census, make_request)))
+        if census.layout is None:
             raise ValueError("There are no rows to fit: every partition is empty")
-        self.layout: Layout = survey.layout
+        self.layout: Layout = census.layout
         self.layout.check_whole()
         self._partitions = partitions
-        self._starts = [0, *accumulate(survey.sizes)][:-1]
+        self._starts = [0, *accumulate(census.sizes)][:-1]
         self._workers = workers
 
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:

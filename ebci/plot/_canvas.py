@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ebci._base.decisions.scales import split
 from ebci._utils.extras import needs
-from ebci._utils.types import Floats
+from ebci._utils.types import Floats, Mask
+from ebci.plot import _style as style
+from ebci.plot._style import ACCENT, AMBER, FEW, GREY, INK, PALE, PLAIN, TINT, dots, rings
 from ebci.plot._view import Subject, View, one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# They differ in lightness, and the marks in shape, so that nothing rests on hue.
-INK, TINT, GREY, PALE, ACCENT = "#14406b", "#7fa6c9", "#707070", "#d9d9d9", "#b5451b"
-AMBER = "#d08a1d"
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-BASELINE: dict[str, Any] = {"color": ACCENT, "linewidth": 1.2, "linestyle": "--", "zorder": 4}
 SIZE = 6.4, 4.8
-FEW = 80
+MOST_INTERVALS = 260
+SAMPLED_INTERVALS = 60
 ALL_NAMED, MOST_NAMED = 32, 10
 LOG_SCALES = ("log", "log2", "log10")
 
@@ -53,24 +52,9 @@ def axes(ax: "Axes | NewFigure | None", size: tuple[float, float] = SIZE) -> "Ax
     return made
 
 
-def mark_size(count: int) -> float:
-    return float(np.clip(14 / count**0.3, 1.8, 5))
-
-
-def dots(count: int) -> dict[str, Any]:
-    style = {"linestyle": "none", "marker": "o", "markeredgewidth": 0, "zorder": 5}
-    return {**style, "color": INK, "markersize": mark_size(count)}
-
-
-def rings(count: int) -> dict[str, Any]:
-    width = 0.9 if count <= FEW else 0.5
-    hollow = {"markerfacecolor": "none", "markeredgewidth": width, "zorder": 3}
-    return {**dots(count), **hollow, "color": GREY, "markersize": mark_size(count) + 0.5}
-
-
 def fit_axis(ax: "Axes", name: str, scale: Any, estimate: Floats, *others: Floats) -> "ValueAxis":
     """An axis that holds every estimate. A few wild ones among the others do not stretch it."""
-    logarithmic = scale in LOG_SCALES and bool(np.all(estimate > 0))
+    logarithmic = split(scale)[0] in LOG_SCALES and bool(np.all(estimate > 0))
     with np.errstate(all="ignore"):
         values = [np.log(each) if logarithmic else each for each in (estimate, *others)]
     centre, *rest = (each[np.isfinite(each)] for each in values)
@@ -98,27 +82,27 @@ class ValueAxis:
             log_axis(ax, name, low, high)
         ax.set(**{f"{name}lim": (low, high)})
 
-    def _plot(self, places: Floats, values: Floats, **style: Any) -> None:
-        self.ax.plot(*((values, places) if self.name == "x" else (places, values)), **style)
+    def _plot(self, places: Floats, values: Floats, **look: Any) -> None:
+        self.ax.plot(*((values, places) if self.name == "x" else (places, values)), **look)
 
-    def points(self, places: Floats, values: Floats, **style: Any) -> None:
+    def points(self, places: Floats, values: Floats, **look: Any) -> None:
         inside = (values >= self.low) & (values <= self.high)
         if inside.any():
-            self._plot(places[inside], values[inside], **style)
-        self._beyond(places, values, values, style)
+            self._plot(places[inside], values[inside], **look)
+        self._beyond(places, values, values, look)
 
-    def segments(self, places: Floats, lower: Floats, upper: Floats, **style: Any) -> None:
+    def segments(self, places: Floats, lower: Floats, upper: Floats, **look: Any) -> None:
         draw = self.ax.hlines if self.name == "x" else self.ax.vlines
-        draw(places, *np.clip([lower, upper], self.low, self.high), **style)
-        self._beyond(places, lower, upper, {**dots(len(places)), "color": style["color"]})
+        draw(places, *np.clip([lower, upper], self.low, self.high), **look)
+        self._beyond(places, lower, upper, {**dots(len(places)), "color": look["color"]})
 
-    def _beyond(self, places: Floats, lower: Floats, upper: Floats, style: dict[str, Any]) -> None:
+    def _beyond(self, places: Floats, lower: Floats, upper: Floats, look: dict[str, Any]) -> None:
         sides = (lower < self.low, self.low), (upper > self.high, self.high)
         for (outside, edge), marker in zip(sides, "<>" if self.name == "x" else "v^", strict=True):
             if outside.any():
                 mark = {"marker": marker, "markersize": 4.5, "clip_on": False, "in_layout": False}
                 mark["label"] = "_repeated" if self._marked else "Beyond the axis"
-                self._plot(places[outside], np.full(outside.sum(), edge), **{**style, **mark})
+                self._plot(places[outside], np.full(outside.sum(), edge), **{**look, **mark})
                 self._marked = True
 
 
@@ -138,32 +122,53 @@ def log_axis(ax: "Axes", name: str, low: float, high: float) -> None:
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:.6g}"))
 
 
+def row_marks(axis: ValueAxis, view: View, places: Floats, values: Floats, label: str) -> None:
+    """A dot for each row, in its group's colour if there are few groups. Listed rows get a ring."""
+    groups, plain = view.groups(), np.ones(len(view), bool)
+    if 1 < len(groups) <= len(style.GROUP_COLOURS):
+        looks = zip(groups.items(), style.GROUP_COLOURS, style.GROUP_MARKERS, strict=False)
+        for (code, name), color, marker in looks:
+            own = view.group == code
+            # Matplotlib leaves out of a legend what starts with an underscore.
+            look = dots(len(view)) | {"color": color, "marker": marker, "label": f" {name}"}
+            axis.points(places[own], values[own], **look)
+        plain = view.group < 0
+    axis.points(places[plain], values[plain], label=label, **dots(len(view)))
+    for mask, name in ((view.listed, "Listed"), (view.selected & ~view.listed, "Selected")):
+        axis.points(places[mask], values[mask], label=name, **style.highlights(mask.sum()))
+
+
 def intervals(
     ax: "Axes", name: str, subject: Subject, view: View, places: Floats, raw: bool, unshrunk: bool
 ) -> ValueAxis:
-    """Each row's interval and estimate along the axis `name`, with its raw estimate behind."""
+    """Each row's estimate along the axis `name`, with intervals and raw estimates behind them."""
     count, usual = len(view), view.unshrunk() if unshrunk else ()
+    full = np.ones(count, bool)
+    if name == "y" and count > MOST_INTERVALS:  # more would merge into one patch of colour
+        full = np.isin(np.arange(count), np.argsort(places)[:: count // SAMPLED_INTERVALS])
+        full[np.flatnonzero(view.marked)[:SAMPLED_INTERVALS]] = True
     shown = [view.lower, view.upper, view.baseline, *usual, *([view.raw] if raw else [])]
+    shown = [values[full] for values in shown]
     if subject.threshold is not None:
         shown.append(np.array([subject.threshold]))
         rule = ax.axvline if name == "x" else ax.axhline
-        rule(subject.threshold, color="black", linestyle=":", linewidth=1.1, label="Threshold")
+        rule(subject.threshold, label="Threshold", **style.THRESHOLD)
     axis = fit_axis(ax, name, subject.scale, view.estimate, *shown)
-    axis.points(places, view.estimate, label="Shrunk estimate", **dots(count))
-    width = float(np.clip(90 / count, 0.5, 1.5))
+    row_marks(axis, view, places, view.estimate, "Shrunk estimate")
+    width, some = float(np.clip(90 / full.sum(), 0.5, 1.5)), " (a sample)" * (not full.all())
     kinds = (
-        (~view.selected, INK if count <= FEW else TINT, width, "Interval"),
-        (view.selected, AMBER, width + 1.3, "Allows for selection"),
+        (full & ~view.selected, INK if count <= FEW else TINT, width, f"Interval{some}"),
+        (full & view.selected, AMBER, width + 1, "Allows for selection"),
     )
     for part, color, linewidth, label in kinds:
         if part.any():
-            style: dict[str, Any] = {"color": color, "linewidth": linewidth, "label": label}
-            axis.segments(places[part], view.lower[part], view.upper[part], **style)
+            look: dict[str, Any] = {"color": color, "linewidth": linewidth, "label": label}
+            axis.segments(places[part], view.lower[part], view.upper[part], **look)
     if raw:
-        axis.points(places, view.raw, label="Raw estimate", **rings(count))
+        axis.points(places[full], view.raw[full], label=f"Raw estimate{some}", **rings(full.sum()))
     if usual:
-        style = {"color": PALE, "linewidth": 3.5 * width, "zorder": 1}
-        axis.segments(places, *usual, label="Unshrunk interval", **style)
+        look = {"color": PALE, "linewidth": 3.5 * width, "zorder": 1, "label": "Unshrunk interval"}
+        axis.segments(places[full], usual[0][full], usual[1][full], **look)
     return axis
 
 
@@ -173,7 +178,9 @@ def common_value(values: Floats) -> float | None:
     return float(known[0]) if known.size and known.min() == known.max() else None
 
 
-def finish(ax: "Axes", title: str, caption: str, x: str, y: str, first: Sequence[str]) -> "Axes":
+def finish(
+    ax: "Axes", title: str, caption: str, x: str, y: str, first: Sequence[str] = ()
+) -> "Axes":
     """Name the axes, and put the legend below them, where it hides nothing."""
     from matplotlib.transforms import ScaledTranslation
 
@@ -201,10 +208,12 @@ def finish(ax: "Axes", title: str, caption: str, x: str, y: str, first: Sequence
         title=caption.replace("; ", "\n") if narrow or len(caption) > 60 else caption,
         title_fontsize="small",
     )
-    legend.get_title().set(color=GREY, multialignment="center")
+    legend.get_title().set(**PLAIN, color=GREY, multialignment="center")
+    for text in legend.get_texts():
+        text.set(**PLAIN)
     keys: list[Any] = legend.legend_handles
     for key in keys:
-        key.set(markersize=5, linewidth=max(1.0, key.get_linewidth()))
+        key.set(alpha=1, markersize=5, linewidth=max(1.0, key.get_linewidth()))
     return ax
 
 
@@ -214,9 +223,10 @@ def name_points(
     y: Floats,
     names: list[str] | None,
     interest: Floats,
+    marked: Mask,
     lines: Sequence[tuple[str, float, float]] = (),
 ) -> None:
-    """Name the `lines`, then as many of the most interesting points as there is room for.
+    """Name the `lines`, the `marked` points, and the most interesting others, as room allows.
 
     `y` may have several columns: the heights that a name may point at.
     """
@@ -224,10 +234,11 @@ def name_points(
 
     wanted = [Name(text, at, np.array([height]), ACCENT, True) for text, at, height in lines]
     if names is not None:
-        order = np.argsort(-np.nan_to_num(interest, nan=-np.inf), kind="stable")
-        for row in order[: ALL_NAMED if len(order) <= ALL_NAMED else MOST_NAMED]:
+        order = np.lexsort([-np.nan_to_num(interest, nan=-np.inf), ~marked])
+        few = len(order) <= ALL_NAMED
+        for row in order[: ALL_NAMED if few else min(marked.sum(), ALL_NAMED) or MOST_NAMED]:
             heights = np.atleast_1d(y[row])
             if (finite := np.isfinite(heights) & np.isfinite(x[row])).any():
-                wanted.append(Name(names[row], x[row], heights[finite], "black"))
+                wanted.append(Name(names[row], x[row], heights[finite], "black", marked[row]))
     if wanted:
         ax.add_artist(Names(ax, wanted))

@@ -7,31 +7,29 @@ import numpy as np
 
 from ebci._base.decisions import columns
 from ebci._base.decisions.scales import Scale
-from ebci._base.decisions.scored import Scored
-from ebci._base.decisions.threshold import Selection
-from ebci._base.result import Result
 from ebci._inputs.factors import Category, Number
 from ebci._inputs.labels import in_utc
 from ebci._inputs.reader import name_of
 from ebci._utils.numeric import TextError, as_column, is_missing
 from ebci._utils.types import Column, Floats
-from ebci.plot import _canvas as canvas
-from ebci.plot._view import Subject, View, one_line
+from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot._view import Drawable, Subject, View, one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_DRAWN = 750
+MOST_DRAWN = 3000
 MOST_LEVELS = 16
 MOST_LINES = 6
 
 
 def covariate(
-    result: Result | Selection,
+    result: Drawable,
     x: Any = None,
     *,
     labels: Any = None,
     rows: Any = None,
+    listed: Any = None,
     scale: Scale | None = None,
     raw: bool = True,
     unshrunk: bool = False,
@@ -40,7 +38,8 @@ def covariate(
     """Estimates and intervals against a covariate, with the baseline that they are shrunk toward.
 
     The baseline is a line where it depends on `x` alone, and otherwise a dash for each row. Of more
-    than 750 rows, that many are drawn at random, with the extremes, and the figure says so.
+    than 260 rows only a sample get their interval. Of more than 3,000, that many are drawn at
+    random, with the extremes, and the figure says so.
 
     Parameters
     ----------
@@ -50,7 +49,7 @@ def covariate(
         Numbers, dates or up to 16 categories: a column of the input's table or of the model's
         covariates, or a value for each input row. By default the first numeric covariate, and
         without one the standard error, exposure or number of trials.
-    labels, rows, scale, raw, unshrunk, ax
+    labels, rows, listed, scale, raw, unshrunk, ax
         As in `ranked`. The rows farthest from the baseline are named, as room allows.
 
     Returns
@@ -65,9 +64,9 @@ def covariate(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('size', 'gain')
     """
-    subject = Subject(result, rows, scale)
+    subject = Subject(result, rows, scale, listed)
     scored = subject.scored
-    own = _own_columns(scored)
+    own = _own_columns(subject)
     by_size = x is None and len(own) == 1
     x = next(iter(own)) if x is None else x
     name = x if isinstance(x, str) else name_of(x, "x")
@@ -92,7 +91,7 @@ def covariate(
     tags = _baselines(ax, axis, view, places, alone, lines=not levels)
     if levels:
         ticks = [one_line(level, 64 // len(levels)) for level in levels]
-        ax.set_xticks(range(len(levels)), ticks, fontsize="small", **canvas.PLAIN)
+        ax.set_xticks(range(len(levels)), ticks, fontsize="small", **style.PLAIN)
     elif values.dtype.kind == "M":
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -101,24 +100,22 @@ def covariate(
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     interest = np.abs(view.estimate - view.baseline)
     heights = np.column_stack([view.upper, view.lower, view.estimate])
-    canvas.name_points(ax, places, heights, names, interest, tags)
+    canvas.name_points(ax, places, heights, names, interest, view.marked, tags)
     caption, order = subject.caption(len(view)), ("Shrunk estimate", "Interval")
     return canvas.finish(ax, subject.title, caption, name, subject.quantity, order)
 
 
-def _own_columns(scored: Scored) -> dict[str, Column]:
+def _own_columns(subject: Subject) -> dict[str, Column]:
     """The numeric columns that the model read, by name: its covariates, then each row's size."""
-    layout, role = scored.model._layout, scored.model._roles[1]
+    scored, size = subject.scored, subject.size_name
     arrays = iter(scored.rows.factors)
     own: dict[str, Column] = {}
-    for factor in layout.design.factors:
+    for factor in scored.model._layout.design.factors:
         read = [next(arrays) for _ in range(factor.width)]
         if isinstance(factor, Number):
             own.update(zip(factor.columns, read, strict=True))
         elif len(read) == 1 and not isinstance(factor, Category):
             own[factor.name] = read[0]
-    source = layout.sources.get(role)
-    size = source.name if source else {"se": "Standard error"}.get(role, role.capitalize())
     return own if size in own else {**own, size: scored.sizes}
 
 
@@ -166,7 +163,7 @@ def _baselines(
 ) -> list[tuple[str, float, float]]:
     """Draw the baseline. Returns a name and a place for each group's line, if there are several."""
     if (level := canvas.common_value(view.baseline)) is not None:
-        ax.axhline(level, label="Baseline", **canvas.BASELINE)
+        ax.axhline(level, label="Baseline", **style.BASELINE)
         return []
     scored = view.scored
     rows, fitted = scored.rows, scored.moments.baseline
@@ -178,12 +175,17 @@ def _baselines(
     alone = alone and rows.values.offset is None and not getattr(options, "tstat", False)
     lines = lines and len(groups) <= MOST_LINES
     if not (lines and all(alone or _straight(places[at], fitted[at]) for at in groups.values())):
-        dash = {"marker": "_", "linestyle": "none", "markersize": 2 * canvas.mark_size(len(view))}
-        axis.points(places, view.baseline, label="Baseline", **{**canvas.BASELINE, **dash})
+        dash = {"marker": "_", "linestyle": "none", "markersize": 2 * style.mark_size(len(view))}
+        axis.points(
+            places,
+            view.baseline,
+            label="Baseline",
+            **style.BASELINE | dash | {"alpha": style.dots(len(view))["alpha"]},
+        )
         return []
     for at in groups.values():
         single: dict[str, Any] = {"marker": "_"} if np.ptp(places[at]) == 0 else {}
-        ax.plot(places[at], view.baseline[at], label="Baseline", **canvas.BASELINE | single)
+        ax.plot(places[at], view.baseline[at], label="Baseline", **style.BASELINE | single)
     if len(groups) < 2:
         return []
     names = view.groups()

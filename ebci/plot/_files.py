@@ -4,23 +4,26 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ebci._base.decisions.threshold import Selection
-from ebci._base.result import Result
 from ebci._utils.atomic import atomic_write
 from ebci._utils.options import check_choice
 from ebci.plot import _canvas as canvas
 from ebci.plot._covariate import covariate
+from ebci.plot._funnel import funnel
+from ebci.plot._prior import prior
 from ebci.plot._ranked import ranked
 from ebci.plot._shrinkage import shrinkage
 from ebci.plot._spread import spread
+from ebci.plot._view import Drawable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FIGURES: dict[str, Callable[..., "Axes"]] = {
-    figure.__name__: figure for figure in (ranked, covariate, shrinkage, spread)
+FIGURES: dict[str, Callable[..., "Axes"]] = {
+    figure.__name__: figure for figure in (ranked, covariate, shrinkage, spread, funnel)
 }
-KINDS = tuple(_FIGURES)
+KINDS = tuple(FIGURES)
+"""The figures that every family has."""
+FIGURES["prior"] = prior
 FORMATS = ("png", "svg", "pdf", "eps", "jpg", "jpeg", "tif", "tiff", "webp")
 
 
@@ -38,7 +41,7 @@ def check(path: str | os.PathLike[str], kind: str = "ranked") -> str:
     >>> ebci.plot.check("schools.PDF")
     'pdf'
     """
-    check_choice("kind", kind, KINDS)
+    check_choice("kind", kind, [*FIGURES])
     suffix = os.path.splitext(path)[1][1:].lower()
     if suffix not in FORMATS:
         raise ValueError(
@@ -50,7 +53,7 @@ def check(path: str | os.PathLike[str], kind: str = "ranked") -> str:
 
 
 def save(
-    result: Result | Selection,
+    result: Drawable,
     path: str | os.PathLike[str],
     *,
     kind: str = "ranked",
@@ -64,7 +67,7 @@ def save(
     result : Result or Selection
     path : str or path
         Its ending sets the format: .png, .svg, .pdf, .eps, .jpg, .tif or .webp.
-    kind : {"ranked", "covariate", "shrinkage", "spread"}
+    kind : {"ranked", "covariate", "shrinkage", "spread", "funnel", "prior"}
     dpi : float
         Dots per inch, in the formats that have dots.
     **options
@@ -78,6 +81,6 @@ def save(
     ...     ebci.plot.save(result, pathlib.Path(folder, "ranked.png"), labels=list("ABCDEF"))
     """
     suffix = check(path, kind)
-    ax = _FIGURES[kind](result, ax=canvas.NewFigure(), **options)
+    ax = FIGURES[kind](result, ax=canvas.NewFigure(), **options)
     with atomic_write(path) as stream:
         ax.figure.savefig(stream, format=suffix, dpi=dpi)  # type: ignore[union-attr]

@@ -11,10 +11,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.text import Annotation, Text
 
 from ebci._utils.types import Floats, Mask
-from ebci.plot._canvas import GREY, PLAIN
+from ebci.plot._style import GREY, PLAIN
 
 DIRECTIONS = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
-DISTANCES_IN_POINTS = 4, 12, 24, 38
+DISTANCES_IN_POINTS = 5, 12, 24, 38, 56
 STEPS_ALONG_A_LINE = 200
 
 

@@ -1,31 +1,31 @@
 """Intervals in the order of their estimates."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ebci._base.decisions.scales import Scale
-from ebci._base.decisions.threshold import Selection
-from ebci._base.result import Result
-from ebci._utils.types import Counts
-from ebci.plot import _canvas as canvas
-from ebci.plot._view import Subject, View
+from ebci._utils.types import Counts, Floats
+from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot._view import Drawable, Subject, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_DRAWN = 250
-SORTED_WITH_POSITIONS = 100_000
+MOST_DRAWN, MOST_NAMED = 250, 30
+POOL = 100_000
 INCHES_PER_NAME, INCHES_PER_CHARACTER = 0.17, 0.075
 CHARACTERS_FREE = 18
 """Longer names widen the figure."""
 
 
 def ranked(
-    result: Result | Selection,
+    result: Drawable,
     *,
     labels: Any = None,
     rows: Any = None,
+    listed: Any = None,
     scale: Scale | None = None,
     raw: bool = True,
     unshrunk: bool = False,
@@ -34,7 +34,8 @@ def ranked(
     """Each row's interval, from the highest estimate down, with the raw estimates behind them.
 
     Up to 80 rows are all named. Of more than 250, that many are drawn at evenly spaced ranks, from
-    the first to the last, and the figure says so.
+    the first to the last, and the figure says so. Up to 30 listed or selected rows get a line and a
+    name of their own.
 
     Parameters
     ----------
@@ -46,8 +47,11 @@ def ranked(
     rows : array_like of bool or str, optional
         Show only these rows of the input. If they were picked for their values, pass the same mask
         as `selected=` when computing the result.
-    scale : str or callable, optional
-        Show the original scale; see `Result.back_transform`.
+    listed : Selection, array_like of bool or str, optional
+        Rows to point out and name among the others, such as ``result.above(0)``. Rows that were
+        scored as `selected=` always are.
+    scale : str, float or callable, optional
+        Show the original scale, or rates per so many; see `Result.back_transform`.
     raw, unshrunk : bool
         Whether to draw the raw estimates, and the usual intervals around them.
     ax : matplotlib.axes.Axes, optional
@@ -65,64 +69,85 @@ def ranked(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['F', 'E', 'D', 'C', 'B', 'A']
     """
-    subject = Subject(result, rows, scale)
+    subject = Subject(result, rows, scale, listed)
     chosen, ranks = _by_rank(subject)
     view, total = View(subject, chosen), len(subject.candidates)
     names = view.labels(labels)
-    few = total <= canvas.FEW
-    listed = few and labels is not False
-    listing = _with_groups(view, names) if listed else names or [""]
-    overhang = max(map(len, listing)) + (0 if listed else len(f" (#{total:,})")) - CHARACTERS_FREE
+    few = total <= style.FEW
+    all_named = few and labels is not False
+    listing = _with_groups(view, names) if all_named else names or [""]
+    overhang = (
+        max(map(len, listing)) + (0 if all_named else len(f" (#{total:,})")) - CHARACTERS_FREE
+    )
+    tall = 5.6 + 0.6 * INCHES_PER_NAME * min(view.marked.sum(), MOST_NAMED)
     width = canvas.SIZE[0] + INCHES_PER_CHARACTER * max(overhang, 0)
-    ax = canvas.axes(ax, (width, max(3.2, 1.7 + INCHES_PER_NAME * total) if listed else 5.6))
+    ax = canvas.axes(ax, (width, max(3.2, 1.7 + INCHES_PER_NAME * total) if all_named else tall))
     places = ranks.astype(np.float64)
     axis = canvas.intervals(ax, "x", subject, view, places, raw, unshrunk)
     if (baseline := canvas.common_value(view.baseline)) is not None:
-        ax.axvline(baseline, label="Baseline", **canvas.BASELINE)
+        ax.axvline(baseline, label="Baseline", **style.BASELINE)
     elif few:
         tick = {"marker": "|", "markersize": 8, "linestyle": "none", "markeredgewidth": 1.3}
-        axis.points(places, view.baseline, label="Baseline", **{**canvas.BASELINE, **tick})
+        axis.points(places, view.baseline, label="Baseline", **{**style.BASELINE, **tick})
     margin = max(0.7, 0.015 * total * (not few))
     ax.set_ylim(total + margin, 1 - margin)
 
     what = "Rank"
     room = int(ax.get_window_extent().height / ax.figure.dpi / (0.72 * INCHES_PER_NAME))
-    if listed and room >= total:
-        what = "Row" if names is None else labels if isinstance(labels, str) else ""
-        ax.set_yticks(places, listing, fontsize="small", **canvas.PLAIN)
+    if all_named and room >= total:
+        what = "Row" if names is None else view.heading(labels)
+        ax.set_yticks(places, listing, fontsize="small", **style.PLAIN)
         ax.tick_params("y", length=0)
         ax.grid(axis="y", color="#eeeeee", linewidth=0.6)
         ax.set_axisbelow(True)
-    elif names is None:
+    elif names is None and not view.marked.any():
         from matplotlib.ticker import MaxNLocator
 
         ticks = np.asarray(MaxNLocator(6, integer=True).tick_values(1, total)).astype(int)
         ticks = np.array([1, *ticks[(ticks > max(1, total / 12)) & (ticks <= total)]])
         ax.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
     else:
-        count = min(len(view), 12, max(2, room // 3))
-        marked = np.linspace(0, len(view) - 1, count).round().astype(int)
-        texts = [f"{names[at]} (#{ranks[at]:,})" for at in marked]
-        ax.set_yticks(places[marked], texts, fontsize="small", **canvas.PLAIN)
-        if not few and (marked := marked[~view.selected[marked]]).size:
-            ends = view.lower[marked], view.upper[marked]
-            style: dict[str, Any] = {"color": canvas.INK, "linewidth": 0.9, "zorder": 2.5}
-            axis.segments(places[marked], *ends, label="Named row", **style)
+        names = names or [f"row {row}" for row in np.asarray(view.scored.positions)]
+        named = _make_room(ax, view, places, room)
+        texts = [f"{names[at]} (#{ranks[at]:,})" for at in named]
+        ax.set_yticks(places[named], texts, fontsize="small", **style.PLAIN)
+        if not few and (named := named[~view.selected[named]]).size:
+            look: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "zorder": 2.5}
+            ends = view.lower[named], view.upper[named]
+            axis.segments(places[named], *ends, label="Named row", **look)
     caption = subject.caption(len(view), "at evenly spaced ranks")
     order = "Shrunk estimate", "Interval"
     return canvas.finish(ax, subject.title, caption, subject.quantity, what, order)
 
 
+def _make_room(ax: "Axes", view: View, ranks: Floats, lines: int) -> Counts:
+    """Stretch the axis to give each marked row a line. Returns those rows and a few others."""
+    marked = np.flatnonzero(view.marked)
+    extremes = np.argsort(-np.abs(ranks[marked] - ranks.mean()), kind="stable")
+    marked = np.sort(marked[extremes[: min(MOST_NAMED, lines // 2)]])
+    line = ranks[-1] / max(lines * 0.85 - len(marked), 1)
+    gaps = np.diff(ranks)
+    beside = np.isin(np.arange(len(gaps)), [*marked, *(marked - 1)])
+    heights = np.cumsum([1, *np.where(beside, np.maximum(gaps, line), gaps)])
+    if marked.size:
+        far = ranks[-1] * np.array([[-1.0], [3.0]])
+        old = np.concatenate([1 + far[0], ranks, ranks[-1] + far[1]])
+        new = np.concatenate([1 + far[0], heights, heights[-1] + far[1]])
+        scale = partial(np.interp, xp=old, fp=new), partial(np.interp, xp=new, fp=old)
+        ax.set_yscale("function", functions=scale)
+    count = min(len(view), 12, max(2, lines // 3))
+    others = np.searchsorted(heights, np.linspace(1, heights[-1], count)).clip(max=len(view) - 1)
+    apart = np.abs(heights[others, None] - heights[marked]).min(axis=1, initial=np.inf) >= line
+    return np.union1d(marked, others[apart])
+
+
 def _with_groups(view: View, names: list[str] | None) -> list[str]:
     """The names, or else the rows' positions, with their groups if there are several."""
-    groups, rows = view.groups(), view.scored.rows
+    groups = view.groups()
     names = names or [*map(str, np.asarray(view.scored.positions))]
-    if len(groups) < 2:
-        return names
-    unseen = np.zeros(len(view), bool) if rows.unseen is None else rows.unseen
     return [
-        name if new else f"{name} ({groups[code]})"
-        for name, code, new in zip(names, rows.group_codes().tolist(), unseen, strict=True)
+        f"{name} ({groups[code]})" if code >= 0 and len(groups) > 1 else name
+        for name, code in zip(names, view.group.tolist(), strict=True)
     ]
 
 
@@ -133,23 +158,19 @@ def _by_rank(subject: Subject) -> tuple[Counts, Counts]:
     low, high = subject.undo(np.array([values.min(), values.max()]))
     sign = 1.0 if low > high else -1.0
     wanted = np.linspace(1, total, min(total, MOST_DRAWN)).round().astype(np.int64)
-
-    def in_order(rows: Counts) -> Counts:
-        # Soft thresholding gives many rows the same estimate, but not the same interval.
-        return rows[np.lexsort([sign * subject.scored.scores.upper[rows], sign * estimate[rows]])]
-
-    if total <= SORTED_WITH_POSITIONS:
-        return in_order(candidates)[wanted - 1], wanted
+    if total <= MOST_DRAWN:
+        order = np.lexsort([sign * subject.among(subject.scored.scores.upper), sign * values])
+        return candidates[order], wanted
     # Sorting values is several times as fast as sorting positions, so take the nearest rows of a
-    # sample, and look up their exact ranks. Tied rows may take any rank of their run.
-    ordered = sign * values
-    ordered.sort()
-    pool = in_order(subject.sample(SORTED_WITH_POSITIONS, estimate))
-    pooled = sign * estimate[pool]
-    places = np.searchsorted(pooled, ordered[wanted - 1])
-    keys = pooled[places]
-    first, last = np.searchsorted(ordered, keys) + 1, np.searchsorted(ordered, keys, "right")
-    ranks, ties = np.clip(wanted, first, last), np.searchsorted(pooled, keys, "right") - places
-    places += (ranks - first) * ties // (last - first + 1)
-    places, distinct = np.unique(places, return_index=True)
-    return pool[places], ranks[distinct]
+    # sample, and look up their exact ranks. Tied rows take the ranks of their run in turn.
+    ordered = np.sort(sign * values)
+    pool = subject.sample(POOL, estimate)
+    # Soft thresholding gives many rows the same estimate, but not the same interval.
+    pool = pool[np.lexsort([sign * subject.scored.scores.upper[pool], sign * estimate[pool]])]
+    keys = sign * estimate[pool]
+    first, last = np.searchsorted(ordered, keys), np.searchsorted(ordered, keys, "right")
+    start, end = np.searchsorted(keys, keys), np.searchsorted(keys, keys, "right")
+    ranks = 1 + first + (np.arange(len(pool)) - start) * (last - first) // (end - start)
+    places = np.searchsorted(ranks, wanted).clip(max=len(pool) - 1)
+    places = np.union1d(places, np.flatnonzero(np.isin(pool, subject.marked(MOST_DRAWN))))
+    return pool[places], ranks[places]

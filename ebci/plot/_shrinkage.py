@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ebci._base.decisions.scales import Scale
-from ebci._base.decisions.threshold import Selection
-from ebci._base.result import Result
 from ebci._utils.status import Status
-from ebci.plot import _canvas as canvas
-from ebci.plot._view import Subject, View, one_line
+from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot._view import Drawable, Subject, View, one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,10 +16,11 @@ MOST_DRAWN = 5000
 
 
 def shrinkage(
-    result: Result | Selection,
+    result: Drawable,
     *,
     labels: Any = None,
     rows: Any = None,
+    listed: Any = None,
     scale: Scale | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -32,7 +31,7 @@ def shrinkage(
 
     Parameters
     ----------
-    result, labels, rows, scale, ax
+    result, labels, rows, listed, scale, ax
         As in `ranked`. The rows that moved most are named, as room allows.
 
     Returns
@@ -44,9 +43,9 @@ def shrinkage(
     >>> import ebci
     >>> ax = ebci.plot.shrinkage(ebci.intervals([-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 3]))
     >>> ax.get_xlabel(), ax.get_ylabel()
-    ('Raw estimate', 'Shrunk estimate')
+    ('Estimate, raw', 'Estimate, shrunk')
     """
-    subject = Subject(result, rows, scale)
+    subject = Subject(result, rows, scale, listed)
     scored = subject.scored
     informative = subject.among(scored.scores.status) != Status.NO_INFORMATION.value
     subject.keep(informative, "no row has a raw estimate")
@@ -55,13 +54,16 @@ def shrinkage(
 
     ax = canvas.axes(ax)
     across = canvas.fit_axis(ax, "x", subject.scale, view.raw)
-    canvas.fit_axis(ax, "y", subject.scale, view.estimate, view.baseline, view.raw)
-    ax.plot(view.raw, view.estimate, label="One row", **canvas.dots(len(view)))
+    up = canvas.fit_axis(ax, "y", subject.scale, view.estimate, view.baseline, view.raw)
+    canvas.row_marks(up, view, view.raw, view.estimate, "One row")
     diagonal = [across.low, across.high]
-    ax.plot(diagonal, diagonal, color=canvas.GREY, linewidth=1, label="No shrinkage")
+    ax.plot(diagonal, diagonal, color=style.GREY, linewidth=1, label="No shrinkage")
     if (baseline := canvas.common_value(view.baseline)) is not None:
-        ax.axhline(baseline, label="Baseline", **canvas.BASELINE)
-    canvas.name_points(ax, view.raw, view.estimate, names, np.abs(view.raw - view.estimate))
-    title = f"{one_line(subject.quantity, 44)}: before and after shrinking"
-    caption = subject.caption(len(view))
-    return canvas.finish(ax, title, caption, "Raw estimate", "Shrunk estimate", ())
+        ax.axhline(baseline, label="Baseline", **style.BASELINE)
+    canvas.name_points(
+        ax, view.raw, view.estimate, names, np.abs(view.raw - view.estimate), view.marked
+    )
+    caption, name = subject.caption(len(view)), one_line(subject.quantity, 42)
+    return canvas.finish(
+        ax, "Before and after shrinking", caption, f"{name}, raw", f"{name}, shrunk"
+    )

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ebci._base.decisions.scored import Scored
-from ebci._base.result import Result
+from ebci._base.decisions.threshold import Selection
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats
-from ebci.plot import _canvas as canvas
-from ebci.plot._view import Subject, View, one_line
+from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot._view import Result, Subject, View, one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +48,7 @@ def spread(
     'Standard error'
     """
     subject = Subject(result, rows)
-    if not isinstance(result, Result):
+    if isinstance(result, Selection):
         raise TypeError("spread() checks the fit, which picked rows cannot do: pass the result")
     status = subject.among(subject.scored.scores.status)
     subject.keep((status == Status.OK.value) | (status == Status.EMPTY.value), "no row was shrunk")
@@ -63,13 +63,14 @@ def spread(
     if len(used) > MOST_DRAWN:
         farthest = np.argpartition(residual / fitted, -canvas.MOST_NAMED)[-canvas.MOST_NAMED :]
         drawn = np.union1d(farthest, np.random.default_rng(0).choice(drawn, MOST_DRAWN, False))
-    names = View(subject, used[drawn]).labels(labels)
+    drawn = np.union1d(drawn, np.searchsorted(used, subject.marked(MOST_DRAWN)))
+    view = View(subject, used[drawn])
 
     ax = canvas.axes(ax)
     count = int(np.clip(np.sqrt(len(used) / 4), 1, MOST_BANDS))
     bands = _bands(error, np.quantile(error, np.arange(1, count) / count))
     x, observed = _root_mean_square(error, bands), _root_mean_square(residual, bands)
-    doubt = np.exp(_relative_error(residual, fitted, bands))
+    margin = np.exp(_relative_error(residual, fitted, bands))
     fine = _bands(error, np.geomspace(error.min(), error.max(), CURVE_BANDS + 1)[1:-1])
     curve = _root_mean_square(error, fine), _root_mean_square(fitted, fine)
     if np.any(np.diff(curve[1]) < 0) and len(x) > 1:
@@ -79,25 +80,45 @@ def spread(
         curve = curve[0] * [0.9, 1.1], curve[1].repeat(2)
 
     left, right = min(error.min(), curve[0][0]) / 1.15, max(error.max(), curve[0][-1]) * 1.15
-    low = min(fitted.min() / 8, np.min(observed / doubt, where=observed > 0, initial=np.inf) / 1.2)
-    high = 1.4 * max(residual.max(), fitted.max(), np.max(observed * doubt))
+    low = min(fitted.min() / 8, np.min(observed / margin, where=observed > 0, initial=np.inf) / 1.2)
+    high = 1.4 * max(residual.max(), fitted.max(), np.max(observed * margin))
     canvas.ValueAxis(ax, "x", left, right, logarithmic=True)
-    marks = {**canvas.rings(len(drawn)), "color": canvas.GREY if count < 5 else "#b0b0b0"}
     rows_axis = canvas.ValueAxis(ax, "y", low, high, logarithmic=True)
-    rows_axis.points(error[drawn], residual[drawn], label="One row", **marks)
-    ax.vlines(x, observed / doubt, observed * doubt, color=canvas.INK, linewidth=1.4, zorder=5)
-    band = {**canvas.dots(1), "marker": "s", "label": "Root mean square"}
+    canvas.row_marks(rows_axis, view, error[drawn], residual[drawn], "One row")
+    ax.vlines(x, observed / margin, observed * margin, color="black", linewidth=1.4, zorder=7)
+    band = {
+        **style.dots(1),
+        "marker": "s",
+        "color": "black",
+        "zorder": 7,
+        "label": "Root mean square",
+    }
     ax.plot(x, np.maximum(observed, low), **band)
-    ax.plot(*curve, **{**canvas.BASELINE, "linestyle": "-", "linewidth": 1.6}, label="Fitted")
-    ax.plot([left, right], [left, right], ":", color="black", linewidth=1.1, label="Noise alone")
-    canvas.name_points(ax, error[drawn], residual[drawn], names, (residual / fitted)[drawn])
+    ax.plot(
+        *curve,
+        **{**style.BASELINE, "linestyle": "-", "linewidth": 1.6, "zorder": 6},
+        label="Fitted",
+    )
+    ax.plot([left, right], [left, right], label="Noise alone", **style.THRESHOLD)
+    canvas.name_points(
+        ax,
+        error[drawn],
+        residual[drawn],
+        view.labels(labels),
+        (residual / fitted)[drawn],
+        view.marked,
+    )
 
     caption = subject.caption(len(used), "at random")
     if len(drawn) < len(used):
         caption += f"{'; ' * bool(caption)}{len(drawn):,} rows drawn singly"
     units = ", in units of the group's spread" * pooled
     title = f"{one_line(subject.quantity, 44)}: spread of the residuals"
-    x_name, y_name = f"Standard error{units}", f"Distance from baseline{', same units' * pooled}"
+    own = None if scored.model._ratio else subject.heading("se")
+    x_name, y_name = (
+        f"Standard error{f' ({own})' * bool(own)}{units}",
+        f"Distance from baseline{', same units' * pooled}",
+    )
     return canvas.finish(ax, title, caption, x_name, y_name, (band["label"], "Fitted"))
 
 

@@ -1,49 +1,75 @@
 """The rows that a figure draws, and the words for them."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ebci._base.decisions import columns
-from ebci._base.decisions.scales import Scale, carry_back, inverse
+from ebci._base.decisions.scales import Scale, carry_back, inverse, split
+from ebci._base.decisions.scored import Scored
 from ebci._base.decisions.threshold import Selection
-from ebci._base.result import Result
-from ebci._base.summary import interval_title, percent
+from ebci._base.summary import Summary, interval_title, percent
 from ebci._utils.numeric import is_missing
 from ebci._utils.types import Column, Counts, Floats, Mask
 
 LONGEST_LABEL = 36
+MOST_MARKED = 2000
+
+
+class Result(Protocol):
+    """What figures read of an `ebci.Result`, whose `report` calls them."""
+
+    _scored: Scored
+
+    def _outline(self, per: float = 1) -> Summary: ...
+
+
+Drawable: TypeAlias = Result | Selection
 
 
 class Subject:
-    """What a figure is asked to show. `candidates` are the wanted rows that have an interval."""
+    """What a figure is asked to show.
 
-    def __init__(self, result: Result | Selection, rows: Any, scale: Scale | None = None) -> None:
-        self.threshold: float | None = None
+    `candidates` are the wanted rows that have an interval, and `marked` those to point out: the
+    listed and the selected ones. With `whole`, a list stands for all the rows that it came from.
+    """
+
+    def __init__(
+        self,
+        result: Drawable,
+        rows: Any = None,
+        scale: Scale | None = None,
+        listed: Any = None,
+        whole: bool = False,
+    ) -> None:
         if isinstance(result, Selection):
-            listing = result._listing
-            if not len(result):
-                raise ValueError(f"There is nothing to plot: {listing.claim}.")
-            scored, scale = listing.scored, scale or listing.scale
-            self.threshold = listing.limit if scale == listing.scale else None
-            level = percent(1 - scored.settings.alpha)
-            self.title = f"{listing.claim}\n{level} intervals that allow for the selection"
-        elif isinstance(result, Result):
+            listed, scored = result, result._listing.whole if whole else result._listing.scored
+        elif hasattr(result, "_outline") and hasattr(result, "alpha"):
             scored = result._scored.needed_to("plot")
-            self.title = interval_title(result.alpha, result.method)
-            self.title += scored.model._title
         else:
             raise TypeError(
                 f"A figure needs a result of intervals(), or of its above() or below(), not "
                 f"{type(result).__name__}. For the original scale, pass the result and scale=."
             )
+        self.title = interval_title(*scored.settings[:2]) + scored.model._title
+        self.threshold: float | None = None
+        self.claim = ""
+        if isinstance(listed, Selection):
+            listing = listed._listing
+            scale, self.claim = scale or listing.scale, listing.claim
+            self.threshold = listing.limit if scale == listing.scale else None
+            listed = listed.mask
+        if scored.positions is not None:
+            if not scored.rows.size:
+                raise ValueError(f"There is nothing to plot: {self.claim}.")
+            level, listed = percent(1 - scored.settings.alpha), None
+            self.title = f"{self.claim}\n{level} intervals that allow for the selection"
         self.scored, self.scale, self.undo = scored, scale, inverse(scale, scored)
+
         present, self.wanted = scored.present, scored.rows.size
         if rows is not None:
-            given = columns.named(scored, rows) if isinstance(rows, str) else rows
-            mask = scored.origin.mask(given, "rows")
-            mask = mask if scored.positions is None else mask[scored.positions]
+            mask = self._mask(rows, "rows")
             present, self.wanted = present & mask, int(np.count_nonzero(mask))
         self.candidates = np.flatnonzero(present)
         if not self.candidates.size:
@@ -51,6 +77,25 @@ class Subject:
                 f"There is nothing to plot: rows= picks {self.wanted:,} rows, and none has an "
                 "interval."
             )
+        nobody = np.empty(0, np.int64)
+        self.listed = nobody if listed is None else np.flatnonzero(self._mask(listed, "listed"))
+        self.selected = nobody if scored.selected is None else scored.selected.positions
+
+    def _mask(self, value: Any, name: str) -> Mask:
+        scored = self.scored
+        given = columns.named(scored, value) if isinstance(value, str) else value
+        mask = scored.origin.mask(given, name)
+        return mask if scored.positions is None else mask[scored.positions]
+
+    def marked(self, most: int = MOST_MARKED) -> Counts:
+        """The listed and selected candidates; of too many, those with the extreme estimates."""
+        marked = np.union1d(self.listed, self.selected)
+        marked = marked[np.isin(marked, self.candidates, kind="table")]
+        if len(marked) <= most:
+            return marked
+        estimate = self.scored.scores.estimate
+        distance = np.abs(estimate[marked] - np.median(self.among(estimate)))
+        return marked[np.argsort(-distance)[:most]]
 
     def keep(self, mask: Mask, problem: str) -> None:
         """Leave out the candidates that `mask` does not mark."""
@@ -60,14 +105,14 @@ class Subject:
             self.candidates = self.candidates[mask]
 
     def sample(self, most: int, *extremes_of: Column) -> Counts:
-        """All candidates, or `most` at random and those with the least and greatest values."""
+        """All candidates, or `most` at random with the marked ones and the extremes."""
         candidates = self.candidates
         if len(candidates) <= most:
             return candidates
         places = [np.random.default_rng(0).choice(len(candidates), most, replace=False)]
         for values in map(self.among, extremes_of):
             places.append(np.array([values.argmin(), values.argmax()]))
-        return candidates[np.unique(np.concatenate(places))]
+        return np.union1d(candidates[np.concatenate(places)], self.marked(most // 4))
 
     def among(self, values: Column) -> Column:
         return values if len(values) == len(self.candidates) else values[self.candidates]
@@ -81,17 +126,27 @@ class Subject:
             parts.append(f"{self.wanted - total:,} left out as missing or unusable")
         return "; ".join(parts)
 
+    def heading(self, role: str) -> str | None:
+        """The user's name for the column of a role."""
+        source = self.scored.model._layout.sources.get(role)
+        return None if source is None else source.name
+
+    @property
+    def size_name(self) -> str:
+        """What the standard errors, exposures or trials are called."""
+        role = self.scored.model._roles[1]
+        return self.heading(role) or {"se": "Standard error"}.get(role, role.capitalize())
+
     @property
     def quantity(self) -> str:
-        """What the estimates are estimates of."""
-        model = self.scored.model
-        layout, (first, second, *_) = model._layout, model._roles
-        name = "Estimate" if layout.sources[first] is None else layout.label(first)
-        if model._ratio:
-            if layout.sources[first] is None or layout.sources.get(second) is None:
-                return model._ratio
-            return f"{name} / {layout.label(second)}"
-        return name if self.scale is None else f"{name}, on the original scale"
+        """What the estimates are estimates of, with their unit."""
+        model, (transform, per) = self.scored.model, split(self.scale)
+        first, second = map(self.heading, model._roles[:2])
+        if model._ratio and first and second:
+            return f"{first} / {second}" if per is None else f"{first} per {per:,.10g} {second}"
+        name = model._ratio or first or "Estimate"
+        name += ", on the original scale" * (transform is not None)
+        return name if per is None else f"{name} {'per' if model._ratio else '×'} {per:,.10g}"
 
 
 class View:
@@ -103,8 +158,11 @@ class View:
         found = carry_back(subject.undo, scores.estimate, scores.lower, scores.upper)
         self.estimate, self.lower, self.upper = found
         self.raw = subject.undo(scored.raw)
-        marked = subject.scored.selected
-        self.selected = np.isin(chosen, () if marked is None else marked.positions)
+        self.selected, self.listed = (
+            np.isin(chosen, subject.selected),
+            np.isin(chosen, subject.listed),
+        )
+        self.marked = self.selected | self.listed
 
     def __len__(self) -> int:
         return len(self.estimate)
@@ -120,7 +178,7 @@ class View:
         lower, upper = np.where(np.isnan(self.raw), np.nan, ends)
         return lower, upper
 
-    def labels(self, labels: Any) -> list[str] | None:
+    def labels(self, labels: Any, longest: int = LONGEST_LABEL) -> list[str] | None:
         """The rows' names: those given, or else the pandas index, if that has any."""
         if labels is False:
             return None
@@ -128,13 +186,34 @@ class View:
             values = columns.index_labels(self.scored)
         else:
             values = columns.column(self.scored, labels, "labels")
-        return None if values is None else [*map(one_line, values)]
+        return None if values is None else [one_line(value, longest) for value in values]
+
+    def heading(self, labels: Any) -> str:
+        """What the rows' names are called."""
+        own = (
+            self.scored.labels[0]
+            if self.scored.labels
+            else getattr(self.scored.origin.index, "name", None)
+        )
+        name = (
+            own
+            if labels is None
+            else labels
+            if isinstance(labels, str)
+            else getattr(labels, "name", None)
+        )
+        return name if isinstance(name, str) else ""
+
+    @cached_property
+    def group(self) -> Counts:
+        """Each row's group; -1 if the model never saw it."""
+        rows = self.scored.rows
+        return np.where(False if rows.unseen is None else rows.unseen, -1, rows.group_codes())
 
     def groups(self) -> dict[int, str]:
         """The names of the groups in view, by their code."""
-        rows, layout = self.scored.rows, self.scored.model._layout
-        known = rows.group_codes() if rows.unseen is None else rows.group_codes()[~rows.unseen]
-        names = {code: layout.group_label(code) for code in np.unique(known).tolist()}
+        layout, codes = self.scored.model._layout, np.unique(self.group[self.group >= 0]).tolist()
+        names = {code: layout.group_label(code) for code in codes}
         # A bare number would not be taken for a group.
         by = f"{layout.groups.names[0]} " if layout.groups else ""
         return {code: one_line(by * name.isdigit() + name, 20) for code, name in names.items()}

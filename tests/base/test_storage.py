@@ -73,7 +73,7 @@ def test_unusable_files_say_why(path, change, message):
 
 def test_a_file_can_name_only_known_functions(path):
     document = json.loads(path.read_text())
-    document["columns"]["covariates"]["factors"][0]["value"] = ["load", "X0"]
+    document["columns"]["covariates"]["factors"][0]["expression"] = ["load", "X0"]
     content = {key: document[key] for key in ("family", "columns", "parameters")}
     path.write_text(json.dumps({**document, "sha256": storage._checksum(content)}))
     with pytest.raises(ValueError, match="no function 'load'"):

@@ -11,7 +11,7 @@ from ebci._inputs.factors import single_column
 from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Table, library_of
-from ebci._utils.numeric import as_column
+from ebci._utils.numeric import as_array, as_column
 from ebci._utils.types import Column, Counts
 
 
@@ -58,7 +58,7 @@ def _take(values: Any, positions: Counts | None) -> Column:
         taken = [values[position] for position in positions.tolist()]
     if isinstance(taken, np.ma.MaskedArray):
         taken = taken.tolist()
-    return np.asarray(taken, dtype=object if isinstance(taken, list | tuple) else None)
+    return np.asarray(taken, object) if isinstance(taken, list | tuple) else as_array(taken)
 
 
 def check_table(scored: Scored) -> None:

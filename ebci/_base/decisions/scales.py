@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +14,7 @@ from ebci._utils.options import check_choice, number
 from ebci._utils.types import Floats, Statuses
 
 Inverse: TypeAlias = Callable[[Floats], Floats]
-Scale: TypeAlias = str | float | Inverse
+Scale: TypeAlias = str | Inverse | float | tuple[str | Inverse, float]
 
 
 def _expit(values: Floats) -> Floats:
@@ -39,18 +38,23 @@ RANGES = {
 MOST_OUTSIDE = 0.05
 
 
+def split(scale: Scale | None) -> tuple[str | Inverse | None, float | None]:
+    """What to undo, and what then to multiply by."""
+    if scale is None or isinstance(scale, str) or callable(scale):
+        return scale, None
+    transform, per = scale if isinstance(scale, tuple) else (None, scale)
+    if not 0 < number("scale", per) < np.inf:
+        raise ValueError("a number as scale must be positive, as 1000 is for rates per 1,000")
+    return transform, float(per)
+
+
 def inverse(scale: Scale | None, scored: Scored) -> Inverse:
     """The function that undoes `scale`, once it is known to suit these rows."""
     if scale is None:
         return np.asarray
-    if isinstance(scale, str):
-        function = INVERSES[check_choice("scale", scale, [*INVERSES])]
-    elif callable(scale):
-        function = scale
-    elif 0 < number("scale", scale) < np.inf:
-        function = partial(np.multiply, scale)
-    else:
-        raise ValueError("a number as scale must be positive, as 1000 is for rates per 1,000")
+    scale, per = split(scale)
+    named = INVERSES[check_choice("scale", scale, [*INVERSES])] if isinstance(scale, str) else None
+    function: Any = named or scale or np.asarray
     if isinstance(scale, str) and scored.model._ratio:
         raise ValueError(
             f"The {scored.model.family} family's results are on the original scale already, so "
@@ -67,7 +71,7 @@ def inverse(scale: Scale | None, scored: Scored) -> Inverse:
 
     def undo(values: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.asarray(function(read_only(values)), np.float64)
+            return np.asarray(function(read_only(values)), np.float64) * (per or 1)
 
     return undo
 
@@ -135,9 +139,9 @@ def back_transform(scored: Scored, scale: Scale) -> Transformed:
             f"scale must be a function, a number or one of {', '.join(map(repr, INVERSES))}"
         )
     scores, (alpha, method, _) = scored.scores, scored.settings
-    columns = carry_back(inverse(scale, scored), scores.estimate, scores.lower, scores.upper)
-    # A function may hand back its argument, which a later call with out= would overwrite.
-    estimate, lower, upper = columns[0].copy(), *columns[1:]
+    estimate, lower, upper = carry_back(
+        inverse(scale, scored), scores.estimate, scores.lower, scores.upper
+    )
     origin = f"the {scale}" if isinstance(scale, str) else "a transformed"
     return Transformed(
         read_only(estimate),

@@ -28,6 +28,8 @@ class Listing(NamedTuple):
     """The listed rows, and what they were listed for."""
 
     scored: Scored
+    whole: Scored
+    """All the rows that they were picked from."""
     scale: Scale | None
     claim: str
     limit: float | None
@@ -196,4 +198,4 @@ def select(
     scored.take(np.flatnonzero(clears(scored.scores, np.arange(scored.rows.size))))
     claim = f"{len(listed):,} of {np.count_nonzero(scored.present):,} rows lie {side} {name}"
     limit = None if limits.ndim else float(limits)
-    return Selection(Listing(scored.take(listed, scores), scale, claim, limit), level)
+    return Selection(Listing(scored.take(listed, scores), scored, scale, claim, limit), level)

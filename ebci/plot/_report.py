@@ -1,0 +1,147 @@
+"""One web page with the findings, the figures and a table of the rows."""
+
+import io
+import os
+from base64 import b64encode
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from ebci._base.decisions.scales import Scale, split
+from ebci._base.summary import listing
+from ebci._utils.atomic import atomic_write
+from ebci._utils.extras import needs
+from ebci._utils.status import Status
+from ebci._utils.types import Floats
+from ebci.plot import _canvas as canvas
+from ebci.plot._files import FIGURES
+from ebci.plot._view import Result, Subject, View
+
+MOST_ROWS = 1_000_000
+CAPTIONS = {
+    "funnel": (
+        "Each dot is a raw value. Those on the left rest on little data, so chance alone scatters "
+        "them widely. The limits allow for chance and for the usual differences between rows."
+    ),
+    "ranked": (
+        "Each dot is a shrunk estimate, and its line is the interval. A ring is the raw value. "
+        "Where intervals overlap, the order is uncertain."
+    ),
+    "shrinkage": (
+        "Rows with much data stay near the diagonal. Rows with little are moved toward the "
+        "baseline, because their raw values are mostly chance."
+    ),
+    "prior": "The raw values spread more widely than the true effects, because they hold noise.",
+}
+
+
+def report(
+    result: Result,
+    path: str | os.PathLike[str],
+    *,
+    labels: Any = None,
+    listed: Any = None,
+    scale: Scale | None = None,
+    title: str | None = None,
+) -> None:
+    """Write one self-contained web page. A failure leaves `path` as it was.
+
+    It has the findings in plain sentences, the figures, and a table of up to a million rows that
+    can be sorted and searched. It needs no network.
+
+    Parameters
+    ----------
+    result : Result
+    path : str or path
+    labels, listed, scale
+        As in `ranked`.
+    title : str, optional
+        The page's heading.
+
+    Examples
+    --------
+    >>> import ebci, pathlib, tempfile
+    >>> result = ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     page = pathlib.Path(folder, "report.html")
+    ...     result.report(page, labels=list("ABCDEF"), listed=result.above(0))
+    """
+    with needs("plot", "Writing a report"):
+        import jinja2
+    subject = Subject(result, None, scale, listed)
+    scored = subject.scored
+    if scored.positions is not None:
+        raise TypeError("A report is of all the rows: pass the result, and the list as listed=")
+    if scored.rows.size > MOST_ROWS:
+        raise ValueError(
+            f"A report holds at most {MOST_ROWS:,} rows, not {scored.rows.size:,}. Score a part of "
+            "them with result.model.intervals, and report on that."
+        )
+    view = View(subject, np.arange(scored.rows.size))
+    names = view.labels(labels, longest=1000) or [f"row {row}" for row in range(len(view))]
+    transform, per = split(subject.scale)
+    summary = result._outline(per if per and not transform else 1)
+    findings = [*summary.findings]
+    if transform is not None:
+        findings.append("Those lengths are on the scale of the input; all below is carried back.")
+    if listed is not None:
+        flagged = listing([names[row] for row in subject.listed])
+        findings.insert(1, f"{subject.claim or 'Listed'}{': ' * bool(flagged)}{flagged}.")
+
+    shrunk = scored.tally.statuses[Status.OK] + scored.tally.statuses[Status.EMPTY]
+    kinds = ["funnel", "ranked", "shrinkage"] if shrunk else ["ranked"]
+    options = {"labels": labels, "listed": listed, "scale": scale}
+    figures = [(_image(result, kind, options), CAPTIONS[kind]) for kind in kinds]
+    if shrunk and hasattr(scored.model, "prior"):
+        figures.append((_image(result, "prior", {}), CAPTIONS["prior"]))
+
+    template = files(__package__).joinpath("report.html").read_text("utf-8")
+    page = jinja2.Environment(autoescape=True).from_string(template)
+    text = page.render(
+        title=title or subject.quantity,
+        summary=summary,
+        findings=findings,
+        figures=figures,
+        columns=_table(subject, view, (view.heading(labels) or "Name", names), listed is not None),
+    )
+    with atomic_write(path) as stream:
+        stream.write(text.encode(errors="replace"))
+
+
+def _image(result: Result, kind: str, options: dict[str, Any]) -> str:
+    stream = io.BytesIO()
+    figure: Any = FIGURES[kind](result, ax=canvas.NewFigure(), **options).figure
+    figure.savefig(stream, dpi=150, format="png")
+    return b64encode(stream.getvalue()).decode()
+
+
+def _table(
+    subject: Subject, view: View, names: tuple[str, list[str]], lists: bool
+) -> list[tuple[str, list[Any]]]:
+    """Each column's heading and cells."""
+    scored, layout = view.scored, view.scored.model._layout
+    columns: list[tuple[str, list[Any]]] = [names]
+    if layout.groups is not None:
+        groups = {code: layout.group_label(code) for code in np.unique(view.group) if code >= 0}
+        columns.append((", ".join(layout.groups.names), [*map(groups.get, view.group.tolist())]))
+    numbers = {subject.size_name: scored.sizes, "Raw": view.raw, "Shrunk": view.estimate}
+    numbers |= {"Lower": view.lower, "Upper": view.upper}
+    numbers |= {name: getattr(scored.posterior, name) for name in scored.model._posterior_columns}
+    columns += [(heading, _cells(values)) for heading, values in numbers.items()]
+    for heading, mask, shown in (
+        ("Listed", view.listed, lists),
+        ("Selected", view.selected, False),
+    ):
+        if shown or mask.any():
+            columns.append((heading, np.where(mask, heading.lower(), "").tolist()))
+    words = np.array([status.name.lower().replace("_", " ") for status in Status])
+    return [*columns, ("Status", words[scored.scores.status].tolist())]
+
+
+def _cells(values: Floats) -> list[float | str | None]:
+    """JSON has no NaN or infinity."""
+    cells: list[Any] = values.tolist()
+    for row in np.flatnonzero(~np.isfinite(values)):
+        cells[row] = None if np.isnan(values[row]) else f"{'-' * (cells[row] < 0)}Infinity"
+    return cells
