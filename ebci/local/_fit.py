@@ -12,11 +12,9 @@ from ebci._utils.progress import progress_bar
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Codes, Counts, Floats, Mask
-from ebci.local._moments import Terms, kurtosis, row_terms, second_moment
+from ebci.local._moments import Sums, kurtosis, row_terms, second_moment
 from ebci.local._neighbours import pool, pool_best
 from ebci.local._sites import Axes, Extent, Sample, Sites
-
-BLOCK_ROWS = 1 << 13
 
 
 class LocalFit(NamedTuple):
@@ -33,10 +31,10 @@ class LocalFit(NamedTuple):
     """What the optimal method adds to kappa: two standard errors, as in the linear model."""
 
 
-def features(rows: Rows, described: RowMoments, used: Counts) -> Floats:
+def features(rows: Rows, moments: RowMoments, used: Counts) -> Floats:
     """The covariates and the log standard error of some rows."""
     columns = [column[used] for column in rows.covariates()]
-    return np.column_stack([*columns, np.log(described.error[used])])
+    return np.array([*columns, np.log(moments.error[used])], float).T
 
 
 def fit_local(
@@ -58,7 +56,7 @@ def fit_local(
         sample = source.total(partial(_sample, linear, axes, most_sites))
         sites = Sites(axes, sample.points, sample.group)
         sums = source.total(partial(_sums, linear, sites, extent.high[:, -1], _Progress(advance)))
-    occupied = Terms(*sums).rows > 0
+    occupied = Sums(*sums).rows > 0
     points, group, sums = (
         sample.points[occupied],
         sample.group[occupied],
@@ -66,20 +64,20 @@ def fit_local(
     )
 
     others = np.maximum(extent.count.astype(np.int64) - 1, 0)
-    sizes, cautious = others.copy(), linear.correction == "finite"
+    sizes, padded = others.copy(), linear.correction == "finite"
     ratio, kappa, caution = np.ones((3, len(points)))
     ends = np.searchsorted(group, np.arange(groups + 1))
     with progress_bar(len(points), "Neighbours", unit="sites", show=progress) as advance:
         for code in np.flatnonzero(np.diff(ends) > 1):
             own = slice(ends[code], ends[code + 1])
             if neighbours is None:
-                found = pool_best(points[own], sums[:, own], cautious, advance)
+                found = pool_best(points[own], sums[:, own], padded, advance)
             else:
                 found = pool(points[own], sums[:, own], neighbours, advance)
             if found is not None:
                 sizes[code], pooled = found
-                ratio[own] = second_moment(pooled, cautious)
-                kappa[own] = kurtosis(pooled, ratio[own], cautious)
+                ratio[own] = second_moment(pooled, padded)
+                kappa[own] = kurtosis(pooled, ratio[own], padded)
                 caution[own] = 2 * np.sqrt(24 * pooled.rows) / (ratio[own] ** 2 * pooled.k)
     if linear._options.kappa is not None:
         kappa[:] = linear._options.kappa
@@ -88,44 +86,40 @@ def fit_local(
 
 
 def _usable(linear: Model, rows: Rows) -> tuple[RowMoments, Counts, Codes]:
-    described = linear._row_moments(rows)
-    usable = described.status == Status.OK.value
+    moments = linear._row_moments(rows)
+    usable = moments.status == Status.OK.value
     if rows.values.weights is not None:
         usable &= rows.values.weights > 0
     used = np.flatnonzero(usable)
-    return described, used, rows.group_codes()[used]
+    return moments, used, rows.group_codes()[used]
 
 
 def _extent(linear: Model, rows: Rows) -> Extent:
     """Of the features, then of the weights, whose largest is their unit."""
-    described, used, group = _usable(linear, rows)
+    moments, used, group = _usable(linear, rows)
     weights = rows.values.weights[used] if rows.values.weights is not None else np.ones(used.size)
-    columns = np.column_stack([features(rows, described, used), weights])
+    columns = np.vstack([features(rows, moments, used).T, weights]).T
     return Extent.of(columns, group, linear._layout.group_count)
 
 
 def _sample(linear: Model, axes: Axes, most_sites: int, rows: Rows) -> Sample:
-    described, used, group = _usable(linear, rows)
-    return Sample.of(axes.locate(features(rows, described, used), group), group, most_sites)
+    moments, used, group = _usable(linear, rows)
+    return Sample.of(axes.locate(features(rows, moments, used), group), group, most_sites)
 
 
 def _sums(
     linear: Model, sites: Sites, weight_unit: Floats, advance: Callable[[int], object], rows: Rows
 ) -> Floats:
-    """The sums of `Terms` at each site."""
-    described, used, group = _usable(linear, rows)
-    places = features(rows, described, used)
-    nearest = np.empty(used.size, np.int64)
-    for first in range(0, used.size, BLOCK_ROWS):
-        block = slice(first, first + BLOCK_ROWS)
-        nearest[block] = sites.nearest(places[block], group[block])
-        advance(len(nearest[block]))
-    spread = described.spread[used]
-    residual = (rows.values.y[used] - described.baseline[used]) / spread
-    noise = np.minimum(described.error[used] / spread, 1e100) ** 2
+    """The sums of `Sums` at each site."""
+    moments, used, group = _usable(linear, rows)
+    nearest = sites.nearest(features(rows, moments, used), group)
+    advance(used.size)
+    spread = moments.spread[used]
+    residual = (rows.values.y[used] - moments.baseline[used]) / spread
+    noise = np.minimum(moments.error[used] / spread, 1e100) ** 2
     if linear.correction == "finite":
         weight = 1 / (1 + noise)
-        leverage = weight * (described.baseline_error[used] / spread) ** 2
+        leverage = weight * (moments.baseline_error[used] / spread) ** 2
         terms = row_terms(residual, noise, np.maximum(1 - leverage, 1e-3), weight, weight)
     else:
         ones = np.ones(used.size)
@@ -135,7 +129,7 @@ def _sums(
             else ones
         )
         terms = row_terms(residual, noise, ones, weight, np.sqrt(weight))
-    return np.array([np.bincount(nearest, term, len(sites.points)) for term in terms], float)
+    return np.array([np.bincount(nearest, term, len(sites.group)) for term in terms], float)
 
 
 class _Progress:

@@ -15,8 +15,8 @@ SECOND_MOMENT_TERMS = 7
 TINY = 1e-300
 
 
-class Terms(NamedTuple):
-    """One term for each row, or their sums.
+class Sums(NamedTuple):
+    """Sums over some rows, or the terms of single rows. Each name lists the factors of its term.
 
     With r a residual and N its noise variance, a is one less the leverage, W2 = r² - aN and
     W4 = r⁴ - 6aNr² + 3a²N². The second moment has weights o, and the fourth has weights k.
@@ -39,12 +39,12 @@ class Terms(NamedTuple):
     k_w2w2: Floats
 
 
-def row_terms(residual: Floats, noise: Floats, a: Floats, o: Floats, root_k: Floats) -> Terms:
+def row_terms(residual: Floats, noise: Floats, a: Floats, o: Floats, root_k: Floats) -> Sums:
     square = residual**2
     o_n, root_k_n, root_k_square = o * noise, root_k * noise, root_k * square
     root_k_a_n = a * root_k_n
     root_k_w2 = root_k_square - root_k_a_n
-    return Terms(
+    return Sums(
         rows=np.ones_like(o),
         o_a=o * a,
         o_w2=o * square - a * o_n,
@@ -63,34 +63,34 @@ def row_terms(residual: Floats, noise: Floats, a: Floats, o: Floats, root_k: Flo
     )
 
 
-def second_moment(sums: Sequence[Floats], cautious: bool) -> Floats:
+def second_moment(sums: Sequence[Floats], padded: bool) -> Floats:
     """From the first SECOND_MOMENT_TERMS sums, with the published floor.
 
-    `cautious` adds the default estimator's allowance of one standard error.
+    `padded` adds one standard error, as the default estimator does.
     """
     o_a, o_w2, o, o_n, oo_nn, oo_a_n, oo_a_nn = sums[:SECOND_MOMENT_TERMS]
     second = o_w2 / o_a
-    if cautious:
+    if padded:
         second += np.sqrt(2 * oo_a_nn + 4 * np.maximum(second, 0) * oo_a_n) / o_a
     return np.maximum(np.maximum(second, 2 * oo_nn / (o * o_n + TINY)), 1e-100)
 
 
-def kurtosis(sums: Terms, second: Floats, cautious: bool) -> Floats:
+def kurtosis(sums: Sums, second: Floats, padded: bool) -> Floats:
     margin = 32 * sums.kk_nnnn / (sums.k_nn + TINY)
-    if cautious:
+    if padded:
         margin = np.maximum(margin, np.sqrt(6 * sums.kk_nnnn))
     return np.maximum(sums.k_w4 / sums.k_aa / second**2, 1 + margin / sums.k / second**2)
 
 
-def prediction_error(own: Terms, sums: Sequence[Floats], cautious: bool) -> Floats:
+def prediction_error(own: Sums, sums: Sequence[Floats], padded: bool) -> Floats:
     """The squared error of predicting each W2 at a site from the other rows of its neighbourhood.
 
     The row left out is taken to have its site's mean weight, which is exact for a site of one row
-    or of equal weights. A `cautious` prediction carries the allowance that the intervals will, so
+    or of equal weights. A `padded` prediction carries the allowance that the intervals will, so
     that a small neighbourhood has to repay the length which it adds.
     """
     weight, total = sums[:2]
     mean = total / weight
     stretch = weight / np.maximum(weight - own.o_a / own.rows, 1e-12 * weight)
-    centre = mean + (second_moment(sums, True) - mean) / stretch if cautious else mean
+    centre = mean + (second_moment(sums, True) - mean) / stretch if padded else mean
     return stretch**2 * (own.k_w2w2 - 2 * centre * own.k_a_w2 + centre**2 * own.k_aa)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ebci._utils.types import Counts, Floats
-from ebci.local._moments import SECOND_MOMENT_TERMS, Terms, prediction_error
+from ebci.local._moments import SECOND_MOMENT_TERMS, Sums, prediction_error
 
 FEWEST_NEIGHBOURS = 30
 CANDIDATES = 20
@@ -17,10 +17,10 @@ BLOCK_PAIRS = 1 << 16
 
 
 def pool_best(
-    points: Floats, sums: Floats, cautious: bool, advance: Callable[[int], object]
-) -> tuple[int, Terms] | None:
+    points: Floats, sums: Floats, padded: bool, advance: Callable[[int], object]
+) -> tuple[int, Sums] | None:
     """The number of neighbours that predicts best, and `pool` for it. None if all the rows do."""
-    own = Terms(*sums)
+    own = Sums(*sums)
     others = int(own.rows.sum()) - 1
     reach = min(len(points), MOST_NEARBY_SITES)
     largest = others * reach // len(points)
@@ -35,12 +35,12 @@ def pool_best(
             np.take_along_axis(column[nearby].cumsum(1), ends, 1)
             for column in sums[:SECOND_MOMENT_TERMS]
         ]
-        errors += prediction_error(Terms(*sums[:, block, None]), pooled, cautious).sum(0)
+        errors += prediction_error(Sums(*sums[:, block, None]), pooled, padded).sum(0)
         kept.append((block, nearby.astype(np.int32), ends))
     # Sizes that tie, as with a discrete covariate, must not be told apart by rounding.
     least = errors.min() * (1 + 1e-9)
-    whole = prediction_error(own, list(sums.sum(1, keepdims=True)), cautious).sum()
-    if whole * (1 - cautious * LEAST_GAIN / others) <= least:
+    whole = prediction_error(own, list(sums.sum(1, keepdims=True)), padded).sum()
+    if whole * (1 - padded * LEAST_GAIN / others) <= least:
         return None
     best = np.flatnonzero(errors <= least)[-1]
     return int(sizes[best]), _add_up(sums, kept, best)
@@ -48,9 +48,9 @@ def pool_best(
 
 def pool(
     points: Floats, sums: Floats, size: int, advance: Callable[[int], object]
-) -> tuple[int, Terms] | None:
+) -> tuple[int, Sums] | None:
     """`size`, and each site's sums over its rows and as many neighbours. None if that is all."""
-    count = Terms(*sums).rows
+    count = Sums(*sums).rows
     if size >= count.sum() - 1:
         advance(len(points))
         return None
@@ -60,7 +60,7 @@ def pool(
     return size, _add_up(sums, _neighbourhoods(points, count, np.array([size]), reach, advance), 0)
 
 
-def _add_up(sums: Floats, blocks: Iterable[tuple[slice, Any, Counts]], which: int) -> Terms:
+def _add_up(sums: Floats, blocks: Iterable[tuple[slice, Any, Counts]], which: int) -> Sums:
     from scipy.sparse import csr_array
 
     by_site = np.ascontiguousarray(sums.T)
@@ -70,7 +70,7 @@ def _add_up(sums: Floats, blocks: Iterable[tuple[slice, Any, Counts]], which: in
         starts = np.append(0, np.cumsum(ends[:, which] + 1))
         members = csr_array((np.ones(inside.size), inside, starts), (len(nearby), len(by_site)))
         pooled[block] = members @ by_site
-    return Terms(*pooled.T)
+    return Sums(*pooled.T)
 
 
 def _nearest_sites(points: Floats, reach: int) -> Iterator[tuple[slice, Floats, Counts]]:

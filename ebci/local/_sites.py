@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._backend import nearest
 from ebci._utils.types import Codes, Counts, Floats
 
 Keys = np.ndarray[Any, np.dtype[np.uint64]]
-
-# Groups share one tree, set apart along an extra axis by more than any distance within a group.
-GROUP_SPACING = 1e12
 
 
 class Axes(NamedTuple):
@@ -25,8 +23,9 @@ class Axes(NamedTuple):
     unit: Floats
 
     def locate(self, features: Floats, group: Codes) -> Floats:
-        low = self.low[group]
-        return (np.clip(features, low, self.high[group]) - low) / self.unit[group]
+        """Bring features within the fitted range, and into units of distance."""
+        low, high, unit = (part.T.take(group, axis=1).T for part in self)
+        return (np.minimum(np.maximum(features, low), high) - low) / unit
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,8 @@ class Sample:
         )._thinned()
 
     def _thinned(self) -> "Sample":
-        order = np.lexsort((self.key, self.group))
+        order = self.key.argsort()
+        order = order[self.group[order].argsort(kind="stable")]
         key, group = self.key[order], self.group[order]
         distinct = np.ones(order.size, bool)
         distinct[1:] = (key[1:] != key[:-1]) | (group[1:] != group[:-1])
@@ -130,15 +130,16 @@ class Sites:
     """Finds a row's nearest site within its group, which must have one."""
 
     def __init__(self, axes: Axes, points: Floats, group: Codes) -> None:
-        from scipy.spatial import KDTree
+        self.axes, self.points, self.group = axes, points, group
+        self.starts = np.searchsorted(group, np.arange(len(axes.low) + 1)).astype(np.int64)
+        self._trees = nearest.Trees(points, self.starts)
 
-        self.axes = axes
-        self.points = points
-        self.group = group
-        self._tree = KDTree(np.column_stack([points, GROUP_SPACING * group]))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sites, (self.axes, self.points, self.group)
 
     def nearest(self, features: Floats, group: Codes) -> Counts:
         # A tiny step in a fixed, irregular direction settles ties, which rounding otherwise would.
         nudge = 1e-9 * np.cos(1 + np.arange(features.shape[1]))
-        points = np.column_stack([self.axes.locate(features, group) + nudge, GROUP_SPACING * group])
-        return np.asarray(self._tree.query(points)[1], np.int64)
+        return self._trees.nearest(
+            np.ascontiguousarray(self.axes.locate(features, group) + nudge), group
+        )
