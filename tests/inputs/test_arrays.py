@@ -26,6 +26,8 @@ WITH_A_GAP = {
     "polars": pl.Series([1, None, 3]),
     "polars decimal": pl.Series([Decimal(1), None, Decimal(3)]),
     "pyarrow": pa.chunked_array([[1, None], [3]]),
+    "pyarrow dictionary": pa.chunked_array([pa.array([1.0, None, 3.0]).dictionary_encode()]),
+    "pyarrow table": pa.table({"y": pa.array([1, None, 3]).dictionary_encode()}),
     "pyarrow array": pa.array([1, None, 3], pa.int8()),
 }
 

@@ -28,6 +28,7 @@ AS_DATA = [
     "I((x > 0) & (pop < 5000)) + np.where(x > 0, x, 0) + np.clip(x, -1, 1)",
     "center(x) + scale(log(pop)) + standardize(pop)",
     "Q('a') + C(pop // 4000)",
+    "I(pop & 6) + I(pop | k) + I((pop & k) > 0) + C(data=k)",
 ]
 AS_CODE = ["poly(x, 3)", "bs(pop, df=4, extrapolation='extend'):b", "I(a == 'west')", "C(a, Sum)"]
 
@@ -91,12 +92,48 @@ def test_the_callers_functions_and_constants(table):
     assert_array_equal(matrix(bind(layout, {}, data=table(data))[0]), matrix(rows))
 
 
-def test_a_term_of_all_rows_does_not_change_its_meaning_on_new_ones():
+def test_a_caret_is_a_power_and_keeps_its_parentheses():
+    data, BIT = columns(), 4  # noqa: N806
+    formula = "y ~ I((x-5)^2) + I(-x^2) + I(2^(x+1)) + I(pop & BIT) + I(µ / 2)"
+    rows = bind_for_fit({"y": formula}, data=data | {"µ": data["x"]})[1]
+    x = data["x"]
+    assert_allclose(matrix(rows).T, [(x - 5) ** 2, -(x**2), 2 ** (x + 1), data["pop"] & BIT, x / 2])
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_formulas_give_the_design_of_formulaic(seed):
+    random = np.random.default_rng(seed)
+
+    def arithmetic(depth):
+        if not depth:
+            return random.choice(["x", "k", "se", "(pop % 7)"])
+        forms = ["({} + {})", "({} - 2) * {}", "{} / (1 + ({})**2)", "-{} * ({} > 1)", "np.abs({})"]
+        return random.choice(forms).format(arithmetic(depth - 1), arithmetic(depth - 1))
+
+    factors = ["a", "b", "C(k)", "x", "poly(se, 2)", "C(pop % 3, Sum)", f"I({arithmetic(2)})"]
+    terms = [
+        random.choice([":", " * ", " / "]).join(
+            random.permutation(factors)[: random.integers(1, 4)]
+        )
+        for _ in range(random.integers(1, 4))
+    ]
+    right = " + ".join([random.choice(["0", "1"]), *terms])
+    old, new = pd.DataFrame(columns()), pd.DataFrame(columns(20, seed=1))
+    scored = matrix(bind(fit(f"y ~ {right}", old)[0], {}, data=new)[0])
+    assert_allclose(scored, expected(right, old, new).astype(float), atol=1e-12, err_msg=right)
+
+
+@pytest.mark.parametrize("right", ["x + b + C(k, Treatment(10)) + b:x", "0 + a + log(pop)"])
+def test_a_category_as_codes(right):
     data = columns()
-    layout, rows, _ = fit("y ~ I(x - x.mean())", data)
-    assert_array_equal(matrix(bind(layout, {}, data=data)[0]), matrix(rows))
-    with pytest.raises(ValueError, match="depends on all the rows"):
-        bind(layout, {}, data=columns(seed=1))
+    data["a"][0], data["k"] = None, np.r_[np.nan, data["k"][1:]]
+    layout, rows, _ = fit(f"y ~ {right}", data)
+    category, whole = layout.design.absorbable, matrix(rows)
+    codes = category.codes(rows.factors)
+    assert (codes[0], category.levels) == (-1, 3)
+    assert_array_equal(np.eye(3)[codes[1:], int(category.has_base) :], whole[1:, category.span])
+    assert_array_equal(category.rest.expand(rows.factors), np.delete(whole, category.span, 1).T)
+    assert fit("y ~ x + x:a + C(b, Sum)", data)[0].design.absorbable is None
 
 
 def test_response_offsets_and_odd_names():
@@ -210,7 +247,7 @@ def test_limits():
 
 
 @pytest.mark.parametrize("length", [1, 7, 60])
-def test_surveys_of_parts_add_up_to_the_whole(length):
+def test_layouts_of_parts_add_up_to_the_whole(length):
     frame = pd.DataFrame(columns())
     frame.loc[:8, "a"] = None
     formula = "y ~ a * x + C(k, Treatment(2)) + log(pop)"
@@ -218,7 +255,7 @@ def test_surveys_of_parts_add_up_to_the_whole(length):
     request = Request({"y": formula, "se": "se"}, by=["b", "k"])
     assert list(map(set, request.reads)) == [{"y", "se", "pop"}, {"b", "k"}, {"a", "x"}]
     parts = [frame[at : at + length] for at in range(0, 61, length)]
-    layout = reduce(operator.add, map(request.survey, parts))
+    layout = reduce(operator.add, map(request.layout_of, parts))
     assert layout.to_json() == whole.to_json()
     assert list(map(set, layout.reads)) == [{"y", "se", "pop", "x"}, {"a", "b", "k"}, set()]
     bound = [request.bind(layout, part) for part in parts if len(part)]

@@ -1,4 +1,5 @@
 from datetime import UTC, date, datetime, timedelta, timezone
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,16 @@ def test_labels_match_in_any_container_and_as_text(container, labels, texts):
         pl.Series(["c", "a", "c"], dtype=pl.Categorical),
         pl.Series(["c", "a", "c"], dtype=pl.Enum(["a", "b", "c"])),
         pa.array(["b", "c", "a", "c"]).dictionary_encode()[1:],
+        pa.table(pl.DataFrame({"g": ["c", "a", "c"]}))["g"],
+        pa.chunked_array(
+            [pa.array([text], pa.string_view()).dictionary_encode() for text in "cac"]
+        ),
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["c", "a", "c"], pa.string_view()))),
+        pa.chunked_array([pa.array([UUID(int=n).bytes for n in (255, 1, 255)], pa.uuid())]),
+        pa.array([b"\xff", b"\xfe", b"\xff"]),
+        pl.Series([b"\xff", b"\xfe", b"\xff"]),
+        np.array([2**63 - 1, 2**63 - 9, 2**63 - 1]),
+        np.array([127, -128, 127], np.int8),
         ["x", 1, "x"],
         [("b", 1), ("a", 1), ("b", 1)],
     ],
@@ -94,8 +105,31 @@ def test_other_kinds_of_labels(column):
     assert rows.group.tolist() == found(reloaded(layout), column) == [1, 0, 1]
 
 
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.binary_view(), pa.binary(16), pa.uuid()])
+@pytest.mark.parametrize(
+    "table", [pa.table, lambda x: pa.table(x).to_pandas(types_mapper=pd.ArrowDtype)]
+)
+def test_arrow_labels_with_a_null_as_groups_and_levels(kind, table):
+    column = pa.array([b"b" * 16, None, b"a" * 16], kind)
+    rows = bind_for_fit({"y": 0.0}, "g", data=table({"g": column}), by="g")[1]
+    assert rows.group.tolist() == rows.factors[0].tolist() == [1, -1, 0]
+
+
+def test_uuids_match_their_text_and_durations_any_unit():
+    layout = grouped(pa.array([UUID(int=1).bytes, UUID(int=2).bytes], pa.uuid()))[0]
+    assert found(layout, [str(UUID(int=2))]) == found(layout, [UUID(int=2)]) == [1]
+    hours = np.array([1, 2], "timedelta64[h]")
+    assert found(grouped(hours)[0], hours.astype("timedelta64[ns]")) == [0, 1]
+
+
 def test_equal_values_are_one_label():
-    assert grouped(np.array([0.0, -0.0, np.nan, -np.nan]))[1].group.tolist() == [0, 0, -1, -1]
+    assert grouped(np.array([0.0, -0.0, 0.5, np.nan, -np.nan]))[1].group.tolist() == [
+        0,
+        0,
+        1,
+        -1,
+        -1,
+    ]
     assert found(grouped(np.array([0.1, 0.3], np.float32))[0], [0.3, 0.1]) == [1, 0]
     noon = datetime(2020, 1, 1, 12, tzinfo=UTC)
     elsewhere = pd.Series([noon.astimezone(timezone(timedelta(hours=3)))])

@@ -118,6 +118,48 @@ def test_results_go_back_in_the_same_kind_of_table(table):
     assert np.asarray(origin.fetch("a")).tolist() == columns()["a"]
 
 
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+def test_missing_results_are_null_in_polars_and_arrow(table):
+    origin = fit("y", table(columns(2)))[2]
+    added = {"lower": np.array([np.nan, 1.0])}
+    for result in (origin.frame(added), origin.attach(added)):
+        assert pa.table(result)["lower"].to_pylist() == [None, 1.0]
+
+
+@pytest.mark.parametrize("kind", [*LIBRARIES, *OTHER_TABLES])
+def test_columns_are_attached_to_a_table_of_its_own_kind(kind):
+    make = (LIBRARIES | OTHER_TABLES)[kind]
+    table = make(columns(3))
+    origin = fit("y", table)[2]
+    added = {"e": np.arange(3.0), "status": (np.array([1, 0, 1], np.uint8), ["no", "yes"])}
+    for result in (origin.attach(added), Origin(3).attach(added, table)):
+        assert type(result) is type(table)
+        assert np.asarray(result["status"]).tolist() == ["yes", "no", "yes"]
+        assert_array_equal([result["e"], result["y"]], [added["e"], table["y"]])
+    with pytest.raises(ValueError, match=r"already has 'e', 'status'.*prefix"):
+        origin.attach(added, result)
+    with pytest.raises(ValueError, match="has 4 rows, but the result has 3"):
+        origin.attach(added, make(columns(4)))
+
+
+def test_attaching_needs_a_table_with_the_same_index():
+    frame, added = pd.DataFrame(columns(3), index=[5, 5, 2]), {"e": np.arange(3.0)}
+    origin = fit("y", frame)[2]
+    assert origin.attach(added)["e"].tolist() == [0, 1, 2]
+    assert "e" not in frame
+    with pytest.raises(ValueError, match="disagree"):
+        origin.attach(added, frame[::-1])
+    with pytest.raises(ValueError, match="pass the table"):
+        Origin(3).attach(added)
+
+
+def test_a_name_that_occurs_twice_cannot_be_used():
+    frame = pd.DataFrame([[1.0, 2, 3, 4]], columns=["y", "se", "x", "x"])
+    assert fit("y", frame)[1].size == 1
+    with pytest.raises(ValueError, match="several columns named 'x'"):
+        fit("y", frame, "x")
+
+
 def test_the_index_is_kept():
     y = pd.Series([1.0, 2.0], pd.MultiIndex.from_tuples([("a", 1), ("a", 1)]))
     origin = bind_for_fit({"y": y, "se": [1, 1]})[2]
