@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.coding import holds_labels
+from ebci._inputs.labels import as_cells
 from ebci._inputs.reader import Reader
 from ebci._inputs.row_wise import is_row_wise
 from ebci._inputs.syntax import called, unquote
@@ -125,11 +126,11 @@ class Computed:
             raise ValueError(f"The term {self.name} must keep the rows in their order")
         if isinstance(value, Mapping) or hasattr(value, "columns"):
             parts = {f"[{key}]": part for key, part in value.items() if str(key)[:2] != "__"}
-        elif np.ndim(value) == 2:
+        elif getattr(value, "ndim", 1) == 2:
             parts = {f"[{at}]": part for at, part in enumerate(np.asarray(value).T, 1)}
         else:
-            parts = {"": value}
-        if not parts or any(np.shape(part) != (len(frame),) for part in parts.values()):
+            parts = {"": as_cells(value) if isinstance(value, list) else value}
+        if not parts or any(getattr(part, "shape", ()) != (len(frame),) for part in parts.values()):
             raise ValueError(f"The term {self.name} must give one value for each row")
         return parts, getattr(result, "__formulaic_metadata__", None)
 

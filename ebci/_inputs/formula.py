@@ -114,7 +114,8 @@ class Planner:
         name = unquote(ast.unparse(call))
         given = dict(zip(("data", "contrasts", ""), call.args, strict=False))
         given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
-        if "data" not in given or given.keys() - {"data", "contrasts", "levels"}:
+        starred = any(isinstance(each, ast.Starred) for each in call.args)
+        if starred or "data" not in given or given.keys() - {"data", "contrasts", "levels"}:
             raise self._error(f"has the term {name}, but C takes a column, contrasts and levels")
         source = self._single(self._numeric(given["data"]))
         order = self._value(given["levels"], name) if "levels" in given else ()
@@ -167,10 +168,11 @@ def _count_products(node: Any, dot: int) -> float:
         return 1
     symbol = node.operator.symbol
     counts: list[float] = [_count_products(each, dot) for each in node.args]
-    if symbol == "**" and (power := str(node.args[1])).isdigit():
-        return float(min(max(counts[0], 1.1), MAX_PRODUCTS) ** min(int(power), 64) * int(power))
-    if symbol in ("*", ":"):
-        return counts[0] * counts[1] + (sum(counts) if symbol == "*" else 0)
+    if symbol == "**":
+        power = max(map(float, re.findall(r"\d+", str(node.args[1]))), default=1.0)
+        return float(min(counts[0], MAX_PRODUCTS) ** min(power, 64) * power)
+    if symbol in ("*", "/", "in", ":"):
+        return counts[0] * counts[1] + (0 if symbol == ":" else sum(counts))
     return dot if symbol == "." else sum(counts)
 
 

@@ -10,6 +10,7 @@ from ebci._inputs.expressions import checked
 from ebci._inputs.factors import Category, Factor, Number
 from ebci._inputs.keys import Groups, Keys
 from ebci._inputs.labels import TYPES, as_text, type_of
+from ebci._utils.rows import Values
 from ebci._utils.types import Column
 
 Json = dict[str, Any]
@@ -20,6 +21,8 @@ def write_roles(sources: Mapping[str, Factor | None]) -> Json:
 
 
 def read_roles(stored: Json) -> dict[str, Number | None]:
+    if unknown := stored.keys() - set(Values._fields):
+        raise ValueError(f"there is no role {min(unknown)!r}")
     return {role: _read_number(each) if each else None for role, each in stored.items()}
 
 

@@ -22,7 +22,7 @@ def marks_missing(kind: type) -> bool:
 
 
 def is_missing(cell: Any) -> bool:
-    return marks_missing(type(cell)) or bool(cell != cell)
+    return marks_missing(type(cell)) or (not hasattr(cell, "__len__") and bool(cell != cell))
 
 
 def is_number_type(kind: type) -> bool:

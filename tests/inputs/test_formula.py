@@ -93,7 +93,7 @@ def test_the_callers_functions_and_constants(table):
 
 
 def test_a_caret_is_a_power_and_keeps_its_parentheses():
-    data, BIT = columns(), 4  # noqa: N806
+    data, BIT = columns(), 4
     formula = "y ~ I((x-5)^2) + I(-x^2) + I(2^(x+1)) + I(pop & BIT) + I(µ / 2)"
     rows = bind_for_fit({"y": formula}, data=data | {"µ": data["x"]})[1]
     x = data["x"]
@@ -207,6 +207,15 @@ def test_a_categorical_type_chooses_the_base_level():
         ("y ~ lgo(pop)", "lgo"),
         ("y ~ log(a)", "a must be numeric"),
         ("y ~ offset(x):a", "offset inside an interaction"),
+        ("y ~ C(*b)", "C takes a column"),
+        ("y ~ C(b, levels=2)", "not a list"),
+        ("y ~ C(a, [1, 2])", "contrasts of C"),
+        ("y ~ offset(x, 99)", "one value for each row"),
+        ("y ~ C([x]**k)", "must be numeric"),
+        ("y ~ (x + k + pop)**(+99)", "over 20,000 products"),
+        ("y ~ " + "/".join(f"x{at}" for at in range(20)), "over 20,000 products"),
+        ("y ~ " + ":".join(f"C(k + {at})" for at in range(9)), "at most 8 categories"),
+        pytest.param("y ~ I(x" + " + x" * 250 + ")", "nested", id="deep"),
         ("y ~ I(2)", "uses no column"),
         ("y ~ 2:x", r"I\(2 \* x\)"),
         ("y ~ C(a, Treatment('east'))", "'north', 'south', 'west'"),

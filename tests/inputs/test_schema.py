@@ -71,6 +71,7 @@ def nested(depth):
         (("covariates", "factors", 0, "expression"), nested(300), "at most 200 deep"),
         (("covariates", "factors", 0, "expression"), 1.5, "uses no column"),
         (("covariates", "factors", 1, "levels", "labels"), ["u", 7], "other labels"),
+        (("roles", "flag"), None, "no role 'flag'"),
         (("covariates", "terms", 0), [], "no factor"),
         (("covariates", "terms", 0, 0, "factor"), -1, "not in range"),
         (("groups", "columns", 0, "labels"), [[1, 2]], "differ in length"),
