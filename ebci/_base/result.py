@@ -269,7 +269,8 @@ class Result:
         scale : str, float or callable
             What the input was: "log", "log2", "log10", "logit", "arcsine" (of the square root),
             "sqrt" or "fisher" (the z of a correlation). Or a monotone function that undoes it.
-            Or a number to multiply by, such as 1000 for rates per 1,000. Or both: ``("logit", 100)``.
+            Or a number to multiply by, such as 1000 for rates per 1,000.
+            Or both: ``("logit", 100)``.
 
         Returns
         -------

@@ -157,3 +157,49 @@ def test_bad_options(options, message):
     result = known_model().intervals("y", "se", data=simulated(3))
     with pytest.raises((TypeError, ValueError), match=message):
         plot.covariate(result, **options)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("family", ["normal", "poisson", "binomial"])
+def test_the_funnel_holds_most_rows_and_stays_open(family, ax):
+    rng, data = np.random.default_rng(0), simulated(4000)
+    data["size"] = np.ceil(np.exp(rng.uniform(3, 9, 4000)))
+    data["events"] = rng.binomial(data["size"].astype(int), rng.beta(20, 180, 4000))
+    plot.funnel(result_of(family, data), ax=ax)
+    x, raw = points(ax, "One row").T
+    lower, upper = (
+        np.interp(x, *line.get_data()) for line in ax.lines if "95%" in line.get_label()
+    )
+    inside = (lower <= raw) & (raw <= upper)
+    for part in (x < np.median(x), x > np.quantile(x, 0.8)):
+        assert inside[part].mean() > 0.93
+        assert inside[part].mean() < 0.985
+
+
+def test_the_funnel_shows_all_rows_and_names_the_listed_ones(ax):
+    y = np.r_[np.linspace(-1, 1, 50), 9, 12]
+    listed = known_model().intervals(y, np.linspace(1, 0.5, 52)).above(1)
+    plot.funnel(listed, labels=[f"u{row}" for row in range(52)], ax=ax)
+    assert_allclose(points(ax, "One row")[:, 1], y)
+    assert_allclose(points(ax, "Listed")[:, 1], [9, 12])
+    assert {text.get_text() for text in ax.texts} == {"u50", "u51"}
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("kind", plot.KINDS)
+def test_selected_rows_among_thousands_are_named(kind, ax):
+    data = simulated(8000)
+    chosen = np.isin(np.arange(8000), [17, 4000, 7001])
+    getattr(plot, kind)(result_of("normal", data, selected=chosen), labels="name", ax=ax)
+    ax.figure.draw_without_rendering()
+    shown = [text.get_text() for text in ax.texts if text.get_visible()] + ticks(ax)
+    assert set(data["name"][chosen]) <= {text.split(" (")[0] for text in shown}
+
+
+def test_groups_get_colours_and_their_names_stay_text(ax):
+    data = simulated(16) | {"group": np.array(["_a", r"$\bad$"] * 8)}
+    plot.shrinkage(result_of("normal", data, by="group"), ax=ax)
+    ax.figure.draw_without_rendering()
+    assert {" _a", r" $\bad$"} <= set(legend(ax))
+    assert len({line.get_color() for line in ax.lines if line.get_label()[0] == " "}) == 2
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("y, raw", "y, shrunk")
