@@ -17,7 +17,12 @@ _FOLDERS = ("linear", "common", "counts", "threshold", "stein", "adaptive", "uni
 
 if TYPE_CHECKING:
     from ebci import _core
-    from ebci._kernels.common import hashing as hashing, moments as moments, special as special
+    from ebci._kernels.common import (
+        hashing as hashing,
+        moments as moments,
+        nearest as nearest,
+        special as special,
+    )
     from ebci._kernels.counts import counts as counts
     from ebci._kernels.linear import (
         elimination as elimination,

@@ -148,7 +148,7 @@ class Result:
         """
         scored = self._scored
         if table is None or table is scored.origin.data:
-            check_table(scored)
+            check_table(scored.checked())
         added: dict[str, Any] = dict(zip(ADDED, scored.scores, strict=True))
         added["status"] = self.status, [status.name for status in Status]
         added |= {name: getattr(self, name) for name in scored.model._posterior_columns}

@@ -29,7 +29,7 @@ def test_attach_refuses_a_table_that_was_sorted_since():
     table = pd.DataFrame(simulated(10))
     result = result_of("normal", table)
     table.loc[:, :] = table.sort_values("y").to_numpy()
-    with pytest.raises(ValueError, match="table has changed"):
+    with pytest.raises(ValueError, match="has changed"):
         result.attach()
 
 
