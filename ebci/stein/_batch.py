@@ -28,10 +28,11 @@ class Batch:
             raise ValueError("x must be an array of values to shrink together, not one number.")
         if not -len(shape) <= index(axis) < len(shape):
             raise ValueError(f"axis is {axis}, but x has shape {shape}.")
-        self.axis = axis = axis % len(shape)
-        self.size: int = shape[axis]
-        self.shape = shape[:axis] + shape[axis + 1 :]
-        self.x: Column = self.arrange(self.data) if self.shape else self.data
+        self.axis, self.size, self.shape, self.x = 0, shape[axis], shape[1:], self.data
+        if self.shape:
+            self.axis = axis % len(shape)
+            self.shape = shape[: self.axis] + shape[self.axis + 1 :]
+            self.x = self.arrange(self.data)
 
     def arrange(self, array: Column) -> Column:
         """An array shaped like the data, laid out like `x`."""
@@ -66,7 +67,7 @@ class Batch:
     def per_coordinate(self, values: object, name: str, least: float = -LARGEST) -> Numbers:
         """A number, a vector along the axis or an array like the data, to broadcast against `x`."""
         array = finite(values, name, least)
-        if isinstance(array, float):
+        if type(array) is float:
             return array
         if array.shape == (self.size,):
             self.require_labels(values, name, [self.axis])
@@ -82,7 +83,7 @@ class Batch:
     def per_problem(self, values: object, name: str, least: float) -> Numbers:
         """A number, or one for each problem, to broadcast against `x`."""
         array = finite(values, name, least)
-        if isinstance(array, float):
+        if type(array) is float:
             return array
         if array.ndim == self.data.ndim and array.shape[self.axis] == 1:
             array = array.squeeze(self.axis)

@@ -92,5 +92,6 @@ def _step(batch: Batch, b: Floats, c: float | None, floor: float, name: str) -> 
         found = batch.restore(estimate)
         require(np.isfinite(found), found, "estimate", "finite (change the units of x)")
     ratio = estimate / batch.x
-    ratio[estimate == batch.x] = 1
+    if floor < 0:  # x may be 0
+        ratio[estimate == batch.x] = 1
     return batch.result(estimate, ratio, None, name, {"c": c})

@@ -52,7 +52,14 @@ class JamesStein(Rule):
 
 
 POSITIVE_PART = JamesStein()
+UNCLIPPED = JamesStein(positive_part=False)
 GRAND_MEAN = Subspace()
+
+
+def _rule(c: float | None, positive_part: bool) -> JamesStein:
+    if c is None:  # making a rule object takes a tenth of a small call
+        return POSITIVE_PART if positive_part else UNCLIPPED
+    return JamesStein(c=c, positive_part=positive_part)
 
 
 def james_stein(
@@ -104,7 +111,7 @@ def james_stein(
     >>> stein.james_stein([2.0, -1.0, 1.0, 3.0, 0.0])
     <James-Stein, c=3: estimate [ 1.6 -0.8  0.8  2.4  0. ], shrinkage 0.8, sure 4.4>
     """
-    rule = JamesStein(c=c, positive_part=positive_part)
+    rule = _rule(c, positive_part)
     return shrink_normal_means(rule, x, sigma, target, n, df, axis, require_minimax)
 
 
@@ -129,7 +136,7 @@ def lindley(
     >>> stein.lindley([12, 9, 10, 11, 8]).estimate
     array([11.6,  9.2, 10. , 10.8,  8.4])
     """
-    rule = JamesStein(c=c, positive_part=positive_part)
+    rule = _rule(c, positive_part)
     return shrink_normal_means(rule, x, sigma, GRAND_MEAN, n, df, axis, require_minimax)
 
 
@@ -157,6 +164,6 @@ def regression(
     >>> stein.regression([2, 1, 3, 3, 6], [1, 2, 3, 4, 5]).estimate
     array([1.75, 1.25, 3.  , 3.25, 5.75])
     """
-    rule = JamesStein(c=c, positive_part=positive_part)
+    rule = _rule(c, positive_part)
     target = Subspace(X, intercept=intercept)
     return shrink_normal_means(rule, x, sigma, target, n, df, axis, require_minimax)

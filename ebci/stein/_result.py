@@ -9,7 +9,7 @@ from ebci._base.summary import Summary
 from ebci._utils.types import Floats
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Estimate:
     """The result of a shrinkage rule.
 
@@ -52,7 +52,7 @@ class Estimate:
         return self._outline().html()
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class MultipleEstimate(Estimate):
     """An `Estimate` with `weights`: each target's posterior weight, along the last axis."""
 

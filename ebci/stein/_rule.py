@@ -70,7 +70,9 @@ def where(condition: Numbers, chosen: Numbers, other: Numbers) -> Numbers:
 def clip_at_target(t: Numbers, p: float, factor: Numbers, sure: Numbers) -> tuple[Numbers, Numbers]:
     """The positive part of a rule."""
     clipped = factor > 1
-    return where(clipped, 1.0, factor), None if sure is None else where(clipped, t - p, sure)
+    if not isinstance(factor, np.ndarray):
+        return (1.0, t - p) if clipped else (factor, sure)
+    return np.where(clipped, 1.0, factor), None if sure is None else np.where(clipped, t - p, sure)
 
 
 def as_rule(rule: object) -> Rule:

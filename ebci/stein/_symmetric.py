@@ -22,7 +22,6 @@ from ebci.stein._spherical import distances, shrink
 from ebci.stein._targets import fixed_point
 
 
-@np.errstate(all="ignore")
 def spherical_errors(
     x: ArrayLike,
     inverse_moment: float,
@@ -79,11 +78,14 @@ def spherical_errors(
         def fraction(t: Floats) -> Floats:
             return curve_values(f, np.clip(t / moment, SMALLEST, 1e305), "f")
 
-        t = np.append(LOG_GRID, np.clip(distances(batch, centre, scale), 1e-8, 1e12))
-        _require_shape(f, np.sort(t / moment).clip(SMALLEST, 1e305))
+        with np.errstate(all="ignore"):
+            t = distances(batch, centre, scale)
+            t = np.append(LOG_GRID, np.clip(t, 1e-8, 1e12))
+            _require_shape(f, np.sort(t / moment).clip(SMALLEST, 1e305))
         rule = Baranchik(lambda t: constant * moment * fraction(t), positive_part=positive_part)
     result = shrink(rule, batch, scale, target, known=False, checked=False)
-    return Estimate(result.estimate, result.shrinkage, None, name, {"c": constant})
+    result.rule, result.constants = name, {"c": constant}
+    return result
 
 
 def _require_shape(f: Curve, points: Floats) -> None:
