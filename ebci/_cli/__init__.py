@@ -18,6 +18,7 @@ PIPE_CLOSED = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with _cleaning_up_on_signals():
             options = parse(arguments)
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("EBCI_TRACEBACK"):
             raise
-        _tell(f"ebci: error: {describe(error)}")
+        _tell(f"ebci: error: {describe(error, arguments)}")
         return FAILED
     if not options.quiet:
         _tell(summary)

@@ -1,28 +1,45 @@
 """The options of the command, and the combinations that make no sense."""
 
 import argparse
+import ast
 import codecs
 import re
-import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ebci._base.decisions.scales import INVERSES
 from ebci._cli.messages import flag
-from ebci._families import FAMILIES
+from ebci._families import FAMILIES, model_class
+from ebci._utils.rows import Values
 from ebci._version import __version__
 
-ROLES = ("y", "se", "df", "weights", "counts", "exposure", "successes", "trials")
+ROLES = tuple(role for role in Values._fields if role not in ("offset", "frequency"))
 FIT_OPTIONS = ("correction", "mu2", "kappa", "tstat", "neighbours", "mean", "variance")
 
-_ABOUT = "Shrunk estimates and robust empirical Bayes intervals for the rows of a file."
-_INTERVALS_EXAMPLES = """
-  ebci intervals schools.csv --estimate estimate --se se -o shrunk.csv --plot shrunk.png
-  ebci intervals schools.csv --formula "estimate ~ poverty" --se se --df df --by district
-  ebci intervals schools.csv --estimate estimate --se se --top 10 -o shrunk.parquet
-  ebci intervals counties.xlsx --family poisson --counts deaths --exposure births
-  ebci intervals today.parquet --model model.json -o scored.parquet"""
-_FIT_EXAMPLES = """
-  ebci fit history.parquet --estimate lift --se se --covariates days -o model.json"""
+_COMMANDS = {
+    "intervals": (
+        "Add shrunk estimates and robust empirical Bayes intervals to the rows of a file.",
+        "(--estimate COL --se COL | --model FILE) [options] [-o OUT]",
+        "schools.csv --estimate estimate --se se -o shrunk.csv --report schools.html",
+        'schools.csv --formula "estimate ~ poverty" --se se --df df --by district',
+        'studies.dta --estimate log_ratio --se "sqrt(variance)" --scale log --top 10',
+        "counties.xlsx --counts deaths --exposure births --per 1000 --above 2",
+        "today.parquet --model model.json -o scored.parquet",
+    ),
+    "fit": (
+        "Save a model, to score other files with it later.",
+        "--estimate COL --se COL [options] -o model.json",
+        "history.parquet --estimate lift --se se --covariates days -o model.json",
+    ),
+    "units": (
+        "Go from a row for each observation to a row for each unit, adjusting for covariates.",
+        "--formula F --unit COL [options] [-o OUT]",
+        'pupils.csv --formula "score ~ prior" --unit school -o schools.csv',
+        'patients.csv --formula "died ~ age" --unit hospital --family binomial',
+    ),
+}
+_SEVERAL: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend"}
+_SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,38 +51,38 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message}. See {self.prog} --help.")
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    examples = {
+        name: "".join(f"\n  ebci {name} {line}" for line in lines)
+        for name, (_, _, *lines) in _COMMANDS.items()
+    }
     parser = _Parser(
-        prog="ebci", description=_ABOUT, epilog=f"examples:{_INTERVALS_EXAMPLES}{_FIT_EXAMPLES}"
+        prog="ebci",
+        description=_COMMANDS["intervals"][0],
+        epilog="examples:" + "".join(examples.values()),
     )
     parser.add_argument("--version", action="version", version=f"ebci {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="{intervals,fit}")
-    intervals = commands.add_parser(
-        "intervals",
-        help="add shrunk, lower, upper, shrinkage and status to every row",
-        usage="ebci intervals FILE (--estimate COL --se COL | --model FILE) [options] [-o OUT]",
-        description=_ABOUT,
-        epilog=f"examples:{_INTERVALS_EXAMPLES}",
-    )
-    fit = commands.add_parser(
-        "fit",
-        help="save a model, to score other files with it later",
-        usage="ebci fit FILE --estimate COL --se COL [options] -o model.json",
-        description="Fit a model and save it, for `ebci intervals FILE --model` or `ebci.load`.",
-        epilog=f"examples:{_FIT_EXAMPLES}",
-    )
-    for command in (intervals, fit):
-        _add_general(command, saves_model=command is fit)
-        _add_columns(command)
-        _add_fitting(command)
-    _add_scoring(intervals)
-    _add_figure(intervals)
-    for command in (intervals, fit):
-        _add_reading(command)
-    fit.set_defaults(model=None, plot=None)
-    arguments = sys.argv[1:] if arguments is None else arguments
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (about, usage, *_) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=about,
+            usage=f"ebci {name} FILE {usage}",
+            description=about,
+            epilog=f"examples:{examples[name]}",
+        )
+        _add_general(command, saves_model=name == "fit")
+        parts = (_add_units,) if name == "units" else (_add_columns, _add_fitting)
+        for add in (*parts, *(_add_scoring, _add_figures) * (name == "intervals"), _add_reading):
+            add(command)
+    parser.set_defaults(model=None, plot=None, report=None)
     options, unknown = parser.parse_known_args(arguments or ["--help"])
     command = commands.choices[options.command]
+    if unknown and options.family:  # a family's other options need no mention here
+        for name in model_class(options.family)._options_type._fields:
+            if not hasattr(options, name):
+                command.add_argument(flag(name), type=_literal)
+        options, unknown = parser.parse_known_args(arguments)
     if unknown:
         command.error(_describe_unknown(unknown[0], command))
     _check(options, command)
@@ -74,43 +91,42 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 def _add_general(command: argparse.ArgumentParser, saves_model: bool) -> None:
     add = command.add_argument
-    add(
-        "file",
-        metavar="FILE",
-        help="CSV, TSV (also gzipped), Parquet or xlsx; - for standard input",
-    )
+    add("file", metavar="FILE", help="CSV or other text, Parquet, xlsx or Stata; - for a pipe")
     formats = ".csv, .tsv (also with .gz) or .parquet (default: CSV on standard output)"
     where = "where to save the model, as JSON" if saves_model else formats
     add("-o", "--output", metavar="OUT", required=saves_model, help=where)
     add("-q", "--quiet", action="store_true", help="no summary and no progress bar")
-    add(
-        "--workers", type=int, default=2, metavar="N", help="threads; -1 for all cores (default: 2)"
-    )
-    add(
-        "--on-invalid",
-        choices=("raise", "flag"),
-        default="raise",
-        help="stop at an impossible value such as a negative error (default), or flag its row",
-    )
+    add("--workers", type=int, default=2, metavar="N", help="threads (default: 2); -1 for all")
+    invalid = "stop at an impossible value such as a negative error (default), or flag its row"
+    add("--on-invalid", choices=("raise", "flag"), default="raise", help=invalid)
+
+
+def _add_units(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("columns").add_argument
+    add("--formula", metavar="F", required=True, help='such as "score ~ prior", or a column alone')
+    add("--unit", **_SEVERAL, required=True, help="which unit a row belongs to")
+    kinds = "normal (default); binomial for an outcome of 0 or 1; poisson for a count"
+    add("--family", choices=("normal", "binomial", "poisson"), default="normal", help=kinds)
+    add("--weights", metavar="COL", help="weights of the observations")
+    add("--cluster", metavar="COL", help="parts of a unit with noise in common, such as classes")
+    add("--exposure", metavar="COL", help="each observation's time at risk (poisson)")
+    add("--categories", **_SEVERAL, help="covariates that are categories but look like numbers")
 
 
 def _add_columns(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("columns").add_argument
-    several: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend"}
     add("--estimate", dest="y", metavar="COL", help="the unshrunk estimates")
-    add("--se", metavar="COL", help="their standard errors")
+    add("--se", metavar="COL", help='their standard errors, or arithmetic such as "sqrt(vi)"')
     add("--df", metavar="COL", help="the degrees of freedom of the standard errors")
-    add("--covariates", **several, help="shrink toward a regression on these; text is a category")
-    add(
-        "--formula",
-        metavar="F",
-        help='estimate and covariates in one, as "y ~ log(pop) + C(state)"',
-    )
-    add("--categories", **several, help="covariates that are categories but look like numbers")
-    add("--by", **several, help="fit each group on its own")
+    add("--shared-se", metavar="COL", help="the part of --se that all rows of a fit have in common")
+    add("--covariates", **_SEVERAL, help="shrink toward a regression on these; text is a category")
+    add("--formula", metavar="F", help='estimate and covariates in one: "y ~ log(pop) + C(state)"')
+    add("--categories", **_SEVERAL, help="covariates that are categories but look like numbers")
+    add("--by", **_SEVERAL, help="fit each group on its own")
     add("--weights", metavar="COL", help="weights of the fit (with a published --correction)")
     add("--counts", metavar="COL", help="counts of events (poisson)")
     add("--exposure", metavar="COL", help="their exposures (poisson; default: 1)")
+    add("--dispersion", metavar="COL", help="their variance over a Poisson count's (default: 1)")
     add("--successes", metavar="COL", help="counts of successes (binomial)")
     add("--trials", metavar="COL", help="counts of trials (binomial)")
 
@@ -123,57 +139,47 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
         choices=FAMILIES,
         help="default: poisson with --counts, binomial with --successes, otherwise normal",
     )
-    add(
-        "--correction",
-        choices=("finite", "pmt", "fplib", "none"),
-        help="the estimator of the moments: finite (default), or one of the published three",
-    )
+    add("--adaptive", **_SWITCH, help="fit the distribution of the effects; adds sd and lfsr")
+    add("--correction", metavar="NAME", help="a published estimator: pmt, fplib or none")
     add("--mu2", type=float, metavar="X", help="fix the second moment of the effects")
     add("--kappa", type=float, metavar="X", help="fix their kurtosis; inf leaves it unbounded")
-    add("--tstat", action="store_true", default=None, help="shrink the t-statistics (published)")
-    add("--no-intercept", action="store_true", help="no constant: alone, shrink toward zero")
+    add("--tstat", **_SWITCH, help="shrink the t-statistics (published)")
+    add("--no-intercept", **_SWITCH, help="no constant: alone, shrink toward zero")
     add("--neighbours", type=int, metavar="N", help="fix the number of neighbours (local)")
     add("--mean", type=float, metavar="X", help="fix the mean of the rates (poisson, binomial)")
     add("--variance", type=float, metavar="X", help="fix their variance")
 
 
 def _add_scoring(command: argparse.ArgumentParser) -> None:
-    group = command.add_argument_group("intervals")
-    add = group.add_argument
+    add = command.add_argument_group("intervals").add_argument
     add("--model", metavar="FILE", help="score with a saved model in place of fitting")
     add("--alpha", type=float, default=0.05, metavar="A", help="default: 0.05, for 95%% intervals")
-    add(
-        "--method",
-        default="robust",
-        metavar="M",
-        help="robust (default), optimal, parametric or unshrunk",
-    )
-    add("--top", type=_count, metavar="K", help="mark the K highest rows, and allow for the choice")
-    add("--bottom", type=_count, metavar="K", help="the same for the K lowest")
-    add(
-        "--rank-by",
-        choices=("estimate", "shrunk"),
-        help="what --top and --bottom go by (default: the unshrunk estimate)",
-    )
+    add("--method", metavar="M", help="robust (default), optimal, parametric or unshrunk")
+    add("--scale", choices=INVERSES, metavar="NAME", help="undo log, log2, log10, logit, ...")
+    add("--per", type=_positive, metavar="N", help="give rates per N, such as 1000")
     add("--prefix", default="", metavar="TEXT", help="put before the names of the new columns")
-    add(
-        "--like-input",
-        action="store_true",
-        help="write text with the input's separator and decimal mark",
-    )
+    add("--like-input", **_SWITCH, help="write with the input's separator and decimal mark")
+    add = command.add_argument_group("lists, with intervals that allow for the choice").add_argument
+    add("--above", metavar="T", help="list the rows surely above a number, a column or baseline")
+    add("--below", metavar="T", help="the same below it; both list the rows on either side")
+    add("--top", type=_count, metavar="K", help="select the K highest rows")
+    add("--bottom", type=_count, metavar="K", help="select the K lowest")
+    add("--rank-by", choices=("shrunk", "estimate"), help="what they go by (default: shrunk)")
+    add("--within-groups", **_SWITCH, help="allow for the choice in each group of --by alone")
 
 
-def _add_figure(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group("figure").add_argument
+def _add_figures(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("figures").add_argument
     add("--plot", metavar="FILE", help="also draw the intervals, as .png, .svg or .pdf")
-    add("--plot-kind", metavar="KIND", help="ranked (default), covariate, shrinkage or spread")
+    add("--plot-kind", metavar="KIND", help="ranked (default), funnel, covariate, shrinkage, ...")
+    add("--report", metavar="FILE", help="also write a web page of findings, figures and rows")
     add("--label", metavar="COL", help="the rows' names (default: the first column, if unused)")
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
-    add("--separator", type=_separator, metavar="CHAR", help="default: comma, semicolon, tab or |")
+    add("--separator", type=_separator, metavar="CHAR", help="default: , ; | tab or spaces")
     add(
         "--decimal",
         type=lambda name: {"point": ".", "comma": ","}.get(name, name),
@@ -192,6 +198,20 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
+
+
+def _positive(text: str) -> float:
+    value = _literal(text)
+    if not isinstance(value, int | float) or not 0 < value < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return value
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
 
 
 def _encoding(name: str) -> str:
@@ -221,20 +241,34 @@ def _describe_unknown(word: str, command: argparse.ArgumentParser) -> str:
 
 
 def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> None:
-    if options.model is not None:
-        for name in (*FIT_OPTIONS, "family", "formula", "weights", "categories", "no_intercept"):
-            if getattr(options, name) is not None and getattr(options, name) is not False:
-                command.error(f"{flag(name)} belongs to the fit, which --model already holds")
-    if options.formula is not None:
-        for name in ("y", "counts", "successes", "covariates"):
-            if getattr(options, name) is not None:
-                command.error(f"--formula takes the place of {flag(name)}; pass one of them")
-        if "~" not in options.formula:
-            command.error('--formula needs a tilde, as in "estimate ~ poverty"')
-    if getattr(options, "rank_by", None) and not (options.top or options.bottom):
-        command.error("--rank-by needs --top or --bottom")
-    for name in ("plot_kind", "label"):
-        if getattr(options, name, None) and options.plot is None:
-            command.error(f"{flag(name)} needs --plot")
-    if options.command == "intervals" and options.output == "-":
+    given = {name for name, value in vars(options).items() if value is not None}
+    fitted = (
+        *FIT_OPTIONS,
+        "family",
+        "adaptive",
+        "formula",
+        "weights",
+        "categories",
+        "no_intercept",
+    )
+    for name, others, clash in (
+        ("model", fitted, "{1} belongs to the fit, which {0} already holds"),
+        ("formula", ("y", "counts", "successes", "covariates"), "{0} takes the place of {1}"),
+        *((side, ("top", "bottom"), "pass {0} or {1}, not both") for side in ("above", "below")),
+    ):
+        if name in given and (both := [other for other in others if other in given]):
+            command.error(clash.format(flag(name), flag(both[0])))
+    for name, *needs in (
+        ("rank_by", "top", "bottom"),
+        ("within_groups", "top", "bottom", "above", "below"),
+        ("plot_kind", "plot"),
+        ("label", "plot", "report"),
+    ):
+        if name in given and not given.intersection(needs):
+            command.error(f"{flag(name)} needs {' or '.join(map(flag, needs))}")
+    if given >= {"above", "below"} and _literal(options.above) != _literal(options.below):
+        command.error("--above and --below make one list, so they need the same threshold")
+    if "formula" in given and "~" not in options.formula and options.command != "units":
+        command.error('--formula needs a tilde, as in "estimate ~ poverty"')
+    if options.command != "fit" and options.output == "-":
         options.output = None

@@ -7,82 +7,94 @@ from typing import Any
 import pyarrow as pa
 
 from ebci._base.model import BaseModel
-from ebci._base.passes import Source
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
 from ebci._cli.files.header import fold
 from ebci._cli.messages import flag
-from ebci._families import model_class
-from ebci._inputs import Layout, Reads, Request, bind
+from ebci._families import FAMILIES, model_class
+from ebci._inputs import Layout, Reads, Request, bind, parse_role
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
 from ebci._inputs.tables import quoted
 from ebci._utils.rows import Rows
 
-_OPTIONAL_ROLES = ("df", "weights", "exposure")
 _FAMILY_OF = {
     "counts": "poisson",
     "exposure": "poisson",
     "successes": "binomial",
     "trials": "binomial",
+    "shared_se": "correlated",
 }
 
 
-class NewFit:
-    """`header` has the file's columns, which the `.` of a formula stands for."""
+class NewColumns:
+    """The columns of a new fit. `header` has the file's names, once they are known."""
 
-    def __init__(self, options: Namespace, header: Sequence[str] = ()) -> None:
+    def __init__(
+        self, options: Namespace, values: dict[str, Any], by: Any, header: Sequence[str]
+    ) -> None:
+        self._request = Request(
+            values,
+            getattr(options, "covariates", None),
+            by=by,
+            intercept=not getattr(options, "no_intercept", False),
+            columns=[name for name in header if name],
+        )
+        self._categories = options.categories or []
+        numbers, labels, either = self._request.reads
+        undeclared = [name for name in either if name not in self._categories]
+        self.reads = Reads.of(numbers, [*labels, *self._categories], undeclared)
+        self.known: dict[str, list[Any]] = {}
+
+    def layout_of(self, columns: dict[str, Any]) -> Layout:
+        for name in self._categories:
+            if name not in self._request.reads.either + self._request.reads.labels:
+                raise ValueError(f"--categories names {name}, which is not among the covariates.")
+        declared = {name: _categorical(columns[name]) for name in self._categories}
+        return self._request.layout_of(columns | declared)
+
+    def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
+        return self._request.bind(layout, columns)
+
+
+class NewFit:
+    """The family that the options ask for, with its columns and the options of its fit."""
+
+    def __init__(self, options: Namespace) -> None:
         implied = (family for role, family in _FAMILY_OF.items() if getattr(options, role))
-        self.family = model_class(options.family or next(implied, "normal"))
-        values = _values(options, self.family)
-        if options.formula is not None:
-            values[self.family._roles[0]] = options.formula
-        lacking = [flag(r) for r in values if values[r] is None and r not in _OPTIONAL_ROLES]
-        if lacking:
+        name = options.family or next(implied, "normal")
+        if options.adaptive and not name.startswith("adaptive"):
+            if (adaptive := f"adaptive_{name}".removesuffix("_normal")) not in FAMILIES:
+                raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
+            name = adaptive
+        self.family = model_class(name)
+        self.values = _values(options, self.family)
+        response, precision, *_ = self.family._roles
+        self.values[response] = self.values[response] or options.formula
+        needed = [response, precision][: 1 if precision == "exposure" else 2]
+        if lacking := [flag(role) for role in needed if self.values[role] is None]:
             raise ValueError(
                 f"Name the column{'s' * (len(lacking) > 1)} with {' and '.join(lacking)}"
                 f"{', or pass a saved --model' * (options.command == 'intervals')}. "
                 f"See ebci {options.command} --help."
             )
-        self._options = _fit_options(options, self.family)
-        self._flag = options.on_invalid == "flag"
-        self._request = Request(
-            values,
-            options.covariates,
-            by=options.by,
-            intercept=not options.no_intercept,
-            columns=[name for name in (*header, options.y) if name],
-        )
-        self._categories = options.categories or []
-        self.known: dict[str, list[Any]] = {}
-
-    @property
-    def reads(self) -> Reads:
-        numbers, labels, either = self._request.reads
-        undeclared = [name for name in either if name not in self._categories]
-        return Reads.of(numbers, [*labels, *self._categories], undeclared)
-
-    def survey(self, columns: dict[str, Any]) -> Layout:
-        for name in self._categories:
-            if name not in self._request.reads.either + self._request.reads.labels:
-                raise ValueError(f"--categories names {name}, which is not among the covariates.")
-        declared = {name: _categorical(columns[name]) for name in self._categories}
-        return self._request.survey(columns | declared)
-
-    def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
-        return self._request.bind(layout, columns)
-
-    def fit(self, source: Source, layout: Layout) -> BaseModel:
-        return self.family._fit_source(source, layout, self._options, self._flag)
+        accepted = self.family._options_type._fields
+        given = {each: getattr(options, each, None) for each in (*FIT_OPTIONS, *accepted)}
+        given = {each: value for each, value in given.items() if value is not None}
+        if others := [flag(each) for each in given if each not in accepted]:
+            raise ValueError(f"The {name} family has no {others[0]}. Leave it out.")
+        if options.quiet and "progress" in accepted:
+            given["progress"] = False
+        self.options = self.family._options_type(**given)
 
 
-class SavedModel:
+class SavedColumns:
     """The model finds its columns by their names in the fit, unless the options name others."""
 
-    def __init__(self, options: Namespace, model: BaseModel) -> None:
-        self.family = type(model)
-        self._values = _values(options, self.family)
+    def __init__(self, options: Namespace, model: BaseModel, header: Sequence[str]) -> None:
+        self._values = _values(options, type(model))
         layout = model._layout
-        numbers = [name for name in self._values.values() if name is not None]
+        given = filter(None, self._values.values())
+        numbers = [name for text in given for name in parse_role(text, header).columns]
         for role, source in layout.sources.items():
             if source is not None and role != FIT_ONLY and self._values.get(role) is None:
                 numbers += source.columns
@@ -116,17 +128,6 @@ def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None
                 f"{', '.join(map(flag, roles))}."
             )
     return {role: getattr(options, role) for role in roles}
-
-
-def _fit_options(options: Namespace, family: type[BaseModel]) -> Any:
-    accepted = family._options_type._fields
-    given = {name: value for name in FIT_OPTIONS if (value := getattr(options, name)) is not None}
-    for name in given:
-        if name not in accepted:
-            raise ValueError(f"The {family.family} family has no {flag(name)}. Leave it out.")
-    if options.quiet and "progress" in accepted:
-        given["progress"] = False
-    return family._options_type(**given)
 
 
 def _in_order(given: list[str] | None, fitted: Sequence[str], option: str) -> list[str] | None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ebci._base.passes import map_in_order, pass_length
-from ebci._cli.files.spool import Spool
+from ebci._cli.spool import Spool
 from ebci._inputs import Layout
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import Rows, Values
@@ -44,7 +44,7 @@ class SpooledRows:
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
         chunks = _in_lengths(self, self._layout.group_count)
         self._passes += 1
-        with progress_bar(self.size, f"fitting, pass {self._passes}", show=self._progress) as step:
+        with progress_bar(self.size, f"pass {self._passes}", show=self._progress) as step:
 
             def counted() -> Iterator[Rows]:
                 for chunk in chunks:

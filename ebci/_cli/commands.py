@@ -1,49 +1,52 @@
-"""`ebci fit` and `ebci intervals`."""
+"""Runs a command, after making sure that it overwrites nothing that it reads."""
 
 import errno
 import os
 import stat
+import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import combinations
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from ebci._base.findings import model_summary, result_summary
+from ebci._base.findings import model_summary
 from ebci._base.model import BaseModel
-from ebci._base.passes import map_in_order
-from ebci._base.scoring import Scoring, score_rows
-from ebci._base.summary import Summary
-from ebci._cli import ranking
-from ebci._cli.figure import Figure
-from ebci._cli.files.writers import Writer, open_writer
+from ebci._cli.binding import NewColumns, NewFit, SavedColumns
+from ebci._cli.intervals import write_intervals
 from ebci._cli.reading import Input
 from ebci._families import load
-from ebci._utils.progress import progress_bar
-from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
-from ebci._utils.types import Floats
-
-NEW_COLUMNS = ("shrunk", "lower", "upper", "shrinkage", "status")
-_STATUS_NAMES = pa.array([status.name for status in Status])
+from ebci._utils.options import check_alpha, check_choice
 
 
 def run(options: Namespace) -> str:
     """Do the work, and return its summary."""
-    _refuse_overwriting(options)
-    model = None if options.model is None else load(options.model)
-    with ExitStack() as stack:
-        source = Input(options, model, stack)
-        with source.naming_lines(), _naming_output(options.output):
-            if options.command == "fit":
-                summary = _fit(options, source)
-            else:
-                summary = _intervals(options, source, model)
-        return summary._replace(facts=[*summary.facts, *source.facts()]).text()
+    _check_files(options)
+    with ExitStack() as stack, _naming_output(options.output):
+        if options.model is None:
+            fit = NewFit(options)
+            family, columns = fit.family, partial(NewColumns, options, fit.values, options.by)
+        else:
+            saved = load(options.model)
+            family, columns = type(saved), partial(SavedColumns, options, saved)
+        if options.command == "intervals":  # before the wait for a long file
+            check_alpha(options.alpha)
+            options.method = options.method or family.methods[0]
+            check_choice("--method", options.method, family.methods)
+        source = Input(options, columns, stack)
+
+        def model() -> BaseModel:
+            if options.model is not None:
+                return saved
+            return family._fit_source(*source.learn(), fit.options, options.on_invalid == "flag")
+
+        if options.command == "intervals":
+            summary = write_intervals(options, source, family, model)
+        else:
+            fitted = model()
+            fitted.save("/dev/stdout" if options.output == "-" else options.output)
+            summary = model_summary(fitted)
+        return source.added_to(summary).text()
 
 
 @contextmanager
@@ -57,101 +60,18 @@ def _naming_output(path: str | None) -> Iterator[None]:
         raise
 
 
-def _fit(options: Namespace, source: Input) -> Summary:
-    model = source.fit()
-    model.save("/dev/stdout" if options.output == "-" else options.output)
-    return model_summary(model)
-
-
-def _intervals(options: Namespace, source: Input, model: BaseModel | None) -> Summary:
-    selects = bool(options.top or options.bottom)
-    names = [options.prefix + name for name in NEW_COLUMNS + ("selected",) * selects]
-    _refuse_clash(names, source.file.names, source.file.name)
-    separator = source.file.separator if options.like_input else ","
-    figure = None if options.plot is None else Figure(options, source)
-    with open_writer(options.output, separator) as writer:
-        model = model or source.fit()
-        selection = None
-        if selects:
-            selection = ranking.select(
-                model,
-                source.rows(model._layout),
-                options.top or 0,
-                options.bottom or 0,
-                options.method if options.rank_by == "shrunk" else "unshrunk",
-                options.alpha,
-            )
-        batches = source.last_reading(model._layout)
-        batches = batches if figure is None else figure.noting(batches)
-        tally = _score(options, source, model, selection, names, batches, writer)
-        if figure is not None:
-            figure.save(model, selection)
-    summary = result_summary(model, tally, Settings(options.alpha, options.method, 0))
-    if not writer.guarded:
-        return summary
-    note = f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
-    return summary._replace(facts=[*summary.facts, ("text cells", note)])
-
-
-def _score(
-    options: Namespace,
-    source: Input,
-    model: BaseModel,
-    selection: ranking.Selection | None,
-    names: Sequence[str],
-    batches: Iterable[tuple[pa.Table, Rows]],
-    writer: Writer,
-) -> Tally:
-    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally]:
-        table, rows = batch
-        selected = None if selection is None else ranking.mask_of(selection.positions, rows)
-        scoring = Scoring(options.alpha, options.method, selected, on_invalid=options.on_invalid)
-        counts = None if selection is None else selection.counts
-        size = source.size or rows.start + rows.size
-        scores, tally, *_ = score_rows(model, rows, scoring, size=size, counts=counts)
-        columns = _columns(scores) + ([] if selected is None else [pa.array(selected)])
-        for name, column in zip(names, columns, strict=True):
-            table = table.append_column(name, column)
-        decimal = source.columns.numbers.mark if options.like_input else None
-        return writer.prepare(table, decimal or "."), tally
-
-    total = Tally()
-    with progress_bar(source.size, "scoring", show=source.progress) as step:
-        for prepared, tally in map_in_order(score, batches, source.threads):
-            writer.write(prepared)
-            total += tally
-            step(sum(tally.statuses))
-    return total
-
-
-def _columns(scores: Scores) -> list[pa.Array]:
-    floats = (scores.estimate, scores.lower, scores.upper, scores.shrinkage)
-    status = pa.DictionaryArray.from_arrays(scores.status.view(np.int8), _STATUS_NAMES, safe=False)
-    return [*map(_with_nulls, floats), status]
-
-
-def _with_nulls(values: Floats) -> pa.Array:
-    missing = np.isnan(values)
-    return pa.array(values, mask=missing if missing.any() else None)
-
-
-def _refuse_clash(new: Sequence[str], present: Sequence[str], file: str) -> None:
-    # Spreadsheets and databases do not tell names apart by their letter case.
-    taken = [name for name in present if name.casefold() in map(str.casefold, new)]
-    if taken:
-        raise ValueError(
-            f"{file} already has a column {taken[0]!r}, which the output adds. Rename the new "
-            f"columns with --prefix, as in --prefix {'new_' if taken[0][:3] == 'eb_' else 'eb_'}"
-        )
-
-
-def _refuse_overwriting(options: Namespace) -> None:
+def _check_files(options: Namespace) -> None:
     """Results never take the place of what they were made from, nor of each other."""
+    if options.file == "-" and sys.stdin is None:
+        raise ValueError("Standard input is closed. Name a file in place of -.")
+    if options.output in (None, "-") and sys.stdout is None:
+        raise ValueError("Standard output is closed. Name a file with -o.")
     files: dict[str, str | int | None] = {
         "the input": 0 if options.file == "-" else options.file,
         "--model": options.model,
         "the output": 1 if options.output in (None, "-") else options.output,
         "--plot": options.plot,
+        "--report": options.report,
     }
     identities = {what: _identity(file) for what, file in files.items() if file is not None}
     for (first, ours), (second, theirs) in combinations(identities.items(), 2):

@@ -1,41 +1,47 @@
 """Errors in the terms of the command line."""
 
 import re
+from collections.abc import Sequence
 
-_PHRASES = {
-    "intercept=False": "--no-intercept",
-    "tstat=True": "--tstat",
-    "X=": "--covariates",
-    "y=": "--estimate",
-}
+_FLAGS = {"y": "--estimate", "X": "--covariates", "labels": "--label"}
 _KEYWORDS = (
-    "alpha|by|correction|counts|df|exposure|kappa|mean|method|mu2|neighbours|on_invalid|se|"
-    "successes|trials|tstat|variance|weights|workers"
+    "X|y|alpha|by|cluster|correction|counts|df|exposure|family|intercept|kappa|labels|mean|method|"
+    "mu2|neighbours|on_invalid|scale|se|shared_se|successes|trials|tstat|variance|weights|"
+    "within_groups|workers"
 )
-_KEYWORD = re.compile(rf"""(?<![\w'"-])({_KEYWORDS})=(?:['"](\w+)['"]|([\w.]*\w))?""")
-_PHRASE = re.compile(rf"""(?<![\w'"-])({"|".join(_PHRASES)})""")
+_KEYWORD = rf"""(?<![\w'"-])({_KEYWORDS})=(?:['"](\w+)['"]|([\w.]*\w))?"""
+_QUOTED_OR_CALL = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|\w\((?:[^()]|\([^()]*\))*\)"""
 
 
 def flag(keyword: str) -> str:
-    return "--estimate" if keyword == "y" else "--" + keyword.replace("_", "-")
+    return _FLAGS.get(keyword) or "--" + keyword.replace("_", "-")
 
 
-def with_flags(message: str) -> str:
-    """The library's remedies name Python keywords: `correction='pmt'` is `--correction pmt`."""
-    message = _PHRASE.sub(lambda found: _PHRASES[found[1]], message)
-    return _KEYWORD.sub(
-        lambda found: f"{flag(found[1])} {found[2] or found[3] or ''}".rstrip(), message
-    )
+def with_flags(message: str, arguments: Sequence[str]) -> str:
+    """The library's remedies name Python keywords: `correction='pmt'` is `--correction pmt`.
+
+    The user's own text stays as it is: their arguments, quoted cells and the terms of a formula.
+    """
+
+    def as_flag(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        value = found[2] or found[3] or ""
+        name = flag(f"no_{found[1]}" if value == "False" else found[1])
+        return name if value in ("", "True", "False") else f"{name} {value}"
+
+    typed = [re.escape(each) for each in arguments if "=" in each]
+    return re.sub("|".join([*typed, _QUOTED_OR_CALL, _KEYWORD]), as_flag, message)
 
 
-def describe(error: Exception) -> str:
+def describe(error: Exception, arguments: Sequence[str]) -> str:
     """One line."""
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     elif isinstance(error, MemoryError):
         message = "Out of memory. Use fewer groups, covariates or --workers."
     elif isinstance(error, ValueError | TypeError | ImportError | OSError):
-        message = with_flags(str(error))
+        message = with_flags(str(error), arguments)
     else:
         message = f"{type(error).__name__}: {error}. Set EBCI_TRACEBACK=1 to see where it arose."
     return " ".join(message.splitlines())

@@ -1,26 +1,14 @@
 """Finds the highest and lowest rows of a file, holding only those in memory."""
 
-import operator
-from functools import reduce
-from typing import NamedTuple
-
 import numpy as np
 
 from ebci._base.model import BaseModel
+from ebci._base.passes import map_in_order
 from ebci._base.scoring import Scoring, count_selection, score_rows
 from ebci._cli.chunks import SpooledRows
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask
-
-_UNRANKED = (Status.MISSING.value, Status.INVALID.value, Status.NO_INFORMATION.value)
-
-
-class Selection(NamedTuple):
-    """The positions of the selected rows in order, and the totals of `count_selection`."""
-
-    positions: Counts
-    counts: Counts
 
 
 class _Lowest:
@@ -45,19 +33,23 @@ class _Lowest:
 
 
 def select(
-    model: BaseModel, batches: SpooledRows, top: int, bottom: int, method: str, alpha: float
-) -> Selection:
-    """Rank by the estimates that `method` gives."""
-    highest, lowest = _Lowest(top), _Lowest(bottom)
-    for rows in batches:
-        scoring = Scoring(alpha, method, on_invalid="flag")
+    model: BaseModel, batches: SpooledRows, top: int, bottom: int, scoring: Scoring, threads: int
+) -> tuple[Counts, Counts]:
+    """The positions of the selected rows in order, and the total of `count_selection`."""
+
+    def score(rows: Rows) -> tuple[Floats, Counts]:
         scores = score_rows(model, rows, scoring, size=batches.size).scores
-        ranked = np.flatnonzero(~np.isin(scores.status, _UNRANKED) & ~np.isnan(scores.estimate))
-        highest.offer(-scores.estimate[ranked], rows.start + ranked)
-        lowest.offer(scores.estimate[ranked], rows.start + ranked)
+        ranked = (scores.status != Status.NO_INFORMATION.value) & ~np.isnan(scores.estimate)
+        return scores.estimate[ranked], rows.start + np.flatnonzero(ranked)
+
+    highest, lowest = _Lowest(top), _Lowest(bottom)
+    for estimates, positions in map_in_order(score, batches, threads):
+        highest.offer(-estimates, positions)
+        lowest.offer(estimates, positions)
     positions = np.union1d(highest.positions, lowest.positions)
-    counts = (count_selection(model, rows, mask_of(positions, rows)) for rows in batches)
-    return Selection(positions, reduce(operator.add, counts))
+    return positions, batches.total(
+        lambda rows: count_selection(model, rows, mask_of(positions, rows))
+    )
 
 
 def mask_of(positions: Counts, rows: Rows) -> Mask:

@@ -1,82 +1,83 @@
 """The input of one run: parsed once, and kept on disk if it is needed again."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import pyarrow as pa
 
-from ebci._base.model import BaseModel
 from ebci._base.passes import thread_count
-from ebci._base.summary import Fact
-from ebci._cli.binding import NewFit, SavedModel
+from ebci._base.summary import Summary
+from ebci._cli.binding import NewColumns, SavedColumns
 from ebci._cli.chunks import SpooledRows
 from ebci._cli.files.base import Batch, ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
-from ebci._cli.files.spool import Spool
 from ebci._cli.files.tidy import data_rows
+from ebci._cli.spool import Spool
 from ebci._inputs import Layout
-from ebci._utils.options import check_alpha, check_choice
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows
 from ebci._utils.types import Counts
 
+Binding = NewColumns | SavedColumns
+
 
 class Input:
-    def __init__(self, options: Namespace, model: BaseModel | None, stack: ExitStack) -> None:
+    """`columns_in` gives the columns to read, for a header; it is empty before the file is open."""
+
+    def __init__(
+        self, options: Namespace, columns_in: Callable[[Sequence[str]], Binding], stack: ExitStack
+    ) -> None:
         self.threads = thread_count(options.workers)
         self.progress = False if options.quiet else None
-        self._stack = stack
-        self._binding = NewFit(options) if model is None else SavedModel(options, model)
-        if options.command == "intervals":  # before the wait for a long file
-            check_alpha(options.alpha)
-            check_choice("--method", options.method, self._binding.family.methods)
-        reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
-        self._reading = reading
-        self.file = stack.enter_context(open_table(options.file, self._binding.reads, reading))
-        if options.formula is not None:
-            self._binding = NewFit(options, self.file.names)
-        self.columns = ColumnReader(self.file, self._binding.reads, reading, self._binding.known)
+        self._options, self._stack = options, stack
+        self.reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
+        self.file = stack.enter_context(
+            open_table(options.file, columns_in(()).reads, self.reading)
+        )
+        self._binding = binding = columns_in(self.file.names)
+        self.columns = ColumnReader(self.file, binding.reads, self.reading, binding.known)
         self._places: Spool[Counts] = stack.enter_context(Spool())
         self._tables: Spool[pa.Table] | None = None
         if options.command == "intervals" and not self.file.typed:
             self._tables = stack.enter_context(Spool())
         self._kept: SpooledRows | None = None
+        stack.enter_context(self._naming_lines())
 
     @property
     def size(self) -> int | None:
         return self.file.size if self._kept is None else self._kept.size
 
-    def fit(self) -> BaseModel:
-        binding = self._binding
-        assert isinstance(binding, NewFit)
-        layout = None
+    def learn(self) -> tuple[SpooledRows, Layout]:
+        """The rows of a new fit, and their layout."""
+        binding, layout = self._binding, None
+        assert isinstance(binding, NewColumns)
         # Rows can be numbered by group and level only when all of these have been seen.
         with Spool[dict[str, Any]]() as waiting:
             for columns in self._first_reading():
                 if layout is None and self.columns.decided:
-                    layout = binding.survey(columns)
+                    layout = binding.layout_of(columns)
                     self._kept = None if layout.has_labels or waiting else self._spool(layout)
                 elif layout is not None and layout.has_labels:
-                    layout += binding.survey(columns)
+                    layout += binding.layout_of(columns)
                 if layout is not None and self._kept is not None:
-                    self._kept.append(binding.bind(layout, columns))
+                    self._kept.append(self._bind(layout, columns))
                 else:
                     waiting.append(columns)
-            layout = layout or binding.survey(columns)
+            layout = layout or binding.layout_of(columns)
             self._kept = self._kept or self._spool(layout)
             for columns in waiting:
-                self._kept.append(binding.bind(layout, columns))
-        return binding.fit(self._kept, layout)
+                self._kept.append(self._bind(layout, columns))
+        return self._kept, layout
 
     def rows(self, layout: Layout) -> SpooledRows:
         """The model's columns, to be read any number of times."""
         if self._kept is None:
             self._kept = self._spool(layout)
             for columns in self._first_reading():
-                self._kept.append(self._binding.bind(layout, columns))
+                self._kept.append(self._bind(layout, columns))
         return self._kept
 
     def last_reading(self, layout: Layout) -> Iterator[tuple[pa.Table, Rows]]:
@@ -86,9 +87,29 @@ class Input:
             return
         start = 0
         for batch in self._batches(None):
-            rows = self._binding.bind(layout, self.columns.read(batch))
+            rows = self._bind(layout, self.columns.read(batch))
             rows.start, start = start, start + rows.size
             yield batch.table, rows
+
+    def column(self, heading: str) -> Iterator[Batch]:
+        """Another column of the file, once `rows` has read it."""
+        tables = self._tables or (batch.table for batch in self._batches([heading]))
+        for table, places in zip(tables, self._places, strict=True):
+            yield Batch(
+                pa.table([table.column(table.column_names.index(heading))], [heading]), places
+            )
+
+    def _bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
+        fitted = {role: source and source.name for role, source in layout.sources.items()}
+        y, se = (getattr(self._options, role, None) or fitted.get(role) for role in ("y", "se"))
+        signs = self.columns.numbers.in_percent
+        if y in signs and se in signs and signs[y] != signs[se]:
+            raise ValueError(
+                f"Only {y if signs[y] else se} has percent signs, so {y} and {se} may differ in "
+                f'their units. Pass --se "1 * {se}" if they do not, or else put the right factor '
+                "in place of 1."
+            )
+        return self._binding.bind(layout, columns)
 
     def _first_reading(self) -> Iterator[dict[str, Any]]:
         with progress_bar(self.file.size, "reading", show=self.progress) as step:
@@ -100,7 +121,7 @@ class Input:
 
     def _batches(self, needed: list[str] | None) -> Iterator[Batch]:
         is_first = not self._places
-        for batch in data_rows(self.file, self._reading, needed):
+        for batch in data_rows(self.file, self.reading, needed):
             if is_first:
                 self._places.append(batch.places)
             yield batch
@@ -112,7 +133,7 @@ class Input:
         return SpooledRows(spool, layout, self.threads, self.progress)
 
     @contextmanager
-    def naming_lines(self) -> Iterator[None]:
+    def _naming_lines(self) -> Iterator[None]:
         """Have an error about a row say where the file has it."""
         try:
             yield
@@ -128,13 +149,16 @@ class Input:
                 "pass --on-invalid flag to leave such rows without results."
             ) from None
 
-    def facts(self) -> list[Fact]:
-        """The summary's lines on what was made of the file."""
-        facts = []
+    def added_to(self, summary: Summary) -> Summary:
+        """The summary with what was made of the file."""
         skipped = [f"{count:,} {kind}" for kind, count in self.file.skipped.items() if count]
-        if skipped:
-            facts.append((f"{self.file.unit}s skipped", ", ".join(skipped)))
-        return facts + [
-            ("check", f"in {name}, {warning}")
-            for (name, _), warning in self.columns.warnings.items()
+        percent = [name for name, signed in self.columns.numbers.in_percent.items() if signed]
+        facts = [
+            (f"{self.file.unit}s skipped", ", ".join(skipped)),
+            ("read in percent", ", ".join(percent)),
         ]
+        warnings = [f"In {name}, {text}." for (name, _), text in self.columns.warnings.items()]
+        return summary._replace(
+            facts=[*summary.facts, *(fact for fact in facts if fact[1])],
+            cautions=[*warnings, *summary.cautions],
+        )

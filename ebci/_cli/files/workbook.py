@@ -64,10 +64,10 @@ class Reader(LoadedFile):
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             opening = (list(map(self._text, row)) for row in sheet.to_python(nrows=HEADER_SEARCH))
             found.append((sheet, find_header(opening, wanted)))
-        if len(full := [sheet.name for sheet, header in found if header.found == len(wanted)]) > 1:
+        most = max(header.found for _, header in found)
+        if most and len(full := [sheet.name for sheet, h in found if h.found == most]) > 1:
             raise ValueError(
-                f"The sheets {quoted(full)} of {self.name} all have the columns. Choose one with "
-                "--sheet."
+                f"The sheets {quoted(full)} of {self.name} are alike. Choose one with --sheet."
             )
         return max(found, key=lambda each: (each[1].found, each[0].height))
 

@@ -1,0 +1,117 @@
+"""`ebci intervals`: scores the rows a batch at a time, and writes them with their results."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ebci._base.decisions.scales import carry_back, inverse
+from ebci._base.decisions.scored import Scored
+from ebci._base.findings import result_summary
+from ebci._base.model import BaseModel
+from ebci._base.passes import map_in_order
+from ebci._base.result import ADDED
+from ebci._base.scoring import Scoring, score_rows
+from ebci._base.summary import Summary
+from ebci._cli import ranking, whole
+from ebci._cli.files.writers import open_writer
+from ebci._cli.reading import Input
+from ebci._inputs import Origin
+from ebci._utils.progress import progress_bar
+from ebci._utils.rows import Rows
+from ebci._utils.scores import Settings, Tally
+from ebci._utils.status import Status
+from ebci._utils.types import Floats
+
+_STATUS_NAMES = pa.array([status.name for status in Status])
+
+
+def write_intervals(
+    options: Namespace, source: Input, family: type[BaseModel], fit: Callable[[], BaseModel]
+) -> Summary:
+    """Whatever can be refused is refused before `fit` reads the file."""
+    selects, lists = bool(options.top or options.bottom), bool(options.above or options.below)
+    added = (*ADDED, *family._posterior_columns, *["selected"] * selects, *["listed"] * lists)
+    names = [options.prefix + name for name in added]
+    _refuse_clash(names, source.file.names, source.file.name)
+    everything = whole.Whole(options, source) if lists or options.plot or options.report else None
+    scoring = Scoring(options.alpha, options.method, None, bool(options.within_groups))
+    scoring = scoring._replace(on_invalid=options.on_invalid)
+
+    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, int]:
+        table, rows = batch
+        marked = None if positions is None else ranking.mask_of(positions, rows)
+        if everything is None:
+            size = source.size or rows.start + rows.size
+            outcome = score_rows(model, rows, scoring._replace(selected=marked), None, size, counts)
+        else:
+            outcome = everything.part(rows)
+        columns = _columns(Scored(model, rows, Origin(rows.size), outcome), options)
+        for name, column in zip(names, [*columns, marked], strict=False):
+            table = table.append_column(name, pa.array(column) if column is marked else column)
+        decimal = source.columns.numbers.mark if options.like_input else None
+        return writer.prepare(table, decimal or "."), outcome.tally, rows.size
+
+    with open_writer(
+        options.output, source.file.separator if options.like_input else ","
+    ) as writer:
+        model, positions, counts, total = fit(), None, None, Tally()
+        if selects:
+            ranked = (
+                scoring._replace(method="unshrunk") if options.rank_by == "estimate" else scoring
+            )
+            kept, most = source.rows(model._layout), (options.top or 0, options.bottom or 0)
+            positions, counts = ranking.select(model, kept, *most, ranked, source.threads)
+        if everything is not None:
+            positions = everything.compute(model, scoring, positions)
+            everything.draw()
+        with progress_bar(source.size, "scoring", show=source.progress) as step:
+            batches = source.last_reading(model._layout)
+            for prepared, tally, size in map_in_order(score, batches, source.threads):
+                writer.write(prepared)
+                total += tally
+                step(size)
+    if everything is None:
+        summary = result_summary(model, total, Settings(options.alpha, options.method, 0))
+    else:
+        summary = everything.summary()
+    facts = [*summary.facts]
+    if options.scale or options.per:
+        steps = [f"carried back from {options.scale}"] * bool(options.scale)
+        steps += [f"per {options.per:,}"] if options.per else []
+        facts.append(("output", f"{', '.join(steps)}; this summary is on the input's scale"))
+    if writer.guarded:
+        note = (
+            f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
+        )
+        facts.append(("text cells", note))
+    return summary._replace(facts=facts)
+
+
+def _columns(scored: Scored, options: Namespace) -> list[pa.Array]:
+    model, scores = scored.model, scored.scores
+    ends = carry_back(inverse(whole.scale_of(options, scored), scored), *scores.floats()[:3])
+    status = pa.DictionaryArray.from_arrays(scores.status.view(np.int8), _STATUS_NAMES, safe=False)
+    columns = [*map(_with_nulls, (*ends, scores.shrinkage)), status]
+    posterior = model._posterior(scored.rows) if model._posterior_columns else None
+    for name in model._posterior_columns:
+        factor = options.per if name == "sd" and not options.scale else None
+        columns.append(_with_nulls(getattr(posterior, name) * (factor or 1)))
+    return columns
+
+
+def _with_nulls(values: Floats) -> pa.Array:
+    missing = np.isnan(values)
+    return pa.array(values, mask=missing if missing.any() else None)
+
+
+def _refuse_clash(new: Sequence[str], present: Sequence[str], file: str) -> None:
+    # Spreadsheets and databases do not tell names apart by their letter case.
+    taken = [name for name in present if name.casefold() in map(str.casefold, new)]
+    if taken:
+        raise ValueError(
+            f"{file} already has a column {taken[0]!r}, which the output adds. Rename the new "
+            f"columns with --prefix, as in --prefix {'new_' if taken[0][:3] == 'eb_' else 'eb_'}"
+        )
