@@ -1,16 +1,18 @@
 """Which columns the options ask for, for a new fit or a saved model, and the rows they make."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from ebci._base.model import BaseModel
+from ebci._base.passes import Source
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
 from ebci._cli.files.header import fold
 from ebci._cli.messages import flag
-from ebci._families import FAMILIES, model_class
+from ebci._families import FAMILIES, load, model_class
 from ebci._inputs import Layout, Reads, Request, bind, parse_role
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
@@ -67,11 +69,11 @@ class NewFit:
                 raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
             name = adaptive
         self.family = model_class(name)
-        self.values = _values(options, self.family)
+        values = _values(options, self.family)
         response, precision, *_ = self.family._roles
-        self.values[response] = self.values[response] or options.formula
+        values[response] = values[response] or options.formula
         needed = [response, precision][: 1 if precision == "exposure" else 2]
-        if lacking := [flag(role) for role in needed if self.values[role] is None]:
+        if lacking := [flag(role) for role in needed if values[role] is None]:
             raise ValueError(
                 f"Name the column{'s' * (len(lacking) > 1)} with {' and '.join(lacking)}"
                 f"{', or pass a saved --model' * (options.command == 'intervals')}. "
@@ -84,7 +86,23 @@ class NewFit:
             raise ValueError(f"The {name} family has no {others[0]}. Leave it out.")
         if options.quiet and "progress" in accepted:
             given["progress"] = False
-        self.options = self.family._options_type(**given)
+        self._fitting = self.family._options_type(**given), options.on_invalid == "flag"
+        self.columns = partial(NewColumns, options, values, options.by)
+
+    def model(self, learn: Callable[[], tuple[Source, Layout]]) -> BaseModel:
+        return self.family._fit_source(*learn(), *self._fitting)
+
+
+class SavedModel:
+    """Takes the place of `NewFit`, for --model."""
+
+    def __init__(self, options: Namespace) -> None:
+        self._model: BaseModel = load(options.model)
+        self.family = type(self._model)
+        self.columns = partial(SavedColumns, options, self._model)
+
+    def model(self, learn: object) -> BaseModel:
+        return self._model
 
 
 class SavedColumns:

@@ -7,15 +7,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from itertools import combinations
 
 from ebci._base.findings import model_summary
-from ebci._base.model import BaseModel
-from ebci._cli.binding import NewColumns, NewFit, SavedColumns
+from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.intervals import write_intervals
 from ebci._cli.reading import Input
-from ebci._families import load
 from ebci._utils.options import check_alpha, check_choice
 
 
@@ -23,29 +20,18 @@ def run(options: Namespace) -> str:
     """Do the work, and return its summary."""
     _check_files(options)
     with ExitStack() as stack, _naming_output(options.output):
-        if options.model is None:
-            fit = NewFit(options)
-            family, columns = fit.family, partial(NewColumns, options, fit.values, options.by)
-        else:
-            saved = load(options.model)
-            family, columns = type(saved), partial(SavedColumns, options, saved)
+        plan = NewFit(options) if options.model is None else SavedModel(options)
         if options.command == "intervals":  # before the wait for a long file
             check_alpha(options.alpha)
-            options.method = options.method or family.methods[0]
-            check_choice("--method", options.method, family.methods)
-        source = Input(options, columns, stack)
-
-        def model() -> BaseModel:
-            if options.model is not None:
-                return saved
-            return family._fit_source(*source.learn(), fit.options, options.on_invalid == "flag")
-
+            options.method = options.method or plan.family.methods[0]
+            check_choice("--method", options.method, plan.family.methods)
+        source = Input(options, plan.columns, stack)
         if options.command == "intervals":
-            summary = write_intervals(options, source, family, model)
+            summary = write_intervals(options, source, plan)
         else:
-            fitted = model()
-            fitted.save("/dev/stdout" if options.output == "-" else options.output)
-            summary = model_summary(fitted)
+            model = plan.model(source.learn)
+            model.save("/dev/stdout" if options.output == "-" else options.output)
+            summary = model_summary(model)
         return source.added_to(summary).text()
 
 

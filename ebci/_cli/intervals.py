@@ -1,7 +1,7 @@
 """`ebci intervals`: scores the rows a batch at a time, and writes them with their results."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ import pyarrow as pa
 from ebci._base.decisions.scales import carry_back, inverse
 from ebci._base.decisions.scored import Scored
 from ebci._base.findings import result_summary
-from ebci._base.model import BaseModel
 from ebci._base.passes import map_in_order
 from ebci._base.result import ADDED
 from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary
 from ebci._cli import ranking, whole
+from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.files.writers import open_writer
 from ebci._cli.reading import Input
 from ebci._inputs import Origin
@@ -28,12 +28,11 @@ from ebci._utils.types import Floats
 _STATUS_NAMES = pa.array([status.name for status in Status])
 
 
-def write_intervals(
-    options: Namespace, source: Input, family: type[BaseModel], fit: Callable[[], BaseModel]
-) -> Summary:
-    """Whatever can be refused is refused before `fit` reads the file."""
+def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel) -> Summary:
+    """Whatever can be refused is refused before the file is read."""
     selects, lists = bool(options.top or options.bottom), bool(options.above or options.below)
-    added = (*ADDED, *family._posterior_columns, *["selected"] * selects, *["listed"] * lists)
+    marks = ["selected"] * selects + ["listed"] * lists
+    added = (*ADDED, *plan.family._posterior_columns, *marks)
     names = [options.prefix + name for name in added]
     _refuse_clash(names, source.file.names, source.file.name)
     everything = whole.Whole(options, source) if lists or options.plot or options.report else None
@@ -57,7 +56,7 @@ def write_intervals(
     with open_writer(
         options.output, source.file.separator if options.like_input else ","
     ) as writer:
-        model, positions, counts, total = fit(), None, None, Tally()
+        model, positions, counts, total = plan.model(source.learn), None, None, Tally()
         if selects:
             ranked = (
                 scoring._replace(method="unshrunk") if options.rank_by == "estimate" else scoring
@@ -73,15 +72,16 @@ def write_intervals(
                 writer.write(prepared)
                 total += tally
                 step(size)
+    per = 1 if options.scale else options.per or 1
     if everything is None:
-        summary = result_summary(model, total, Settings(options.alpha, options.method, 0))
+        summary = result_summary(model, total, Settings(options.alpha, options.method, 0), (), per)
     else:
-        summary = everything.summary()
+        summary = everything.summary(per)
     facts = [*summary.facts]
-    if options.scale or options.per:
-        steps = [f"carried back from {options.scale}"] * bool(options.scale)
-        steps += [f"per {options.per:,}"] if options.per else []
-        facts.append(("output", f"{', '.join(steps)}; this summary is on the input's scale"))
+    if options.scale:
+        facts.append(
+            ("scale", f"the output is carried back from {options.scale}; this text is not")
+        )
     if writer.guarded:
         note = (
             f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
@@ -92,7 +92,7 @@ def write_intervals(
 
 def _columns(scored: Scored, options: Namespace) -> list[pa.Array]:
     model, scores = scored.model, scored.scores
-    ends = carry_back(inverse(whole.scale_of(options, scored), scored), *scores.floats()[:3])
+    ends = carry_back(inverse(whole.scale_of(options), scored), *scores.floats()[:3])
     status = pa.DictionaryArray.from_arrays(scores.status.view(np.int8), _STATUS_NAMES, safe=False)
     columns = [*map(_with_nulls, (*ends, scores.shrinkage)), status]
     posterior = model._posterior(scored.rows) if model._posterior_columns else None

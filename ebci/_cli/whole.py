@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from ebci import plot
-from ebci._base.decisions.scales import Scale, inverse
-from ebci._base.decisions.scored import Scored
 from ebci._base.model import BaseModel
 from ebci._base.result import result_of
 from ebci._base.scoring import Outcome, Scoring
@@ -22,16 +20,13 @@ from ebci._cli.reading import Input
 from ebci._inputs import Origin, Reads
 from ebci._utils.options import check_choice
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Tally
+from ebci._utils.scores import Tally
 from ebci._utils.types import Counts
+from ebci.plot._report import MOST_ROWS
 
 
-def scale_of(options: Namespace, scored: Scored) -> Scale | None:
-    """--scale and --per as one."""
-    if options.scale is None or options.per is None:
-        return options.scale or options.per  # type: ignore[no-any-return]
-    undo = inverse(options.scale, scored)
-    return lambda values: options.per * undo(values)
+def scale_of(options: Namespace) -> Any:
+    return (options.scale, options.per) if options.per else options.scale
 
 
 class Whole:
@@ -41,7 +36,9 @@ class Whole:
         self._options, self._source, file = options, source, source.file
         self._kind = options.plot_kind or "ranked"
         if options.plot is not None:
-            plot.check(options.plot, check_choice("--plot-kind", self._kind, plot.KINDS))
+            plot.check(
+                options.plot, check_choice("--plot-kind", self._kind, [*plot.KINDS, "prior"])
+            )
         self._label = options.label and find_column(options.label, file.names, file.name)
         if self._label is None and file.names[0] not in source.columns.headings.values():
             self._label = file.names[0]
@@ -56,10 +53,11 @@ class Whole:
         """Returns the positions of the selected or listed rows."""
         options, source, threshold = self._options, self._source, self._threshold
         rows = joined(list(source.rows(model._layout)))
+        if options.report is not None and rows.size > MOST_ROWS:
+            raise ValueError(f"--report holds at most {MOST_ROWS:,} rows. Use --plot, or fewer.")
         mask = None if selected is None else mask_of(selected, rows)
         scoring = scoring._replace(selected=mask, workers=source.threads)
         self._result = result = result_of(model, rows, Origin(rows.size), scoring)
-        self._scale = scale_of(options, result._scored)
         if threshold is None:
             return selected
         if isinstance(threshold, ColumnReader):
@@ -67,7 +65,7 @@ class Whole:
             threshold = np.concatenate([threshold.read(b)[name] for b in source.column(heading)])
         find = result.above if options.below is None else result.below
         find = result.apart_from if options.above and options.below else find
-        self._listed = find(threshold, scale=self._scale, within_groups=scoring.within_groups)
+        self._listed = find(threshold, scale=scale_of(options), within_groups=scoring.within_groups)
         return np.asarray(self._listed.rows)
 
     def part(self, rows: Rows) -> Outcome:
@@ -76,25 +74,25 @@ class Whole:
         scores = scored.scores.part(rows.start, rows.size)
         if self._listed is not None:
             here = slice(*np.searchsorted(self._listed.rows, [rows.start, rows.start + rows.size]))
-            scores = Scores._make(map(np.copy, scores))
+            scores = scores.take(np.arange(rows.size))
             listed = self._listed._listing.scored.scores.take(here)
             scores.put(self._listed.rows[here] - rows.start, listed)
         return Outcome(scores, Tally(), scored.settings)
 
     def draw(self) -> None:
         options = self._options
-        shown = {"listed": self._listed, "scale": self._scale}
-        shown = {name: value for name, value in shown.items() if value is not None}
+        shown = {"listed": self._listed, "scale": scale_of(options)}
         if self._label is not None and (options.plot or options.report):
             batches = self._source.column(self._label)
-            shown["labels"] = pa.concat_tables(batch.table for batch in batches).column(0)
+            labels = pa.concat_tables(batch.table for batch in batches).column(0)
+            self._result._scored.labels = self._label, labels
         if options.plot is not None:
             plot.save(self._result, options.plot, kind=self._kind, **shown)
         if options.report is not None:
             self._result.report(options.report, **shown)
 
-    def summary(self) -> Summary:
-        summary = self._result._outline()
+    def summary(self, per: float) -> Summary:
+        summary = self._result._outline(per)
         if self._listed is None:
             return summary
         listed = self._listed._outline()

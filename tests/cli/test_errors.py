@@ -36,6 +36,16 @@ BASIC = "intervals in.csv --estimate y --se se"
         (f"{BASIC} --plot figure.txt", "figure's format"),
         (f"{BASIC} --plot figure.png --plot-kind pie", "--plot-kind must be"),
         (f"{BASIC} --label id", "--label needs --plot"),
+        (f"{BASIC} --above 1 --below 2", "the same threshold"),
+        (f"{BASIC} --above 1 --top 2", "not both"),
+        (f"{BASIC} --above target", "no column 'target'"),
+        (f"{BASIC} --within-groups", "needs --top"),
+        (f"{BASIC} --per 0", "not a positive number"),
+        (f"{BASIC} --report in.csv", "the same file"),
+        (f"{BASIC} --family local --adaptive", "no --adaptive"),
+        ("intervals df=4/in.csv --estimate y --se se", "df=4/in.csv"),
+        ("intervals in.csv --se se --formula y~bs(x,df=4)", "df=4)"),
+        (f"{BASIC} --by df=4", "'df=4'"),
         (f"{BASIC} --sheet first", "not a workbook"),
         (f"{BASIC} -o nowhere/out.csv", "nowhere/out.csv: No such file"),
         (f"{BASIC} -o ./in.csv", "the same file"),
@@ -115,3 +125,16 @@ def test_help(capsys, line, words):
         main(line.split())
     assert stop.value.code == 0
     assert words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("stream", "file"), [("stdout", "in.csv"), ("stdin", "-")])
+def test_a_closed_stream(frame, refused, monkeypatch, stream, file):
+    with monkeypatch.context() as patch:
+        patch.setattr(f"sys.{stream}", None)
+        assert "is closed" in refused(f"intervals {file} --estimate y --se se")
+
+
+def test_estimates_in_percent_need_errors_in_percent(frame, run, refused):
+    frame.assign(y=frame["y"].map("{}%".format, "ignore")).to_csv("in.csv", index=False)
+    assert "Only y has percent signs" in refused(BASIC)
+    assert "read in percent" in run("intervals in.csv --estimate y --se 1*se").summary

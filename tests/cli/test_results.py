@@ -162,7 +162,7 @@ def test_top_and_bottom(frame, run, rank_by, saved):
 
 @slow
 def test_ties_go_to_the_earliest_rows(frame, run):
-    table = run("intervals in.csv --estimate df --se x --top 3").table
+    table = run("intervals in.csv --estimate df --se x --top 3 --rank-by estimate").table
     assert list(table.index[table["selected"]]) == list(frame.index[frame["df"] == 5][:3])
     assert run("intervals in.csv --estimate df --se x --top 999").table["selected"].all()
 
@@ -175,7 +175,7 @@ def test_the_summary_reports_what_was_made_of_the_file(frame, run):
     assert list(done.table["id"][:2]) == ["'=1+1", "-1"]
     for words in ("1 above the header, 1 blank", "1 got a leading apostrophe", "--missing NA"):
         assert words in done.summary
-    assert "in site, 'west' and 'West.' are two labels" in done.summary
+    assert "In site, 'west' and 'West.' are two labels" in done.summary
     done = run(f"{BASIC} --by site --method unshrunk --missing NA --quiet")
     assert (done.table["status"][2], done.summary) == ("MISSING", "")
 

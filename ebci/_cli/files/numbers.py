@@ -102,7 +102,7 @@ class NumberReader:
         except pa.ArrowInvalid:
             truths = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true", "no", "yes"]))
             if truths.null_count == cells.null_count:
-                return np.asarray(truths.cast("float64")) % 2
+                return np.asarray(pc.bit_wise_and(truths, 1).cast("float64"))
             position = int(np.argmax(~matches(cells.fill_null("0"), _PLAIN)))
             raise NotANumberError(position, self._remedy(typed[position].as_py())) from None
 
