@@ -1,0 +1,32 @@
+"""Mixture weights by Newton's method on a shrinking barrier."""
+
+import numpy as np
+
+from ebci._utils.types import Counts, Floats
+
+
+def solve(
+    density: Floats,
+    count: Floats,
+    starts: Counts,
+    pseudo: Floats,
+    tilt: Floats,
+    weights: Floats,
+    barrier: float,
+) -> float:
+    likelihood = 0.0
+    for first, end, linear, g in zip(starts, starts[1:], tilt, weights, strict=False):
+        lines, rows = density[first:end], count[first:end]
+        for level in barrier * 0.1 ** np.arange(2 + np.log10(max(barrier / pseudo.min(), 1))):
+            prior = np.maximum(pseudo, level)
+            for _ in range(100):
+                chance = lines * g / (lines @ g)[:, None]
+                slope = rows @ chance + prior + linear * g
+                curvature = (chance.T * rows) @ chance + np.diag(prior)
+                free, along = np.linalg.solve(curvature, np.c_[slope, g]).T
+                step = free - along * (g @ free) / (g @ along)  # relative to each weight
+                g *= 1 + step / max(1, -1.1 * step.min())
+                if slope @ step < 1e-4:
+                    break
+        likelihood += rows @ np.log(lines @ g)
+    return float(likelihood)

@@ -1,0 +1,280 @@
+"""Posteriors under a mixture of normal components, and the table that scores rows by them.
+
+Everything about a row is measured from its baseline, in units of its standard error.
+"""
+
+from libc.math cimport M_PI_2, acos, copysign, cos, exp, fabs, pow, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from ebci._kernels.common.vector cimport (
+    bits, dot, from_bits, larger, smaller, total, vector_exp, vector_log, wide,
+)
+
+import numpy as np
+
+cdef extern from *:
+    ctypedef double* Output "double* __restrict"
+
+cdef enum:
+    NORMAL, POISSON, BINOMIAL
+
+cdef struct Point:  # a line of `points`
+    double z, scale, null, error, shape
+
+cdef struct Mixture:
+    int likelihood
+    Py_ssize_t size
+    const double* centre
+    const double* width
+    const double* weight
+
+
+cdef inline double fading_exp(double x) noexcept nogil:
+    """Zero for tiny values, whose products would be subnormal and slow."""
+    return vector_exp(larger(x, -150)) * (x > -150)
+
+
+cdef inline double tail(double gap, double sd) noexcept nogil:
+    """P(sd * N(0, 1) > gap), within 1e-7 (Abramowitz and Stegun, 26.2.17). `sd` may be 0."""
+    cdef double x = smaller(fabs(gap) / sd, 40), t = 1 / (1 + 0.2316419 * x)
+    cdef double series = 1.781477937 + t * (-1.821255978 + t * 1.330274429)
+    cdef double p = t * (0.319381530 + t * (-0.356563782 + t * series))
+    p *= 0.3989422804014327 * fading_exp(-0.5 * x * x)
+    return p if gap >= 0 else 1 - p
+
+
+cdef inline double sine(double x) noexcept nogil:
+    """Taylor's series, within 1e-13 on [0, pi/2]. Unlike libm's, it vectorises."""
+    cdef double series = 1
+    cdef int k
+    for k in range(16, 0, -2):
+        series = 1 - series * (x * x) * (1.0 / (k * (k + 1)))
+    return x * series
+
+
+cdef inline void normal_update(Point p, Mixture m, bint student, Output density, Output mean,
+                               Output variance) noexcept nogil:
+    """Student's noise (`shape` is 1/df) is normal noise whose variance suits the component."""
+    cdef double gap, prior, noise, share, power
+    cdef double widening = 1 + p.shape * (2.42 + 4.2 * p.shape)  # (t / z)^2 at 95%
+    cdef Py_ssize_t k
+    for k in range(m.size):
+        prior = (m.width[k] * p.scale) * (m.width[k] * p.scale)
+        gap = p.z - (m.centre[k] * p.scale if m.width[k] > 0 else p.null)
+        noise, share, power = widening, 1 / (1 + prior), 0
+        if student:
+            noise = 1 + p.shape * gap * gap * share
+            for _ in range(3):
+                share = noise / (noise + prior)
+                noise = (1 + p.shape * share * (gap * gap * share + prior)) / (1 + p.shape)
+            power = (1 - 1 / noise - vector_log(noise)) / p.shape
+        share = 1 / (noise + prior)
+        density[k] = sqrt(share) * fading_exp(0.5 * (power - gap * gap * share))
+        mean[k] = p.z - noise * share * gap if m.width[k] > 0 else p.null
+        variance[k] = noise * share * prior * (1 + (widening - 1) * prior * share)
+
+
+cdef inline void count_update(Point p, Mixture m, bint binomial, Output density, Output mean,
+                              Output variance) noexcept nogil:
+    """The exact likelihood of the stabilised rate v, averaged by Laplace's method.
+
+    `shape` is the baseline. The count need not be whole, so that cells and tables can use this.
+    """
+    cdef double top = M_PI_2 if binomial else 1e300, size = 0.25 / (p.error * p.error)
+    cdef double x = smaller(larger(p.shape + p.z * p.error, 1e-9 * p.error), top - 1e-12)
+    cdef double x_sin = sine(x) if binomial else x, x_cos = sine(top - x) if binomial else 1
+    cdef double hits = 2 * size * x_sin * x_sin, misses = 2 * size * x_cos * x_cos
+    cdef double centre, width, prior, margin, v, at, s, c, slope, curve, gap, share, power
+    cdef Py_ssize_t k
+    for k in range(m.size):
+        width = m.width[k] * p.scale * p.error
+        centre = p.shape + p.error * (m.centre[k] * p.scale if width > 0 else p.null)
+        centre, prior = smaller(larger(centre, 0), top), width * width
+        margin = 0.7 * smaller(width, p.error) + 1e-9 * p.error
+        v = centre + (x - centre) * prior / (prior + p.error * p.error)
+        for _ in range(2):
+            at = smaller(larger(v, margin), top - margin)
+            s, c = (sine(at) if binomial else at), (sine(top - at) if binomial else 1)
+            slope = hits * c / s - misses * s / c
+            curve, gap = hits / (s * s) + misses / (c * c), centre - at
+            share = 1 / (1 + curve * prior)
+            v = at + (gap + prior * slope) * share
+        power = misses * (vector_log(c / x_cos) if binomial else 0.5 * (x - at) * (x + at))
+        power += hits * vector_log(s / x_sin)
+        power += 0.5 * share * (gap * (2 * slope - curve * gap) + prior * slope * slope)
+        density[k] = sqrt(share) * fading_exp(smaller(power, 0))
+        mean[k] = (v - p.shape) / p.error if width > 0 else p.null
+        variance[k] = 4 * size * prior * share
+
+
+cdef wide update(Point p, Mixture m, Output density, Output mean, Output variance) noexcept nogil:
+    """The row's density under each component, and the effect's mean and variance given both."""
+    if m.likelihood == BINOMIAL:
+        count_update(p, m, True, density, mean, variance)
+    elif m.likelihood == POISSON:
+        count_update(p, m, False, density, mean, variance)
+    elif p.shape > 0:
+        normal_update(p, m, True, density, mean, variance)
+    else:
+        normal_update(p, m, False, density, mean, variance)
+    # The last component is flat. It takes rows far from all the others, and leaves them unshrunk.
+    cdef double far = smaller(p.z * p.z / 16, 1)
+    density[m.size - 1], mean[m.size - 1], variance[m.size - 1] = far * far + 1e-90, p.z, 1
+
+
+cdef wide summarise(Point p, Mixture m, double* work, double* centre, double* sd) noexcept nogil:
+    cdef Py_ssize_t k, size = m.size
+    cdef double* chance = work
+    cdef double* mean = work + size
+    cdef double* variance = work + 2 * size
+    update(p, m, chance, mean, variance)
+    for k in range(size):
+        chance[k] *= m.weight[k]
+    cdef double evidence = total(chance, size), average = dot(chance, mean, size) / evidence, v
+    for k in range(size):
+        variance[k] += (mean[k] - average) * (mean[k] - average)
+    cdef double spread = dot(chance, variance, size) / evidence
+    centre[0], sd[0] = average, sqrt(spread)
+    if m.likelihood != NORMAL:  # the point whose rate is the posterior mean of the rate
+        v, spread = p.shape + p.error * average, p.error * p.error * spread
+        v = sqrt(v * v + spread) if m.likelihood == POISSON else (
+            acos(cos(2 * v) * exp(-2 * spread)) / 2)
+        centre[0] = (v - p.shape) / p.error
+
+
+cdef Mixture view(int likelihood, const double[:, ::1] lines, Py_ssize_t first,
+                  Py_ssize_t end) noexcept nogil:
+    return Mixture(likelihood, end - first, &lines[0, first], &lines[1, first], &lines[2, first])
+
+
+def components(int likelihood, const double[:, ::1] points, const double[:, ::1] mixture):
+    cdef Mixture m = view(likelihood, mixture, 0, mixture.shape[1])
+    cdef Py_ssize_t j
+    result = np.empty((3, points.shape[0], m.size))
+    cdef double[:, :, ::1] out = result
+    with nogil:
+        for j in range(points.shape[0]):
+            update((<Point*>&points[j, 0])[0], m, &out[0, j, 0], &out[1, j, 0], &out[2, j, 0])
+    return result
+
+
+def posterior(int likelihood, const double[:, ::1] points, const double[:, ::1] mixture):
+    cdef Mixture m = view(likelihood, mixture, 0, mixture.shape[1])
+    cdef double[::1] work = np.empty(3 * m.size)
+    cdef Py_ssize_t j
+    result = np.empty((2, points.shape[0]))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for j in range(points.shape[0]):
+            summarise((<Point*>&points[j, 0])[0], m, &work[0], &out[0, j], &out[1, j])
+    return result
+
+
+cdef wide add_tails(const double* mean, const double* sd, double lower, double upper,
+                    Py_ssize_t size, Output out) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(size):
+        out[k] = tail(mean[k] - lower, sd[k]) + tail(upper - mean[k], sd[k])
+
+
+def outside(const double[:, ::1] mean, const double[:, ::1] sd, const double[::1] lower,
+            const double[::1] upper):
+    cdef Py_ssize_t j
+    result = np.empty((mean.shape[0], mean.shape[1]))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for j in range(mean.shape[0]):
+            add_tails(&mean[j, 0], &sd[j, 0], lower[j], upper[j], mean.shape[1], &out[j, 0])
+    return result
+
+
+# The table's nodes are the doubles whose last bits are zero: 8 to each doubling of the error, and
+# 64 to each doubling of |z| + 8. A patch between four nodes is computed when a row first needs it.
+cdef enum:
+    ERROR_BITS = 49
+    Z_BITS = 46
+
+cdef struct Patch:
+    double key, shape
+    double mean[4]
+    double sd[4]
+
+cdef struct Group:  # a line of `groups`
+    double shift, power, low, high, limit, chi
+
+
+cdef void fill(Patch* patch, Mixture m, const Group* group, uint64_t level, uint64_t place,
+               double sign, double* work) noexcept nogil:
+    """The coefficients of bilinear interpolation, in the units of the estimates."""
+    cdef double error, z, unit, mean, sd
+    cdef double* values
+    cdef int corner
+    for corner in range(4):
+        error = from_bits((level + (corner >> 1)) << ERROR_BITS) * group.low
+        z = sign * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
+        unit = pow(smaller(larger(error, group.low), group.high) / group.low, group.power)
+        summarise(Point(z, group.low * unit / error, 0, error, patch.shape), m, work, &mean, &sd)
+        patch.mean[corner], patch.sd[corner] = mean * error, sd * error
+    for corner in range(2):
+        values = &patch.sd[0] if corner else &patch.mean[0]
+        values[3] -= values[2] + values[1] - values[0]
+        values[1] -= values[0]
+        values[2] -= values[0]
+
+
+def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
+          const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
+          scores):
+    cdef const double[:] y, se, baseline, shape, baseline_error
+    y, se, baseline, shape, baseline_error = columns
+    cdef double[::1] estimate = scores.estimate, lower = scores.lower, upper = scores.upper
+    cdef double[::1] shrinkage = scores.shrinkage, work = np.empty(3 * np.diff(starts).max() + 1)
+    cdef uint8_t[::1] status = scores.status
+    left = np.empty(y.shape[0], np.intp)
+    cdef Py_ssize_t[::1] others = left
+    cdef Py_ssize_t i, count = 0
+    cdef uint64_t level, place, key, last = table.shape[0] - 1
+    cdef double centre, gap, z, ratio, across, down, mean, half, weight, doubt
+    cdef double weights = 0, halves = 0, errors = 0
+    cdef const Group* own
+    cdef Patch* patch
+    with nogil:
+        for i in range(y.shape[0]):
+            own = <Group*>&groups[max(group[i], 0), 0]
+            centre = baseline[i] + own.shift
+            gap = y[i] - centre
+            z, ratio = gap / se[i], se[i] / own.low
+            if not (group[i] >= 0 and own.chi > 0 and 1e-100 < ratio <= own.limit and fabs(z) < 1e100):
+                others[count] = i
+                count += 1
+                continue
+            level, place = bits(ratio) >> ERROR_BITS, bits(fabs(z) + 8) >> Z_BITS
+            key = ((<uint64_t>group[i] << 14 | level) << 17 | place) << 1 | bits(z) >> 63
+            patch = <Patch*>&table[last & (
+                2 * place + (key & 1) + 277 * level + 40503 * <uint64_t>group[i]
+                + (bits(shape[i]) * 0x9E3779B97F4A7C15ULL >> 40)), 0]
+            if bits(patch.key) != key or patch.shape != shape[i]:
+                patch.key, patch.shape = from_bits(key), shape[i]
+                fill(patch, view(likelihood, mixtures, starts[group[i]], starts[group[i] + 1]),
+                     own, level, place, copysign(1, z), &work[0])
+            across, down = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
+            mean, half = blend(patch.mean, across, down), blend(patch.sd, across, down)
+            weight = smaller(larger(mean / gap, 0), 1)
+            if baseline_error[i] > 0:
+                doubt = (1 - weight) * baseline_error[i] / half
+                half *= sqrt(1 + doubt * doubt)
+            half *= own.chi
+            mean += centre
+            estimate[i], lower[i], upper[i] = mean, mean - half, mean + half
+            shrinkage[i], status[i] = weight, 0
+            weights, halves, errors = weights + weight, halves + half, errors + se[i]
+    return left[:count], weights, halves, errors
+
+
+cdef inline double fraction(double x, int count) noexcept nogil:
+    """The last `count` bits of x, as a number in [0, 1)."""
+    return from_bits(bits(x) << (64 - count) >> 12 | bits(1.0)) - 1
+
+
+cdef inline double blend(const double* c, double across, double down) noexcept nogil:
+    return (c[0] + across * c[1]) + down * (c[2] + across * c[3])

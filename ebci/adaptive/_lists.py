@@ -1,0 +1,43 @@
+"""Lists of the rows beyond a threshold, with a bound on the share that are listed wrongly.
+
+A list fits its own prior to the rows at hand, with a point mass at the threshold.
+"""
+
+import numpy as np
+
+from ebci._utils.types import Counts, Floats
+from ebci.adaptive._calibration import list_length, overstated_errors, wrong_side
+from ebci.adaptive._cells import Sample, gather
+from ebci.adaptive._fit import FEWEST_ROWS, informative
+from ebci.adaptive._mixture import best_mixture
+from ebci.adaptive._posterior import BLOCK_ROWS, each_row
+
+
+def listed_rows(
+    likelihood: int, sample: Sample, threshold: Floats, side: str, alpha: float, shrunk: bool
+) -> Counts | None:
+    """Positions in one pool of usable rows, or None if they cannot bear a fitted prior.
+
+    The prior is centred at the threshold or, if `shrunk` and that fits better, at the baseline.
+    """
+    if len(sample.y) < FEWEST_ROWS:
+        return None
+    sample = sample._replace(group=np.zeros(len(sample.y), np.int32))
+    samples = [sample._replace(baseline=threshold), sample][: 1 + shrunk]
+    unit = np.array([sample.error.min()])
+    choices = [gather(each, np.zeros(1), unit, threshold).means()[0] for each in samples]
+    choices = [cells.take(informative(cells)) for cells in choices]
+    if not likelihood and overstated_errors(choices[0]):
+        return None
+    mixture, cells = best_mixture(likelihood, [(0.0, cells) for cells in choices])
+    mixture = mixture.fitted(cells, point_mass=True)[0]
+    length = list_length(mixture, cells, side, alpha)
+    if not length:
+        return np.empty(0, np.int64)
+
+    rows = each_row(samples[cells is not choices[0]], 0.0, threshold)
+    blocks = (rows.take(slice(i, i + BLOCK_ROWS)) for i in range(0, len(rows.z), BLOCK_ROWS))
+    wrong = np.concatenate([wrong_side(mixture, block, side)[0] for block in blocks])
+    wrong[rows.error > 2 * mixture.high] = 1
+    # Rows that tie are listed together or not at all.
+    return np.flatnonzero(wrong < np.partition(np.append(wrong, 1), length)[length])

@@ -1,0 +1,211 @@
+"""What the fitted prior says of the effects as a whole, and of each row's."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ebci._backend import mixture as kernel
+from ebci._utils.types import Counts, Floats
+from ebci.adaptive._cells import Cells, Sample
+from ebci.adaptive._likelihoods import Normal
+from ebci.adaptive._mixture import Mixture
+
+BLOCK_ROWS = 1024
+RANKED_ROWS = 8192
+"""The effects' distribution, against which rows are ranked, comes from this many of them."""
+_NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
+
+
+def _above(weights: Floats, mean: Floats, sd: Floats, limit: Floats) -> Floats:
+    """For each line of normal mixtures, the chance of exceeding its limit."""
+    tails = kernel.outside(mean, sd, np.full(len(limit), -np.inf), limit)
+    return np.minimum(np.einsum("jk,jk->j", weights, tails), 1)
+
+
+class Prior:
+    """The fitted distribution of the effects, for a row of typical error and covariates.
+
+    Examples
+    --------
+    >>> import ebci, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> effects = rng.choice([-3, 3], 2000)
+    >>> prior = ebci.adaptive.fit(rng.normal(effects), 1.0).prior
+    >>> prior.quantile([0.25, 0.75]).round(), prior.cdf(0).round(1)
+    (array([-3.,  3.]), np.float64(0.5))
+    """
+
+    def __init__(self, likelihood: Normal, weights: Floats, mean: Floats, sd: Floats) -> None:
+        self._likelihood, self._lines = likelihood, (weights / weights.sum(), mean, sd)
+
+    def _cdf(self, value: Floats) -> Floats:
+        lines = (np.tile(line, (value.size, 1)) for line in self._lines)
+        return 1 - _above(*lines, value.ravel()).reshape(value.shape)  # type: ignore[call-arg]
+
+    def cdf(self, x: Any) -> Any:
+        """The share of the effects that are at most `x`."""
+        x = np.array(x, np.float64)
+        value = self._likelihood.stabilise(x)
+        low, high = self._likelihood.restore(np.array([-np.inf, np.inf]))
+        return np.select([x < low, x >= high, x < high], [0, 1, self._cdf(value)], np.nan)[()]
+
+    def pdf(self, x: Any) -> Any:
+        """Their density at `x`."""
+        value, (weights, mean, sd) = self._likelihood.stabilise(np.array(x, float)), self._lines
+        density = np.exp(-0.5 * ((value[..., None] - mean) / sd) ** 2) @ (weights / sd)
+        slope = self._likelihood.slope(value) * np.sqrt(2 * np.pi)
+        return (density / np.where(slope > 1e-15, slope, np.inf))[()]
+
+    def quantile(self, p: Any) -> Any:
+        """The effect below which a share `p` of them lie."""
+        p, (_, mean, sd) = np.array(p, np.float64), self._lines
+        if not np.all((p >= 0) & (p <= 1)):
+            raise ValueError(f"p must be between 0 and 1, not {p}")
+        low, high = np.min(mean - 8 * sd) + 0 * p, np.max(mean + 8 * sd) + 0 * p
+        for _ in range(100):
+            below = self._cdf(middle := np.asarray(low + high) / 2) < p
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return self._likelihood.restore(high)[()]
+
+    def __repr__(self) -> str:
+        return "<Prior: median {1:.4g}, 95% from {0:.4g} to {2:.4g}>".format(
+            *self.quantile([0.025, 0.5, 0.975])
+        )
+
+
+def each_row(sample: Sample, shift: float, threshold: Any = 0.0) -> Cells:
+    """Cells of one row each."""
+    baseline = sample.baseline + shift + 0 * sample.y
+    z, null = (sample.y - baseline) / sample.error, (threshold - baseline) / sample.error
+    variance, zeros = (sample.baseline_error / sample.error) ** 2, np.zeros(len(z))
+    return Cells(zeros + 1, z, sample.error, null, baseline, variance, zeros + sample.inverse_df, z)
+
+
+class Posterior:
+    """Each row's effect as a mixture of normal laws, on the scale of the shrinkage.
+
+    `mixtures` holds, for each group with a fitted prior, that prior and its rows' positions. Other
+    rows have the normal law of `mean` and `sd`, which are NaN for a row without a result.
+    """
+
+    def __init__(
+        self,
+        likelihood: Normal,
+        sample: Sample,
+        mixtures: list[tuple[Mixture, Counts]],
+        mean: Floats,
+        sd: Floats,
+    ) -> None:
+        self._likelihood, self._sample, self._mixtures = likelihood, sample, mixtures
+        self._mean, self._sd, self._plain = mean, sd, ~np.isnan(mean)
+        for _, rows in mixtures:
+            self._plain[rows] = False
+
+    def _blocks(self, wanted: Any = True) -> Iterator[tuple[Counts, Floats, Floats, Floats]]:
+        """Positions of rows, and the weights, means and standard deviations of their laws."""
+        wanted = np.broadcast_to(wanted, self._mean.shape)
+        rows = np.flatnonzero(self._plain & wanted)
+        yield rows, np.ones((len(rows), 1)), self._mean[rows, None], self._sd[rows, None]
+        for mixture, own in self._mixtures:
+            own = own[wanted[own]]
+            for first in range(0, len(own), BLOCK_ROWS):
+                rows = own[first : first + BLOCK_ROWS]
+                cells = each_row(self._sample.take(rows), mixture.shift)
+                weights, mean, variance = mixture.components(cells)
+                weights *= mixture.lines[2]
+                weights /= weights.sum(1, keepdims=True)
+                mean -= cells.null[:, None]  # exactly 0 for the point mass
+                mean *= cells.error[:, None]
+                yield rows, weights, mean, np.sqrt(variance, out=variance) * cells.error[:, None]
+
+    def _each(self, summarise: Any, wanted: Any = True) -> Floats:
+        found = np.full(len(self._mean), np.nan)
+        for rows, *law in self._blocks(wanted):
+            found[rows] = summarise(rows, *law)
+        return found
+
+    @cached_property
+    def sd(self) -> Floats:
+        def spread(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
+            if self._likelihood.code:
+                values = self._likelihood.restore(mean[..., None] + sd[..., None] * _NODES)
+                mean = values @ _MASSES
+                sd = np.sqrt((values - mean[..., None]) ** 2 @ _MASSES)
+            gap = mean - np.einsum("jk,jk->j", weights, mean)[:, None]
+            return np.sqrt(np.einsum("jk,jk->j", weights, gap * gap + sd * sd))
+
+        return self._each(spread)
+
+    @cached_property
+    def lfsr(self) -> Floats:
+        def wrong(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
+            flipped = np.where(self._mean[rows, None] < 0, mean, -mean)
+            return _above(weights, flipped, sd, np.full(len(rows), -1e-300))
+
+        return self._each(wrong)
+
+    def prob_above(self, threshold: Floats) -> Floats:
+        limit = np.broadcast_to(self._likelihood.stabilise(threshold), self._mean.shape)
+        low, high = self._likelihood.restore(np.array([-np.inf, np.inf]))
+        chance = self._each(lambda rows, *law: _above(*law, limit[rows]))
+        known = [np.isnan(chance + limit), threshold < low, threshold >= high]
+        return np.select(np.broadcast_arrays(*known), [np.nan, 1, 0], chance)
+
+    @cached_property
+    def _ranked(self) -> Any:
+        """A mask of evenly spaced rows, in the order of their estimates."""
+        order = np.argsort(self._mean)[: np.count_nonzero(~np.isnan(self._mean))]
+        step, mask = max(len(order) // RANKED_ROWS, 1), np.zeros(len(self._mean), bool)
+        mask[order[step // 2 :: step]] = True
+        return mask
+
+    @cached_property
+    def _distribution(self) -> tuple[Floats, Floats]:
+        """Effects in order, and the share of all the effects below each, counting ties as half."""
+        values, masses = [], []
+        for _, weights, mean, sd in self._blocks(self._ranked):
+            kept = weights > 1e-5
+            values.append(mean[kept, None] + sd[kept, None] * _NODES)
+            masses.append(weights[kept, None] * _MASSES)
+        effects, index = np.unique(np.concatenate(values).ravel(), return_inverse=True)
+        mass = np.bincount(index, np.concatenate(masses).ravel())
+        shares = (mass.cumsum() - mass / 2) / mass.sum()
+        # A thousand of them, and both neighbours of any heavy tie, describe the curve.
+        steps = np.diff(np.floor(shares * 1000), prepend=-1, append=1001) > 0
+        return effects[steps[1:] | steps[:-1]], shares[steps[1:] | steps[:-1]]
+
+    @cached_property
+    def expected_rank(self) -> Floats:
+        count = np.count_nonzero(~np.isnan(self._mean))
+
+        def rank(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
+            row, column = np.nonzero(weights > 1e-5)
+            values = mean[row, column] + sd[row, column] * _NODES[:, None]
+            shares = weights[row, column] * (_MASSES @ np.interp(values, *self._distribution))
+            return (count * np.bincount(row, shares, len(rows)) - 0.5) / (count - 1)
+
+        return np.clip(self._each(rank), 0, 1) if count > 1 else 0 * self._mean + 0.5
+
+    def prob_top(self, share: float) -> Floats:
+        def above(limit: float, wanted: Any) -> Floats:
+            return self._each(lambda rows, *law: _above(*law, np.full(len(rows), limit)), wanted)
+
+        if not self._ranked.any():
+            return self._mean.copy()
+        effects, shares = self._distribution
+        spread = np.ptp(effects) + abs(effects).max()
+        limits, low, high = (
+            [effects[0] - spread, *effects, effects[-1] + spread],
+            0,
+            len(shares) + 1,
+        )
+        while high - low > 1:
+            middle = (low + high) // 2
+            enough = np.nanmean(above(limits[middle], self._ranked)) > share
+            low, high = (middle, high) if enough else (low, middle)
+        # Blending the two makes the chances add up to the share, and divides a tie evenly.
+        more, less = above(limits[low], True), above(limits[high], True)
+        part = (share - np.nanmean(less)) / max(np.nanmean(more - less), 1e-300)
+        return np.asarray(less + np.clip(part, 0, 1) * (more - less))
