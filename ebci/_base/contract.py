@@ -144,20 +144,27 @@ class Contract(ABC):
 
         Giving each row its entry of `levels` does that.
         """
-        tally, order = Tally(), np.argsort(levels, kind="stable")
-        for same in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
-            if same.size:
-                settings = Settings(float(levels[same[0]]), self._selection_method, same.size)
+        tally = Tally()
+        if levels.size and levels.min() < levels.max():
+            order = np.argsort(levels, kind="stable")
+            for same in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
                 part = Scores.empty(same.size)
-                for chunk in rows.take(same).chunks(rows.chunk_length):
-                    tally += self._score_chunk(chunk, settings, part.part(chunk.start, chunk.size))
+                tally += Contract._score_selected(self, rows.take(same), alpha, levels[same], part)
                 scores.put(same, part)
+        elif levels.size:
+            settings = Settings(float(levels[0]), self._selection_method, rows.size)
+            for chunk in rows.chunks(rows.chunk_length):
+                part = scores.part(chunk.start - rows.start, chunk.size)
+                tally += self._score_chunk(chunk, settings, part)
         return tally
 
     def _list(
         self, rows: Rows, side: str, thresholds: Floats, alpha: float, within_groups: bool
     ) -> Listed | None:
-        """The rows "above", "below" or "apart from" the thresholds; None for the general search."""
+        """For a family with a prior: the rows "above", "below" or "apart from" the thresholds.
+
+        None asks for the general search.
+        """
         return None
 
     def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:

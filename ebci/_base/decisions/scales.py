@@ -11,6 +11,7 @@ from ebci._base.summary import Summary, interval_title, promise, rows_table
 from ebci._inputs import Origin
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_choice, number
+from ebci._utils.scores import Scores
 from ebci._utils.types import Floats, Statuses
 
 Inverse: TypeAlias = Callable[[Floats], Floats]
@@ -95,6 +96,21 @@ def carry_back(
             f"between {lower[row]:.4g} and {upper[row]:.4g}. Clip its argument to where it is so."
         )
     return middle, low, high
+
+
+def carry_forward(undo: Inverse, values: Floats, scores: Scores) -> tuple[Floats, bool]:
+    """Values on the scale of the scores, held within their ends, and whether `undo` rises."""
+    ends = np.concatenate([scores.lower, scores.upper])
+    ends = ends[np.isfinite(ends)]
+    low, high = (
+        np.full(values.shape, end) for end in (ends.min(initial=np.inf), ends.max(initial=-np.inf))
+    )
+    rises = bool(np.all(undo(low) <= undo(high)))
+    for _ in range(64):
+        middle = np.asarray((low + high) / 2)
+        under = (undo(middle) < values) == rises
+        low, high = np.where(under, middle, low), np.where(under, high, middle)
+    return np.asarray(high + 0 * values), rises
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,7 +13,7 @@ import numpy as np
 from ebci._base import selection
 from ebci._base.contract import Listed
 from ebci._base.decisions import columns
-from ebci._base.decisions.scales import Inverse, Scale, carry_back, inverse
+from ebci._base.decisions.scales import Inverse, Scale, carry_back, carry_forward, inverse
 from ebci._base.decisions.scored import Scored
 from ebci._base.summary import Summary, percent, rows_table
 from ebci._utils.arrays import read_only
@@ -91,9 +91,9 @@ class Selection:
                 self._listing.claim, [], "No interval does once the selection is allowed for."
             )
         note = (
-            "The intervals allow for the selection. They aim for at most "
-            f"{percent(scored.settings.alpha)} of them to miss their effect on average, "
-            "which also bounds the share of rows that are listed wrongly."
+            f"The list aims for at most {percent(scored.settings.alpha)} of its rows to be listed "
+            "wrongly, on average, and for as few of its intervals to miss their effect. The "
+            "intervals allow for the selection."
         )
         table = rows_table(self._columns(), scored.origin.index, self.rows)
         return Summary(claim, [], note, table)
@@ -115,20 +115,24 @@ class _Search:
     def __init__(
         self, scored: Scored, clears: Callable[[Scores, Counts], Mask], within_groups: bool
     ) -> None:
-        self.scored, self.clears, self.within_groups = scored, clears, within_groups
-        self.groups = scored.model._layout.group_count
-        self.pools = selection.pools(scored.rows, self.groups)
+        self.scored, self.clears = scored, clears
+        self.groups = scored.model._layout.group_count if within_groups else 0
+        self.pools = selection.pools(scored.rows, self.groups) if within_groups else None
         self.usable = selection.usable(scored.scores.status)
         self.everyone = np.flatnonzero(scored.present)
         self.totals = self.count(self.everyone)
 
     def count(self, listed: Counts) -> Counts:
-        return np.bincount(self.pools[listed[self.usable[listed]]], minlength=self.groups + 1)
+        usable = self.usable[listed]
+        if self.pools is None:
+            return np.array([np.count_nonzero(usable)])
+        return np.bincount(self.pools[listed[usable]], minlength=self.groups + 1)
 
     def levels(self, listed: Counts, positions: Counts) -> Floats:
         """The level that the list sets for each of `positions`."""
         counts, alpha = np.stack([self.count(listed), self.totals]), self.scored.settings.alpha
-        return selection.levels(self.pools[positions], counts, alpha, self.within_groups)
+        pools = positions if self.pools is None else self.pools[positions]
+        return selection.levels(pools, counts, alpha, self.pools is not None)
 
     def score(self, positions: Counts, levels: Floats) -> Scores:
         rows, scores = self.scored.rows, Scores.empty(len(positions))
@@ -191,8 +195,10 @@ def select(
         return lower > limit if side == "above" else upper < limit
 
     found = None
-    if scale is None:
-        found = scored.model._list(scored.rows, side, limits, scored.settings.alpha, within_groups)
+    if hasattr(scored.model, "prior"):
+        own, rises = (limits, True) if scale is None else carry_forward(undo, limits, scored.scores)
+        facing = side if rises else {"above": "below", "below": "above"}.get(side, side)
+        found = scored.model._list(scored.rows, facing, own, scored.settings.alpha, within_groups)
     listed, scores, level = found or _Search(scored, clears, within_groups).settle()
     # A row that has changed so as to leave the list must be noticed too.
     scored.take(np.flatnonzero(clears(scored.scores, np.arange(scored.rows.size))))
