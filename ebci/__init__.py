@@ -46,6 +46,7 @@ _HOMES = {
     "load": "_families",
 }
 _SUBMODULES = (
+    "adaptive",
     "binomial",
     "conditional",
     "dask",
@@ -60,6 +61,7 @@ _SUBMODULES = (
 
 if _TYPE_CHECKING:
     from ebci import (
+        adaptive as adaptive,
         binomial as binomial,
         conditional as conditional,
         dask as dask,

@@ -17,6 +17,7 @@ _FOLDERS = ("linear", "common", "counts", "threshold", "stein", "adaptive", "uni
 
 if TYPE_CHECKING:
     from ebci import _core
+    from ebci._kernels.adaptive import mixture as mixture, simplex as simplex
     from ebci._kernels.common import (
         hashing as hashing,
         moments as moments,

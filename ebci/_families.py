@@ -68,9 +68,12 @@ def load(path: str | PathLike[str]) -> "AnyModel":
         )
     try:
         cls = model_class(family)
+        if not {*cls._roles[:2]} - {"exposure"} <= {*layout.roles} <= {*cls._roles, "offset"}:
+            raise ValueError("its columns are not those of its family")
         model = (
             cls._from_format_1(layout, state) if version == 1 else cls._from_state(layout, state)
         )
+        model._parameters()  # fails now if they do not match the columns
         return cast("AnyModel", model)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         cause = f"its parameters do not make a {family} model: {error!r}"

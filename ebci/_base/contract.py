@@ -130,6 +130,14 @@ class Contract(ABC):
         layout = self._layout
         return np.full(layout.group_count, len(layout.covariate_names) + layout.intercept)
 
+    def _error_df(self, rows: Rows) -> Any:
+        """The degrees of freedom of each row's error, after moderation."""
+        return np.inf
+
+    def _overlap(self, rows: Rows) -> Any:
+        """For each row, the sum of the squared correlations of its error with other rows'."""
+        return 0.0
+
     def _raw(self, rows: Rows) -> Floats:
         """Each row's own estimate, in a new array."""
         raw: Floats = getattr(rows.values, self._roles[0]).astype(np.float64)

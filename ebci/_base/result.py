@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ebci._base.contract import Contract
-from ebci._base.decisions.columns import check_table
+from ebci._base.decisions.columns import check_table, frame, row_names
 from ebci._base.decisions.compare import Comparison
 from ebci._base.decisions.scales import Scale, Transformed, back_transform
 from ebci._base.decisions.scored import Scored
@@ -121,7 +121,7 @@ class Result:
 
     def to_frame(self) -> Any:
         """A copy of the results as the kind of table that came in, with its index."""
-        return self._scored.origin.frame({name: getattr(self, name) for name in FIELDS})
+        return frame(self._scored, {name: getattr(self, name) for name in FIELDS})
 
     def attach(self, table: Any = None, *, prefix: str = "") -> Any:
         """The input table, with `shrunk`, `lower`, `upper`, `shrinkage` and `status` added.
@@ -169,7 +169,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
-        return self._outline()._replace(table=rows_table(columns, self._scored.origin.index)).html()
+        return self._outline()._replace(table=rows_table(columns, row_names(self._scored))).html()
 
     def compare(self) -> Comparison:
         """Every method of the model's family on the same rows, in one table.

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as arrays
 
+import ebci
 from ebci._base import storage
 from ebci._inputs import bind_for_fit
 
@@ -78,3 +79,16 @@ def test_a_file_can_name_only_known_functions(path):
     path.write_text(json.dumps({**document, "sha256": storage._checksum(content)}))
     with pytest.raises(ValueError, match="no function 'load'"):
         storage.read(path)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda c: c["roles"].pop(), lambda c: c.update(intercept=False)]
+)
+def test_columns_that_do_not_suit_the_parameters_are_refused(path, change):
+    ebci.fit([1, 2, 5, 9], 1.0).save(path)
+    document = json.loads(path.read_text())
+    change(document["columns"])
+    content = {key: document[key] for key in ("family", "columns", "parameters")}
+    path.write_text(json.dumps({**document, "sha256": storage._checksum(content)}))
+    with pytest.raises(ValueError, match="damaged"):
+        ebci.load(path)

@@ -86,6 +86,11 @@ def check_table(scored: Scored) -> None:
     )
 
 
+def row_names(scored: Scored) -> Any:
+    """A name for each row of the whole input, or None."""
+    return scored.origin.index if scored.labels is None else scored.labels[1]
+
+
 def index_labels(scored: Scored) -> Column | None:
     """The rows' own names, or their pandas index unless that only numbers them."""
     if scored.labels is not None:
@@ -99,6 +104,9 @@ def index_labels(scored: Scored) -> Column | None:
 def frame(scored: Scored, columns: Mapping[str, Column], labels: Any = None) -> Any:
     """A table of the kind that came in, with these rows' part of its index."""
     origin = scored.origin if scored.positions is None else scored.origin.take(scored.positions)
+    if labels is None and scored.labels is not None:
+        name = scored.labels[0] if scored.labels[0] not in columns else "label"
+        return origin.frame({name: _take(scored.labels[1], scored.positions), **columns})
     if labels is None:
         return origin.frame(columns)
     name = labels if isinstance(labels, str) and labels not in columns else "label"

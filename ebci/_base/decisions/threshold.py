@@ -95,7 +95,7 @@ class Selection:
             "wrongly, on average, and for as few of its intervals to miss their effect. The "
             "intervals allow for the selection."
         )
-        table = rows_table(self._columns(), scored.origin.index, self.rows)
+        table = rows_table(self._columns(), columns.row_names(scored), self.rows)
         return Summary(claim, [], note, table)
 
     def summary(self) -> str:
