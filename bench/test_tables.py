@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import ebci
+from ebci._inputs import bind_for_fit
 
 ROWS = 1_000_000
 GROUPS = 10_000
@@ -77,4 +78,38 @@ def test_text_groups(in_ndtr, columns, group, library):
         per=ROWS,
         at_most=40,
         rounds=3,
+    )
+
+
+LABELS = {
+    "integers": lambda codes, names: codes,
+    "a pandas category": pd.Categorical.from_codes,
+    "pandas text": lambda codes, names: pd.Series(pa.array(names).take(codes), dtype="str"),
+    "polars text": lambda codes, names: pl.Series(names).gather(codes),
+    "Arrow text": lambda codes, names: pa.array(names).take(codes),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_labels_of_ten_million_rows(in_ndtr, kind):
+    codes = np.random.default_rng(2).integers(GROUPS, size=10 * ROWS)
+    labels = LABELS[kind](codes, [f"school {number}" for number in range(GROUPS)])
+    in_ndtr(
+        f"number ten million labels in 10,000 groups, {kind}, per row",
+        lambda: bind_for_fit({"y": 0.0}, by=labels),
+        per=len(codes),
+        at_most=2,
+        rounds=3,
+    )
+
+
+def test_arithmetic_as_the_standard_error(slowdown, columns):
+    table = pd.DataFrame(columns | {"vi": columns["se"] ** 2})
+    slowdown(
+        'fit and score a million rows with se="sqrt(vi)"',
+        lambda: read(ebci.intervals("y", "sqrt(vi)", data=table)),
+        lambda: read(ebci.intervals(columns["y"], np.sqrt(table["vi"].to_numpy()))),
+        "arrays",
+        at_most=1.2,
+        rounds=9,
     )

@@ -57,7 +57,7 @@ def holds_labels(column: Any) -> bool:
     """Whether a covariate is a category (text, bytes or a categorical type) and not a number."""
     if is_categorical(column) or re.search("str|binary|uuid", _type_name(column)):
         return True
-    if _type_name(column) != "object" and library_of(column):
+    if library_of(column) and not isinstance(getattr(column, "dtype", None), np.dtype):
         return False
     cells = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
     if cells.dtype != object:
@@ -86,14 +86,8 @@ def declared_order(column: Any) -> list[Any]:
 
 def _code_column(column: Any, name: str) -> Coded:
     library = library_of(column) if hasattr(column, "__len__") else None
-    if library == "pandas":
-        codes, distinct = _hash_pandas(column, name)
-    elif library == "polars":
-        codes, distinct = _hash_polars(column, name)
-    elif library == "pyarrow":
-        codes, distinct = _hash_arrow(column)
-    else:
-        codes, distinct = _hash_array(column, name)
+    by_library = {"pandas": _hash_pandas, "polars": _hash_polars, "pyarrow": _hash_arrow}
+    codes, distinct = by_library.get(library or "", _hash_array)(column, name)
     labels, missing = normalise(distinct)
     return Coded(codes, (labels,), missing)
 
@@ -121,7 +115,7 @@ def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
     if isinstance(column.dtype, np.dtype):
         return _hash_array(column.to_numpy(), name)
     if hasattr(column.dtype, "pyarrow_dtype"):
-        return _hash_arrow(getattr(column, "array", column).__arrow_array__())
+        return _hash_arrow(getattr(column, "array", column).__arrow_array__(), name)
     if is_categorical(column):
         listed = getattr(column, "array", column)
         indices, distinct = listed.codes, listed.categories
@@ -137,13 +131,18 @@ def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
         return np.zeros(len(column), np.int32), as_cells([None])
     if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
         return _hash_array(column.to_numpy(), name)
-    codes, first = number_rows(column.hash().to_numpy())
-    if not column.gather(first).gather(codes.view(np.uint32)).eq_missing(column).all():
-        codes, first = number_rows(column.rank("dense").to_numpy())  # two labels shared a hash
+    if is_categorical(column):
+        codes, first = number_rows(column.to_physical().cast(int).fill_null(-1).to_numpy())
+    else:
+        codes, first = number_rows(column.hash().to_numpy())
+        if not column.gather(first).gather(codes.view(np.uint32)).eq_missing(column).all():
+            codes, first = number_rows(column.rank("dense").to_numpy())  # two labels shared a hash
     return codes, as_cells(column.gather(first).to_list())
 
 
-def _hash_arrow(column: Any) -> tuple[Codes, Column]:
+def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
+    if "int" in _type_name(column)[:4] and not column.null_count:
+        return _hash_array(np.asarray(column), name)
     storage = getattr(column.type, "storage_type", None)  # of an extension type, such as UUID
     encoded = (column if storage is None else column.cast(storage)).dictionary_encode()
     if hasattr(encoded, "combine_chunks"):

@@ -40,7 +40,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
 
 def checked(parts: Any, depth: int = 0) -> Expression:
     """The expression that these nested lists or tuples describe; ValueError if there is none."""
-    if isinstance(parts, str | float):
+    if isinstance(parts, str) or (isinstance(parts, float) and np.isfinite(parts)):
         return parts
     name, *arguments = parts
     if name not in FUNCTIONS or FUNCTIONS[name][1] != len(arguments):

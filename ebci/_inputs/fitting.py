@@ -110,7 +110,7 @@ class Request:
 
     def learn(self, reader: Reader) -> tuple[Layout, Rows]:
         """The layout and the rows of the reader's table."""
-        X, response = self._X, self._sources.get("y")
+        X, response = self._X, next(iter(self._sources.values()))
         columns = {
             role: single_column(each, reader) if each else reader.numbers(self._values[role], role)
             for role, each in self._sources.items()

@@ -12,7 +12,7 @@ from typing import Any
 from ebci._inputs.computed import Computed, run
 from ebci._inputs.design import Plan
 from ebci._inputs.expressions import checked
-from ebci._inputs.factors import Category, Factor, Number, Numeric
+from ebci._inputs.factors import Category, Factor, Number, Numeric, single_column
 from ebci._inputs.reader import Reader
 from ebci._inputs.syntax import NotDataError, Translator, as_python, called, dotted, quote, unquote
 from ebci._utils.extras import needs
@@ -31,7 +31,9 @@ class Planner:
         if reader is not None:
             table = reader.data(formula)
             words = [word for word in re.findall(r"\w+", self._text) if word not in table]
-            self._translate = Translator(table, _caller_variables(words), reader.evaluate)
+            self._translate = Translator(
+                table, _caller_variables(words), lambda e: single_column(Number(str(e), e), reader)
+            )
 
     def plan(self, others: Collection[str]) -> Plan:
         """`others` are the columns that `.` stands for."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -22,8 +23,6 @@ _FAMILIES = {"text": "text", "date": "dates"} | dict.fromkeys(
 
 class Keys:
     """Distinct combinations of labels in sorted order, as one array for each label column."""
-
-    __slots__ = ("_batches", "_lookups")
 
     def __init__(self, columns: Iterable[Column], *later: tuple[Column, ...]) -> None:
         # Added keys wait until they outnumber the sorted ones, so that many additions stay linear.
@@ -72,9 +71,9 @@ class Keys:
 
     def position_of_scalars(self, labels: Sequence[Any]) -> int | None:
         """A short cut for one row whose labels are among the keys just as they are."""
-        if not all(type(label) in (str, int) for label in labels):
+        if not {str, int}.issuperset(map(type, labels)):
             return None
-        return self._lookup(self._families()).get(labels[0] if len(labels) == 1 else tuple(labels))
+        return self._lookup(self._families).get(labels[0] if len(labels) == 1 else tuple(labels))
 
     def positions(self, labels: Sequence[Column], names: Sequence[str]) -> list[int]:
         """Where labels are among the keys; negative if nowhere.
@@ -84,7 +83,7 @@ class Keys:
         """
         families: list[str] = []
         cells = []
-        for ours, theirs, name in zip(self._families(), labels, names, strict=True):
+        for ours, theirs, name in zip(self._families, labels, names, strict=True):
             given = _FAMILIES[type_of(theirs)]
             family = given if ours == "text" else ours
             column = self.columns[len(families)]
@@ -108,6 +107,7 @@ class Keys:
             )
         return found
 
+    @cached_property
     def _families(self) -> tuple[str, ...]:
         return tuple(_FAMILIES[type_of(column)] for column in self.columns)
 
@@ -134,9 +134,9 @@ def _zip(columns: list[list[Any]]) -> Iterable[Any]:
 
 def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
     """Go from an entry for each distinct label to one for each row."""
-    unseen = table == _UNSEEN
-    if np.array_equal(table, np.arange(len(table))):
+    if codes.flags.writeable and np.array_equal(table, np.arange(len(table))):
         return codes, None
+    unseen = table == _UNSEEN
     spread = np.empty(codes.shape, np.int32)
     hashing.look_up(np.where(unseen, np.int32(0), table), codes.reshape(-1), spread.reshape(-1))
     return spread, unseen[codes] if unseen.any() else None

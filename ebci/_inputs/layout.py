@@ -128,24 +128,11 @@ class Layout:
         return replace(self, design=self.design + other.design, groups=groups)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "formula": self.formula,
-            "roles": schema.write_roles(self.sources),
-            "intercept": self.intercept,
-            "covariates": schema.write_design(self.design),
-            "groups": self.groups and schema.write_groups(self.groups),
-        }
+        return schema.write(self.sources, self.intercept, self.design, self.groups, self.formula)
 
     @staticmethod
     def from_json(stored: dict[str, Any], version: int = 2) -> "Layout":
-        stored = schema.from_format_1(stored) if version == 1 else stored
-        return Layout(
-            schema.read_roles(stored["roles"]),
-            bool(stored["intercept"]),
-            schema.read_design(stored["covariates"]),
-            schema.read_groups(stored["groups"]) if stored["groups"] else None,
-            stored["formula"],
-        )
+        return Layout(*schema.read(schema.from_format_1(stored) if version == 1 else stored))
 
 
 def reads_of(factors: Iterable[Factor], by: Iterable[str], either: Iterable[str] = ()) -> Reads:

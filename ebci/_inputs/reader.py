@@ -6,24 +6,23 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.coding import Coded, code
-from ebci._inputs.expressions import Expression, columns_of, evaluate
 from ebci._inputs.keys import Keys
 from ebci._inputs.origin import Origin, check_index, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
 from ebci._utils.numeric import REAL_KINDS, as_column, as_numbers
 from ebci._utils.types import Codes, Column, Mask
 
-_PLAIN = (np.ndarray, float, int, list, np.float64)
+_LISTS = (list, tuple)
+_PLAIN = {np.ndarray, float, int, str, np.float64, *_LISTS}
 
 
 def column_names(value: Any) -> list[str] | None:
     """`value` as a list of names, if it is a name or several."""
     if isinstance(value, str):
         return [value]
-    if type(value).__name__ == "Index" and library_of(value) == "pandas":
-        value = list(value)
-    if isinstance(value, list | tuple) and value and all(isinstance(each, str) for each in value):
-        return list(value)
+    listed = isinstance(value, _LISTS) or type(value).__name__ == "Index"
+    if listed and len(value) and isinstance(value[0], str):
+        return list(value) if all(isinstance(each, str) for each in value) else None
     return None
 
 
@@ -71,7 +70,7 @@ class Reader:
 
     def numbers(self, value: Any, name: str) -> Column:
         """A column of numbers, with no dimension if `value` is a scalar."""
-        if type(value) in (float, np.float64):
+        if isinstance(value, float):
             return np.array(value)
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
             self._trace(value, name)
@@ -83,11 +82,6 @@ class Reader:
         if value.ndim and len(value) != self._size:
             self._count(len(value), name)
         return value  # type: ignore[no-any-return]
-
-    def evaluate(self, expression: Expression) -> Column:
-        """An expression in the columns of `data`."""
-        names = columns_of(expression)
-        return evaluate(expression, {n: self.numbers(self.data(n)[n], n) for n in names})
 
     def matrix(self, X: Any) -> list[Column]:
         """The columns of X. Beside scalars, one dimension is a row and not a column."""
@@ -160,11 +154,11 @@ class Reader:
             return list(by.T)
         if type(by).__name__ == "MultiIndex":
             return [by.get_level_values(level) for level in range(by.nlevels)]
-        if not isinstance(by, list | tuple) or not by:
+        if not isinstance(by, _LISTS) or not by:
             return [by]
         if _is_scalar(by[0]) and _is_scalar(by[-1]):
             return list(by) if self.size == 1 else [by]
-        by_row = isinstance(by[0], list | tuple) and len(by) == self.size
+        by_row = isinstance(by[0], _LISTS) and len(by) == self.size
         if by_row and (isinstance(by[0], tuple) or len(by[0]) != self.size):
             return [list(column) for column in zip(*by, strict=True)]
         return list(by)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._inputs.design import Design
+from ebci._inputs.design import Design, Term
 from ebci._inputs.expressions import checked
 from ebci._inputs.factors import Category, Factor, Number
 from ebci._inputs.keys import Groups, Keys
@@ -16,57 +16,53 @@ from ebci._utils.types import Column
 Json = dict[str, Any]
 
 
-def write_roles(sources: Mapping[str, Factor | None]) -> Json:
-    return {role: source and _write_factor(source) for role, source in sources.items()}
-
-
-def read_roles(stored: Json) -> dict[str, Number | None]:
-    if unknown := stored.keys() - set(Values._fields):
-        raise ValueError(f"there is no role {min(unknown)!r}")
-    return {role: _read_number(each) if each else None for role, each in stored.items()}
-
-
-def write_design(design: Design) -> Json:
+def write(
+    sources: Mapping[str, Factor | None],
+    intercept: bool,
+    design: Design,
+    groups: Groups | None,
+    formula: str | None,
+) -> Json:
+    by = zip(groups.names, groups.keys.columns, strict=True) if groups else ()
+    columns = [{"name": name, **_write_labels(labels)} for name, labels in by]
     return {
-        "found_by_name": design.named,
-        "factors": list(map(_write_factor, design.factors)),
-        "terms": [
-            [{"factor": at, "drops_base_level": not full} for at, full in term]
-            for term in design.terms
-        ],
+        "formula": formula,
+        "roles": {role: source and _write_factor(source) for role, source in sources.items()},
+        "intercept": intercept,
+        "covariates": {
+            "found_by_name": design.named,
+            "factors": list(map(_write_factor, design.factors)),
+            "terms": list(map(_write_term, design.terms)),
+        },
+        "groups": groups and {"found_by_name": groups.named, "columns": columns},
     }
 
 
-def read_design(stored: Json) -> Design:
-    factors = tuple(map(_read_factor, stored["factors"]))
-    places = range(len(factors))
+def read(stored: Json) -> tuple[dict[str, Number | None], bool, Design, Groups | None, str | None]:
+    """What `write` was given."""
+    roles, covariates, by = stored["roles"], stored["covariates"], stored["groups"]
+    if unknown := roles.keys() - set(Values._fields):
+        raise ValueError(f"there is no role {min(unknown)!r}")
+    sources = {role: _read_number(each) if each else None for role, each in roles.items()}
+    factors = tuple(map(_read_factor, covariates["factors"]))
+    place = range(len(factors)).index
     terms = tuple(
-        tuple((places.index(each["factor"]), not each["drops_base_level"]) for each in term)
-        for term in stored["terms"]
+        tuple((place(each["factor"]), not each["drops_base_level"]) for each in term)
+        for term in covariates["terms"]
     )
     if not all(terms):
         raise ValueError("a term has no factor")
-    return Design(factors, terms, bool(stored["found_by_name"]))
-
-
-def write_groups(groups: Groups) -> Json:
-    columns = zip(groups.names, groups.keys.columns, strict=True)
-    return {
-        "found_by_name": groups.named,
-        "columns": [{"name": name, **_write_labels(labels)} for name, labels in columns],
-    }
-
-
-def read_groups(stored: Json) -> Groups:
-    names = tuple(str(each["name"]) for each in stored["columns"])
-    return Groups(names, _read_keys(stored["columns"]), bool(stored["found_by_name"]))
+    design, groups = Design(factors, terms, bool(covariates["found_by_name"])), None
+    if by:
+        names = tuple(str(each["name"]) for each in by["columns"])
+        groups = Groups(names, _read_keys(by["columns"]), bool(by["found_by_name"]))
+    return sources, bool(stored["intercept"]), design, groups, stored["formula"]
 
 
 def from_format_1(old: Json) -> Json:
     def factor(each: Json) -> Json:
         levels = {"levels": each["levels"][0]} if "levels" in each else {}
-        order = {"level_order": each.get("order", [])}
-        return {"name": each["name"], "expression": each["value"], **levels, **order}
+        return each | levels | {"expression": each["value"], "level_order": each.get("order", [])}
 
     covariates, by = old["covariates"], old["by"]
     labels = zip(by["names"], by["groups"], strict=True) if by else ()
@@ -76,13 +72,14 @@ def from_format_1(old: Json) -> Json:
         "covariates": {
             "found_by_name": covariates["named"],
             "factors": list(map(factor, covariates["factors"])),
-            "terms": [
-                [{"factor": at, "drops_base_level": not full} for at, full in term]
-                for term in covariates["terms"]
-            ],
+            "terms": list(map(_write_term, covariates["terms"])),
         },
         "groups": by and {"found_by_name": by["named"], "columns": columns},
     }
+
+
+def _write_term(term: Term) -> list[Json]:
+    return [{"factor": at, "drops_base_level": not full} for at, full in term]
 
 
 def _write_factor(factor: Factor) -> Json:

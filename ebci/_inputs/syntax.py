@@ -34,6 +34,7 @@ _OPERATORS = {
     ast.BitOr: "bitwise_or",
 }
 _SYNONYMS = {"absolute": "abs", "asin": "arcsin", "asinh": "arcsinh", "atanh": "arctanh"}
+_LARGEST = sys.float_info.max  # a model file has no infinity
 _DDOF = {"center": None, "scale": 1, "standardize": 0}
 _LIBRARIES = ("numpy", "scipy", "math", "builtins", "formulaic")
 _KEYWORDS = ("class", "yield", "return", "pass", "from", "global")
@@ -94,7 +95,7 @@ class Translator(NamedTuple):
 
     def __call__(self, node: ast.AST) -> Expression:
         match node:
-            case ast.Constant(value=int() | float() as value) if value <= sys.float_info.max:
+            case ast.Constant(value=int() | float() as value) if value <= _LARGEST:
                 return float(value)
             case ast.Name() | ast.Attribute() if name := dotted(node):
                 return self._name(name)
@@ -111,8 +112,8 @@ class Translator(NamedTuple):
     def _name(self, name: str) -> Expression:
         if name in ("np.pi", "np.e"):
             return float(getattr(np, name[3:]))
-        if isinstance(self.scope.get(name), Real):
-            return float(self.scope[name])
+        if isinstance(value := self.scope.get(name), Real) and abs(float(value)) <= _LARGEST:
+            return float(value)
         root = name.partition(".")[0]
         if name not in self.columns and (root in self.scope or root in self.columns):
             raise NotDataError

@@ -29,7 +29,12 @@ def _library_of_type(kind: type) -> str | None:
 def is_table(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
-    return hasattr(type(value), "columns") or isinstance(value, Mapping)
+    return _is_table_type(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _is_table_type(kind: type) -> bool:
+    return hasattr(kind, "columns") or issubclass(kind, Mapping)
 
 
 def refuse_lazy(value: object, name: str) -> None:
