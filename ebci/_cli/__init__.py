@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         _tell(f"ebci: error: {describe(error, arguments)}")
         return FAILED
-    if not options.quiet:
+    if summary:
         _tell(summary)
     return 0
 

@@ -17,7 +17,7 @@ from ebci._utils.options import check_alpha, check_choice
 
 
 def run(options: Namespace) -> str:
-    """Do the work, and return its summary."""
+    """Do the work, and return what to tell the user."""
     _check_files(options)
     with ExitStack() as stack, _naming_output(options.output):
         plan = NewFit(options) if options.model is None else SavedModel(options)
@@ -32,6 +32,8 @@ def run(options: Namespace) -> str:
             model = plan.model(source.learn)
             model.save("/dev/stdout" if options.output == "-" else options.output)
             summary = model_summary(model)
+        if options.quiet:  # these may have changed the result
+            return "\n".join(f"ebci: warning: {text}" for text in source.columns.warnings.values())
         return source.added_to(summary).text()
 
 

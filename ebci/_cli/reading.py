@@ -157,8 +157,7 @@ class Input:
             (f"{self.file.unit}s skipped", ", ".join(skipped)),
             ("read in percent", ", ".join(percent)),
         ]
-        warnings = [f"In {name}, {text}." for (name, _), text in self.columns.warnings.items()]
         return summary._replace(
             facts=[*summary.facts, *(fact for fact in facts if fact[1])],
-            cautions=[*warnings, *summary.cautions],
+            cautions=[*self.columns.warnings.values(), *summary.cautions],
         )

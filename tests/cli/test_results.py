@@ -177,7 +177,9 @@ def test_the_summary_reports_what_was_made_of_the_file(frame, run):
         assert words in done.summary
     assert "In site, 'west' and 'West.' are two labels" in done.summary
     done = run(f"{BASIC} --by site --method unshrunk --missing NA --quiet")
-    assert (done.table["status"][2], done.summary) == ("MISSING", "")
+    assert done.table["status"][2] == "MISSING"
+    assert done.summary.startswith("ebci: warning: In site, 'west' and 'West.'")
+    assert run(f"{BASIC} --quiet").summary == ""
 
 
 @slow

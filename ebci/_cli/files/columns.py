@@ -112,6 +112,8 @@ class ColumnReader:
 
     def _labels(self, name: str, column: pa.Array, batch: Batch) -> pa.Array:
         if self._file.typed or not is_text(column.type):
+            for label in column.unique().to_pylist() if is_text(column.type, True) else ():
+                self._label(name, label)  # only for its warnings
             if len(self._missing) == 1:
                 return column
             return pc.if_else(pc.is_in(as_text(column), pa.array(self._missing)), None, column)
@@ -119,7 +121,7 @@ class ColumnReader:
         typed = coded.dictionary.to_pylist()
         if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
             self._numbered[name] = bool(matches(present.unique(), NUMBER_LIKE).all())
-        labels = [None if label is None else self._label(name, label) for label in typed]
+        labels = [self._label(name, label) for label in typed]
         for at in np.flatnonzero(matches(coded.dictionary, _CELL_ERROR)):
             if labels[at] is not None:
                 raise self._refusal(name, batch, column.index(typed[at]).as_py(), "")
@@ -134,23 +136,23 @@ class ColumnReader:
         where = self._file.where(batch.places[row], self.headings[name])
         return ValueError(f"{name} is {cell!r:.60} on {where}, {remedy}")
 
-    def _read_label(self, name: str, typed: str) -> str | None:
-        label = _tidy(typed)
-        if label in self._missing:
+    def _read_label(self, name: str, typed: str | None) -> str | None:
+        label = typed if self._file.typed else typed and _tidy(typed)
+        if label is None or label in self._missing:
             return None
         known = self._known.get(name)
-        if known is not None and (match := known.get(typed) or known.get(label)):
+        if known is not None and (match := known.get(typed or "") or known.get(label)):
             return match
         if label.lower() in NOT_AVAILABLE:
             # NA is also North America and Namibia, but not among numbers or where a model says so.
             is_word = label.isalpha() and label not in ("NaN", "nan", "NULL")
             if known is not None or self._numbered.get(name) or not is_word:
                 return None
-            advice = f"{label!r} is taken as a label; pass --missing {label} if it means none"
+            advice = f"In {name}, {label!r} is a label; pass --missing {label} if it means none."
             self.warnings.setdefault((name, "missing"), advice)
         remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
         if (twin := remember((name, _look(label)), label)) != label:
-            advice = f"{twin!r} and {label!r} are two labels; spell them alike if they are one"
+            advice = f"In {name}, {twin!r} and {label!r} are two labels; spell them alike if need be."
             self.warnings.setdefault((name, "twin"), advice)
         return label
 

@@ -105,9 +105,9 @@ def _totals(batch: Batch, file: TableFile, options: ReadOptions) -> Mask:
         if found.any() and options.total_row is None:
             at = int(found.argmax())
             raise ValueError(
-                f"The row on {file.where(batch.places[at])} is labelled {cells[at].as_py()!r}, and "
-                "totals would distort the fit. Pass --total-row skip, or --total-row keep if such "
-                "rows are like the others."
+                f"The label on {file.where(batch.places[at])} is {cells[at].as_py()!r}, and totals "
+                "would distort the fit. Pass --total-row skip, or --total-row keep if such rows "
+                "are like the others."
             )
         totals |= found
     return totals
