@@ -1,8 +1,10 @@
 """The input of one run: parsed once, and kept on disk if it is needed again."""
 
+import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -121,7 +123,11 @@ class Input:
 
     def _batches(self, needed: list[str] | None) -> Iterator[Batch]:
         is_first = not self._places
-        for batch in data_rows(self.file, self.reading, needed):
+        batches = data_rows(self.file, self.reading, needed)
+        # A thread that waits for a pipe could not be stopped.
+        if self.threads > 1 and os.path.isfile(self._options.file):
+            batches = self._stack.enter_context(closing(_ahead(batches)))
+        for batch in batches:
             if is_first:
                 self._places.append(batch.places)
             yield batch
@@ -161,3 +167,12 @@ class Input:
             facts=[*summary.facts, *(fact for fact in facts if fact[1])],
             cautions=[*self.columns.warnings.values(), *summary.cautions],
         )
+
+
+def _ahead(batches: Iterator[Batch]) -> Generator[Batch]:
+    """Read each batch on another thread, while the one before it is worked on."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

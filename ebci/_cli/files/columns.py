@@ -152,7 +152,9 @@ class ColumnReader:
             self.warnings.setdefault((name, "missing"), advice)
         remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
         if (twin := remember((name, _look(label)), label)) != label:
-            advice = f"In {name}, {twin!r} and {label!r} are two labels; spell them alike if need be."
+            advice = (
+                f"In {name}, {twin!r} and {label!r} are two labels; spell them alike if need be."
+            )
             self.warnings.setdefault((name, "twin"), advice)
         return label
 
