@@ -211,8 +211,7 @@ def finish(
     legend.get_title().set(**PLAIN, color=GREY, multialignment="center")
     for text in legend.get_texts():
         text.set(**PLAIN)
-    keys: list[Any] = legend.legend_handles
-    for key in keys:
+    for key in legend.get_lines():
         key.set(alpha=1, markersize=5, linewidth=max(1.0, key.get_linewidth()))
     return ax
 

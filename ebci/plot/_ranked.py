@@ -79,7 +79,7 @@ def ranked(
     overhang = (
         max(map(len, listing)) + (0 if all_named else len(f" (#{total:,})")) - CHARACTERS_FREE
     )
-    tall = 5.6 + 0.6 * INCHES_PER_NAME * min(view.marked.sum(), MOST_NAMED)
+    tall = 5.6 + 0.8 * INCHES_PER_NAME * min(view.marked.sum(), MOST_NAMED)
     width = canvas.SIZE[0] + INCHES_PER_CHARACTER * max(overhang, 0)
     ax = canvas.axes(ax, (width, max(3.2, 1.7 + INCHES_PER_NAME * total) if all_named else tall))
     places = ranks.astype(np.float64)
@@ -124,7 +124,7 @@ def _make_room(ax: "Axes", view: View, ranks: Floats, lines: int) -> Counts:
     """Stretch the axis to give each marked row a line. Returns those rows and a few others."""
     marked = np.flatnonzero(view.marked)
     extremes = np.argsort(-np.abs(ranks[marked] - ranks.mean()), kind="stable")
-    marked = np.sort(marked[extremes[: min(MOST_NAMED, lines // 2)]])
+    marked = np.sort(marked[extremes[: min(MOST_NAMED, lines * 2 // 3)]])
     line = ranks[-1] / max(lines * 0.85 - len(marked), 1)
     gaps = np.diff(ranks)
     beside = np.isin(np.arange(len(gaps)), [*marked, *(marked - 1)])

@@ -203,3 +203,15 @@ def test_groups_get_colours_and_their_names_stay_text(ax):
     assert {" _a", r" $\bad$"} <= set(legend(ax))
     assert len({line.get_color() for line in ax.lines if line.get_label()[0] == " "}) == 2
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("y, raw", "y, shrunk")
+
+
+@pytest.mark.compiled
+def test_the_prior_is_drawn_over_the_raw_estimates(ax):
+    rng = np.random.default_rng(0)
+    effect = rng.choice([-3.0, 3.0], 4000)
+    plot.prior(ebci.adaptive.intervals(rng.normal(effect), 1.0), ax=ax)
+    (raw, edges, _), (fitted, *_) = (patch.get_data() for patch in ax.patches)
+    near = np.abs(np.abs(edges[:-1] + edges[1:]) / 2 - 3) < 0.7
+    assert raw.sum() == 4000
+    assert raw[near].sum() < 0.6 * 4000
+    assert fitted[near].sum() > 0.85 * 4000

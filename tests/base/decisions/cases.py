@@ -9,7 +9,7 @@ FAMILIES = [
     "normal",
     *(
         pytest.param(family, marks=pytest.mark.compiled)
-        for family in ("soft_threshold", "local", "poisson", "binomial")
+        for family in ("soft_threshold", "local", "poisson", "binomial", "adaptive")
     ),
 ]
 
