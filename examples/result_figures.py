@@ -1,4 +1,4 @@
-"""Draws the four figures of a result, for the simulated schools in schools.csv.
+"""Draws the figures of a result, for the simulated schools and hospitals.
 
 Usage: python result_figures.py [FOLDER]
 """
@@ -6,14 +6,15 @@ Usage: python result_figures.py [FOLDER]
 import sys
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 import ebci
 
 
 def main(folder):
-    path = Path(__file__).with_name("schools.csv")
-    schools = np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    schools = pd.read_csv(Path(__file__).with_name("schools.csv"), index_col="school")
+    hospitals = pd.read_csv(Path(__file__).with_name("hospitals.csv"), index_col="hospital")
+    rates = ebci.binomial.intervals("deaths", "operations", data=hospitals)
     overall = ebci.intervals("estimate", "se", df="df", data=schools)
     adjusted = ebci.intervals("estimate", "se", "poverty", df="df", data=schools)
     north = schools["district"] == "North"
@@ -22,11 +23,12 @@ def main(folder):
         "covariate": (adjusted, north),
         "shrinkage": (overall, None),
         "spread": (adjusted, None),
+        "funnel": (rates.above(35, scale=1000), None),
     }
     folder.mkdir(parents=True, exist_ok=True)
     for kind, (result, rows) in figures.items():
         path = folder / f"{kind}.png"
-        ebci.plot.save(result, path, kind=kind, labels="school", rows=rows, dpi=110)
+        ebci.plot.save(result, path, kind=kind, rows=rows, dpi=110)
         print(path)
 
 

@@ -1,5 +1,6 @@
 """The manual is true: its code runs, the examples run, and its links lead somewhere."""
 
+import inspect
 import io
 import os
 import re
@@ -132,3 +133,12 @@ def test_the_links_of_a_page_resolve(page):
 def test_the_examples_page_lists_every_script():
     listed = (ROOT / "examples" / "README.md").read_text(encoding="utf-8")
     assert [script.name for script in SCRIPTS if script.name not in listed] == []
+
+
+def test_the_reference_holds_every_public_name():
+    pages = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    members = [getattr(ebci, public) for public in dir(ebci)]
+    for module in [ebci, *filter(inspect.ismodule, members)]:
+        assert f"::: {module.__name__}\n" in pages
+        public = filter(callable, (getattr(module, each) for each in module.__all__))
+        assert [each for each in public if not each.__doc__] == []
