@@ -3,16 +3,17 @@
 from typing import Any
 
 from ebci._base.model import Inputs
-from ebci._base.result import Result
+from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
+from ebci._inputs import Origin
 from ebci._linear.model import Model
 from ebci._linear.options import Options
-from ebci._utils.rows import Values
+from ebci._utils.rows import Rows, Values
 
 
 def fit(
     y: Any,
-    se: Any,
+    se: Any = None,
     X: Any = None,
     *,
     data: Any = None,
@@ -21,6 +22,8 @@ def fit(
     weights: Any = None,
     tstat: bool = False,
     df: Any = None,
+    shared_se: Any = None,
+    cov: Any = None,
     mu2: float | None = None,
     kappa: float | None = None,
     by: Any = None,
@@ -51,6 +54,12 @@ def fit(
         Shrink y/se instead of y. Published estimator only.
     df : array_like, float or str, optional
         Degrees of freedom of the standard errors. Default estimator only.
+    shared_se : array_like, float or str, optional
+        The part of `se` that comes from one error that all rows, or all rows of a group, have in
+        common, such as the standard error of a shared control.
+    cov : array_like, optional
+        The covariance matrix of the estimates, in place of `se`, for up to 20,000 rows. The labels
+        of a pandas frame must agree with the estimates'.
     mu2, kappa : float, optional
         Fix the second moment or the kurtosis. ``kappa=inf`` uses the second moment alone.
     by : array_like, str or list of str, optional
@@ -77,13 +86,13 @@ def fit(
     >>> model.delta, round(model.mu2, 3)
     (array([0.75]), 6.438)
     """
-    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
-    return Model._fit_inputs(inputs, Options(correction, tstat, mu2, kappa), on_invalid, workers)[0]
+    inputs = Inputs(Values(y, se, df, weights, shared_se=shared_se), X, data, by, intercept)
+    return _fit(inputs, cov, Options(correction, tstat, mu2, kappa), on_invalid, workers)[0]
 
 
 def intervals(
     y: Any,
-    se: Any,
+    se: Any = None,
     X: Any = None,
     *,
     data: Any = None,
@@ -92,6 +101,8 @@ def intervals(
     weights: Any = None,
     tstat: bool = False,
     df: Any = None,
+    shared_se: Any = None,
+    cov: Any = None,
     mu2: float | None = None,
     kappa: float | None = None,
     by: Any = None,
@@ -107,7 +118,9 @@ def intervals(
 
     Parameters
     ----------
-    y, se, X, data, intercept, correction, weights, tstat, df, mu2, kappa, by, workers
+    y, se, X, data, intercept, correction, weights, tstat, df, shared_se, cov, mu2, kappa, by
+        As in `ebci.fit`.
+    workers
         As in `ebci.fit`.
     alpha : float
         One minus the coverage.
@@ -140,6 +153,19 @@ def intervals(
     >>> result.half_length.round(3)
     array([1.531, 1.531, 0.807, 2.609, 1.531, 1.531])
     """
-    inputs = Inputs(Values(y=y, se=se, df=df, weights=weights), X, data, by, intercept)
+    inputs = Inputs(Values(y, se, df, weights, shared_se=shared_se), X, data, by, intercept)
     scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
-    return Model._fit_and_score(inputs, Options(correction, tstat, mu2, kappa), scoring)
+    fitted = _fit(inputs, cov, Options(correction, tstat, mu2, kappa), on_invalid, workers)
+    return result_of(*fitted, scoring)
+
+
+def _fit(
+    inputs: Inputs, cov: Any, options: Options, on_invalid: str, workers: int
+) -> tuple[Model, Rows, Origin]:
+    if cov is None and inputs.values.shared_se is None:
+        return Model._fit_inputs(inputs, options, on_invalid, workers)
+    from ebci._linear.correlated import CorrelatedModel
+
+    if cov is None:
+        return CorrelatedModel._fit_inputs(inputs, options, on_invalid, workers)
+    return CorrelatedModel._fit_dense(inputs, cov, options, on_invalid)

@@ -1,0 +1,231 @@
+"""How much the effects vary around the baseline, from one pass over the rows.
+
+With r a row's residual and v its sampling variance, Q(tau) = sum r^2 / (tau + v). The variance is
+the root of Q = n - p (Paule and Mandel, 1982), and its interval inverts Q (Viechtbauer, 2007).
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebci import _backend
+from ebci._base.contract import Contract
+from ebci._base.passes import Source
+from ebci._base.summary import percent
+from ebci._inputs import Origin
+from ebci._inputs.coding import number_rows
+from ebci._utils.options import check_alpha
+from ebci._utils.rows import Rows
+from ebci._utils.types import Column, Counts, Floats
+
+MOST_ROWS_KEPT = 50_000
+"""In a longer input, a group's rows are merged where their variances agree to six binary digits."""
+MOST_PRODUCTS = 4_000_000
+"""Beyond this many rows times coefficients squared, the model's slopes are not fitted again."""
+MOST_GROUPS_SUMMARISED = 1000
+GROUP_SHIFT = 17
+TAIL_MARGINS = np.array([[15.0], [2.0]])
+"""For the upper and the lower end, by simulation. A sample that misses the tail of the effects
+understates both their variance and their kurtosis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Heterogeneity:
+    """The variance of the effects around the baseline. With `by`, one entry for each group."""
+
+    variance: Any
+    lower: Any
+    upper: Any
+    """The ends of the variance's interval."""
+    reliability: Any
+    """The mean share of a row's variance that is signal."""
+    alpha: float
+    _test: tuple[Any, Any] = field(repr=False)
+    _labels: dict[str, Column] = field(repr=False)
+    _origin: Origin = field(repr=False)
+
+    @property
+    def sd(self) -> Any:
+        """The effects' standard deviation."""
+        return self.variance**0.5
+
+    @property
+    def p_value(self) -> Any:
+        """Of Cochran's test that the variance is zero."""
+        from scipy.special import chdtrc
+
+        return chdtrc(*self._test) if self._labels else float(chdtrc(*self._test))
+
+    def summary(self) -> str:
+        """The standard deviation with its interval, and the reliability, in one sentence."""
+        known = np.flatnonzero(~np.isnan(self.variance))
+        if not known.size:
+            return "Too few rows were shrunk to say how much the effects vary."
+        numbers = np.reshape([self.variance, self.lower, self.upper, self.reliability], (4, -1))
+        ordered = numbers[:, known[np.argsort(numbers[0, known])]]
+        *variances, reliability = ordered[:, (known.size - 1) // 2]
+        sd, low, high, least, most = map(_rounded, np.sqrt([*variances, *ordered[0, [0, -1]]]))
+        level = f" at {percent(1 - self.alpha)}" * (self.alpha != 0.05)
+        text = (
+            f"effects' standard deviation is {sd} ({low} to {high}{level}); "
+            f"{reliability:.0%} of the spread is signal."
+        )
+        if known.size == 1:
+            return f"The {text}"
+        return f"In the median group the {text} Across groups it runs from {least} to {most}."
+
+    def to_frame(self) -> Any:
+        """A table with one row for each group."""
+        names = ("variance", "lower", "upper", "sd", "reliability", "p_value")
+        labels = {f"{k}_group" if k in names else k: v for k, v in self._labels.items()}
+        return self._origin.frame(labels | {n: np.atleast_1d(getattr(self, n)) for n in names})
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if 10 <= value < 1e6 else f"{value:#.2g}".rstrip(".") if value else "0"
+
+
+class Bins(NamedTuple):
+    """Parts of keys and sums, which add up. A key holds the group, then the leading bits of v.
+
+    The sums are of 1, v, the looseness of v, r^4 / v^2, and the products of (x, r) over v.
+    """
+
+    parts: list[tuple[Counts, Floats]]
+    merge: bool
+
+    def __add__(self, other: Any) -> "Bins":
+        total = Bins(self.parts + other.parts, self.merge)
+        waiting = sum(len(keys) for keys, _ in total.parts[1:])
+        return total.joined() if self.merge and waiting > len(self.parts[0][0]) else total
+
+    def joined(self) -> "Bins":
+        keys, sums = map(np.hstack, zip(*self.parts, strict=True))
+        return Bins([_merged(keys, sums) if self.merge else (keys, sums)], self.merge)
+
+
+def _merged(keys: Counts, sums: Any) -> tuple[Counts, Floats]:
+    codes, first = number_rows(keys)
+    places = codes.astype(np.intp)
+    return keys[first], np.array([np.bincount(places, each, len(first)) for each in sums])
+
+
+def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
+    baseline, error, _ = model._moments(rows)
+    df, own_df = model._error_df(rows), rows.values.df
+    with np.errstate(all="ignore"):
+        looseness = model._overlap(rows) + (0 if own_df is None else 1 / own_df)
+        # An estimated variance is too small on average by this factor, given its estimate.
+        v = error * error * (1 + 2 / np.maximum(df - 2, 1))
+        x = [1.0] * model._layout.intercept + [*(rows.covariates() if slopes else ())]
+        scale = 1 / np.sqrt(v)
+        z = [column * scale for column in (*x, model._raw(rows) - baseline)]
+        products = [a * b for at, a in enumerate(z) for b in z[: at + 1]]
+        sums = [
+            np.ones(rows.size),
+            v,
+            looseness + np.zeros(rows.size),
+            products[-1] ** 2,
+            *products,
+        ]
+        usable = np.isfinite(v + products[-1])
+    keys = (rows.group_codes().astype(np.int64) << GROUP_SHIFT) + (v.view(np.int64) >> 46)
+    if not usable.all():
+        keys, sums = keys[usable], [each[usable] for each in sums]
+    return Bins([_merged(keys, sums) if merge else (keys, np.array(sums))], merge)
+
+
+class Profile:
+    """Q as a function of tau, for the groups that have rows."""
+
+    def __init__(self, keys: Counts, sums: Floats) -> None:
+        order = np.argsort(keys)
+        self.groups, self.starts, self.group = np.unique(
+            keys[order] >> GROUP_SHIFT, return_index=True, return_inverse=True
+        )
+        sums = sums[:, order]
+        self.n, total, self.looseness, self.fourth = sums[:4]
+        self.v, self.products = total / self.n, sums[4:]
+
+    def add(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def noise_share(self, tau: Floats) -> Floats:
+        return np.asarray(self.v / (self.v + tau[self.group]))
+
+    def _matrices(self, weights: Floats) -> Floats:
+        side = int((2 * len(self.products)) ** 0.5)
+        matrices, (i, j) = np.empty((len(self.starts), side, side)), np.tril_indices(side)
+        matrices[:, i, j] = matrices[:, j, i] = self.add(self.products * weights).T
+        return matrices
+
+    def at(self, tau: Floats) -> tuple[Floats, Floats]:
+        """Q with the baseline fitted again, and Q over minus its derivative."""
+        share, unit = self.noise_share(tau), tau + self.v[self.starts]
+        first = self._matrices(share)
+        second = self._matrices(share * (unit[self.group] / (self.v + tau[self.group])))
+        gram = first[:, :-1, :-1]
+        gram = gram + np.eye(gram.shape[1]) * (1e-12 * gram + (gram == 0))
+        step = np.linalg.solve(gram, first[:, :-1, -1:])[..., 0]
+        residual = np.column_stack([-step, np.ones(len(step))])
+        q, slope = (np.einsum("gi,gij,gj->g", residual, m, residual) for m in (first, second))
+        return np.maximum(q, 0), unit * q / slope
+
+    def root(self, target: Floats, tau: Floats) -> Floats:
+        """Newton's method from the left of the root, on 1 / Q, which is concave."""
+        for _ in range(100):
+            q, reach = self.at(tau)
+            step = np.where(q > target, (q / target - 1) * reach, 0)
+            tau = tau + step
+            if not np.any(step > 1e-7 * tau):
+                break
+        return tau
+
+
+def _chi_square_ends(df: Floats, alpha: float) -> Floats:
+    """The low quantile on df[0] and the high on df[1], over df. Garwood's ends spare SciPy."""
+    shape, trials, none = np.maximum(df / 2, 1), np.full(len(df[0]), 2.0**130), 0 * df[0]
+    ends = partial(_backend.counts.ends, n=trials, a=none, b=none, t=none, alpha=alpha)
+    return np.array([ends(shape[0])[0], ends(shape[1] - 1)[1]] * (trials / shape))
+
+
+def heterogeneity(
+    model: Contract, source: Source, size: int, alpha: float = 0.05, origin: Origin | None = None
+) -> Heterogeneity:
+    """`size` is the number of rows in `source`."""
+    layout, alpha = model._layout, check_alpha(alpha)
+    slopes = size * (len(layout.covariate_names) + 1) ** 2 <= MOST_PRODUCTS
+    bins = source.total(partial(_bins, model, size > MOST_ROWS_KEPT, slopes))
+    found, q = np.full((6, layout.group_count), np.nan), Profile(*bins.joined().parts[0])
+    if len(q.groups):
+        with np.errstate(all="ignore"):
+            n = q.add(q.n)
+            df = np.maximum(n - model._coefficients()[q.groups], 1)
+            zero = np.zeros(len(n))
+            tau = q.root(df, zero)
+            share, kappa = q.noise_share(tau), model._given_kappa()
+            # The variance of Q beyond the 2 df of normal effects and known, independent errors.
+            if kappa is None or kappa == np.inf:
+                second = q.add(share * q.products[-1])
+                tails = np.fmax(n * q.add(share**2 * q.fourth) / second**2 - 3, 0)
+                tails = n * tails * (1 + TAIL_MARGINS * np.sqrt(tails / n))
+            else:
+                tails = max(kappa - 3, 0) * q.add(q.n * (1 - share) ** 2) * np.ones((2, 1))
+            extra = tails + 2 * q.add(share**2 * q.looseness)
+            low, high = df * _chi_square_ends(df / (1 + extra / (2 * df)), alpha)
+            ends = q.root(high, zero), q.root(low, tau)
+            loose = 1 + q.add(q.looseness) / df
+            numbers = [tau, *ends, 1 - q.add(q.n * share) / n, df / loose, q.at(zero)[0] / loose]
+        found[:, q.groups] = np.where(n > model._coefficients()[q.groups], numbers, np.nan)
+    variance, lower, upper, reliability, *test = found if layout.grouped else found[:, 0].tolist()
+    rest = alpha, (test[0], test[1]), layout.group_columns(), (origin or Origin()).unindexed()
+    return Heterogeneity(variance, lower, upper, reliability, *rest)
+
+
+def spread_sentences(model: Contract, source: Source, size: int) -> list[str]:
+    """The summary's line. A long input in many groups has none: its rows would not merge."""
+    if size > MOST_ROWS_KEPT and model._layout.group_count > MOST_GROUPS_SUMMARISED:
+        return []
+    return [heterogeneity(model, source, size).summary()]

@@ -1,0 +1,1 @@
+"""Kernels that reduce observations to units."""

@@ -1,0 +1,1 @@
+"""From observations, or from a regression, to one estimate for each unit."""

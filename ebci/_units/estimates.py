@@ -1,0 +1,132 @@
+"""One row for each unit, from passes over a source of observations."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ebci._base.passes import Source
+from ebci._base.rules import Rule, first_invalid
+from ebci._inputs import Layout
+from ebci._units.effects import unit_means, unit_ratios
+from ebci._units.passes import Working, blocks, cell_means
+from ebci._units.slopes import Link, Nesting, identified, log_exposure
+from ebci._utils.options import check_choice
+from ebci._utils.rows import Rows
+from ebci._utils.types import Column, Floats, Mask
+
+LARGEST = np.float64(1e150)
+OUTCOMES = {
+    "normal": ("finite", -np.finfo(float).max, np.finfo(float).max),
+    "binomial": ("from 0 to 1", 0, 1),
+    "poisson": ("finite and not negative", 0, LARGEST),
+}
+
+
+class Estimates(NamedTuple):
+    """The table of units, and the regression behind it."""
+
+    labels: dict[str, Column]
+    columns: dict[str, Column]
+    coefficients: dict[str, float]
+    coefficient_errors: dict[str, float]
+    left_out: int = 0
+    cov: Floats | None = None
+
+
+def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
+    column = getattr(rows.values, role)
+    return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
+
+
+def _rules(family: str) -> list[Rule]:
+    ranges = {
+        "y": OUTCOMES[family],
+        "weights": OUTCOMES["poisson"],
+        "offset": OUTCOMES["normal"],
+        "exposure": ("finite and positive", 5e-324, LARGEST),
+    }
+    return [
+        Rule(role, text, partial(_outside, role, ends)) for role, (text, *ends) in ranges.items()
+    ]
+
+
+def _read(family: str, rows: Rows) -> Working:
+    y, codes = rows.values.y, rows.group_codes()
+    with np.errstate(all="ignore"):
+        if family != "normal":
+            _, low, high = OUTCOMES[family]
+            y = np.where((y >= low) & (y <= high) & np.isfinite(log_exposure(rows)), y, np.nan)
+            y = y.astype(np.float64, copy=False)
+        elif rows.values.offset is not None:
+            y = np.subtract(y, rows.values.offset, dtype=np.float64)
+    return Working([*rows.covariates(), y], rows.values.weights, codes)
+
+
+def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
+    rules = [rule for rule in _rules(family) if rule.role in layout.roles]
+    for chunk in blocks(rows):
+        masks = (*(rule.broken(chunk) for rule in rules), *map(np.isinf, chunk.covariates()))
+        if any(map(np.any, masks)) and (error := first_invalid(chunk, rules, layout)):
+            return [error]
+    return []
+
+
+def _nesting(labels: dict[str, Column], clustered: bool) -> Nesting:
+    """Cells are sorted by their labels, so a unit starts wherever one of its labels changes."""
+    first = np.append(True, np.any([each[1:] != each[:-1] for each in labels.values()], axis=0))
+    return Nesting(np.cumsum(first) - 1, np.flatnonzero(first), clustered)
+
+
+def label_columns(unit: str | list[str], cluster: str | None) -> list[str]:
+    """The `by` with which observations are bound."""
+    names = [*(unit if isinstance(unit, list | tuple) else [unit]), cluster]
+    names = names[: len(names) - (cluster is None)]
+    if not all(isinstance(name, str) for name in names) or len(names) == (cluster is not None):
+        raise TypeError("unit and cluster must be names of columns in data")
+    if len(set(names)) < len(names):
+        raise ValueError("unit and cluster must be different columns: a cluster is part of a unit")
+    return [*map(str, names)]
+
+
+def estimate_units(
+    source: Source, layout: Layout, family: str, clustered: bool, flag: bool
+) -> Estimates:
+    """The layout has the roles y, weights and exposure, and the groups of `label_columns`."""
+    if check_choice("family", family, [*OUTCOMES]) != "poisson" and "exposure" in layout.roles:
+        raise ValueError("exposure belongs to counts: pass family='poisson', or leave it out.")
+    labels, names = layout.group_columns(), layout.covariate_names
+    labels = dict([*labels.items()][: len(labels) - clustered])
+    nesting, read = _nesting(labels, clustered), partial(_read, family)
+    with np.errstate(all="ignore"):
+        cells = cell_means(source, read, layout.group_count)
+        left_out = cells.rows - int(cells.n.sum())
+        if left_out and not flag:
+            for error in source.total(partial(_refuse_invalid, family, layout)):
+                raise error
+        units = nesting.pooled(cells)
+        if not np.isfinite(units.within).all():
+            raise ValueError("The squares of the outcome or a covariate overflow. Rescale it.")
+        spare = units.n.sum() - np.count_nonzero(units.n)
+        kept = identified(units, names) if spare else np.zeros(len(names), bool)
+        if spare <= kept.sum():
+            raise ValueError(
+                f"too few observations: {units.n.sum():,.0f} usable out of {cells.rows:,}, in "
+                f"{np.count_nonzero(units.n):,} units with {len(names):,} covariates, leave none "
+                "to measure the noise. If each row is already a unit, use its intervals directly."
+            )
+        if family == "normal":
+            columns, slopes, kept, cov = unit_means(source, read, cells, nesting, kept)
+        else:
+            link = Link(read, family == "binomial", np.zeros(len(names)), np.zeros(len(cells.n)))
+            columns, slopes, kept, cov = unit_ratios(source, link, cells, nesting, layout)
+    for column in columns.values():
+        column[units.n == 0] = np.nan
+    coefficients, errors = np.where(kept, [slopes, np.sqrt(cov.diagonal())], np.nan).tolist()
+    return Estimates(
+        {name: column[nesting.starts] for name, column in labels.items()},
+        columns | {"n": units.n.astype(np.int64)},
+        dict(zip(names, coefficients, strict=True)),
+        dict(zip(names, errors, strict=True)),
+        left_out,
+    )

@@ -1,0 +1,151 @@
+"""`ebci.units_from_regression`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ebci._inputs import Origin, bind_for_fit
+from ebci._inputs.tables import library_of, quoted
+from ebci._linear.covariance import covariance_matrix
+from ebci._units.estimates import Estimates
+from ebci._units.table import Units
+from ebci._utils.numeric import as_column
+from ebci._utils.types import Codes, Column, Floats
+
+
+def units_from_regression(
+    fit: Any, unit: str | None = None, *, cov: Any = None, reference: Any = None
+) -> Units:
+    """Take the units' effects, with their covariance, from a regression with an indicator for each.
+
+    The effects become deviations from their mean, the reference category included, so they do not
+    depend on how the units were coded.
+
+    Parameters
+    ----------
+    fit : statsmodels result, pandas Series, dict or array_like
+        A fit from a formula with a term such as ``C(school)``; or coefficients, with `cov`.
+    unit : str, optional
+        The variable of that term. Without it, every coefficient is a unit's.
+    cov : array_like, optional
+        The coefficients' covariance matrix.
+    reference : optional
+        With plain coefficients, the label of the unit that has none, which is then added.
+
+    Returns
+    -------
+    Units
+        Its `intervals()` allows for the correlation of the estimates.
+
+    Examples
+    --------
+    >>> import ebci, numpy as np
+    >>> gaps = {"b": 1.0, "c": 4.0, "d": -2.0, "e": 7.0}
+    >>> found = ebci.units_from_regression(gaps, cov=np.eye(4) + 1, reference="a")
+    >>> found.intervals(method="unshrunk").estimate
+    array([-2., -1.,  2., -4.,  5.])
+    """
+    model = fit.model if hasattr(fit, "cov_params") else None
+    if model is None and cov is None:
+        raise TypeError("Pass a statsmodels result, or coefficients with their covariance as cov=")
+    given = fit if model is None else fit.params
+    named = isinstance(given, Mapping) or library_of(given) == "pandas"
+    values = as_column([*given.values()] if isinstance(given, Mapping) else given, "fit") * 1.0
+    keys = [*given.keys()] if named else getattr(model, "exog_names", [*range(len(values))])
+    matrix = covariance_matrix(
+        fit.cov_params() if cov is None else cov, len(values), named and keys
+    )
+    levels = dict(enumerate(keys)) if unit is None else _levels([*map(str, keys)], unit)
+    at, codes, columns = [*levels], None, {}
+    if unit is not None and getattr(model, "exog", None) is not None and hasattr(model, "formula"):
+        labels, codes, coding = _coding(model, unit, at)
+    else:
+        if any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(keys[j])) for j in at):
+            raise ValueError(f"Code {unit} by indicators, or pass the fit with its formula's data.")
+        if reference is None and unit is not None and "[T." in keys[at[0]]:
+            reference = "(reference)"
+        labels = np.array([reference] * (reference is not None) + [*levels.values()], object)
+        coding = np.eye(len(labels), len(at), len(at) - len(labels))
+    if not np.isfinite([values[at], matrix.diagonal()[at]]).all():
+        raise ValueError(
+            "Some units' coefficients or variances are missing: leave those units out."
+        )
+    coding = coding - coding.mean(axis=0)
+    effects = coding @ matrix[np.ix_(at, at)] @ coding.T
+    if codes is not None:
+        _refuse_confounded(fit, coding, at)
+        n = np.bincount(codes)
+        columns = {"df": np.full(len(n), np.inf), "n": n}
+        if cov is None and getattr(fit, "cov_type", "nonrobust").startswith(("HC", "cluster")):
+            columns["df"] = _restore_robust(fit, codes, effects)
+    columns = {"estimate": coding @ values[at], "se": np.sqrt(effects.diagonal())} | columns
+    others = {str(keys[j]): j for j in range(len(keys)) if j not in levels}
+    slopes = {name: float(values[j]) for name, j in others.items()}
+    errors = {name: float(matrix[j, j] ** 0.5) for name, j in others.items()}
+    found = Estimates({unit or "unit": labels}, columns, slopes, errors, cov=effects)
+    return Units(found, Origin(data=getattr(getattr(model, "data", None), "frame", None)))
+
+
+def _levels(names: list[str], unit: str) -> dict[int, str]:
+    """The positions of the term's coefficients, and the labels in their names."""
+    name = re.escape(unit)
+    variable = rf"""(?:{name}|`{name}`|Q\(["']{name}["']\))"""
+    term = re.compile(
+        rf"(?:^|:)(?:{variable}|C\(\s*{variable}\s*(?:,.*?)?\))\[(?:T\.)?(.*?)\](:|$)"
+    )
+    found = {at: match for at, name in enumerate(names) if (match := term.search(name))}
+    if not found:
+        raise ValueError(
+            f"The regression has no term C({unit}), with a coefficient for each unit. Its "
+            f"coefficients are {quoted(names)}."
+        )
+    for match in found.values():
+        if match.start() or match[2]:
+            raise ValueError(f"{match.string} is an interaction, so a unit has no single effect.")
+    return {at: match[1] for at, match in found.items()}
+
+
+def _coding(model: Any, unit: str, at: list[int]) -> tuple[Column, Codes, Floats]:
+    """The units' labels, each observation's unit, and each unit's row of the design."""
+    dropped = getattr(model.data, "missing_row_idx", [])
+    column = np.delete(np.asarray(model.data.frame[unit]), dropped)
+    layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: column}, by=unit)
+    first = np.unique(rows.group_codes(), return_index=True)[1]
+    return layout.group_columns()[unit], rows.group_codes(), model.exog[first][:, at]
+
+
+def _refuse_confounded(fit: Any, coding: Floats, at: list[int]) -> None:
+    """statsmodels splits an effect between collinear columns without a word."""
+    design = fit.model.exog
+    if getattr(fit.model, "rank", fit.df_model + 1) < design.shape[1]:
+        norms = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+        sizes, directions = np.linalg.eigh(design.T @ design / np.outer(norms, norms))
+        if np.any(
+            abs(coding / norms[at] @ directions[at][:, sizes < 1e-12]) * norms[at].max() > 1e-6
+        ):
+            raise ValueError(
+                "A covariate of the regression does not vary within units, so it cannot be told "
+                "from their effects. Leave it out, and pass it as X of the units' intervals."
+            )
+
+
+def _restore_robust(fit: Any, codes: Codes, effects: Floats) -> Floats:
+    """Add what sandwich variances miss to `effects`, and return their degrees of freedom.
+
+    A unit's residuals sum to zero, which hides one in g of its variance if it has g clusters.
+    """
+    clusters = np.asarray(fit.cov_kwds.get("groups", np.arange(len(codes))))
+    clusters = clusters.reshape(len(codes), -1)[:, 0]
+    pairs = bind_for_fit({"y": 0.0}, data={"u": codes, "c": clusters}, by=["u", "c"])[0]
+    df = np.bincount(pairs.group_columns()["u"]) - 1.0
+    if not df.any():
+        raise ValueError(
+            "The errors are clustered by unit or above, which makes those of the units' own "
+            "effects almost zero. Fit again without clusters, or with clusters that divide units."
+        )
+    own = effects.diagonal() * (1 + (fit.cov_type not in ("HC2", "HC3")) / np.maximum(df, 1))
+    typical = np.mean(own * (df + 1), where=df > 0)
+    np.fill_diagonal(effects, np.where(df > 0, own, own + typical))
+    return np.where(df > 0, df, np.inf)

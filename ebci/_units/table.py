@@ -1,0 +1,146 @@
+"""The table of units, and the step from it to their intervals."""
+
+from typing import Any
+
+import numpy as np
+
+from ebci._base.model import Inputs
+from ebci._base.result import Result
+from ebci._base.scoring import Scoring
+from ebci._base.summary import Summary
+from ebci._families import model_class
+from ebci._inputs import Origin, Request, bind, bind_for_fit
+from ebci._inputs.tables import library_of
+from ebci._linear.api import intervals
+from ebci._units.estimates import Estimates
+from ebci._utils.rows import Values
+
+
+class Units:
+    """One row for each unit, as `ebci.units` and `ebci.units_from_regression` return it."""
+
+    def __init__(self, found: Estimates, origin: Origin) -> None:
+        if clash := found.labels.keys() & found.columns.keys():
+            raise ValueError(f"The table of units has its own column {min(clash)!r}: rename yours.")
+        self._found, self._origin = found, Origin(0, origin.library, None, origin.data)
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        """The covariates' coefficients by name; NaN for one that only repeats others."""
+        return dict(self._found.coefficients)
+
+    @property
+    def coefficient_errors(self) -> dict[str, float]:
+        """Their standard errors."""
+        return dict(self._found.coefficient_errors)
+
+    def __len__(self) -> int:
+        return len(next(iter(self._found.columns.values())))
+
+    def to_frame(self) -> Any:
+        """Labels, then `estimate`, `se`, `df`, `n`; or `observed`, `expected`, `dispersion`, `n`.
+
+        A unit with one observation, or one cluster, has the error that the others predict for it,
+        and infinite `df`. `dispersion` is the variance of a unit's count over its mean.
+        """
+        return self._origin.frame(self._found.labels | self._found.columns)
+
+    def summary(self) -> str:
+        """How many observations and units there are, and the coefficients."""
+        return self._outline().text()
+
+    def _outline(self) -> Summary:
+        found = self._found
+        findings, cautions = [], []
+        if (n := found.columns.get("n")) is not None:
+            findings.append(f"{n.sum():,} observations, {n.min():,} to {n.max():,} in a unit.")
+        if (dispersion := found.columns.get("dispersion")) is not None:
+            factor = np.nanmedian(dispersion)
+            findings.append(f"A typical unit's count has {factor:.3g} times the Poisson variance.")
+        if found.left_out:
+            cautions.append(f"Rows left out as missing, invalid or weightless: {found.left_out:,}.")
+        pairs = zip(found.coefficients.items(), found.coefficient_errors.values(), strict=True)
+        table = [[name, f"{value:.5g}", f"{error:.3g}"] for (name, value), error in pairs]
+        table = table and [["covariate", "coefficient", "se"], *table]
+        title = f"{len(self):,} units of {', '.join(found.labels)}"
+        return Summary(title, table=table, findings=findings, cautions=cautions)
+
+    def __repr__(self) -> str:
+        return f"<Units: {self._outline().title}>"
+
+    def _repr_html_(self) -> str:
+        return self._outline().html()
+
+    def intervals(
+        self, X: Any = None, *, data: Any = None, by: Any = None, **options: Any
+    ) -> Result:
+        """Shrink the units' effects, and give their intervals, in the order of `to_frame()`.
+
+        Parameters
+        ----------
+        X : array_like, str or list of str, optional
+            Covariates of the units, toward whose regression they are shrunk: names, a formula such
+            as ``"~ sector + log(n)"``, or an array with a row for each unit.
+        data : table, optional
+            Where to find names that `to_frame()` lacks; by default, among the observations. Its
+            rows are matched by the units' labels, and must agree within each unit.
+        by, **options
+            As in `ebci.intervals`; for binary and count outcomes, as in `ebci.poisson.intervals`.
+
+        Returns
+        -------
+        Result
+            Effects around the mean of all observations; for binary and count outcomes, ratios of
+            observed to expected. Its figures and lists name the units.
+        """
+        found = self._found
+        table = found.labels | found.columns
+        roles: dict[str, Any] = {"y": "estimate", "se": "se", "df": "df"}
+        if "observed" in found.columns:
+            roles = {"counts": "observed", "exposure": "expected", "dispersion": "dispersion"}
+        elif options.get("correction", "finite") != "finite" or "df" not in table:
+            del roles["df"]
+        if isinstance(X, str) and "~" in X:
+            response = next(iter(roles))
+            roles[response], X = f"{roles[response]} ~ {X.partition('~')[2]}", None
+        others = {role: options.get(role) for role in ("weights", "selected")}
+        for name in Request(roles | others, X, by=by).reads.columns:
+            if name not in table:
+                table[name] = self._unit_column(self._origin.data if data is None else data, name)
+        if "y" in roles:
+            given = roles | ({} if found.cov is None else {"se": None, "cov": found.cov})
+            result = intervals(X=X, data=table, by=by, **given, **options)
+        else:
+            family = model_class("poisson")
+            inputs = Inputs(Values(**roles), X, table, by, options.pop("intercept", True))
+            scoring = Scoring(
+                **{name: options.pop(name) for name in {*options} & {*Scoring._fields}}
+            )
+            result = family._fit_and_score(inputs, family._options_type(**options), scoring)
+        names = [*found.labels.values()]
+        if len(names) > 1:
+            names = [np.array([", ".join(map(str, row)) for row in zip(*names, strict=True)], "O")]
+        result._scored.labels = ", ".join(found.labels), names[0]
+        result._scored.origin = Origin(len(self), self._origin.library, None, self.to_frame())
+        return result
+
+    def _unit_column(self, data: Any, name: str) -> Any:
+        """The value that each unit has in a column of a table."""
+        column, labels = Origin(data=data).fetch(name), self._found.labels
+        layout, units, _ = bind_for_fit({"y": 0.0}, data=labels, by=[*labels])
+        rows = bind(layout, {"y": 0.0}, data=data)[0]
+        known = np.flatnonzero((rows.group_codes() >= 0) & (rows.unseen is None or ~rows.unseen))
+        unit, chosen = rows.group_codes()[known], np.full(layout.group_count, -1)
+        chosen[unit] = known
+        values = bind_for_fit({"y": 0.0}, data=data, by=name)[1].group_codes()
+        for odd in np.flatnonzero(chosen < 0)[:1]:
+            raise ValueError(f"data has no row for the unit {layout.group_label(odd)}.")
+        for odd in unit[values[known] != values[chosen][unit]][:1]:
+            raise ValueError(
+                f"{name} varies within the unit {layout.group_label(odd)}, so it does not describe "
+                "units. Put it in the formula of the observations, or average it by unit."
+            )
+        chosen = chosen[units.group_codes()]
+        if library_of(column) == "pandas":
+            return column.array[chosen]
+        return column[chosen] if library_of(column) == "polars" else np.take(column, chosen)

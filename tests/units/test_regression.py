@@ -1,0 +1,91 @@
+"""`ebci.units_from_regression`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula
+import statsmodels.formula.api as smf
+
+import ebci
+
+
+@pytest.fixture
+def pupils():
+    r = np.random.default_rng(0)
+    school = r.permutation(np.repeat(np.arange(12), [1, *r.integers(8, 30, 11)]))
+    x = r.normal(size=len(school))
+    table = pd.DataFrame({"school": school, "x": x, "room": r.integers(3, size=len(x))})
+    table["y"] = r.normal(size=12)[school] + x + r.normal(size=len(x))
+    table.loc[table.school.idxmax(), "x"] = np.nan
+    return table.assign(name=[f"s:{each:02}" for each in school]).set_index("room", drop=False)
+
+
+def expected(pupils):
+    fit = smf.ols("y ~ 0 + C(school) + x", pupils).fit()
+    centre = np.eye(12, 13) - np.r_[np.ones(12), 0] / 12
+    return centre @ fit.params, centre @ np.asarray(fit.cov_params()) @ centre.T
+
+
+@pytest.mark.parametrize(
+    ("engine", "term", "unit"),
+    [
+        ("patsy", "C(school)", "school"),
+        ("patsy", "C(school, Treatment(reference=4))", "school"),
+        ("patsy", "C(school, Sum)", "school"),
+        ("patsy", "0 + name", "name"),
+        ("formulaic", "C(school)", "school"),
+        ("formulaic", "C(name, contr.helmert)", "name"),
+    ],
+)
+def test_every_coding_gives_the_same_deviations(pupils, engine, term, unit, monkeypatch):
+    pupils = pupils.reset_index(drop=True)
+    estimate, cov = expected(pupils)
+    monkeypatch.setattr(statsmodels.formula.options, "formula_engine", engine)
+    fit = smf.ols(f"y ~ {term} + x", pupils).fit()
+    found = ebci.units_from_regression(fit, unit)
+    table = found.to_frame()
+    assert [*table[unit]] == sorted(set(pupils[unit]))
+    assert [*table.n] == [*pupils.dropna().groupby(unit).size()]
+    assert found.coefficients["x"] == fit.params["x"]
+    np.testing.assert_allclose(table.estimate, estimate, atol=1e-10)
+    np.testing.assert_allclose(found.intervals().upper, ebci.intervals(estimate, cov=cov).upper)
+
+
+def test_plain_coefficients(pupils):
+    fit, (estimate, cov) = smf.ols("y ~ C(school) + x", pupils).fit(), expected(pupils)
+    params, V = fit.params, fit.cov_params()
+    for found in (
+        ebci.units_from_regression(fit, "school"),
+        ebci.units_from_regression(params, "school", cov=V),
+        ebci.units_from_regression(params.values[1:12], cov=V.values[1:12, 1:12], reference="a"),
+    ):
+        np.testing.assert_allclose(found.to_frame().estimate, estimate, atol=1e-10)
+        np.testing.assert_allclose(found.to_frame().se ** 2, cov.diagonal())
+    with pytest.raises(ValueError, match="labels"):
+        ebci.units_from_regression(params[::-1], "school", cov=V)
+
+
+def test_robust_errors_of_one_observation_are_not_zero(pupils):
+    model = smf.ols("y ~ C(school) + x", pupils.dropna())
+    rooms = {"groups": pupils.dropna().school * 3 + pupils.dropna().room}
+    for fit in (model.fit(cov_type="HC1"), model.fit(cov_type="cluster", cov_kwds=rooms)):
+        found = ebci.units_from_regression(fit, "school")
+        assert found.to_frame().se.idxmax() == 0
+        assert not found.intervals().status.any()
+
+
+@pytest.mark.parametrize(
+    ("formula", "clustered", "message"),
+    [
+        ("y ~ school + x", False, "no term"),
+        ("y ~ C(school) * x", False, "interaction"),
+        ("y ~ C(school) + I(school % 2)", False, "does not vary within units"),
+        ("y ~ C(school) + x", True, "clustered by unit"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_fits_that_would_mislead_are_refused(pupils, formula, clustered, message):
+    pupils = pupils.dropna()
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": pupils.school}} if clustered else {}
+    with pytest.raises(ValueError, match=message):
+        ebci.units_from_regression(smf.ols(formula, pupils).fit(**options), "school")
