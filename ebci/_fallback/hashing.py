@@ -1,5 +1,6 @@
 """Numbers the distinct values of a column with a dict."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,11 @@ from ebci._utils.types import Codes, Column, Counts
 
 def number_records(records: Column, codes: Codes) -> bytearray:
     number_objects([record.tobytes() for record in records], codes)
+    return bytearray(np.unique(codes, return_index=True)[1].astype(np.int64).tobytes())
+
+
+def number_texts(data: Column, offsets: Counts, codes: Codes) -> bytearray:
+    number_objects([data[start:end].tobytes() for start, end in pairwise(offsets)], codes)
     return bytearray(np.unique(codes, return_index=True)[1].astype(np.int64).tobytes())
 
 

@@ -114,7 +114,7 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
 def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
     if isinstance(column.dtype, np.dtype):
         return _hash_array(column.to_numpy(), name)
-    if hasattr(column.dtype, "pyarrow_dtype"):
+    if getattr(column.dtype, "storage", None) == "pyarrow":
         return _hash_arrow(getattr(column, "array", column).__arrow_array__(), name)
     if is_categorical(column):
         listed = getattr(column, "array", column)
@@ -141,8 +141,11 @@ def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
 
 
 def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
-    if "int" in _type_name(column)[:4] and not column.null_count:
+    kind = _type_name(column) if len(column) and not column.null_count else ""
+    if kind.startswith(("int", "uint")):
         return _hash_array(np.asarray(column), name)
+    if kind in ("string", "large_string", "string_view"):
+        return _hash_arrow_text(column.cast("large_string"))
     storage = getattr(column.type, "storage_type", None)  # of an extension type, such as UUID
     encoded = (column if storage is None else column.cast(storage)).dictionary_encode()
     if hasattr(encoded, "combine_chunks"):
@@ -160,3 +163,13 @@ def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
         return codes, cells
     used, first = number_rows(codes)  # a dictionary may list labels that no row has
     return used, cells[codes[first]]
+
+
+def _hash_arrow_text(column: Any) -> tuple[Codes, Column]:
+    if hasattr(column, "chunks"):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    _, offsets, data = column.buffers()
+    codes = np.empty(len(column), np.int32)
+    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    first = hashing.number_texts(np.frombuffer(data or b"", np.uint8), bounds, codes)
+    return codes, column.take(np.frombuffer(first, np.int64)).to_numpy(zero_copy_only=False)

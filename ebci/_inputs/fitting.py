@@ -101,8 +101,6 @@ class Request:
     def layout_of(self, part: Any) -> Layout:
         return self.learn(Reader(part))[0]
 
-    survey = layout_of
-
     def bind(self, layout: Layout, part: Any) -> Rows:
         """The rows of one part, with every column that the fit reads."""
         layout.check_whole()

@@ -152,22 +152,25 @@ def _sort(columns: Sequence[Column]) -> tuple[Keys, Counts]:
     """The distinct combinations, and the position of each given one among them."""
     positions, first = _ranks(columns[0])
     for column in columns[1:]:
-        positions, first = _ranks(positions.astype(np.int64) * len(column) + _ranks(column)[0])
+        positions, first = _ranks(positions * len(column) + _ranks(column)[0])
     return Keys(column[first] for column in columns), positions
 
 
-def _ranks(labels: Column) -> tuple[Column, Counts]:
+def _ranks(labels: Column) -> tuple[Counts, Counts]:
     """Each label's rank among the distinct ones, and for each rank a position that has it."""
     if labels.dtype == object:
-        texts = labels.tolist()
-        ordered = sorted(dict.fromkeys(texts))
-        if all(text.isascii() and text.isdigit() for text in ordered):
-            ordered.sort(key=float)  # the order that they would have as numbers
-        rank = dict(zip(ordered, range(len(ordered)), strict=True))
-        labels = np.fromiter(map(rank.__getitem__, texts), np.int64, len(texts))
-    codes, first = number_rows(labels)
-    order = np.argsort(labels[first], kind="stable")
-    return np.argsort(order, kind="stable")[codes], first[order]
+        codes = np.empty(len(labels), np.int32)
+        texts = hashing.number_objects(labels.tolist(), codes)
+        ordered = sorted(range(len(texts)), key=texts.__getitem__)
+        if all(text.isascii() and text.isdigit() for text in texts):
+            ordered.sort(key=lambda at: float(texts[at]))  # their order as numbers
+        order, first = np.array(ordered, np.intp), number_rows(codes)[1]
+    else:
+        codes, first = number_rows(labels)
+        order = np.argsort(labels[first])
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return ranks[codes], first[order]
 
 
 def _number(text: str) -> int | float:

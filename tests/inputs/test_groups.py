@@ -194,3 +194,13 @@ def test_numbering_agrees_with_sorting(dtype, distinct):
     codes, first = number_rows(values)
     assert np.array_equal(values[first][codes], values)
     assert np.array_equal(np.sort(first), np.sort(np.unique(values, return_index=True)[1]))
+
+
+@given(st.lists(st.text("a\0", max_size=20)), st.integers(0, 3), st.integers(0, 3))
+def test_arrow_text_of_any_length_is_numbered_exactly(texts, start, split):
+    texts = [*texts, *texts[::-1]]
+    column = pa.array(texts, pa.string())[start:]
+    for each in (column, pa.chunked_array([column[:split], column[split:]])):
+        layout, rows = grouped(each)
+        assert layout.group_columns()["group"][rows.group].tolist() == texts[start:]
+        assert len(layout.groups.keys) == len(set(texts[start:]))
