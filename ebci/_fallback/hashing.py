@@ -9,12 +9,15 @@ from ebci._utils.types import Codes, Column, Counts
 
 
 def number_records(records: Column, codes: Codes) -> bytearray:
-    number_objects([record.tobytes() for record in records], codes)
-    return bytearray(np.unique(codes, return_index=True)[1].astype(np.int64).tobytes())
+    return _first_rows([record.tobytes() for record in records], codes)
 
 
 def number_texts(data: Column, offsets: Counts, codes: Codes) -> bytearray:
-    number_objects([data[start:end].tobytes() for start, end in pairwise(offsets)], codes)
+    return _first_rows([data[start:end].tobytes() for start, end in pairwise(offsets)], codes)
+
+
+def _first_rows(cells: list[bytes], codes: Codes) -> bytearray:
+    number_objects(cells, codes)
     return bytearray(np.unique(codes, return_index=True)[1].astype(np.int64).tobytes())
 
 

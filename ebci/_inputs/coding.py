@@ -114,16 +114,20 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
 def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
     if isinstance(column.dtype, np.dtype):
         return _hash_array(column.to_numpy(), name)
+    array = getattr(column, "array", column)
     if getattr(column.dtype, "storage", None) == "pyarrow":
-        return _hash_arrow(getattr(column, "array", column).__arrow_array__(), name)
+        return _hash_arrow(array.__arrow_array__(), name)
     if is_categorical(column):
-        listed = getattr(column, "array", column)
-        indices, distinct = listed.codes, listed.categories
-    else:
-        indices, distinct = column.factorize()
+        return _in_use(array.codes, array.categories.to_numpy())
+    indices, distinct = column.factorize()
+    return _in_use(indices, distinct.to_numpy())
+
+
+def _in_use(indices: Column, listed: Column) -> tuple[Codes, Column]:
+    """From positions in a list of labels (-1 if missing), which may have some that no row has."""
     codes, first = number_rows(indices)
-    used, cells = indices[first], distinct.to_numpy()
-    return codes, (as_cells([*cells, None]) if used.min(initial=0) < 0 else cells)[used]
+    used = indices[first]
+    return codes, (as_cells([*listed, None]) if used.min(initial=0) < 0 else listed)[used]
 
 
 def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
@@ -155,14 +159,7 @@ def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
         cells = listed.to_numpy(zero_copy_only=False)
     else:
         cells = as_cells((listed if storage is None else listed.cast(column.type)).to_pylist())
-    codes = encoded.indices.cast("int32")
-    if encoded.null_count:
-        codes, cells = codes.fill_null(len(cells)), as_cells([*cells, None])
-    codes = codes.to_numpy()
-    if not is_categorical(column):
-        return codes, cells
-    used, first = number_rows(codes)  # a dictionary may list labels that no row has
-    return used, cells[codes[first]]
+    return _in_use(encoded.indices.cast("int32").fill_null(-1).to_numpy(), cells)
 
 
 def _hash_arrow_text(column: Any) -> tuple[Codes, Column]:

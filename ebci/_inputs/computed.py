@@ -70,10 +70,10 @@ class Computed:
         self.spans_intercept = len(parts) > 1 and getattr(metadata, "spans_intercept", False)
 
     def read(self, reader: Reader, table: Table) -> list[Column]:
-        return [reader.numbers(part, self.name) for part in self._evaluate(table)]
+        return [reader.numbers(part, self.name) for part in self._evaluate(reader, table)]
 
     def values(self, reader: Reader, table: Table) -> Any:
-        return self._evaluate(table)[0]
+        return self._evaluate(reader, table)[0]
 
     def names(self, full: bool) -> list[str]:
         return [self.name + part for part in self._parts[not full :]]
@@ -81,9 +81,11 @@ class Computed:
     def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]:
         return list(arrays[not full :])
 
-    def _evaluate(self, table: Table) -> list[Any]:
+    def _evaluate(self, reader: Reader, table: Table) -> list[Any]:
         import pandas
 
+        for name in self.columns:
+            reader.trace(table[name], name)
         frame = self._frame(table)
         if self._only_for is not None and self._only_for != _digest(frame):
             raise ValueError(

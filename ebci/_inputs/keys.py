@@ -1,6 +1,7 @@
 """The labels that a model knows: its groups, or the levels of a category."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import repeat
@@ -10,15 +11,13 @@ import numpy as np
 
 from ebci._backend import hashing
 from ebci._inputs.coding import Coded, number_rows
-from ebci._inputs.labels import as_text, in_utc, type_of
+from ebci._inputs.labels import as_text, in_utc
 from ebci._utils.rows import MISSING_GROUP
 from ebci._utils.types import Codes, Column, Counts, Mask
 
 _UNSEEN = -2
 _AMBIGUOUS = -3
-_FAMILIES = {"text": "text", "date": "dates"} | dict.fromkeys(
-    ("integer", "float", "boolean"), "numbers"
-)
+_KINDS = {"O": "text", "M": "dates", "i": "numbers", "f": "numbers", "b": "numbers"}
 
 
 class Keys:
@@ -73,7 +72,7 @@ class Keys:
         """A short cut for one row whose labels are among the keys just as they are."""
         if not {str, int}.issuperset(map(type, labels)):
             return None
-        return self._lookup(self._families).get(labels[0] if len(labels) == 1 else tuple(labels))
+        return self._lookup(self._kinds).get(labels[0] if len(labels) == 1 else tuple(labels))
 
     def positions(self, labels: Sequence[Column], names: Sequence[str]) -> list[int]:
         """Where labels are among the keys; negative if nowhere.
@@ -81,23 +80,23 @@ class Keys:
         When one side is text and the other is not, the text is read as numbers or dates, since
         the same file gives either, depending on what reads it.
         """
-        families: list[str] = []
+        kinds: list[str] = []
         cells = []
-        for ours, theirs, name in zip(self._families, labels, names, strict=True):
-            given = _FAMILIES[type_of(theirs)]
-            family = given if ours == "text" else ours
-            column = self.columns[len(families)]
-            cells.append(_read_as(theirs, family))
+        for ours, theirs, name in zip(self._kinds, labels, names, strict=True):
+            given = _KINDS[theirs.dtype.kind]
+            kind = given if ours == "text" else ours
+            column = self.columns[len(kinds)]
+            cells.append(_read_as(theirs, kind))
             if ours != given and not (
-                _any_read(column, family) if ours == "text" else _any_read(theirs, family)
+                _any_read(column, kind) if ours == "text" else _any_read(theirs, kind)
             ):
                 raise ValueError(
                     f"{name} holds {given} such as {as_text(theirs[:1])[0]!r}, but the model was "
                     f"fitted on {ours} such as {as_text(column[:1])[0]!r}, so no label can match. "
                     "Pass the same kind of labels as in the fit."
                 )
-            families.append(family)
-        lookup = self._lookup(tuple(families))
+            kinds.append(kind)
+        lookup = self._lookup(tuple(kinds))
         found = list(map(lookup.get, _zip(cells), repeat(_UNSEEN)))
         if _AMBIGUOUS in found:
             raise ValueError(
@@ -108,16 +107,16 @@ class Keys:
         return found
 
     @cached_property
-    def _families(self) -> tuple[str, ...]:
-        return tuple(_FAMILIES[type_of(column)] for column in self.columns)
+    def _kinds(self) -> tuple[str, ...]:
+        return tuple(_KINDS[column.dtype.kind] for column in self.columns)
 
-    def _lookup(self, families: tuple[str, ...]) -> dict[Any, int]:
-        if families not in self._lookups:
+    def _lookup(self, kinds: tuple[str, ...]) -> dict[Any, int]:
+        if kinds not in self._lookups:
             lookup: dict[Any, int] = {}
-            for position, key in enumerate(_zip(list(map(_read_as, self.columns, families)))):
+            for position, key in enumerate(_zip(list(map(_read_as, self.columns, kinds)))):
                 lookup[key] = _AMBIGUOUS if key in lookup else position
-            self._lookups[families] = lookup
-        return self._lookups[families]
+            self._lookups[kinds] = lookup
+        return self._lookups[kinds]
 
 
 class Groups(NamedTuple):
@@ -134,7 +133,7 @@ def _zip(columns: list[list[Any]]) -> Iterable[Any]:
 
 def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
     """Go from an entry for each distinct label to one for each row."""
-    if codes.flags.writeable and np.array_equal(table, np.arange(len(table))):
+    if np.array_equal(table, np.arange(len(table))):
         return codes, None
     unseen = table == _UNSEEN
     spread = np.empty(codes.shape, np.int32)
@@ -143,7 +142,7 @@ def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
 
 
 def _join(parts: Sequence[Column]) -> Column:
-    if len({_FAMILIES[type_of(part)] for part in parts}) > 1:
+    if len({_KINDS[part.dtype.kind] for part in parts}) > 1:
         parts = list(map(as_text, parts))
     return np.concatenate(parts)
 
@@ -173,34 +172,25 @@ def _ranks(labels: Column) -> tuple[Counts, Counts]:
     return ranks[codes], first[order]
 
 
-def _number(text: str) -> int | float:
-    try:
-        return int(text)
-    except ValueError:
+def _read(text: str, kind: str) -> Any:
+    """The date or number that a text spells, or else the text itself."""
+    with suppress(ValueError):
+        if kind == "dates":
+            return in_utc(datetime.fromisoformat(text.strip()))
+        with suppress(ValueError):
+            return int(text)
         truth = {"true": 1, "false": 0}.get(text.strip().lower())
         return float(text) if truth is None else truth
+    return text
 
 
-_READERS: dict[str, Callable[[str], Any]] = {
-    "numbers": _number,
-    "dates": lambda text: in_utc(datetime.fromisoformat(text.strip())),
-}
-
-
-def _read(text: str, family: str) -> Any:
-    try:
-        return _READERS[family](text)
-    except ValueError:
-        return text
-
-
-def _read_as(labels: Column, family: str) -> list[Any]:
+def _read_as(labels: Column, kind: str) -> list[Any]:
     """Python values that compare equal when the labels mean the same."""
     cells: list[Any] = labels.tolist()
-    if labels.dtype != object or family == "text":
+    if labels.dtype != object or kind == "text":
         return cells
-    return [_read(text, family) for text in cells]
+    return [_read(text, kind) for text in cells]
 
 
-def _any_read(labels: Column, family: str) -> bool:
-    return labels.dtype == object and any(_read(text, family) is not text for text in labels)
+def _any_read(labels: Column, kind: str) -> bool:
+    return labels.dtype == object and any(_read(text, kind) is not text for text in labels)

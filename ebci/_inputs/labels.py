@@ -16,11 +16,6 @@ TYPES = {
     "boolean": np.dtype(bool),
     "date": np.dtype("datetime64[us]"),
 }
-_TYPE_NAMES = {dtype: name for name, dtype in TYPES.items()}
-
-
-def type_of(labels: Column) -> str:
-    return _TYPE_NAMES[labels.dtype]
 
 
 def as_cells(items: list[Any]) -> Column:

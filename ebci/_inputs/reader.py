@@ -56,7 +56,7 @@ class Reader:
     def open(self, native: Any, name: str) -> Table:
         table = Table(native, name)
         if table.size is not None:
-            self._trace(native, name)
+            self.trace(native, name)
             self._count(table.size, name)
         return table
 
@@ -73,7 +73,7 @@ class Reader:
         if isinstance(value, float):
             return np.array(value)
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
-            self._trace(value, name)
+            self.trace(value, name)
             if is_table(value):
                 if len((table := Table(value, name)).names) != 1 or table.size is None:
                     raise TypeError(f"{name} must be one column. Pass a whole table as data=")
@@ -85,7 +85,7 @@ class Reader:
 
     def matrix(self, X: Any) -> list[Column]:
         """The columns of X. Beside scalars, one dimension is a row and not a column."""
-        self._trace(X, "X")
+        self.trace(X, "X")
         array = as_numbers(X, "X")
         if array.ndim > 2:
             raise ValueError(f"X has shape {array.shape}, but it must be (rows, covariates)")
@@ -103,7 +103,7 @@ class Reader:
 
     def labels(self, columns: Sequence[Any], names: Sequence[str]) -> Coded:
         for column, name in zip(columns, names, strict=True):
-            self._trace(column, name)
+            self.trace(column, name)
             if not _is_scalar(column):
                 self._count(len(column), name)
         return code(columns, names)
@@ -177,7 +177,8 @@ class Reader:
                 "Every input needs the same number of rows (or a scalar, for all of them)."
             )
 
-    def _trace(self, value: Any, name: str) -> None:
+    def trace(self, value: Any, name: str) -> None:
+        """Note an argument's library and pandas index, which must be that of the others."""
         if self.table is not None:
             self.table.refuse_bare_number(value, name)
         if type(value) in _PLAIN:
@@ -186,12 +187,10 @@ class Reader:
         if _is_scalar(value):
             return
         self._library = self._library or library_of(value)
-        index = index_of(value)
-        if index is None:
-            return
-        if self._index is None:
-            self._index, self._index_name = index, name
-        check_index(index, name, self._index, self._index_name)
+        if (index := index_of(value)) is not None:
+            if self._index is None:
+                self._index, self._index_name = index, name
+            check_index(index, name, self._index, self._index_name)
 
 
 def _is_scalar(value: Any) -> bool:

@@ -9,7 +9,7 @@ from ebci._inputs.design import Design, Term
 from ebci._inputs.expressions import checked
 from ebci._inputs.factors import Category, Factor, Number
 from ebci._inputs.keys import Groups, Keys
-from ebci._inputs.labels import TYPES, as_text, type_of
+from ebci._inputs.labels import TYPES, as_text
 from ebci._utils.rows import Values
 from ebci._utils.types import Column
 
@@ -114,7 +114,8 @@ def _read_factor(stored: Json) -> Factor:
 
 def _write_labels(labels: Column) -> Json:
     cells = as_text(labels) if labels.dtype.kind in "fM" else labels  # JSON has no dates or inf
-    return {"type": type_of(labels), "labels": cells.tolist()}
+    kind = next(name for name, dtype in TYPES.items() if dtype == labels.dtype)
+    return {"type": kind, "labels": cells.tolist()}
 
 
 def _read_keys(stored: list[Json]) -> Keys:

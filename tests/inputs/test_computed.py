@@ -131,6 +131,8 @@ def test_a_series_of_the_caller_is_matched_by_the_index():
     extra = frame["pop"]  # noqa: F841
     rows = bind_for_fit({"y": "y ~ I(x + extra)"}, data=frame)[1]
     assert_array_equal(matrix(rows)[:, 0], frame["x"] + frame["pop"])
+    with pytest.raises(ValueError, match="disagree"):
+        covariates("poly(x, 2)", {"y": frame["y"], "x": frame["x"][::-1]})
     with pytest.raises(ValueError, match="keep the rows in their order"):
         covariates("I(x.sort_values())", frame)
 
