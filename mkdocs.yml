@@ -24,8 +24,10 @@ plugins:
             docstring_section_style: list
             filters: ["!^_"]
             inherited_members: true
-            members_order: source
-            separate_signature: true
+            members_order: [__all__, source]
+            group_by_category: false
+            show_labels: false
+            separate_signature: false
             show_bases: false
             show_if_no_docstring: true
             show_root_heading: true
