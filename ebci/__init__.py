@@ -18,32 +18,40 @@ from ebci._critical import (
 from ebci._utils.status import Status
 from ebci._version import __version__
 
-__all__ = [
-    "InvalidRowError",
-    "LeastFavorable",
-    "Model",
-    "OptimalShrinkage",
-    "Result",
-    "Status",
-    "__version__",
-    "critical_value",
-    "fit",
+__all__ = [  # noqa: RUF022 (the order of the manual)
     "intervals",
-    "least_favorable",
+    "fit",
     "load",
-    "max_noncoverage",
-    "noncoverage",
+    "Result",
+    "Model",
+    "Heterogeneity",
+    "Status",
+    "InvalidRowError",
+    "units",
+    "units_from_regression",
+    "Units",
+    "critical_value",
     "optimal_shrinkage",
+    "OptimalShrinkage",
+    "noncoverage",
+    "max_noncoverage",
+    "least_favorable",
+    "LeastFavorable",
+    "__version__",
 ]
 
 # The rest loads on first use, so that a program pays only for what it calls.
 _HOMES = {
+    "Heterogeneity": "_base.heterogeneity",
     "InvalidRowError": "_utils.rows",
     "Model": "_linear.model",
     "Result": "_base.result",
+    "Units": "_units.table",
     "fit": "_linear.api",
     "intervals": "_linear.api",
     "load": "_families",
+    "units": "_units.api",
+    "units_from_regression": "_units.regression",
 }
 _SUBMODULES = (
     "adaptive",
@@ -73,10 +81,14 @@ if _TYPE_CHECKING:
         soft_threshold as soft_threshold,
         stein as stein,
     )
+    from ebci._base.heterogeneity import Heterogeneity
     from ebci._base.result import Result
     from ebci._families import load
     from ebci._linear.api import fit, intervals
     from ebci._linear.model import Model
+    from ebci._units.api import units
+    from ebci._units.regression import units_from_regression
+    from ebci._units.table import Units
     from ebci._utils.rows import InvalidRowError
 else:
 

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     )
     from ebci._kernels.stein import spherical as spherical
     from ebci._kernels.threshold import threshold as threshold
+    from ebci._kernels.units import cells as cells
 
     core = _core
 else:

@@ -11,9 +11,11 @@ from ebci._base.contract import Contract
 from ebci._base.decisions.columns import check_table, frame, row_names
 from ebci._base.decisions.compare import Comparison
 from ebci._base.decisions.scales import Scale, Transformed, back_transform
-from ebci._base.decisions.scored import Scored
+from ebci._base.decisions.scored import ChangedInputError, Scored
 from ebci._base.decisions.threshold import Selection, select, thresholds
 from ebci._base.findings import result_summary
+from ebci._base.heterogeneity import Heterogeneity, heterogeneity, spread_sentences
+from ebci._base.passes import MemorySource
 from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary, interval_title, rows_table, status_counts
 from ebci._inputs import Origin
@@ -115,9 +117,35 @@ class Result:
         return self._outline().text()
 
     def _outline(self, per: float = 1) -> Summary:
-        return result_summary(
-            self._scored.model, self._scored.tally, self._scored.settings, (), per
-        )
+        scored = self._scored
+        return result_summary(scored.model, scored.tally, scored.settings, self._spread, per)
+
+    @cached_property
+    def _spread(self) -> list[str]:
+        scored = self._scored
+        if not scored.tally.statuses[Status.OK]:
+            return []
+        try:
+            source = MemorySource(scored.checked().rows)
+        except ChangedInputError:
+            return ["The input has changed since, so the effects' spread cannot be given."]
+        return spread_sentences(scored.model, source, scored.rows.size)
+
+    def heterogeneity(self, *, alpha: float = 0.05) -> Heterogeneity:
+        """How much the effects vary around the baseline: their variance, with an interval.
+
+        This is the number to report. A model's `mu2` is an upper allowance for it.
+
+        Examples
+        --------
+        >>> import ebci
+        >>> spread = ebci.intervals([-3, -1, 0, 0.5, 2, 6], 1.0).heterogeneity()
+        >>> round(spread.variance, 3), round(spread.reliability, 2)
+        (8.375, 0.89)
+        """
+        scored = self._scored.needed_to("measure").checked()
+        source = MemorySource(scored.rows)
+        return heterogeneity(scored.model, source, scored.rows.size, alpha, scored.origin)
 
     def to_frame(self) -> Any:
         """A copy of the results as the kind of table that came in, with its index."""
@@ -313,6 +341,8 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         return column.copy() if overlaps else column
 
     rows = rows.replace(values=rows.values.map(detached), factors=[*map(detached, rows.factors)])
+    for derived in ("baseline", "_spread"):
+        vars(out).pop(derived, None)
     try:
         out._scored = Scored(model, rows, origin, score_rows(model, rows, scoring, scores))
     except BaseException:  # leave NaN, never a mixture of old and new
@@ -321,7 +351,6 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         scores.status.fill(Status.INVALID)
         out._scored.tally = Tally.of(scores)
         raise
-    vars(out).pop("baseline", None)
     if half_length is not None:
         scores.half_lengths(half_length)
     return out

@@ -3,6 +3,6 @@
 from ebci._utils.extras import needs
 
 with needs("dask", "ebci.dask"):
-    from ebci.dask._calls import fit, intervals
+    from ebci.dask._calls import fit, intervals, units
 
-__all__ = ["fit", "intervals"]
+__all__ = ["fit", "intervals", "units"]

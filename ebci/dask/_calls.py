@@ -12,9 +12,11 @@ from ebci._base.passes import thread_count
 from ebci._base.result import FIELDS
 from ebci._base.scoring import Scoring, count_selection, score_rows
 from ebci._families import model_class
-from ebci._inputs import Request, parse_role
+from ebci._inputs import Origin, Request, parse_role
 from ebci._inputs.reader import column_names
 from ebci._inputs.tables import Table
+from ebci._units.estimates import estimate_units, label_columns
+from ebci._units.table import Units
 from ebci._utils.options import check_alpha, check_choice, flags_invalid
 from ebci._utils.rows import InvalidRowError
 from ebci._utils.types import Counts
@@ -45,7 +47,8 @@ def fit(
     data : Dask data frame, optional
         The table in which names and formulas are looked up. Only the columns used are read.
     family : str
-        "normal", "soft_threshold", "local", "poisson" or "binomial".
+        "normal", "soft_threshold", "local", "poisson", "binomial" or "adaptive"; for adaptive
+        counts, "adaptive_poisson" or "adaptive_binomial".
     workers : int
         Threads within each partition. Dask already runs several partitions at once.
     intercept, on_invalid, **options
@@ -63,21 +66,42 @@ def fit(
     >>> ebci.dask.fit(y, 1.0).n
     6
     """
-    cls = model_class(family)
+    cls = _family(family, options)
     values = _take_roles(cls, y, se, options)
     _check_names(cls, options)
     flag = flags_invalid(on_invalid)
-    thread_count(workers)
-    table = Table(data._meta) if isinstance(data, dd.DataFrame) else None
-    columns = [] if table is None else table.names
-    make_request = partial(Request, intercept=intercept, columns=columns)
-    needed = make_request(values, X, by=by).reads.columns
-    if table is not None:
-        for name in needed:
-            table[name]  # raises now, while the nearest name is still there to suggest
-    partitions = Partitions({"data": _keep(data, needed), **values, "X": X, "by": by})
-    source = DaskSource(partitions, make_request, workers)
+    source = _source(values, X, data, by, intercept, workers)
     return cls._fit_source(source, source.layout, cls._options_type(**options), flag)
+
+
+def units(
+    formula: str,
+    unit: str | list[str],
+    *,
+    data: Any,
+    family: str = "normal",
+    weights: Any = None,
+    cluster: str | None = None,
+    exposure: Any = None,
+    on_invalid: str = "raise",
+    workers: int = 1,
+) -> Units:
+    """`ebci.units` for a Dask data frame of observations. The units come back in memory.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd, ebci.dask
+    >>> pupils = dd.from_dict({"school": [*"aabbcc"], "score": [1, 4, 0, 2, 3, 8]}, npartitions=2)
+    >>> ebci.dask.units("score", "school", data=pupils).to_frame()["n"].tolist()
+    [2, 2, 2]
+    """
+    values, flag = (
+        {"y": formula, "weights": weights, "exposure": exposure},
+        flags_invalid(on_invalid),
+    )
+    source = _source(values, None, data, label_columns(unit, cluster), True, workers)
+    found = estimate_units(source, source.layout, family, cluster is not None, flag)
+    return Units(found, Origin(library="pandas"))
 
 
 def intervals(
@@ -114,7 +138,8 @@ def intervals(
     -------
     Dask data frame
         estimate, lower, upper, half_length, shrinkage and status, with the input's index and
-        partitions. For arrays, the index is the row's position.
+        partitions. For arrays, the index is the row's position. The adaptive family adds sd and
+        lfsr.
 
     Examples
     --------
@@ -127,7 +152,7 @@ def intervals(
         raise TypeError("Pass a fitted model by name: ebci.dask.intervals(model=model, data=...)")
     if model is not None and not isinstance(model, BaseModel):
         raise TypeError(f"model must come from fit or ebci.load, not be a {type(model).__name__}")
-    cls = model_class(options.get("family", "normal")) if model is None else type(model)
+    cls = _family(options.get("family", "normal"), options) if model is None else type(model)
     values = _take_roles(cls, y, se, options)
     scoring = Scoring(alpha, method, None, within_groups, on_invalid, None, workers)
     check_alpha(alpha)
@@ -149,6 +174,26 @@ def intervals(
     meta = _score(model, scoring, None, {**sample, "data": getattr(data, "_meta", None)}, index)
     selection = None if selected is None else add_up(partitions.tasks(partial(_count, model)))
     return partitions.frame(partial(_score, model, scoring, selection), meta)
+
+
+def _family(name: str, options: dict[str, Any]) -> type[BaseModel]:
+    if name == "normal" and options.get("shared_se") is not None:
+        name = "correlated"
+    return model_class(name)
+
+
+def _source(
+    values: dict[str, Any], X: Any, data: Any, by: Any, intercept: bool, workers: int
+) -> DaskSource:
+    thread_count(workers)
+    table = Table(data._meta) if isinstance(data, dd.DataFrame) else None
+    make_request = partial(Request, intercept=intercept, columns=table.names if table else [])
+    needed = make_request(values, X, by=by).reads.columns
+    if table is not None:
+        for name in needed:
+            table[name]  # raises now, while the nearest name is still there to suggest
+    partitions = Partitions({"data": _keep(data, needed), **values, "X": X, "by": by})
+    return DaskSource(partitions, make_request, workers)
 
 
 def _take_roles(
@@ -201,4 +246,8 @@ def _score(
         # A partition does not know how many rows come before it.
         raise ValueError(error.describe(f"the row with index {index[error.row]}")) from None
     columns = scores._asdict() | {"half_length": scores.half_lengths()}
-    return pd.DataFrame({name: columns[name] for name in FIELDS}, index, copy=False)
+    columns = {name: columns[name] for name in FIELDS}
+    if model._posterior_columns:
+        posterior = model._posterior(rows)
+        columns |= {name: getattr(posterior, name) for name in model._posterior_columns}
+    return pd.DataFrame(columns, index, copy=False)

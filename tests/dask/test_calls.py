@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 import ebci
 import ebci.dask
 from tests.inputs.common import columns
+from tests.tables import TESTS
 
 SIZE = 120
 
@@ -179,3 +180,24 @@ def test_mistakes_are_named(frame):
 def test_a_misspelt_option_is_named_for_every_family(family, frame):
     with pytest.raises(TypeError, match=f"Unknown option 'corection'. The {family} family takes"):
         ebci.dask.fit("y", "se", data=spread(frame), family=family, corection="pmt")
+
+
+def test_units_and_a_shared_error_agree_with_memory():
+    pupils = pd.read_csv(TESTS.parent / "examples" / "pupils.csv")
+    call = "score ~ prior_score + girl", "school"
+    found = ebci.dask.units(*call, data=spread(pupils), cluster="class").to_frame()
+    assert_frame_equal(found, ebci.units(*call, data=pupils, cluster="class").to_frame(), rtol=1e-9)
+    options = {"y": "estimate", "se": "se", "shared_se": "se / 2"}
+    lazy = ebci.dask.intervals(data=spread(found), **options)
+    assert_agree(lazy, ebci.intervals(data=found, **options))
+
+
+@pytest.mark.compiled
+def test_the_adaptive_family_adds_its_columns():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": rng.normal(5 * (rng.random(2000) < 0.1)), "se": 1.0})
+    found = ebci.dask.intervals("y", "se", data=spread(frame), family="adaptive").compute()
+    result = ebci.adaptive.intervals("y", "se", data=frame)
+    assert_allclose(
+        found[["lower", "sd", "lfsr"]].T, [result.lower, result.sd, result.lfsr], atol=1e-6
+    )

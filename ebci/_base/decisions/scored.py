@@ -22,6 +22,10 @@ from ebci._utils.types import Column, Counts, Floats, Mask
 AGREEMENT = 1e-8
 
 
+class ChangedInputError(ValueError):
+    pass
+
+
 class Scored:
     """`positions` places the rows in the input, if they are a copy of a part of it."""
 
@@ -71,7 +75,7 @@ class Scored:
                 slack = np.nan_to_num(slack, posinf=0) + 4 * np.abs(np.spacing(old[odd]))
                 same[odd] &= (np.abs(old[odd] - new[odd]) <= slack) | np.isnan(old[odd])
         if not same.all():
-            raise ValueError(
+            raise ChangedInputError(
                 f"The input has changed since this result was computed: row {chosen[same.argmin()]}"
                 " (counting from 0) is not as it was. A result refers to its input without copying "
                 "it. Compute the result again, or compute it from a copy."
