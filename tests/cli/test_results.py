@@ -1,6 +1,7 @@
 """The command gives what the Python interface gives."""
 
 import gzip
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
@@ -74,6 +75,25 @@ def test_families(frame, run, family, flags, columns):
     run(f"fit in.csv {flags} -o model.json")
     assert_agrees(run("intervals in.csv --model model.json").table, result)
     assert run("intervals in.csv --model model.json --top 2").table["selected"].sum() == 2
+
+
+@slow
+@pytest.mark.parametrize(
+    ("flags", "columns", "family"),
+    [
+        ("--estimate y --se se", ["y", "se"], "normal"),
+        ("--counts hits --exposure trials", ["hits", "trials"], "poisson"),
+        ("--successes hits --trials trials", ["hits", "trials"], "binomial"),
+    ],
+)
+def test_adaptive(frame, run, flags, columns, family):
+    result = import_module("ebci.adaptive").intervals(*columns, data=frame, family=family)
+    run(f"fit in.csv {flags} --adaptive -o model.json")
+    for table in (
+        run(f"intervals in.csv {f}").table for f in (f"{flags} --adaptive", "--model model.json")
+    ):
+        assert_agrees(table, result)
+        np.testing.assert_allclose(table[["sd", "lfsr"]].T, [result.sd, result.lfsr], atol=1e-12)
 
 
 @slow

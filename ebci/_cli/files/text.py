@@ -67,7 +67,8 @@ class Reader(TableFile):
         names = [row[0] for row in rows if len(row) == width + 1]
         # Otherwise the extra cell may come of a decimal comma.
         is_plain = self.separator != "," or body[0].startswith(('"', "1,"))
-        return is_plain and len(set(names)) == len(rows) and any(row[-1] for row in rows)
+        are_names = len(set(names)) == len(names) > 0.8 * len(rows)
+        return is_plain and are_names and any(row[-1] for row in rows)
 
     def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
         while text := self._unread + self._stream.read(self._block) + self._next_line():

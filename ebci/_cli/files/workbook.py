@@ -32,7 +32,7 @@ class Reader(LoadedFile):
         try:
             book = calamine.CalamineWorkbook.from_filelike(_mended(stream))
             sheet, header = self._choose_sheet(book, reads.columns, options.sheet)
-        except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        except (calamine.CalamineError, zipfile.BadZipFile, RuntimeError) as error:
             raise ValueError(
                 f"{name} cannot be read as an Excel workbook, xlsx or xls ({error}). Save the "
                 "table alone as xlsx or CSV, without a password; unpack a zip archive first."
@@ -115,12 +115,14 @@ def _mended(stream: IO[bytes]) -> IO[bytes]:
     It reads a formula that was never calculated as empty, or as the 0 that its writer stored. And
     it fills the rectangle down to the last cell, so stray rows far below the table are moved up.
     """
-    if not stream.peek(2).startswith(b"PK"):  # type: ignore[attr-defined]
+    is_xlsx = zipfile.is_zipfile(stream) and "xl/workbook.xml" in zipfile.ZipFile(stream).namelist()
+    stream.seek(0)
+    if not is_xlsx:
         return stream
     copy = io.BytesIO()
     with zipfile.ZipFile(stream) as book, zipfile.ZipFile(copy, "w") as mended:
         parts = {name: book.read(name) for name in book.namelist() if "/media/" not in name}
-        is_stale = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+        is_stale = b'fullCalcOnLoad="1"' in parts["xl/workbook.xml"]
         for name, xml in parts.items():
             if name.startswith("xl/worksheets/") and b"<f" in xml:
                 xml = re.sub(_FORMULA % (b"0?" * is_stale), _NO_VALUE, xml)

@@ -88,6 +88,13 @@ def test_damaged_files(read, content):
         read(content)
 
 
+def test_a_zip_archive(read, workbook):
+    content = bytearray(workbook(data=TABLE).read_bytes())
+    content[content.index(b"PK\x01\x02") + 8] |= 1  # a part that claims to be encrypted
+    with pytest.raises(ValueError, match="without a password; unpack a zip"):
+        read(bytes(content))
+
+
 def test_a_merged_label_belongs_to_each_of_its_rows(read, workbook):
     book = openpyxl.load_workbook(path := workbook(data=[[], *TABLE]))
     book.active.merge_cells("A3:A4")
