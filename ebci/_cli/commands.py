@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import combinations
 
 from ebci._base.findings import model_summary
+from ebci._base.summary import Summary
 from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.intervals import write_intervals
 from ebci._cli.reading import Input
@@ -20,21 +21,29 @@ def run(options: Namespace) -> str:
     """Do the work, and return what to tell the user."""
     _check_files(options)
     with ExitStack() as stack, _naming_output(options.output):
-        plan = NewFit(options) if options.model is None else SavedModel(options)
-        if options.command == "intervals":  # before the wait for a long file
-            check_alpha(options.alpha)
-            options.method = options.method or plan.family.methods[0]
-            check_choice("--method", options.method, plan.family.methods)
-        source = Input(options, plan.columns, stack)
-        if options.command == "intervals":
-            summary = write_intervals(options, source, plan)
+        if options.command == "units":
+            from ebci._cli.units import write_units
+
+            source, summary = write_units(options, stack)
         else:
-            model = plan.model(source.learn)
-            model.save("/dev/stdout" if options.output == "-" else options.output)
-            summary = model_summary(model)
+            source, summary = _with_model(options, stack)
         if options.quiet:  # these may have changed the result
             return "\n".join(f"ebci: warning: {text}" for text in source.columns.warnings.values())
         return source.added_to(summary).text()
+
+
+def _with_model(options: Namespace, stack: ExitStack) -> tuple[Input, Summary]:
+    plan = NewFit(options) if options.model is None else SavedModel(options)
+    if options.command == "fit":
+        source = Input(options, plan.columns, stack)
+        model = plan.model(source.learn)
+        model.save("/dev/stdout" if options.output == "-" else options.output)
+        return source, model_summary(model)
+    check_alpha(options.alpha)  # before the wait for a long file
+    options.method = options.method or plan.family.methods[0]
+    check_choice("--method", options.method, plan.family.methods)
+    source = Input(options, plan.columns, stack)
+    return source, write_intervals(options, source, plan)
 
 
 @contextmanager

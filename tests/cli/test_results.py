@@ -3,14 +3,17 @@
 import gzip
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import ebci
+from ebci._families import FAMILIES
 
 BASIC = "intervals in.csv --estimate y --se se"
 NEW = ["shrunk", "lower", "upper", "shrinkage", "status"]
@@ -222,3 +225,44 @@ def test_a_figure_names_the_rows(frame, run, flags, name):
         done = run(f"intervals in.csv --model model.json --plot figure.svg {flags}")
     assert len(done.table) == len(frame)
     assert f">{name}<" in Path("figure.svg").read_text()
+
+
+@slow
+@pytest.mark.parametrize("kind", [pa.uuid(), pa.binary(16), pa.string_view()])
+def test_labels_of_other_parquet_types(frame, run, kind):
+    labels = pa.array(frame["kind"] * 16, pa.string())
+    labels = labels.cast(kind if kind == pa.string_view() else pa.binary(16)).cast(kind)
+    pq.write_table(pa.table({"y": frame["y"], "se": frame["se"], "kind": labels}), "in.parquet")
+    result = ebci.intervals("y", "se", by="kind", data=frame)
+    run("fit in.parquet --estimate y --se se --by kind -o model.json")
+    assert_agrees(run("intervals in.parquet --model model.json --missing x").table, result)
+
+
+@slow
+def test_arithmetic_and_a_shared_error(frame, run):
+    frame.assign(variance=frame["se"] ** 2).drop(columns="se").to_csv("in.csv", index=False)
+    flags = "--estimate y --se sqrt(variance) --shared-se x/10"
+    result = ebci.intervals("y", "se", shared_se="x/10", data=frame)
+    assert_agrees(run(f"intervals in.csv {flags}").table, result)
+    run(f"fit in.csv {flags} -o model.json")
+    assert_agrees(run("intervals in.csv --model model.json").table, result)
+    assert_agrees(run("intervals in.csv --model model.json --se variance**0.5").table, result)
+
+
+class Options(NamedTuple):
+    second_moment: float = 1.0
+
+
+class OtherModel(ebci.Model):
+    _options_type = Options
+
+    @classmethod
+    def _fit_source(cls, source, layout, options, flag):
+        options = ebci.Model._options_type(mu2=options.second_moment)
+        return ebci.Model._fit_source(source, layout, options, flag)
+
+
+def test_a_new_family_brings_its_own_options(frame, run, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "other", (__name__, "OtherModel"))
+    table = run(f"{BASIC} --family other --second-moment 2.5").table
+    assert_agrees(table, ebci.intervals("y", "se", data=frame, mu2=2.5))
