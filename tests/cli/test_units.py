@@ -14,7 +14,11 @@ pytestmark = pytest.mark.compiled
     [
         ("", "y", {}),
         ("--weights trials --cluster df", "y~x+site", {"weights": "trials", "cluster": "df"}),
-        ("--family poisson --exposure trials", "hits~x", {"family": "poisson", "exposure": "trials"}),
+        (
+            "--family poisson --exposure trials",
+            "hits~x",
+            {"family": "poisson", "exposure": "trials"},
+        ),
         ("--family binomial", "high~x", {"family": "binomial"}),
     ],
 )

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ebci._cli.files.base import Batch, ReadOptions, TableFile
-from ebci._cli.files.cells import as_text, is_text, matches, whole
+from ebci._cli.files.cells import as_mask, as_text, is_text, matches, whole
 from ebci._cli.files.header import find_column
 from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError, NumberReader
 from ebci._inputs import Reads
@@ -116,7 +116,8 @@ class ColumnReader:
                 self._label(name, label)  # only for its warnings
             if len(self._missing) == 1:
                 return column
-            return pc.if_else(pc.is_in(as_text(column), pa.array(self._missing)), None, column)
+            absent = as_mask(pc.is_in(as_text(column), pa.array(self._missing)))
+            return column.take(pa.array(np.arange(len(column)), mask=absent))
         coded = column.dictionary_encode()
         typed = coded.dictionary.to_pylist()
         if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
