@@ -21,7 +21,9 @@ from ebci._utils.numeric import as_array, as_column
 from ebci._utils.types import Column
 
 _POWERS = re.compile(r"\*\*|\b(poly|power|square)\(")
-_NEIGHBOURS = re.compile(r"\b(lag|shift|diff|rolling|ewm|pct_change)\(")
+_NEEDS_GAPS = re.compile(
+    r"\b(lag|shift|diff|rolling|ewm|pct_change|fillna|[bf]fill|(is|not)(nan?|null)|nan_to_num)\("
+)
 _MAKES_MISSING = re.compile(r"(?i)\b(nan?|map|where|mask|cut)\b")
 
 
@@ -46,6 +48,8 @@ class Computed:
     def __init__(
         self, tree: ast.expr, variables: Sequence[str], scope: Mapping[str, Any], table: Table
     ) -> None:
+        import pandas
+
         text = ast.unparse(tree)
         self.name, self.columns = unquote(text), tuple(map(unquote, variables))
         self._variables, self._code = variables, _with_open_splines(text)
@@ -53,8 +57,8 @@ class Computed:
         self._modules = {k: v.__name__ for k, v in scope.items() if isinstance(v, ModuleType)}
         self._scope = {k: v for k, v in scope.items() if k not in self._modules}
         self._state: dict[str, Any] = {}
-        # A term that looks at neighbouring rows must see the gaps; any other sees no missing value.
-        self._sees_gaps = bool(_NEIGHBOURS.search(text))
+        # A missing value must not spoil a mean, but a lag or a term that fills gaps must see it.
+        self._sees_gaps = bool(_NEEDS_GAPS.search(text))
         self._may_be_missing = self._sees_gaps or bool(_MAKES_MISSING.search(text))
         frame = self._frame(table)
         # Whole numbers get one type in every table, and are widened so that they do not overflow.
@@ -63,6 +67,11 @@ class Computed:
         self._types = {k: kinds[v.dtype.kind] for k, v in frame.items() if v.dtype.kind in kinds}
         self._only_for = None if is_row_wise(tree, variables, scope) else _digest(frame)
         parts, metadata = self._run(frame[self._usable(frame)[0]])
+        if len(frame.dropna()) and any(np.all(pandas.isna(part)) for part in parts.values()):
+            raise ValueError(
+                f"The term {self.name} is undefined in every row. One value such as log(0) inside "
+                "it can cause that, or a column that is constant."
+            )
         self._parts, self.width = tuple(parts), len(parts)
         self.gives_labels = getattr(metadata, "encoder", None) is not None or (
             len(parts) == 1 and holds_labels(*parts.values())
@@ -115,7 +124,8 @@ class Computed:
     def _usable(self, frame: Any) -> tuple[Column, Column]:
         """The rows that the code sees, and those with no missing value."""
         complete = frame.notna().all(axis=1).to_numpy()
-        finite = ~frame.isin([np.inf, -np.inf]).any(axis=1).to_numpy()  # inf would spoil a mean
+        floats = frame.select_dtypes("floating").to_numpy(float, na_value=np.nan)
+        finite = ~np.isinf(floats).any(axis=1)
         return (complete & finite) | self._sees_gaps, complete
 
     def _run(self, frame: Any) -> tuple[dict[str, Any], Any]:
@@ -142,15 +152,16 @@ def _with_open_splines(code: str) -> str:
     tree = ast.parse(code, mode="eval")
     for call in ast.walk(tree):
         if isinstance(call, ast.Call) and called(call) == "bs":
-            given = {each.arg: ast.unparse(each.value) for each in call.keywords}
-            if "extrapolation" not in given and given.get("degree") != "0":  # steps would give 0
-                call.keywords.append(ast.keyword("extrapolation", ast.Constant("na")))
+            given = {ast.unparse(each): each for each in call.keywords}
+            given.pop("extrapolation='raise'", None)
+            if not re.search("extrapolation|degree=0", str(list(given))):  # steps would give 0
+                call.keywords = [*given.values(), ast.keyword("extrapolation", ast.Constant("na"))]
     return ast.unparse(tree)
 
 
 def _for_pandas(column: Any) -> Any:
     if hasattr(column, "iloc"):
-        return column
+        return column.astype(object) if "string" in str(column.dtype) else column
     if hasattr(column, "chunks") or getattr(getattr(column, "dtype", None), "time_zone", None):
         return column.to_pandas(date_as_object=False).array
     return np.atleast_1d(as_array(column))

@@ -41,6 +41,8 @@ class Planner:
             return self._plan(others)
         except (RecursionError, MemoryError):
             raise self._error("is nested too deeply") from None
+        except SyntaxError as error:
+            raise self._error(f"cannot be read ({error.msg})") from None
 
     def _plan(self, others: Collection[str]) -> Plan:
         parsed = self._parse(("_",))

@@ -1,6 +1,7 @@
 """Recognises the terms that mean the same on new rows. Trying a term out cannot show that."""
 
 import ast
+import re
 from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 
 from ebci._inputs.syntax import dotted
 
-_METHODS = {"abs", "apply", "astype", "between", "clip", "isin", "map", "replace", "round"}
-_NUMPY = (np.round, np.around, np.digitize, np.isin, np.interp)
+_OPERATIONS = ("abs", "between", "clip", "fillna", "isna", "notna", "round")
+_LOOKUPS = ("apply", "astype", "isin", "map", "replace")
+_WHOLE_COLUMN = re.compile(r"method=|by_row=|apply\(['\[]")  # options that make those use all rows
+_NUMPY = (np.round, np.around, np.digitize, np.isin, np.interp, np.nan_to_num, np.float64)
 
 
 def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, Any]) -> bool:
@@ -34,7 +37,9 @@ def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, An
     def call_by_row(function: ast.expr, arguments: list[ast.expr]) -> bool:
         target, (first, *options) = value_of(function), arguments or [function]
         if isinstance(function, ast.Attribute) and not is_option(function):
-            known = by_row(function) or (function.attr in _METHODS and by_row(function.value))
+            if function.attr in _OPERATIONS and by_row(function.value):
+                return all(map(by_row, arguments))
+            known = by_row(function) or (function.attr in _LOOKUPS and by_row(function.value))
             return known and all(map(is_option, arguments))
         if isinstance(target, np.ufunc) or target in (np.where, np.clip, TRANSFORMS["I"]):
             return not getattr(target, "signature", None) and all(map(by_row, arguments))
@@ -60,4 +65,4 @@ def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, An
         is_constant = isinstance(node, ast.Constant) or np.isscalar(value_of(node))
         return is_constant or dotted(node) in columns
 
-    return by_row(tree)
+    return by_row(tree) and not _WHOLE_COLUMN.search(ast.unparse(tree))

@@ -88,6 +88,8 @@ def test_terms_that_work_row_by_row_score_new_rows(right):
         "C(pd.cut(x, 3))",
         "C(pd.qcut(x, [0, 0.5, 1]))",
         "poly(x.rank(), 2)",
+        "I(x.apply('rank'))",
+        "I(x.clip(SHIFTS))",
         "np.cumsum(x)",
         "demean(x)",
         "cube(x)",
@@ -126,6 +128,27 @@ def test_a_lag_does_not_jump_over_a_missing_row():
     assert_array_equal(lagged[7:], data["x"][6:-1])
 
 
+def test_a_term_that_fills_gaps_keeps_their_rows():
+    data = columns()
+    data["x"][5] = np.nan
+    expected = np.c_[np.nan_to_num(data["x"]), np.isnan(data["x"])]
+    assert_array_equal(covariates("I(x.fillna(0)) + np.isnan(x)", columns(seed=1), data), expected)
+
+
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_nullable_pandas_types(backend):
+    frame, right = frame_of(), "I(k * (a == 'west')) + poly(x, 2)"
+    frame.loc[0, "a"], frame.loc[1, "x"], frame.loc[2, "x"] = None, np.nan, np.inf
+    other = frame.drop(columns="x").convert_dtypes(dtype_backend=backend)
+    other["x"] = frame["x"].astype("Float64" if backend != "pyarrow" else "double[pyarrow]")
+    assert_array_equal(covariates(right, other), covariates(right, frame))
+
+
+def test_a_term_that_one_row_spoils_says_so():
+    with pytest.raises(ValueError, match="undefined in every row"):
+        covariates("poly(np.log(k - 1), 2)", columns())
+
+
 def test_a_series_of_the_caller_is_matched_by_the_index():
     frame = frame_of().sample(frac=1, random_state=0)
     extra = frame["pop"]  # noqa: F841
@@ -146,7 +169,12 @@ def test_times_keep_their_zone(table):
 
 @pytest.mark.parametrize(
     ("right", "value"),
-    [("bs(x, df=4)", 50), ("poly(x, 2)", np.inf), ("I(np.log(x + 9) * (a != 'west'))", -10)],
+    [
+        ("bs(x, df=4)", 50),
+        ("bs(x, df=4, extrapolation='raise')", -50),
+        ("poly(x, 2)", np.inf),
+        ("I(np.log(x + 9) * (a != 'west'))", -10),
+    ],
 )
 def test_a_row_where_a_term_is_undefined_is_flagged_alone(right, value):
     data = columns()

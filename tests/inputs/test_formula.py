@@ -216,6 +216,7 @@ def test_a_categorical_type_chooses_the_base_level():
         ("y ~ " + "/".join(f"x{at}" for at in range(20)), "over 20,000 products"),
         ("y ~ " + ":".join(f"C(k + {at})" for at in range(9)), "at most 8 categories"),
         pytest.param("y ~ I(x" + " + x" * 250 + ")", "nested", id="deep"),
+        ("y ~ offset(data=x)", "cannot be read"),
         ("y ~ I(2)", "uses no column"),
         ("y ~ 2:x", r"I\(2 \* x\)"),
         ("y ~ C(a, Treatment('east'))", "'north', 'south', 'west'"),
