@@ -21,7 +21,7 @@ def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, An
     import pandas
     from formulaic.transforms import TRANSFORMS
 
-    names = {**TRANSFORMS, **scope}
+    names, text = {**TRANSFORMS, **scope}, ast.unparse(tree)
 
     def value_of(node: ast.AST) -> Any:
         root, *path = (dotted(node) or "").split(".")
@@ -34,7 +34,8 @@ def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, An
     def is_accessor(node: ast.AST) -> bool:
         return isinstance(node, ast.Attribute) and node.attr in ("dt", "str") and by_row(node.value)
 
-    def call_by_row(function: ast.expr, arguments: list[ast.expr]) -> bool:
+    def call_by_row(call: ast.Call) -> bool:
+        function, arguments = call.func, [*call.args, *(each.value for each in call.keywords)]
         target, (first, *options) = value_of(function), arguments or [function]
         if isinstance(function, ast.Attribute) and not is_option(function):
             if function.attr in _OPERATIONS and by_row(function.value):
@@ -46,9 +47,10 @@ def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, An
         if target is pandas.cut and options:  # a number of bins would be spread over the rows
             bins = options[0]
             known = isinstance(bins, ast.List | ast.Tuple) or np.ndim(value_of(bins)) > 0
+        elif hasattr(target, "__is_stateful_transform__"):
+            known = text.count(ast.unparse(call)) == 1  # formulaic keeps no state for a repeat
         else:
             known = target in (*_NUMPY, TRANSFORMS["C"], TRANSFORMS["hashed"])
-            known = known or hasattr(target, "__is_stateful_transform__")
         return known and by_row(first) and all(map(is_option, options))
 
     def by_row(node: ast.AST) -> bool:
@@ -58,11 +60,11 @@ def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, An
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 whole = isinstance(op, ast.MatMult | ast.In | ast.NotIn)
                 return not whole and by_row(left) and by_row(right)
-            case ast.Call(function, arguments, keywords):
-                return call_by_row(function, [*arguments, *(each.value for each in keywords)])
+            case ast.Call():
+                return call_by_row(node)
             case ast.Attribute(owner, part) | ast.Subscript(owner, part) if is_accessor(owner):
                 return part not in ("cat", "get_dummies")
         is_constant = isinstance(node, ast.Constant) or np.isscalar(value_of(node))
         return is_constant or dotted(node) in columns
 
-    return by_row(tree) and not _WHOLE_COLUMN.search(ast.unparse(tree))
+    return by_row(tree) and not _WHOLE_COLUMN.search(text)

@@ -90,6 +90,7 @@ def test_terms_that_work_row_by_row_score_new_rows(right):
         "poly(x.rank(), 2)",
         "I(x.apply('rank'))",
         "I(x.clip(SHIFTS))",
+        "I(center(x) * center(x) * (a != 'west'))",
         "np.cumsum(x)",
         "demean(x)",
         "cube(x)",
