@@ -4,6 +4,7 @@ With r a row's residual and v its sampling variance, Q(tau) = sum r^2 / (tau + v
 the root of Q = n - p (Paule and Mandel, 1982), and its interval inverts Q (Viechtbauer, 2007).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -191,13 +192,22 @@ def _chi_square_ends(df: Floats, alpha: float) -> Floats:
     return np.array([ends(shape[0])[0], ends(shape[1] - 1)[1]] * (trials / shape))
 
 
+def gather(model: Contract, size: int) -> Callable[[Rows], Bins]:
+    """The pass over an input of about `size` rows."""
+    slopes = size * (len(model._layout.covariate_names) + 1) ** 2 <= MOST_PRODUCTS
+    return partial(_bins, model, size > MOST_ROWS_KEPT, slopes)
+
+
 def heterogeneity(
     model: Contract, source: Source, size: int, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
-    """`size` is the number of rows in `source`."""
+    return solve(model, source.total(gather(model, size)), alpha, origin)
+
+
+def solve(
+    model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
+) -> Heterogeneity:
     layout, alpha = model._layout, check_alpha(alpha)
-    slopes = size * (len(layout.covariate_names) + 1) ** 2 <= MOST_PRODUCTS
-    bins = source.total(partial(_bins, model, size > MOST_ROWS_KEPT, slopes))
     found, q = np.full((6, layout.group_count), np.nan), Profile(*bins.joined().parts[0])
     if len(q.groups):
         with np.errstate(all="ignore"):

@@ -111,8 +111,9 @@ def _by_unit(
 
 def _slopes_variance(units: Cells, cov: Floats) -> tuple[Floats, Floats]:
     """Of x'beta along each unit's distance from the mean of all; and those distances."""
-    apart = units.means - units.weight @ units.means / units.weight.sum()
-    return np.einsum("ij,ij->i", apart[:, :-1] @ cov, apart[:, :-1]), apart
+    apart, cov = units.means - units.weight @ units.means / units.weight.sum(), np.pad(cov, (0, 1))
+    parts = np.array_split(apart, 1 + apart.size // 50_000)  # that fit the processor's cache
+    return np.concatenate([np.einsum("ij,ij->i", part @ cov, part) for part in parts]), apart
 
 
 def unit_means(source: Source, read: Read, cells: Cells, nesting: Nesting, kept: Mask) -> Effects:

@@ -38,12 +38,16 @@ class Sums(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """Each cell's usable rows, their weight and their means; the cross-products within cells."""
+    """By cell, the usable rows, their weight and their means.
+
+    Over all cells, the cross-products around those means, and each column's plain sum of squares.
+    """
 
     n: Floats
     weight: Floats
     means: Floats
     within: Floats
+    squares: Floats
     log_likelihood: float
     rows: int
 
@@ -75,8 +79,8 @@ def cell_means(source: Source, read: Read, count: int, centres: Floats | None = 
     if centres is not None:
         means += centres
     elif np.any(within.diagonal() < ACCURATE * products.diagonal()):
-        return cell_means(source, read, count, means)
-    return Cells(n, weight, means, within, log_likelihood, rows)
+        return cell_means(source, read, count, means)._replace(squares=products.diagonal())
+    return Cells(n, weight, means, within, products.diagonal(), log_likelihood, rows)
 
 
 def _squares(read: Read, slopes: Floats, means: Floats, rows: Rows) -> Floats:

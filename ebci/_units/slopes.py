@@ -51,7 +51,7 @@ def _independent(products: Floats, floor: Floats) -> Mask:
 def identified(units: Cells, names: Sequence[str], where: str = "units") -> Mask:
     """Which covariates are kept. One that only repeats others is dropped, as in every fit."""
     within, means = units.within[:-1, :-1], units.means[:, :-1]
-    floor = 1e-26 * (units.weight @ means**2)
+    floor = 1e-26 * units.squares[:-1]
     kept = _independent(within, floor)
     if not kept.all():
         between = scatter(means - units.weight @ means / units.weight.sum(), units.weight)

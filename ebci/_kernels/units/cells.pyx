@@ -26,18 +26,16 @@ cdef class Tile:
     cdef int32_t kept_cells[TILE]
     cdef const double[:, ::1] centres
     cdef double[:, ::1] copies, scratch
-    cdef Py_ssize_t size, width, length
+    cdef Py_ssize_t size, width, length, count, first, fetched
     cdef bint weighted, centred
 
     def __init__(self, columns, weights, cells, centres, Py_ssize_t count):
-        self.width, self.length = len(columns), len(cells)
+        self.width, self.length, self.count = len(columns), len(cells), count
         self.weighted, self.centred = weights is not None, centres is not None
         given = [*columns, weights] if self.weighted else columns
         self.held = [np.require(column, np.float64, "CA") for column in given]
-        if (
-            any([column.shape != cells.shape for column in self.held])
-            or cells.max(initial=-1) >= count
-            or self.centred and centres.shape != (count, self.width)
+        if {column.shape for column in self.held} != {cells.shape} or (
+            self.centred and centres.shape != (count, self.width)
         ):
             raise ValueError("the columns, cells and centres do not match")
         addresses = np.zeros((3, self.width + SPARE), np.uintp)
@@ -51,22 +49,35 @@ cdef class Tile:
         self.copies, self.scratch = np.empty((2, self.width + SPARE, TILE))
 
 
-cdef inline void load(Tile tile, Py_ssize_t first) noexcept nogil:
-    cdef Py_ssize_t n = min(<Py_ssize_t>TILE, tile.length - first), width = tile.width, i, j
+cdef inline void fetch(Tile tile, Py_ssize_t rows) noexcept nogil:
+    """Ask for some more of the next tile. Small requests let memory work beside the arithmetic."""
+    cdef Py_ssize_t end = min(tile.fetched + rows, tile.first + 2 * TILE), j
+    while tile.fetched < end:
+        for j in range(tile.width + tile.weighted):
+            prefetch(tile.columns[j] + tile.fetched)
+        tile.fetched += 8
+
+
+cdef inline bint advance(Tile tile) noexcept nogil:
+    cdef Py_ssize_t n = min(<Py_ssize_t>TILE, tile.length - tile.first), width = tile.width, i, j
     cdef double check = 0
-    cdef int32_t signs = 0
-    tile.size, tile.cells = n, &tile.all_cells[first]
+    cdef int32_t signs = 0, last = tile.count - 1
+    if n <= 0:
+        return False
+    tile.size, tile.cells = n, &tile.all_cells[tile.first]
     for j in range(width + tile.weighted):
-        tile.values[j] = tile.columns[j] + first
-        for i in range(0, TILE, 8):
-            prefetch(tile.values[j] + TILE + i)
+        tile.values[j] = tile.columns[j] + tile.first
         check += total(tile.values[j], n)
+        fetch(tile, 8)
     for i in range(n):
-        signs |= tile.cells[i]
+        signs |= tile.cells[i] | (last - tile.cells[i])
     for i in range(n if tile.weighted else 0):
         signs |= -1 if tile.values[width][i] <= 0 else 0
     if tile.centred or signs < 0 or not isfinite(check):
         copy_usable(tile)
+    tile.first += TILE
+    tile.fetched = max(tile.fetched, tile.first)
+    return True
 
 
 cdef inline void copy_usable(Tile tile) noexcept nogil:
@@ -77,7 +88,8 @@ cdef inline void copy_usable(Tile tile) noexcept nogil:
         for j in range(width + tile.weighted):
             tile.copies[j, kept] = tile.values[j][i]
             check += 0 * tile.values[j][i]
-        if check == 0 and tile.cells[i] >= 0 and not (tile.weighted and tile.values[width][i] <= 0):
+        check += tile.weighted and tile.values[width][i] <= 0
+        if check == 0 and 0 <= tile.cells[i] < tile.count:
             for j in range(width if tile.centred else 0):
                 tile.copies[j, kept] -= tile.centres[tile.cells[i], j]
             tile.kept_cells[kept] = tile.cells[i]
@@ -110,13 +122,13 @@ cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nog
             else:
                 for j in range(terms):
                     line[1 + j] += total(tile.terms[j] + start, end - start)
+                fetch(tile, 24)
             start = end
 
 
 cdef wide sum_tiles(Tile tile, double* sums, double* products) noexcept nogil:
-    cdef Py_ssize_t width = tile.width, at, j, k
-    for at in range((tile.length + TILE - 1) // TILE):
-        load(tile, at * TILE)
+    cdef Py_ssize_t width = tile.width, j, k
+    while advance(tile):
         tile.terms[width] = tile.values[width]
         for j in range(width):
             tile.terms[j] = tile.values[j]
@@ -124,20 +136,21 @@ cdef wide sum_tiles(Tile tile, double* sums, double* products) noexcept nogil:
                 set_product(tile, j, tile.values[j], tile.values[width])
             for k in range(j + 1):
                 products[j * width + k] += dot(tile.terms[j], tile.values[k], tile.size)
+                fetch(tile, 8)
         scatter(tile, width + tile.weighted, sums)
 
 
 cdef wide square_tiles(Tile tile, Input slopes, Input means, double* sums) noexcept nogil:
-    cdef Py_ssize_t at, i, j
+    cdef Py_ssize_t i, j
     cdef double* residuals = &tile.scratch[6, 0]
     cdef Input column, weighted
     cdef double slope
-    for at in range((tile.length + TILE - 1) // TILE):
-        load(tile, at * TILE)
+    while advance(tile):
         for i in range(tile.size):
             residuals[i] = -means[tile.cells[i]]
         for j in range(tile.width):
             column, slope = tile.values[j], slopes[j]
+            fetch(tile, 24)
             for i in range(tile.size):
                 residuals[i] += column[i] * slope
         weighted = residuals
