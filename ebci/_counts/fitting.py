@@ -1,71 +1,61 @@
-"""The mean and spread of the rates, from two passes over the counts."""
+"""A fit of counts from start to end: totals, the baseline, the spread."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ebci import _backend
 from ebci._base.passes import Source
-from ebci._base.rules import Rule, classify, first_invalid
-from ebci._counts.calibration import by_row
+from ebci._base.rules import first_invalid
+from ebci._base.summary import status_counts
+from ebci._counts.baseline import LEAST_SPREAD, Baseline, link, regress
+from ebci._counts.sample import Reader, where
+from ebci._counts.spread import Spread, measure
 from ebci._inputs import Layout
+from ebci._utils.options import number
 from ebci._utils.rows import InvalidRowError, Rows
 from ebci._utils.status import Status
-from ebci._utils.types import Codes, Counts, Floats, Mask, Statuses
+from ebci._utils.types import Counts, Floats, Mask
 
-GUARD = 3.5
-"""Chosen by simulation, to keep the coverage at four rows."""
-LARGEST_COUNT = 1e15
-WHOLE = f"a whole number from 0 to {LARGEST_COUNT:g}"
+SPARE_ROWS = 3
+"""A fit needs this many rows beyond its coefficients."""
 
 
-def not_a_count(role: str, rows: Rows) -> Mask:
-    column = getattr(rows.values, role)
-    broken = (column < 0) | (column > np.float64(LARGEST_COUNT))
-    return np.asarray(broken | (np.floor(column) != column) if column.dtype.kind == "f" else broken)
+class CountOptions(NamedTuple):
+    """Moments of the rates that the user fixed."""
+
+    mean: float | None = None
+    variance: float | None = None
 
 
-class Columns(NamedTuple):
-    """How a family finds its counts and their sizes: the exposures, or the numbers of trials."""
+class Fit(NamedTuple):
+    """By group, apart from `statuses` and `origin`."""
 
-    roles: tuple[str, ...]
-    rules: Sequence[Rule]
-
-    def read(self, rows: Rows) -> tuple[Statuses, Floats, Floats]:
-        status = classify(rows, self.rules)
-        y = np.asarray(getattr(rows.values, self.roles[0]), float)
-        given = getattr(rows.values, self.roles[1])
-        size = np.ones(rows.size) if given is None else np.asarray(given, float)
-        readable = (status != Status.MISSING.value) & (status != Status.INVALID.value)
-        status[readable & (size == 0)] = Status.NO_INFORMATION
-        return status, y, size
-
-    def usable(self, rows: Rows) -> tuple[Statuses, Codes, Floats, Floats]:
-        """The statuses of all rows, then the groups, counts and sizes of the ordinary ones."""
-        status, y, size = self.read(rows)
-        keep = status == Status.OK.value if status.any() else slice(None)
-        return status, rows.group_codes()[keep], y[keep], size[keep]
+    n: Counts
+    statuses: Counts
+    mean: Floats
+    """The typical baseline."""
+    origin: Floats
+    """The covariates at which the first coefficient is the linear predictor."""
+    kept: Mask
+    baseline: Baseline
+    spread: Spread
 
 
 @dataclass(frozen=True)
-class Totals:
-    """By group, apart from `statuses`."""
-
-    rows: Counts
-    counts: Floats
-    sizes: Floats
+class _Totals:
+    sums: Floats
+    """The rows, counts and sizes of each group."""
     least: Floats
     greatest: Floats
     statuses: Counts
     error: InvalidRowError | None
 
-    def __add__(self, other: "Totals") -> "Totals":
-        return Totals(
-            self.rows + other.rows,
-            self.counts + other.counts,
-            self.sizes + other.sizes,
+    def __add__(self, other: "_Totals") -> "_Totals":
+        return _Totals(
+            self.sums + other.sums,
             np.minimum(self.least, other.least),
             np.maximum(self.greatest, other.greatest),
             self.statuses + other.statuses,
@@ -73,65 +63,93 @@ class Totals:
         )
 
 
-def _sums(group: Codes, groups: int, terms: Sequence[Floats]) -> Floats:
-    if groups == 1:
-        return np.array([[term.sum()] for term in terms])
-    return np.array([np.bincount(group, term, groups) for term in terms], float)
+def _totals(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> _Totals:
+    status, sample = reader.read(rows)
+    y, size, X, group = sample.take(where(status == Status.OK.value))
+    ones, statuses = np.ones(len(y)), np.bincount(status, minlength=len(Status))
+    sums = _backend.by_group.products(ones[:, None], ones, [y, size], group, layout.group_count)
+    refused = statuses[Status.INVALID] and not flag
+    error = first_invalid(rows, reader.rules, layout) if refused else None
+    extremes = X[:, 1:].min(0, initial=np.inf), X[:, 1:].max(0, initial=-np.inf)
+    return _Totals(sums[:, 0].T, *extremes, statuses, error)
 
 
-def _total_chunk(columns: Columns, layout: Layout, refuse: bool, rows: Rows) -> Totals:
-    status, group, y, size = columns.usable(rows)
-    groups, statuses = layout.group_count, np.bincount(status, minlength=len(Status))
-    least, greatest = np.full(groups, np.inf), np.zeros(groups)
-    np.minimum.at(least, group, size)
-    np.maximum.at(greatest, group, size)
-    refused = refuse and statuses[Status.INVALID]
-    error = first_invalid(rows, columns.rules, layout) if refused else None
-    counts, sizes = _sums(group, groups, [y, size])
-    return Totals(
-        np.bincount(group, minlength=groups), counts, sizes, least, greatest, statuses, error
-    )
-
-
-def total(source: Source, columns: Columns, layout: Layout, refuse: bool) -> Totals:
-    totals = source.total(partial(_total_chunk, columns, layout, refuse))
+def fit_counts(
+    source: Source, layout: Layout, reader: Reader, given: CountOptions, flag: bool
+) -> Fit:
+    totals = source.total(partial(_totals, reader, layout, flag))
     if totals.error is not None:
         raise totals.error
-    return totals
+    rows, bounded = totals.sums[0].astype(np.int64), reader.bounded
+    free = np.array([layout.intercept and given.mean is None, *[True] * len(reader.origin)])
+    # An origin of 0 wherever the range allows keeps the zeros of indicators.
+    origin = np.nan_to_num(np.clip(0, totals.least, totals.greatest), False, 0, 0, 0)
+    reader = reader._replace(origin=origin * layout.intercept)
+    ranges = np.append(1, totals.greatest - totals.least)
 
-
-Terms = Callable[[Floats, Floats, Floats], Sequence[Floats]]
-"""Turns counts, sizes and means into each row's excess, noise and weight; see `Spread`."""
-
-
-class Spread(NamedTuple):
-    """Sums by group. excess / weight estimates the dispersion, with variance 2 noise / weight^2
-    when that is zero. `square` sums the squared weights."""
-
-    excess: Floats
-    noise: Floats
-    weight: Floats
-    square: Floats
-
-    def dispersions(self) -> tuple[Floats, Floats, Mask]:
-        """The estimate, what the intervals allow for, and whether the floor set the estimate."""
-        floor = np.sqrt(2 * self.noise)
-        # With few rows, or a few that outweigh the rest, the mean is uncertain and the estimate
-        # is often far too low. Both errors are of the order of the rows' whole variance over
-        # their effective number.
-        rows = self.weight**2 / self.square
-        guard = GUARD * (np.maximum(self.excess, 0) + self.noise) * rows / (rows - 1) ** 2
-        estimate, guarded = np.maximum([self.excess, self.excess + guard], floor) / self.weight
-        return estimate, guarded, self.excess < floor
-
-
-def _spread_chunk(columns: Columns, terms: Terms, mean: Floats, rows: Rows) -> Floats:
-    _, group, y, size = columns.usable(rows)
-    # Groups with no events, or nothing else, give NaN here and are left unfitted.
+    # Groups that cannot be fitted give NaN on the way.
     with np.errstate(all="ignore"):
-        excess, noise, weight = terms(y, size, by_row(mean, group))
-        return _sums(group, len(mean), [excess, noise, weight, weight * weight])
+        mean = totals.sums[1] / totals.sums[2] if given.mean is None else given.mean + 0.0 * rows
+        start = np.where(np.isfinite(link(mean, bounded)), mean, np.nan)
+        fixed = None if given.variance is None else _relative(given.variance, start, bounded)
+        fit = regress(source, reader, rows, start, free, np.where(ranges > 0, ranges, 1), fixed)
+        needed = np.maximum(fit.kept.sum(1), 1) + SPARE_ROWS
+        enough = (rows >= needed) | (None not in given)
+        live = enough & ~np.isnan(start)
+        if given.variance is None:
+            spread, typical, factor = measure(source, reader, fit, rows, live)
+        else:
+            typical, factor = 1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0])), 1 + 0 * mean
+            fixed = _relative(given.variance, typical, bounded)
+            spread = Spread.given(fixed, fixed)
+        mean = np.where(enough, np.where(live & (given.mean is None), typical, mean), np.nan)
+        # Proportions cannot be more spread than zeros and ones.
+        live &= ~(bounded & (spread.second_moment * mean * (1 - mean) >= 1))
+        live &= np.isfinite(spread.allowance)
+        covariance = fit.baseline.covariance * factor[:, None, None] + fit.unknown
+
+    if not layout.grouped and not enough[0]:
+        raise ValueError(
+            f"too few rows: {rows[0]} usable out of {status_counts(totals.statuses.tolist())}, "
+            f"but the fit needs at least {needed[0]}. Add rows, or "
+            f"{'drop covariates' if len(origin) else 'give both mean and variance'}."
+        )
+    if layout.grouped and not live.any():
+        raise ValueError(
+            f"None of the {len(rows):,} groups can be fitted. A group needs at least "
+            f"{needed.min()} usable rows (the largest has {rows.max()}), and counts that show how "
+            "the rates vary. Group by a column with fewer values, or leave out by=."
+        )
+    spread = Spread._make(_only(live, each, 0) for each in spread)
+    spread = spread._replace(second_moment=_only(live, spread.second_moment, np.nan))
+    baseline = Baseline(_only(live, fit.baseline.coefficients, np.nan), _only(live, covariance, 0))
+    return Fit(rows, totals.statuses, mean, reader.origin, fit.kept, baseline, spread)
 
 
-def spread(source: Source, columns: Columns, terms: Terms, mean: Floats) -> Spread:
-    return Spread(*source.total(partial(_spread_chunk, columns, terms, mean)))
+def _relative(variance: float, mean: Floats, bounded: bool) -> Floats:
+    return np.maximum((np.sqrt(variance) / (mean * (1 - bounded * mean))) ** 2, LEAST_SPREAD)
+
+
+def _only(live: Mask, values: Floats, filler: float) -> Floats:
+    return np.ascontiguousarray(np.where(live, values.T, filler).T)
+
+
+def check_options(given: CountOptions, layout: Layout, ceiling: float) -> CountOptions:
+    if "offset" in layout.roles:
+        raise ValueError(
+            "Counts take no offset. For offset(log(x)), pass x as the exposure; or make the offset "
+            "a covariate."
+        )
+    if given != (None, None) and (layout.covariate_names or not layout.intercept):
+        raise ValueError(
+            "mean and variance can only be given when all rows have one baseline, fitted as the "
+            "intercept. Leave them out, or leave out the covariates and intercept=False."
+        )
+    mean = None if given.mean is None else number("mean", given.mean)
+    variance = None if given.variance is None else number("variance", given.variance)
+    if mean is not None and not 0 < mean < ceiling:
+        raise ValueError(f"mean must lie strictly between 0 and {ceiling:g}, not {mean}")
+    limit = np.inf if mean is None else mean * (ceiling - mean)
+    if variance is not None and not 0 < variance < limit:
+        raise ValueError(f"variance must lie strictly between 0 and {limit:g}, not {variance}")
+    return CountOptions(mean, variance)

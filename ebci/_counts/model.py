@@ -1,54 +1,33 @@
-"""The fitted model of counts, apart from what tells the Poisson from the binomial."""
+"""The fitted model of counts, Poisson or binomial."""
 
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ebci._base.contract import Moments
-from ebci._base.model import BaseModel
+from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
-from ebci._base.summary import Fact, figure, fitted_on, moment, status_counts
-from ebci._counts import fitting
-from ebci._counts.calibration import Calibration, Priors, by_row
-from ebci._inputs import Layout
-from ebci._utils.options import number
+from ebci._base.summary import Fact
+from ebci._counts import facts, intervals
+from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
+from ebci._counts.fitting import CountOptions, Fit, check_options, fit_counts
+from ebci._counts.format1 import Ends
+from ebci._counts.sample import Reader, Sample, where
+from ebci._counts.spread import Spread
+from ebci._inputs import Layout, Origin, bind
+from ebci._utils.arrays import read_only
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
-from ebci._utils.types import Counts, Floats, Mask
+from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
 
-FEWEST_ROWS = 4
-LEVELS_KEPT = 16
 MOST_ROWS_COMPARED = 100_000
 """Beyond this, the summary does not repay computing the classical intervals as well."""
-LEAST_DISPERSION, GREATEST_DISPERSION = 1e-16, 1e12
-# A model whose groups could need more than MOST_BINS bins in all rounds their moments, so that
-# they share calibrations.
-MOST_BINS, BINS_PER_GROUP = 10_000, 300
-COARSE_VARIANCE_STEP = 0.13
-
-
-class CountOptions(NamedTuple):
-    mean: float | None = None
-    variance: float | None = None
-
-
-class Fit(NamedTuple):
-    """By group, apart from `statuses`. The dispersion is the variance of the rates over mean^2
-    (Poisson) or mean (1 - mean) (binomial), and NaN where a group is not to be shrunk."""
-
-    n: Counts
-    mean: Floats
-    dispersion: Floats
-    guarded: Floats
-    """The dispersion that the intervals allow for."""
-    floored: Mask
-    common: Floats
-    """The size that all fitted rows had, or NaN."""
-    statuses: Counts
+LEAST_ARM = 1 / 3
+"""On each side of its estimate, a robust interval has this share of the posterior's at least."""
+BLOCK_ROWS = 1 << 15
+"""Rows that are scored at a time, so that the temporary arrays stay in the cache."""
 
 
 class CountModel(BaseModel):
@@ -56,105 +35,26 @@ class CountModel(BaseModel):
 
     methods = ("robust", "parametric", "unshrunk")
     _options_type = CountOptions
-    ceiling: ClassVar[float]
-    """The largest possible rate."""
-    description: ClassVar[str]
+    _bounded: ClassVar[bool]
 
     _fit: Fit
-    _given: tuple[float | None, float | None]
-    _calibrations: dict[float, Calibration]
+    _given: CountOptions
+    _format_1: Ends | None
 
-    def __init__(self, layout: Layout, fit: Fit, given: tuple[float | None, float | None]) -> None:
-        super().__init__(layout, _fit=fit, _given=given, _calibrations={})
+    def __init__(
+        self, layout: Layout, fit: Fit, given: CountOptions, format_1: Ends | None = None
+    ) -> None:
+        super().__init__(layout, _fit=fit, _given=given, _format_1=format_1)
 
-    @staticmethod
-    @abstractmethod
-    def _terms(y: Floats, size: Floats, mean: Floats) -> Sequence[Floats]:
-        """Each row's excess, noise and weight; see `fitting.Spread`."""
-
-    @staticmethod
-    @abstractmethod
-    def _unit(mean: Floats) -> Floats:
-        """The standard deviation of rates whose dispersion is 1."""
-
-    @staticmethod
-    @abstractmethod
-    def _prior_size(mean: Floats, dispersion: Floats) -> Floats:
-        """The exposure, or the number of trials, that the working prior is worth."""
-
-    @staticmethod
-    @abstractmethod
-    def _working_prior(mean: Floats, dispersion: Floats, coarse: bool) -> list[Floats]:
-        """`a`, `b` and `drift` of `Priors`."""
-
-    @staticmethod
-    @abstractmethod
-    def _trials(size: Floats, mean: Floats) -> Floats:
-        """A size in the binomial terms of `Calibration`."""
-
-    @staticmethod
-    @abstractmethod
-    def _exact_ends(y: Floats, size: Floats, alpha: float) -> Floats:
-        """The classical interval."""
-
-    @staticmethod
-    @abstractmethod
-    def _ends(
-        y: Floats, size: Floats, mean: Floats, problem: tuple[Floats, ...], alpha: float
-    ) -> Floats:
-        """The interval of the kernel's n, a, b and t, in the units of the rates."""
+    @classmethod
+    def _reader(cls, origin: Floats) -> Reader:
+        return Reader(cls._roles, cls._rules, cls._bounded, origin)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: CountOptions, flag: bool) -> Self:
-        cls._check_layout(layout)
-        mean, variance = cls._check_moments(*options)
-        columns = fitting.Columns(cls._roles, cls._rules)
-        totals = fitting.total(source, columns, layout, not flag)
-        enough = totals.rows >= (FEWEST_ROWS if mean is None or variance is None else 0)
-        if not layout.grouped and not enough[0]:
-            raise ValueError(
-                f"too few rows: {totals.rows[0]} usable out of "
-                f"{status_counts(totals.statuses.tolist())}, but the fit needs at least "
-                f"{FEWEST_ROWS}. Add rows, or give both mean and variance."
-            )
-        with np.errstate(all="ignore"):
-            means = np.where(enough, totals.counts / totals.sizes if mean is None else mean, np.nan)
-            if variance is None:
-                found = fitting.spread(source, columns, cls._terms, means)
-                dispersion, guarded, floored = found.dispersions()
-            else:
-                floored = np.zeros(len(means), bool)
-                guarded = dispersion = (np.sqrt(variance) / cls._unit(means)) ** 2
-            guarded = np.maximum(guarded, LEAST_DISPERSION)
-            sound = (cls._prior_size(means, guarded) > 0) & (guarded < GREATEST_DISPERSION)
-            sound &= (means > 0) & (means < cls.ceiling)
-        dispersion, guarded = np.where(sound, [dispersion, guarded], np.nan)
-        common = np.where(totals.least == totals.greatest, totals.least, np.nan)
-        fit = Fit(totals.rows, means, dispersion, guarded, floored & sound, common, totals.statuses)
-        return cls(layout, fit, (mean, variance))
-
-    @classmethod
-    def _check_layout(cls, layout: Layout) -> None:
-        extra = [role for role in layout.roles if role not in cls._roles]
-        if extra or layout.covariate_names or not layout.intercept:
-            raise ValueError(
-                f"The {cls.family} family shrinks toward one mean, and takes no "
-                f"{extra[0] if extra else 'covariates'}. Give it {' and '.join(cls._roles)}, and "
-                "use by= for a mean in each group."
-            )
-
-    @classmethod
-    def _check_moments(
-        cls, mean: float | None, variance: float | None
-    ) -> tuple[float | None, float | None]:
-        mean = None if mean is None else number("mean", mean)
-        variance = None if variance is None else number("variance", variance)
-        if mean is not None and not 0 < mean < cls.ceiling:
-            raise ValueError(f"mean must lie strictly between 0 and {cls.ceiling:g}, not {mean}")
-        limit = np.inf if mean is None else mean * (cls.ceiling - mean)
-        if variance is not None and not 0 < variance < limit:
-            raise ValueError(f"variance must lie strictly between 0 and {limit:g}, not {variance}")
-        return mean, variance
+        given = check_options(options, layout, cls._ceiling)
+        reader = cls._reader(np.zeros(len(layout.covariate_names)))
+        return cls(layout, fit_counts(source, layout, reader, given, flag), given)
 
     @property
     def n(self) -> Any:
@@ -163,173 +63,196 @@ class CountModel(BaseModel):
 
     @property
     def mean(self) -> Any:
-        """The mean of the rates, toward which they are shrunk."""
+        """The rate toward which rows are shrunk; with covariates, the rows' average baseline."""
         return self._by_group(self._fit.mean)
 
     @property
     def variance(self) -> Any:
-        """The variance of the rates. NaN where the rows are left unshrunk."""
+        """The variance of the rates around a baseline of `mean`. NaN where nothing is shrunk."""
         return self._by_group(self._parameters()["variance"])
 
-    def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
+    @property
+    def delta(self) -> Floats:
+        """The baseline's coefficients, the intercept first, for the log of a rate or of the odds.
+
+        A dropped column has 0.
+        """
+        return read_only(self._delta() if self._layout.grouped else self._delta()[0])
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """What each entry of `delta` multiplies."""
+        return ("intercept",) * self._layout.intercept + self._layout.covariate_names
+
+    def _delta(self) -> Floats:
+        delta = self._fit.baseline.coefficients.copy()
+        delta[:, 0] -= delta[:, 1:] @ self._fit.origin
+        return delta[:, 1 - self._layout.intercept :]
+
+    def _slope(self) -> Floats:
+        return self._fit.mean * (1 - self._bounded * self._fit.mean)
+
+    def _parameters(self) -> dict[str, Column]:
         fit = self._fit
         with np.errstate(over="ignore"):
-            variance = fit.dispersion * self._unit(fit.mean) ** 2
-        return {"n": fit.n, "mean": fit.mean, "variance": variance}
+            variance = fit.spread.second_moment * self._slope() ** 2
+        columns = {"n": fit.n, "mean": fit.mean, "variance": variance}
+        named = zip(self.coefficient_names, self._delta().T, strict=True)
+        return columns | {f"delta[{name}]": each for name, each in named if len(fit.origin)}
 
-    def _moments(self, rows: Rows) -> Moments:
-        status, _, size = fitting.Columns(self._roles, self._rules).read(rows)
-        fitted, group = self._parameters(), rows.group_codes()
-        shrunk = np.isin(status, [Status.OK.value, Status.NO_INFORMATION.value])
-        shrunk &= ~np.isnan(fitted["variance"][group]) & (rows.unseen is None or ~rows.unseen)
-        mean, variance = np.where(
-            shrunk, [fitted["mean"][group], fitted["variance"][group]], np.nan
-        )
-        with np.errstate(all="ignore"):
-            # E theta for a rate, and E theta (1 - theta) for a proportion.
-            noise = mean - (mean * mean + variance) / self.ceiling
-            return Moments(mean, np.sqrt(noise / size), np.sqrt(variance))
+    def _coefficients(self) -> Counts:
+        return np.asarray(self._fit.kept.sum(1))
 
     def _facts(self) -> list[Fact]:
-        fit, grouped = self._fit, self._layout.grouped
-        fitted = ~np.isnan(fit.dispersion)
-        mean, variance = (" (given)" * (given is not None) for given in self._given)
-        facts = [
-            ("family", self.description),
-            fitted_on(fit.n.sum(where=fitted | (not grouped)), fitted, fit.statuses, grouped),
-            ("mean", figure(fit.mean) + mean),
-            ("variance", moment(self._parameters()["variance"], fit.floored, grouped) + variance),
-        ]
-        if not grouped and not fitted[0]:
-            facts.append(("unshrunk", "these counts do not show how closely the rates cluster"))
-        if self._coarse:
-            facts.append(("calibration", "on rounded moments, which the many groups share"))
-        return facts
+        return facts.facts(self._layout, self._fit, self._given, self._parameters(), self._bounded)
+
+    def _cautions(self) -> list[str]:
+        return facts.cautions(self._layout, self._fit, self._bounded, self._format_1 is not None)
 
     def _state(self) -> dict[str, Any]:
-        given = {"given_mean": self._given[0], "given_variance": self._given[1]}
-        return {**self._fit._asdict(), **given}
+        fit = self._fit
+        baseline = {"mean": fit.mean, "origin": fit.origin, "kept": fit.kept}
+        return {
+            "options": self._given._asdict(),
+            "rows": {"usable": fit.n, "by_status": fit.statuses},
+            "baseline": baseline | fit.baseline._asdict(),
+            "spread": fit.spread._asdict(),
+            "format_1": self._format_1 and self._format_1.state,
+        }
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        fit = Fit(*(state[name] for name in Fit._fields))
-        if any(values.shape != (layout.group_count,) for values in fit[:-1]):
-            raise ValueError("the parameters do not match the groups")
-        return cls(layout, fit, (state["given_mean"], state["given_variance"]))
+        rows, line, spread = state["rows"], state["baseline"], Spread(**state["spread"])
+        baseline = Baseline(line["coefficients"], line["covariance"])
+        n, columns = rows["usable"], 1 + len(layout.covariate_names)
+        fit = Fit(
+            n, rows["by_status"], line["mean"], line["origin"], line["kept"], baseline, spread
+        )
+        lengths = {len(each) for each in (n, fit.mean, *baseline, *spread)}
+        if lengths != {layout.group_count} or baseline.covariance.shape[1:] != (columns, columns):
+            raise ValueError("the parameters do not match the groups and covariates")
+        format_1 = state["format_1"] and Ends(n, cls._bounded, **state["format_1"])
+        return cls(layout, fit, CountOptions(**state["options"]), format_1)
 
-    @cached_property
-    def _coarse(self) -> bool:
-        bins = np.where(np.isnan(self._fit.common), np.clip(self._fit.n, 1, BINS_PER_GROUP), 1)
-        return bool(bins.sum(where=~np.isnan(self._fit.dispersion)) > MOST_BINS)
-
-    @cached_property
-    def _priors(self) -> tuple[Priors, Counts]:
-        """The distinct priors, and each group's place among them: -1 if it has none."""
-        fit = self._fit
+    @classmethod
+    def _from_format_1(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+        n, mean, bounded = state["n"], state["mean"], cls._bounded
+        ends = Ends(n, bounded, mean, state["guarded"], state["common"])
         with np.errstate(all="ignore"):
-            table = np.column_stack(self._working_prior(fit.mean, fit.guarded, self._coarse))
-            common = self._trials(fit.common, fit.mean) * (np.nan if self._coarse else 1)
-        fitted = table[:, 0] > 0
-        table = np.column_stack([table, np.where(np.isfinite(common), common, -1)])[fitted]
-        distinct, inverse = np.unique(table, axis=0, return_inverse=True)
-        places = np.full(len(fitted), -1)
-        places[fitted] = inverse.ravel()
-        return Priors(*distinct.T), places
+            scale = mean * (1 - mean) if bounded else 1
+            moment = np.maximum(state["dispersion"], LEAST_SPREAD) / scale
+            spread = Spread.given(np.where(ends.fitted, moment, np.nan), state["guarded"] / scale)
+            baseline = Baseline(link(mean, bounded)[:, None], np.zeros((len(n), 1, 1)))
+        given = CountOptions(state["given_mean"], state["given_variance"])
+        kept = np.full((len(n), 1), given.mean is None)
+        fit = Fit(n, state["statuses"], mean, np.zeros(0), kept, baseline, spread)
+        return cls._from_state(layout, cls(layout, fit, given, ends)._state())
 
-    def _calibration(self, alpha: float) -> Calibration:
-        found = self._calibrations.get(alpha)
-        if found is None:
-            if len(self._calibrations) >= LEVELS_KEPT:
-                self._calibrations.clear()
-            found = Calibration(self._priors[0], alpha, self._coarse)
-            found = self._calibrations.setdefault(alpha, found)
-        return found
+    def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
+        """New rows may have an exposure or a dispersion where the fitted ones had none."""
+        layout, columns = self._layout, {role: getattr(inputs.values, role) for role in self._roles}
+        for role, column in columns.items():
+            layout = layout if column is None or role in layout.roles else layout.with_role(role)
+        return bind(layout, columns, inputs.X, data=inputs.data, by=inputs.by)
+
+    def _read(self, rows: Rows) -> tuple[Statuses, Sample, Mask]:
+        """Also marks the rows to which the fit applies."""
+        status, sample = self._reader(self._fit.origin).read(rows)
+        fitted = (~np.isnan(self._fit.spread.second_moment)).take(sample.group)
+        fitted &= rows.unseen is None or ~rows.unseen
+        status[(status == Status.OK.value) & ~fitted] = Status.UNSHRUNK
+        fitted &= (status == Status.OK.value) | (status == Status.NO_INFORMATION.value)
+        return status, sample, fitted
+
+    def _moments(self, rows: Rows) -> Moments:
+        _, sample, fitted = self._read(rows)
+        sample, found = sample.take(where(fitted)), np.full((3, rows.size), np.nan)
+        rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
+        moment = self._fit.spread.at(information, variance, sample.group)[0]
+        # The mean of the rate, or of rate * (1 - rate).
+        noise = slope * np.maximum(1 - self._bounded * moment * slope, 0.1)
+        with np.errstate(divide="ignore"):
+            found[:, fitted] = rate, np.sqrt(noise / sample.size), np.sqrt(moment) * slope
+        return Moments(*found)
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        status, y, size = fitting.Columns(self._roles, self._rules).read(rows)
-        group = rows.group_codes()
-        status[(status == Status.OK.value) & by_row(self._priors[1] < 0, group)] = Status.UNSHRUNK
-        scores.status[:] = status
-        outputs = scores.estimate, scores.lower, scores.upper, scores.shrinkage
-        ordinary = status == Status.OK.value
-        classical = ordinary | (status == Status.UNSHRUNK.value)
-        if not classical.all():
-            for output in outputs:
-                output.fill(np.nan)
-            blank = status == Status.NO_INFORMATION.value
-            seen = np.True_ if rows.unseen is None else ~rows.unseen[blank]
-            found = self._without_information(group[blank], seen, settings)
-            for output, values in zip(outputs, found, strict=True):
-                output[blank] = values
-
+        alpha, method, size = settings
+        tally = self._score_levels(rows, np.broadcast_to(alpha, rows.size), method, scores)
+        if size > MOST_ROWS_COMPARED:
+            return tally
+        sample = self._read(rows)[1].take(where(scores.status == Status.OK.value))
         with np.errstate(over="ignore", invalid="ignore"):
-            plain = classical & ~ordinary if settings.method != "unshrunk" else classical
-            scores.estimate[plain], scores.shrinkage[plain] = y[plain] / size[plain], 1
-            if settings.method != "unshrunk":
-                classical[self._shrink(y, size, group, ordinary, settings, scores)] = False
-            rest = _where(classical)
-            ends = self._exact_ends(y[rest], size[rest], settings.alpha)
-            scores.lower[rest], scores.upper[rest] = ends
-            np.fmin(scores.lower, scores.estimate, out=scores.lower)
-            np.fmax(scores.upper, scores.estimate, out=scores.upper)
-            if settings.size > MOST_ROWS_COMPARED:
-                return Tally.of(scores)
-            lower, upper = self._exact_ends(y[ordinary], size[ordinary], settings.alpha)
-            unshrunk = float(np.sum(upper - lower)) / 2
-            return Tally.of(scores)._replace(unshrunk_half_length=unshrunk)
+            lower, upper = intervals.classical(sample, alpha, self._bounded)
+            return tally._replace(unshrunk_half_length=float(np.sum(upper - lower)) / 2)
 
-    def _shrink(
-        self, y: Floats, size: Floats, group: Any, mask: Mask, settings: Settings, scores: Scores
-    ) -> Any:
-        """Estimate the rows of `mask`. Returns those that used the prior for their ends too."""
-        rows = _where(mask)
-        y, size, group = y[rows], size[rows], group[rows]
-        priors, places = self._priors
-        with np.errstate(divide="ignore"):
-            dispersion = np.maximum(self._fit.dispersion, LEAST_DISPERSION)
-            prior_size = self._prior_size(self._fit.mean, dispersion)
-        total = size + by_row(prior_size, group)
-        scores.estimate[rows] = (y + by_row(prior_size * self._fit.mean, group)) / total
-        scores.shrinkage[rows] = size / total
+    def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
+        if self._format_1:
+            return super()._score_selected(rows, alpha, levels, scores)
+        return self._score_levels(rows, levels, "robust", scores)
 
-        prior, n = by_row(places, group), self._trials(size, by_row(self._fit.mean, group))
-        if settings.method == "robust":
-            t, n = self._calibration(settings.alpha)(prior, n)
+    def _score_levels(self, rows: Rows, levels: Floats, method: str, scores: Scores) -> Tally:
+        """Only the robust method may have more than one level."""
+        for block in rows.replace(start=0).chunks(min(rows.chunk_length, BLOCK_ROWS)):
+            part = scores.part(block.start, block.size)
+            self._fill(block, levels[block.start : block.start + block.size], method, part)
+        return Tally.of(scores)
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def _fill(self, rows: Rows, alpha: Floats, method: str, scores: Scores) -> None:
+        status, sample, fitted = self._read(rows)
+        scores.status[:] = status
+        ordinary = status == Status.OK.value
+        shrunk = ordinary & (method != "unshrunk")
+        if not shrunk.all():
+            for output in scores.floats():
+                output.fill(np.nan)
+            raw = (ordinary | (status == Status.UNSHRUNK.value)) & ~shrunk
+            scores.estimate[raw], scores.shrinkage[raw] = (sample.y / sample.size)[raw], 1
+            for level in np.unique(alpha[raw]):
+                same = where(raw & (alpha == level))
+                ends = intervals.classical(sample.take(same), level, self._bounded)
+                scores.lower[same], scores.upper[same] = ends
+            blank = status == Status.NO_INFORMATION.value
+            found = self._without_counts(sample.take(blank), fitted[blank], alpha[blank], method)
+            for output, values in zip(scores.floats(), found, strict=True):
+                output[blank] = values
+        if shrunk.any():
+            index = where(shrunk)
+            found = self._shrink(sample.take(index), alpha[index], method)
+            for output, values in zip(scores.floats(), found, strict=True):
+                output[index] = values
+
+    def _shrink(self, sample: Sample, alpha: Floats, method: str) -> tuple[Floats, ...]:
+        y, size, bounded = sample.y, sample.size, self._bounded
+        rate, slope, information, variance = self._fit.baseline.at(sample, bounded)
+        moment, allowance, kappa = self._fit.spread.at(information, variance, sample.group)
+        prior = intervals.prior_size(moment, slope, bounded)
+        total = size + prior
+        estimate, prior = (
+            (y + prior * rate) / total,
+            intervals.prior_size(allowance, slope, bounded),
+        )
+        arm: Any = 0
+        if self._format_1:
+            lower, upper = self._format_1(sample, alpha[0], method)
+        elif method == "parametric":
+            t = np.sign(prior)
+            lower, upper = intervals.credible(y, size, rate, prior, t, alpha[0], bounded)
         else:
-            t = np.ones(len(y))
-        used = _where(t > 0)
-        group = group[used]
-        a, b = (by_row(np.append(shapes, np.nan)[places], group) for shapes in priors[:2])
-        mean, problem = by_row(self._fit.mean, group), (n[used], a, b, t[used])
-        done = used if isinstance(rows, slice) else rows[used]
-        ends = self._ends(y[used], size[used], mean, problem, settings.alpha)
-        scores.lower[done], scores.upper[done] = ends
-        return done
+            pull, z = prior * slope / information, intervals.z_values(alpha)
+            signal = allowance * information
+            lower, upper = intervals.robust(sample, rate, pull, signal, kappa, alpha, z, bounded)
+            arm = LEAST_ARM * z * np.sqrt(estimate * (1 - bounded * estimate) / total)
+        lower = np.fmax(np.fmin(lower, estimate - arm), 0)
+        upper = np.fmin(np.fmax(upper, estimate + arm), self._ceiling)
+        return estimate, lower, upper, size / total
 
-    def _without_information(
-        self, group: Any, seen: Any, settings: Settings
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """The mean, with the shortest interval that the classical moment inequalities give."""
-        alpha = settings.alpha
-        mean = np.where(seen, self._fit.mean[group], np.nan)
-        sd = np.sqrt(self._fit.guarded[group]) * self._unit(mean)
-        sd *= np.nan if settings.method == "unshrunk" else 1
-        # Chebyshev's two-sided inequality, or where it reaches a boundary, Cantelli's or Markov's.
-        below = above = sd / np.sqrt(alpha)
-        one_sided, room = sd * np.sqrt(1 / alpha - 1), self.ceiling - mean
-        at_zero = (below >= mean) & (mean <= room)
-        at_ceiling = (above >= room) & ~at_zero
-        above = np.where(at_zero, np.minimum(one_sided, mean * (1 / alpha - 1)), above)
-        below = np.where(at_ceiling, np.minimum(one_sided, room * (1 / alpha - 1)), below)
-        return mean, np.fmax(mean - below, 0), np.fmin(mean + above, self.ceiling), 0 * mean
-
-
-def _where(mask: Mask) -> Any:
-    """An index that copies nothing when it picks every row."""
-    return slice(None) if mask.all() else np.flatnonzero(mask)
-
-
-def round_up(variance: Floats) -> Floats:
-    """To the grid that groups share. Allowing for a larger variance is always safe."""
-    steps = np.ceil(np.log(variance) / COARSE_VARIANCE_STEP)
-    return np.asarray(np.exp(steps * COARSE_VARIANCE_STEP))
+    def _without_counts(
+        self, sample: Sample, fitted: Mask, alpha: Floats, method: str
+    ) -> tuple[Floats, ...]:
+        """The baseline where there is one, and any rate at all unless the fit applies."""
+        rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
+        allowance = self._fit.spread.at(np.nan_to_num(information), variance, sample.group)[1]
+        rate = np.where(fitted, rate, np.nan)
+        sd = np.sqrt(allowance) * slope * (np.nan if method == "unshrunk" else 1)
+        return rate, *intervals.without_counts(rate, sd, alpha, self._ceiling), 0 * rate

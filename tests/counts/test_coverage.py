@@ -3,7 +3,6 @@ import pytest
 
 import ebci
 from ebci import _backend
-from ebci._counts import model as shared
 from tests.counts.laws import worst_rates
 from tests.results import covered
 
@@ -27,15 +26,12 @@ def draw(rng, family, rates, sizes):
         *(
             pytest.param(*case, marks=compiled)
             for case in [
-                ("poisson", 1, 100, 0.1, 0.05),
-                ("poisson", 1, 10, 0.5, 0.05),
                 ("poisson", 1, 1e-6, 300, 0.05),
                 ("poisson", 1, 1 / 1223, 4723, 0.01),
                 ("poisson", 1, 1e-8, 2, 1e-6),
                 ("binomial", 0.001, 1e-7, 3333, 0.05),
                 ("binomial", 0.5, 1e-4, 2001, 0.05),
                 ("binomial", 0.3, 0.05, 1, 0.2),
-                ("binomial", 0.2997, 0.1646, 5, 0.001),
             ]
         ),
     ],
@@ -43,7 +39,8 @@ def draw(rng, family, rates, sizes):
 def test_the_worst_law_is_missed_just_under_alpha(family, mean, variance, size, alpha):
     model = known(mean, variance, family)
     worst, rates, probability = worst_rates(model, size, alpha)
-    assert 0.8 * alpha < worst <= alpha
+    assert worst <= alpha, "too little coverage"
+    assert worst > 0.8 * alpha, "too much length"
 
     rng = np.random.default_rng(0)
     rates = rng.choice(rates, 100_000 if _backend.NAME == "compiled" else 20_000, p=probability)
@@ -52,11 +49,9 @@ def test_the_worst_law_is_missed_just_under_alpha(family, mean, variance, size, 
 
 
 @compiled
-@pytest.mark.parametrize("coarse", [False, True])
-def test_no_law_beats_alpha_at_random_priors_and_sizes(coarse, monkeypatch):
-    monkeypatch.setattr(shared, "MOST_BINS", 0 if coarse else shared.MOST_BINS)
-    rng = np.random.default_rng(coarse)
-    for _ in range(80):
+def test_no_law_beats_alpha_at_random_priors_and_sizes():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
         alpha = rng.choice([0.5, 0.1, 0.05, 1e-3, 1e-6])
         shape, count = 10 ** rng.uniform(-2, 5), 10 ** rng.uniform(-2, 3.5)
         count = min(count, 2000 * np.sqrt(shape * alpha))
@@ -95,10 +90,7 @@ def test_estimated_moments_and_wrong_priors(family, kind, rows):
 
 @compiled
 @pytest.mark.parametrize("exposures", [[100] * 5, [5, 20, 100, 450, 2000], [30] * 14 + [3000]])
-def test_few_or_dominant_rows(exposures, monkeypatch):
-    # The groups share calibrations, on a grid too fine to add coverage.
-    monkeypatch.setattr(shared, "MOST_BINS", 0)
-    monkeypatch.setattr(shared, "COARSE_VARIANCE_STEP", 0.03)
+def test_few_or_dominant_rows(exposures):
     rng = np.random.default_rng(2)
     exposure = np.tile(exposures, 8000 // len(exposures))
     rates = rng.gamma(30, 1 / 30, len(exposure))

@@ -39,35 +39,29 @@ def classical(family, y, size, alpha=0.05):
     return lower, np.nan_to_num(stats.beta.isf(alpha / 2, y + 1, size - y), nan=1)
 
 
-def test_poisson_moments_and_estimate():
-    y, e = sample()
-    result = ebci.poisson.intervals(y, e)
-    mean = y.sum() / e.sum()
-    variance = np.sum(e * (y / e - mean) ** 2 - y / e) / e.sum()
-    k = mean**2 / variance
-    assert (result.model.mean, result.model.variance, result.model.shape) == pytest.approx(
-        (mean, variance, k), rel=1e-12
-    )
-    np.testing.assert_allclose(result.estimate, (y + k) / (e + k / mean), rtol=1e-12)
-    np.testing.assert_allclose(result.shrinkage, e / (e + k / mean), rtol=1e-12)
+@families
+def test_moments_and_estimate(family):
+    y, size = sample(4000)
+    result = family.intervals(y, size, method="parametric")
+    model = result.model
+    assert model.mean == pytest.approx(0.1, rel=0.03)
+    if family is ebci.binomial:
+        assert model.variance == pytest.approx(stats.beta(4, 36).var(), rel=0.1)
+    prior = model.shape / model.mean if family is ebci.poisson else model.prior_trials
+    large = size > 20
+    found = np.array([result.estimate, result.shrinkage])[:, large]
+    truth = np.array([y + prior * model.mean, size]) / (size + prior)
+    np.testing.assert_allclose(found, truth[:, large], rtol=1e-3)
 
 
-def test_binomial_moments_and_estimate():
-    y, n = sample()
-    result = ebci.binomial.intervals(y, n)
-    mean, x = y.sum() / n.sum(), y / n
-    variance = np.sum((n - 1) * (x - mean) ** 2 - x * (1 - x)) / np.sum(n - 1)
-    c = mean * (1 - mean) / variance - 1
-    assert (result.model.variance, result.model.prior_trials) == pytest.approx((variance, c))
-    np.testing.assert_allclose(result.estimate, (y + c * mean) / (n + c), rtol=1e-12)
-
-
-def test_the_floors_and_the_summary():
-    model = ebci.poisson.fit([3] * 50, 2)
-    assert model.variance == pytest.approx(1.5 * np.sqrt(100) / 100)
-    assert "set by its floor" in model.summary()
-    assert ebci.binomial.fit([1] * 8, 2).variance == pytest.approx(0.25 * np.sqrt(8) / 8)
-    assert "(given)" in ebci.poisson.fit([3] * 50, 2, mean=1.0).summary()
+@families
+def test_equal_sizes_are_shrunk_toward_the_pooled_rate(family):
+    y, size = sample(sizes=[30])
+    assert family.fit(y, size).mean == pytest.approx(y.sum() / size.sum(), rel=1e-12)
+    model = family.fit(y, size, mean=0.2)
+    assert model.mean == 0.2
+    assert model.variance == pytest.approx(0.1**2 + stats.beta(4, 36).var(), rel=0.2)
+    assert "0.2 (given)" in model.summary()
 
 
 @families
@@ -130,8 +124,18 @@ def test_errors_name_the_cause():
     table = pd.DataFrame({"won": [1, 7, 2, 0], "played": 5, "x": [1.0, 2, 4, 3]})
     with pytest.raises(ValueError, match=r"won is 7 in row 1.*at most the number of trials"):
         ebci.binomial.fit("won", "played", data=table)
-    with pytest.raises(ValueError, match="takes no covariates"):
+    with pytest.raises(ValueError, match=r"needs at least 5.*drop covariates"):
         ebci.poisson.fit("won ~ x", data=table)
+    with pytest.raises(ValueError, match="pass x as the exposure"):
+        ebci.poisson.fit("won ~ offset(log(x))", data=table)
+    with pytest.raises(ValueError, match="leave out the covariates"):
+        ebci.poisson.fit("won ~ x", data=table, mean=1.0)
+    with pytest.raises(ValueError, match="None of the 4 groups can be fitted"):
+        ebci.poisson.fit("won", data=table, by="x")
+    with pytest.raises(ValueError, match=r"6\.4 in row 1.*effective sample size.*normal family"):
+        ebci.binomial.fit([1, 6.4, 2, 3], 10)
+    with pytest.raises(ValueError, match="dispersion is 0.* finite and above 0"):
+        ebci.poisson.fit([1, 6, 2, 3], dispersion=0)
     with pytest.raises(ValueError, match="too few rows"):
         ebci.poisson.fit([1, 2, 3])
     with pytest.raises(ValueError, match="variance must lie"):
@@ -216,8 +220,24 @@ def test_extreme_rows_stay_in_range_and_hold_the_estimate(family, alpha, dispers
     for method in model.methods:
         result = model.intervals(y, size, alpha=alpha, method=method)
         assert np.all((result.lower >= 0) & (result.lower <= result.estimate))
-        assert np.all((result.estimate <= result.upper) & (result.upper <= model.ceiling))
+        assert np.all((result.estimate <= result.upper) & (result.upper <= model._ceiling))
         assert np.isfinite(result.upper).all()
+
+
+@families
+def test_counts_that_are_whole_but_for_rounding(family):
+    exact = family.intervals([7, 0, 3, 29, 100], 100)
+    blurred = [0.07 * 100, 0.3 - 0.1 - 0.2, 3, 0.29 * 100, 100.00000000000001]
+    assert_same(family.intervals(blurred, 100), exact)
+    assert_same(family.intervals(np.nextafter(np.float32([7, 0, 3, 29, 100]), 999), 100), exact)
+
+
+@families
+def test_a_dispersion_divides_the_counts_and_their_sizes(family):
+    y, size = sample()
+    assert_same(family.intervals(2.5 * y, 2.5 * size, dispersion=2.5), family.intervals(y, size))
+    with pytest.raises(ValueError, match="fitted with dispersion"):
+        family.fit(y, size, dispersion=2).intervals(y, size)
 
 
 def test_narrow_integers_and_float32():

@@ -1,16 +1,20 @@
-"""How much of the working prior each row's interval may use.
+"""The intervals of models that were saved in format 1, which must score as they did.
 
-Everything here is in binomial terms: n trials and a beta(a, b) prior with a <= b. Rows fall into
-bins of n on a grid that depends only on the prior and alpha, and each bin is calibrated once.
+They are credible intervals that use a share t of the working prior, with t as large as a certified
+worst case allows. All is in binomial terms: n trials and a beta(a, b) prior with a <= b.
+Rows fall into bins of n on a grid that depends only on the prior and alpha.
 """
 
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ebci import _backend
+from ebci._counts.intervals import TRIALS_PER_EVENT, credible
+from ebci._counts.sample import Sample
 from ebci._solver.certify import invert
-from ebci._utils.types import Column, Counts, Floats, Mask
+from ebci._utils.types import Counts, Floats, Mask
 
 # No limit or step is a round number, so that round inputs do not fall on an edge, where rounding
 # error would choose the side.
@@ -30,6 +34,10 @@ TOLERANCE = 1e-3
 """Of the bound on the non-coverage, as a share of alpha."""
 LENGTH_TOLERANCE = 0.003
 PROBES, PROBE_STEP = 5, 0.018
+# A model whose groups could need more than MOST_BINS bins in all rounds their moments, so that
+# they share calibrations. The mean's step is in standard deviations.
+MOST_BINS, BINS_PER_GROUP = 10_000, 300
+COARSE_VARIANCE_STEP, COARSE_MEAN_STEP = 0.13, 0.125
 
 # A key is prior * KEYS_PER_PRIOR + slot. Slot 0 has t = 0, slot 1 is the common size, the lattice
 # bins follow, and FIRST_SMOOTH + j is the smooth grid's point j, which may be negative.
@@ -46,6 +54,70 @@ class Priors(NamedTuple):
     """The number of trials that all fitted rows had, or -1."""
 
 
+class Ends:
+    """The arguments are by group. `allowance` is the variance that the intervals allow for, over
+    mean^2 or mean (1 - mean), and `common_size` is the size that all fitted rows had, or NaN.
+    """
+
+    def __init__(
+        self, n: Counts, bounded: bool, mean: Floats, allowance: Floats, common_size: Floats
+    ) -> None:
+        self.state = {"mean": mean, "allowance": allowance, "common_size": common_size}
+        self._mean, self._bounded = mean, bounded
+        bins = np.where(np.isnan(common_size), np.clip(n, 1, BINS_PER_GROUP), 1)
+        coarse = bool(bins.sum(where=~np.isnan(allowance)) > MOST_BINS)
+        with np.errstate(all="ignore"):
+            prior = (_beta_prior if bounded else _gamma_prior)(mean, allowance, coarse)
+            common = self._trials(common_size, mean) * (np.nan if coarse else 1)
+        table = np.column_stack([*prior, np.where(np.isfinite(common), common, -1)])
+        self.fitted = table[:, 0] > 0
+        distinct, inverse = np.unique(table[self.fitted], axis=0, return_inverse=True)
+        self._priors, self._places = Priors(*distinct.T), np.zeros(len(n), np.int64)
+        self._places[self.fitted] = inverse.ravel()
+        self._calibration = lru_cache(16)(partial(Calibration, self._priors, coarse=coarse))
+
+    def _trials(self, size: Floats, mean: Floats) -> Floats:
+        return size if self._bounded else np.clip(size * mean, 1e-20, 1e200) * TRIALS_PER_EVENT
+
+    def __call__(self, sample: Sample, alpha: float, method: str) -> Floats:
+        y, size, _, group = sample
+        prior, mean = self._places[group], self._mean[group]
+        t, n = np.ones(len(y)), self._trials(size, mean)
+        if method == "robust":
+            t, n = self._calibration(alpha)(prior, n)
+        a, b = self._priors.a[prior], self._priors.b[prior]
+        if not self._bounded:
+            return credible(y, n / TRIALS_PER_EVENT / mean, mean, a / mean, t, alpha, False)
+        # The working prior describes the rarer outcome.
+        mirrored = mean > 0.5
+        rare = np.where(mirrored, size - y, y)
+        ends = _backend.counts.ends(rare, n, a, b, t, alpha)
+        ends[1, rare == size] = 1
+        return np.where(mirrored, 1 - ends[::-1], ends)
+
+
+def _round_up(variance: Floats) -> Floats:
+    steps = np.ceil(np.log(variance) / COARSE_VARIANCE_STEP)
+    return np.asarray(np.exp(steps * COARSE_VARIANCE_STEP))
+
+
+def _gamma_prior(mean: Floats, allowance: Floats, coarse: bool) -> list[Floats]:
+    shape = 1 / (_round_up(allowance) if coarse else allowance)
+    return [shape, shape * TRIALS_PER_EVENT, np.zeros(len(mean))]
+
+
+def _beta_prior(mean: Floats, allowance: Floats, coarse: bool) -> list[Floats]:
+    rare, drift = np.minimum(mean, 1 - mean), np.zeros(len(mean))
+    if coarse:
+        variance = allowance * rare * (1 - rare)
+        step = np.exp2(np.floor(np.log2(COARSE_MEAN_STEP * np.minimum(np.sqrt(variance), rare))))
+        rare = 2 * step * np.rint(rare / (2 * step))
+        variance = _round_up(variance + step**2)
+        allowance, drift = variance / (rare * (1 - rare)), step / np.sqrt(variance)
+    size = 1 / allowance - 1
+    return [size * rare, size * (1 - rare), drift]
+
+
 class Calibration:
     """The intervals of one level. It remembers each bin that it has calibrated."""
 
@@ -60,21 +132,21 @@ class Calibration:
 
     def __call__(self, prior: Counts, n: Floats) -> tuple[Floats, Floats]:
         """Each row's t, and the number of trials that its ends are to be built for."""
-        count = n * by_row(self._mean, prior)
-        lattice = count <= by_row(np.minimum(LATTICE_COUNT, LATTICE_REACH / self._stretch), prior)
+        count = n * self._mean[prior]
+        lattice = count <= np.minimum(LATTICE_COUNT, LATTICE_REACH / self._stretch)[prior]
         # Both grids need only the logarithm, and an exponential is quicker than a cube root.
         place = np.log(count)
         inside = np.flatnonzero(lattice)
-        root = np.exp(place[inside] * (1 / 3)) * by_row(np.cbrt(self._stretch), prior[inside])
+        root = np.exp(place[inside] * (1 / 3)) * np.cbrt(self._stretch)[prior[inside]]
         place *= 1 / SMOOTH_STEP
         place += FIRST_SMOOTH
         place[inside] = root * (1 / self._step) + FIRST_LATTICE
         slot = place.astype(np.int64)
         # Here even the whole prior would shorten the interval by under half a percent.
-        slot *= count <= by_row(101.3 * self._priors.a + 30, prior)
-        slot[n == by_row(self._priors.common, prior)] = COMMON
-        slot += by_row(KEYS_PER_PRIOR * np.arange(len(self._mean)), prior)
-        keys, rows = _distinct(slot)
+        slot *= count <= (101.3 * self._priors.a + 30)[prior]
+        slot[n == self._priors.common[prior]] = COMMON
+        slot += KEYS_PER_PRIOR * prior
+        keys, rows = np.unique(slot, return_inverse=True)
 
         # On the smooth grid t changes slowly, and a row takes the smaller of its two neighbours'.
         smooth = keys % KEYS_PER_PRIOR > FIRST_SMOOTH // 2
@@ -134,16 +206,3 @@ def largest_weight(problems: Floats, alpha: float) -> Floats:
     beyond = np.minimum(scaled + PROBE_STEP * (scaled > first), limit)
     scaled = invert(accepts, scaled, beyond, LENGTH_TOLERANCE)
     return np.asarray(np.expm1(scaled) / pull)
-
-
-def by_row(values: Column, positions: Column) -> Any:
-    """`values[positions]`, as a view when there is only one value."""
-    return np.broadcast_to(values, positions.shape) if len(values) == 1 else values[positions]
-
-
-def _distinct(keys: Counts) -> tuple[Counts, Counts]:
-    """`np.unique` with the inverse, without a sort when the keys are small."""
-    if not keys.size or keys.max() > 8 * keys.size + KEYS_PER_PRIOR:
-        return np.unique(keys, return_inverse=True)
-    present = np.bincount(keys) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]

@@ -1,0 +1,174 @@
+"""How far the rates lie from the baseline: moments over all rows, audited in ranges of size.
+
+The audit has knots in the logarithm of the information. Its results are shares of a row's variance.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ebci import _backend
+from ebci._base.passes import Source
+from ebci._counts.baseline import (
+    GREATEST_SPREAD,
+    LEAST_SPREAD,
+    Regression,
+    Residuals,
+    positive_part,
+)
+from ebci._counts.sample import Reader
+from ebci._utils.rows import Rows
+from ebci._utils.types import Counts, Floats, Mask
+
+KNOTS = 5
+LEAST_STEP = 2.0
+# Simulation chose these; `python -m bench.count_board` shows what they give.
+FEW_ROWS_GUARD = 2.0
+HEAVY_KAPPA = 12.0
+"""The kurtosis that is assumed for what the audit adds."""
+GREATEST_MARGIN = 1.5
+"""A margin adds at most this times 1 + spread, since few events cannot rule out any spread."""
+
+
+class Spread(NamedTuple):
+    """By group. The second moments are those of u; see `baseline`."""
+
+    second_moment: Floats
+    """It sets the estimates. NaN where a group is not shrunk."""
+    allowance: Floats
+    """The larger second moment that the intervals allow for."""
+    kappa: Floats
+    knot_centre: Floats
+    knot_step: Floats
+    evident: Floats
+    """By knot, the misfit that the rows show. It also reduces their shrinkage."""
+    margin: Floats
+    """By knot, the further misfit that they cannot rule out."""
+    finding: Counts
+    """By knot: 1 where the rows clearly vary more than the fit says, -1 less than noise would."""
+
+    @staticmethod
+    def given(second_moment: Floats, allowance: Floats) -> "Spread":
+        ones, zeros = np.ones(len(allowance)), np.zeros((len(allowance), KNOTS))
+        unaudited = 0 * ones, LEAST_STEP * ones, zeros, zeros, zeros.astype(np.int64)
+        return Spread(second_moment, allowance, np.inf * ones, *unaudited)
+
+    def at(
+        self, information: Floats, variance: Floats, group: Counts
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each row's second moment, allowance and kurtosis, given its baseline's variance."""
+        cell, upper = _cells(information, self.knot_centre, self.knot_step, group)
+        cell += group
+        moment, pooled = self.second_moment.take(group), self.allowance.take(group)
+        total = moment + 1 / np.maximum(information, self._least_information().take(group))
+        evident, margin = (
+            total * (table.take(cell) * (1 - upper) + table.take(cell + 1) * upper)
+            for table in (self.evident, self.margin)
+        )
+        moment += evident
+        margin /= 1 + margin / (GREATEST_MARGIN * (1 + moment))
+        allowance = np.maximum(moment + margin, pooled)
+        kappa = self.kappa.take(group)
+        kappa += np.maximum(HEAVY_KAPPA - kappa, 0) * (1 - pooled / allowance)
+        # The baseline's error is skewed when it is large, and only matters to the estimate for a
+        # new row that lies far outside the fitted ones.
+        allowance += variance * (1 + np.minimum(variance, 1))
+        return moment + np.maximum(variance - 3 * total, 0), allowance, kappa
+
+    def _least_information(self) -> Floats:
+        """Far below the lowest knot, what the audit adds stops growing with the noise."""
+        return np.exp(self.knot_centre - (KNOTS // 2 + 1) * self.knot_step)
+
+
+def measure(
+    source: Source, reader: Reader, fit: Regression, rows: Counts, live: Mask
+) -> tuple[Spread, Floats, Floats]:
+    """The spread, each group's typical baseline, and the factor that its covariance needs."""
+    centre, step = fit.log_information[0], np.maximum(fit.log_information[1], LEAST_STEP)
+    sums = source.total(partial(_sums, reader, fit, centre, step, live)).T
+    weights, rates, second, scale, second_noise, squares, fourth, scale4, fourth_noise = sums[:9]
+
+    raw, error = second / scale, np.sqrt(2 * second_noise) / scale
+    moment = np.clip(positive_part(raw, 0.7 * error), LEAST_SPREAD, GREATEST_SPREAD)
+    # With few rows, or a few that outweigh the rest, the error itself is often far too low.
+    effective = scale**2 / squares * (1 - fit.kept.sum(1) / rows)
+    allowance = np.maximum(positive_part(raw + error, error / 2), moment)
+    allowance += FEW_ROWS_GUARD * np.sqrt(2 / scale / effective)
+    # Rare events show these moments only through pairs and fours within a row. Allow for half a
+    # pair, and half a four, more than were seen.
+    allowance += (second_noise / scale) ** 2 / scale
+    floor = allowance**2 + np.sqrt(6 * fourth_noise) / scale4
+    fourth = np.maximum(fourth / scale4, floor) + 12 * fourth_noise / scale4**2
+    kappa = np.maximum(fourth / allowance**2, 3)
+    kappa = np.where(kappa < 1e6, kappa, np.inf)
+
+    knots = sums[9:].reshape(-1, KNOTS, len(rows))
+    evident, margin, finding = _audit(knots, moment, fit.spread, rows)
+    excess = (allowance - fit.spread) * scale + np.sum(evident * knots[3], 0)
+    audited = (np.ascontiguousarray(each.T) for each in (evident, margin, finding))
+    spread = Spread(moment, allowance, kappa, centre, step, *audited)
+    return spread, rates / weights, np.maximum(1 + excess / weights, 1)
+
+
+def _audit(
+    knots: Floats, moment: Floats, working: Floats, rows: Counts
+) -> tuple[Floats, Floats, Counts]:
+    squares, count, pairs, weights, paired_weights, first, second = knots
+    count, pairs, weights = count + 1e-9, pairs + 1e-9, weights + 1e-300
+    error = np.minimum(np.sqrt(2 * (squares + 1e-9) / (count * pairs)), 0.7)
+    # The share of the rows' variance that is not noise, as fitted and as seen.
+    fitted, seen = moment * paired_weights / pairs, second / pairs
+    # Rare events show a shift in their mean long before they show its square.
+    shift = np.maximum(abs(first) / np.sqrt(weights) - 1.5 * np.sqrt(squares / count), 0)
+    shift = shift**2 / count
+    # Less variation than noise alone: the baseline has taken up that share of the noise.
+    absent = np.where(seen < -2.5 * error, -seen, 0)
+    evident = np.max([seen - fitted - error, shift, absent / np.maximum(1 - 2 * absent, 0.01)], 0)
+    # The errors of several knots average out, so a knot's margin grows with its share of the rows.
+    noise = error * np.sqrt(np.maximum(1 - working * paired_weights / count, 1e-12))
+    possible = positive_part(seen + noise * count / rows, noise) - fitted
+    clear = (seen - fitted > 2 * error) | (shift * count > 1)
+    finding = np.where(absent > 0, -1, clear & (evident > 0.2 * fitted))
+    return evident, np.maximum(possible - evident, 0), finding
+
+
+def _cells(
+    information: Floats, centre: Floats, step: Floats, group: Counts
+) -> tuple[Counts, Floats]:
+    """Each row's pair of knots, numbered through all groups, and the upper knot's share of it."""
+    place = (np.log(information) - centre.take(group)) / step.take(group) + KNOTS // 2
+    np.clip(place, 0, KNOTS - 1 - 1e-12, out=place)
+    cell = place.astype(np.int64)
+    return cell + (KNOTS - 1) * group, place - cell
+
+
+def _sums(
+    reader: Reader, fit: Regression, centre: Floats, step: Floats, live: Mask, rows: Rows
+) -> Floats:
+    sample, groups = reader.usable(rows, live), len(live)
+    at = Residuals.of(sample, fit.baseline, fit.spread, reader.bounded)
+    weight, pairs, first, second = at.weight, at.pairs, at.first, at.second
+    leverage, noise = np.minimum(at.variance * weight, 1), weight * at.share
+    # Charlier's or Krawtchouk's recurrence gives unbiased estimates of the higher powers.
+    third = (first - 2 * at.skew) * second - 2 * noise * pairs * first
+    fourth = (first - 3 * at.skew) * third - 3 * noise * (2 * pairs - 1) * second
+    fours = pairs * np.maximum(2 * pairs - 1, 0) * np.maximum(3 * pairs - 2, 0)
+    fourth = np.where(fours > 0, fourth + 6 * leverage * noise * second * fours, 0)
+    second = second + leverage * noise * pairs
+    square = weight * weight * (1 - leverage)
+    scale = square * pairs
+    terms = [weight * at.rate, second, scale, scale * at.share, scale * scale, fourth]
+    terms += [square * square * fours, np.square(noise * noise) * fours]
+    ones, products = np.ones(len(weight)), _backend.by_group.products
+    pooled = products(ones[:, None], weight, terms, sample.group, groups)[:, 0]
+
+    cell, upper = _cells(at.information, centre, step, sample.group)
+    terms = [pairs, weight, weight * pairs, first, at.second / weight + leverage * pairs]
+    cells = products(np.column_stack([1 - upper, upper]), ones, terms, cell, groups * (KNOTS - 1))
+    cells = cells.reshape(groups, KNOTS - 1, 2, -1).transpose(2, 0, 3, 1)
+    knots = np.zeros((groups, cells.shape[2], KNOTS))
+    for side, sums in enumerate(cells):
+        sums[:, 0], sums[:, 1] = sums[:, side].copy(), sums[:, 0] + sums[:, 1]
+        knots[:, :, side : KNOTS - 1 + side] += sums
+    return np.hstack([pooled, knots.reshape(groups, -1)])
