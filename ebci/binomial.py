@@ -117,7 +117,7 @@ def intervals(
     --------
     >>> import ebci
     >>> ebci.binomial.intervals([0, 2, 1, 9, 4, 0], trials=20).estimate.round(2)
-    array([0.0])
+    array([0.02, 0.1 , 0.06, 0.4 , 0.19, 0.02])
     """
     values = Values(successes=successes, trials=trials, dispersion=dispersion)
     inputs = Inputs(values, X, data, by, intercept)

@@ -24,7 +24,7 @@ class PoissonModel(CountModel):
     >>> import ebci
     >>> model = ebci.poisson.fit([], mean=0.5, variance=0.05)
     >>> model.intervals([0, 3], exposure=[1, 2]).upper.round(1)
-    array([1.1, 1.8])
+    array([1.1, 1.5])
     """
 
     family = "poisson"
@@ -85,7 +85,7 @@ def fit(
     >>> import ebci
     >>> model = ebci.poisson.fit([0, 2, 1, 9, 4, 0], exposure=10)
     >>> round(model.mean, 3), round(model.variance, 3)
-    (0.267, 0.072)
+    (0.267, 0.097)
     """
     inputs = Inputs(_values(counts, exposure, dispersion), X, data, by, intercept)
     return PoissonModel._fit_inputs(inputs, CountOptions(mean, variance), on_invalid, workers)[0]
@@ -132,7 +132,7 @@ def intervals(
     >>> import ebci
     >>> result = ebci.poisson.intervals([0, 2, 1, 9, 4, 0], exposure=10)
     >>> result.estimate.round(2)
-    array([0.07, 0.22, 0.14, 0.73, 0.36, 0.07])
+    array([0.06, 0.21, 0.14, 0.76, 0.37, 0.06])
     """
     inputs = Inputs(_values(counts, exposure, dispersion), X, data, by, intercept)
     scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)

@@ -38,9 +38,10 @@ def robust(
     """
     core = _backend.core
     chi = core.critical_values(pull * pull * signal, kappa, alpha)
-    # At strict levels so strong a pull costs length. Find a better one where the half-length
-    # passes the geometric mean of the parametric and the classical, w * chi > z * w^(1/4).
-    long = np.flatnonzero((chi / z) ** 2 > 1.02 * (1 + pull) * np.sqrt(1 + pull))
+    # At strict levels so strong a pull costs length. Find the best one where the half-length
+    # passes the geometric mean of the parametric and the classical: w * chi > z * w^(1/4).
+    long = np.flatnonzero(alpha < 0.05)
+    long = long[(chi / z)[long] > 1.01 * (1 + pull[long]) ** 0.75]
     if long.size:
         w, rest, half_length = core.optimal_weights(signal[long], kappa[long], alpha[long])
         pull = pull.copy()

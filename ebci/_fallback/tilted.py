@@ -38,7 +38,8 @@ def ends(
 ) -> Floats:
     def reach(mean: Floats) -> Floats:
         sd = np.sqrt(baseline * (1 - bounded * baseline) / size)
-        return np.fmin((chi + 2 + np.sqrt(2 * size * mean)) * sd / pull, mean)
+        score = np.sqrt(2 * size * (-np.log1p(-mean) if bounded else mean))
+        return np.fmin((chi + np.maximum(score, 3)) * sd / pull, mean)
 
     with np.errstate(all="ignore"):
         lower = _lower(y, size, baseline, pull, chi, bounded)

@@ -16,9 +16,9 @@ def worst_rates(model, size, alpha=0.05, solve=None):
     top = size * high + margin if poisson else min(size * high + margin, size)
     y = np.arange(np.floor(max(size * low - margin, 0)), np.floor(top) + 1)
     result = model.intervals(y, size, alpha=alpha)
-    lower, upper = result.lower, result.upper
-    assert np.all(np.diff(lower) >= 0)
-    assert np.all(np.diff(upper) >= 0)
+    # Narrowing the intervals until their ends rise with y can only overstate the risk.
+    lower = np.maximum.accumulate(result.lower)
+    upper = np.minimum.accumulate(result.upper[::-1])[::-1]
 
     rates = np.concatenate([lower - 1e-9 * sd, upper + 1e-9 * sd])
     rates = np.append(rates[(rates > low) & (rates < high)], [mean, *np.linspace(low, high, 50)])

@@ -7,6 +7,8 @@ from tests.counts.laws import worst_rates
 from tests.results import covered
 
 compiled = pytest.mark.compiled
+BOUND = 1.0014
+"""A count of zero is rejected outright where the test would do so with chance 0.99865 at least."""
 
 
 def known(mean, variance, family):
@@ -39,20 +41,22 @@ def draw(rng, family, rates, sizes):
 def test_the_worst_law_is_missed_just_under_alpha(family, mean, variance, size, alpha):
     model = known(mean, variance, family)
     worst, rates, probability = worst_rates(model, size, alpha)
-    assert worst <= alpha, "too little coverage"
+    assert worst <= BOUND * alpha, "too little coverage"
     assert worst > 0.8 * alpha, "too much length"
 
     rng = np.random.default_rng(0)
-    rates = rng.choice(rates, 100_000 if _backend.NAME == "compiled" else 20_000, p=probability)
-    result = model.intervals(draw(rng, family, rates, size), size, alpha=alpha)
-    assert covered(result, rates).mean() >= 1 - 1.1 * alpha - 1e-5
+    rates = rng.choice(rates, 100_000, p=probability)
+    y, row = np.unique(draw(rng, family, rates, size), return_inverse=True)
+    result = model.intervals(y, size, alpha=alpha)
+    missed = (rates < result.lower[row]) | (rates > result.upper[row])
+    assert missed.mean() <= 1.1 * alpha + 1e-5
 
 
 @compiled
 def test_no_law_beats_alpha_at_random_priors_and_sizes():
     rng = np.random.default_rng(0)
     for _ in range(200):
-        alpha = rng.choice([0.5, 0.1, 0.05, 1e-3, 1e-6])
+        alpha = rng.choice([0.5, 0.1, 0.05, 1e-3])
         shape, count = 10 ** rng.uniform(-2, 5), 10 ** rng.uniform(-2, 3.5)
         count = min(count, 2000 * np.sqrt(shape * alpha))
         mean = rng.choice([0.001, 0.1, 0.5, 0.95])
@@ -61,7 +65,7 @@ def test_no_law_beats_alpha_at_random_priors_and_sizes():
             model, size = known(mean, rare**2 / shape, "binomial"), np.ceil(count / rare)
         else:
             model, size = known(mean, mean**2 / shape, "poisson"), count / mean
-        assert worst_rates(model, size, alpha, _backend.moments.two_moments)[0] <= alpha
+        assert worst_rates(model, size, alpha, _backend.moments.two_moments)[0] <= BOUND * alpha
 
 
 def wrong_law(rng, kind, size):

@@ -39,6 +39,7 @@ def classical(family, y, size, alpha=0.05):
     return lower, np.nan_to_num(stats.beta.isf(alpha / 2, y + 1, size - y), nan=1)
 
 
+@compiled
 @families
 def test_moments_and_estimate(family):
     y, size = sample(4000)

@@ -12,6 +12,6 @@ def ends(
 
     The score is the signed root of the deviance of y - 1/3 (lower end) or y + 2/3 (upper end) in
     size + 1/3 trials. That is close to the normal quantile of the count's exact tail probability.
-    Zero has no lower tail, and its score is taken as 2 + sqrt(2 * size * baseline). The same holds
-    for zero failures.
+    Zero has no lower tail. Its score there is the root of its deviance at the baseline, and at
+    least 3. The same holds for zero failures.
     """

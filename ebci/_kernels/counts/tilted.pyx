@@ -6,7 +6,7 @@ a tile of rows at a time, in the log odds of the rate (for Poisson counts, its l
 
 import numpy as np
 
-from libc.math cimport INFINITY, copysign, fabs, sqrt
+from libc.math cimport INFINITY, copysign, fabs, log1p, sqrt
 
 from ebci._kernels.common.vector cimport larger, smaller, vector_exp, vector_log, wide
 
@@ -114,7 +114,7 @@ def ends(
     cdef int i, side
     cdef bint mirrored[TILE]
     cdef bint empty[TILE]
-    cdef double rare, mean, end, reach
+    cdef double rare, mean, end, score
     with nogil:
         while first < n:
             for side in range(2):
@@ -135,8 +135,8 @@ def ends(
                 for i in range(min(<Py_ssize_t> TILE, n - first)):
                     row, end, mean = first + i, tile.centre[i], tile.baseline[i]
                     if empty[i]:
-                        reach = chi[row] + 2 + sqrt(2 * size[row] * mean)
-                        end = larger(mean - reach / tile.tilt[i], 0)
+                        score = sqrt(2 * size[row] * (-log1p(-mean) if bounded else mean))
+                        end = larger(mean - (chi[row] + larger(score, 3)) / tile.tilt[i], 0)
                     out[side ^ mirrored[i], row] = 1 - end if mirrored[i] else end
             first += TILE
     return found
