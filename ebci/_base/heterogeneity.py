@@ -4,14 +4,15 @@ With r a row's residual and v its sampling variance, Q(tau) = sum r^2 / (tau + v
 the root of Q = n - p (Paule and Mandel, 1982), and its interval inverts Q (Viechtbauer, 2007).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci import _backend
 from ebci._base.contract import Contract
 from ebci._base.passes import Source
 from ebci._base.summary import percent
@@ -26,6 +27,7 @@ MOST_ROWS_KEPT = 50_000
 MOST_PRODUCTS = 4_000_000
 """Beyond this many rows times coefficients squared, the model's slopes are not fitted again."""
 MOST_GROUPS_SUMMARISED = 1000
+LEAST_ALPHA = 1e-6
 GROUP_SHIFT = 17
 TAIL_MARGINS = np.array([[15.0], [2.0]])
 """For the upper and the lower end, by simulation. A sample that misses the tail of the effects
@@ -59,15 +61,17 @@ class Heterogeneity:
 
         return chdtrc(*self._test) if self._labels else float(chdtrc(*self._test))
 
-    def summary(self) -> str:
-        """The standard deviation with its interval, and the reliability, in one sentence."""
+    def summary(self, per: float = 1) -> str:
+        """The standard deviation with its interval, times `per`, and the reliability."""
         known = np.flatnonzero(~np.isnan(self.variance))
         if not known.size:
             return "Too few rows were shrunk to say how much the effects vary."
         numbers = np.reshape([self.variance, self.lower, self.upper, self.reliability], (4, -1))
         ordered = numbers[:, known[np.argsort(numbers[0, known])]]
         *variances, reliability = ordered[:, (known.size - 1) // 2]
-        sd, low, high, least, most = map(_rounded, np.sqrt([*variances, *ordered[0, [0, -1]]]))
+        sd, low, high, least, most = map(
+            _rounded, per * np.sqrt([*variances, *ordered[0, [0, -1]]])
+        )
         level = f" at {percent(1 - self.alpha)}" * (self.alpha != 0.05)
         text = (
             f"effects' standard deviation is {sd} ({low} to {high}{level}); "
@@ -185,11 +189,25 @@ class Profile:
         return tau
 
 
-def _chi_square_ends(df: Floats, alpha: float) -> Floats:
-    """The low quantile on df[0] and the high on df[1], over df. Garwood's ends spare SciPy."""
-    shape, trials, none = np.maximum(df / 2, 1), np.full(len(df[0]), 2.0**130), 0 * df[0]
-    ends = partial(_backend.counts.ends, n=trials, a=none, b=none, t=none, alpha=alpha)
-    return np.array([ends(shape[0])[0], ends(shape[1] - 1)[1]] * (trials / shape))
+def _chi_square_over_df(df: Floats, tail: float, sign: int) -> Floats:
+    """The quantile with `tail` below it (sign -1) or above it. SciPy would slow every summary.
+
+    Newton's method from Wilson and Hilferty's start, on the series of the gamma distribution.
+    """
+    a, z = np.maximum(df / 2, 0.5), -sign * NormalDist().inv_cdf(tail)
+    x = a * np.maximum(1 - 1 / (9 * a) + z / (9 * a) ** 0.5, 0.1) ** 3
+    level = math.log(tail) if sign < 0 else math.log1p(-tail)
+    log_gamma = np.vectorize(math.lgamma)(a + 1)
+    for _ in range(50):
+        series, term, k = 1 + 0 * a, 1 + 0 * a, np.arange(1, 65)[:, None]
+        while np.any(term > 1e-17 * series):
+            terms = term * np.cumprod(x / (a + k), axis=0)
+            series, term, k = series + terms.sum(axis=0), terms[-1], k + len(k)
+        step = (a * np.log(x) - x - log_gamma + np.log(series) - level) * series / a
+        x = x * np.exp(-step)
+        if not np.any(abs(step) > 1e-6):
+            break
+    return np.asarray(x / a)
 
 
 def gather(model: Contract, size: int) -> Callable[[Rows], Bins]:
@@ -208,6 +226,8 @@ def solve(
     model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
     layout, alpha = model._layout, check_alpha(alpha)
+    if alpha < LEAST_ALPHA:
+        raise ValueError(f"alpha must be at least {LEAST_ALPHA} for the variance's interval")
     found, q = np.full((6, layout.group_count), np.nan), Profile(*bins.joined().parts[0])
     if len(q.groups):
         with np.errstate(all="ignore"):
@@ -224,7 +244,8 @@ def solve(
             else:
                 tails = max(kappa - 3, 0) * q.add(q.n * (1 - share) ** 2) * np.ones((2, 1))
             extra = tails + 2 * q.add(share**2 * q.looseness)
-            low, high = df * _chi_square_ends(df / (1 + extra / (2 * df)), alpha)
+            effective = zip(df / (1 + extra / (2 * df)), (-1, 1), strict=True)
+            low, high = (df * _chi_square_over_df(nu, alpha / 2, sign) for nu, sign in effective)
             ends = q.root(high, zero), q.root(low, tau)
             loose = 1 + q.add(q.looseness) / df
             numbers = [tau, *ends, 1 - q.add(q.n * share) / n, df / loose, q.at(zero)[0] / loose]
@@ -234,8 +255,8 @@ def solve(
     return Heterogeneity(variance, lower, upper, reliability, *rest)
 
 
-def spread_sentences(model: Contract, source: Source, size: int) -> list[str]:
+def spread_sentences(model: Contract, source: Source, size: int, per: float = 1) -> list[str]:
     """The summary's line. A long input in many groups has none: its rows would not merge."""
     if size > MOST_ROWS_KEPT and model._layout.group_count > MOST_GROUPS_SUMMARISED:
         return []
-    return [heterogeneity(model, source, size).summary()]
+    return [heterogeneity(model, source, size).summary(per)]

@@ -116,6 +116,7 @@ def test_limits():
         ebci.intervals(Y, SE, cov=COV)
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("kind", unit_coverage.KINDS)
 def test_coverage(kind):
     draw = partial(unit_coverage.correlated, kind=kind, n=50, variance=0.3)

@@ -55,6 +55,7 @@ def test_metafor(name, upper, q):
     assert found.p_value == pytest.approx(stats.chi2.sf(q, len(table) - 1), rel=1e-5)
 
 
+@pytest.mark.compiled
 def test_merged_rows_agree_with_separate_ones(monkeypatch):
     result = ebci.intervals(*sample(20_000), by=np.arange(20_000) % 2)
     exact = numbers(result.heterogeneity())
@@ -72,6 +73,7 @@ def test_units_of_measurement_and_odd_rows_do_not_matter(unit):
     np.testing.assert_allclose(numbers(found.heterogeneity()), expected, rtol=1e-7)
 
 
+@pytest.mark.compiled
 def test_estimated_errors_do_not_pass_for_signal():
     r = np.random.default_rng(0)
     sd = np.sqrt(5 / r.chisquare(7, 20_000))
@@ -88,6 +90,16 @@ def test_rates():
     assert found.lower < 1 < found.upper < found.lower + 0.4
 
 
+@pytest.mark.parametrize("tail", [5e-7, 0.025, 0.45])
+def test_chi_square_quantiles(tail):
+    """The upper tail is one less the lower, so its digits go as it gets small."""
+    df = np.geomspace(1, 1e7, 30)
+    for sign, expected in ((-1, stats.chi2.ppf), (1, stats.chi2.isf)):
+        found = heterogeneity._chi_square_over_df(df, tail, sign)
+        np.testing.assert_allclose(found, expected(tail, df) / df, rtol=1e-9 + 2e-12 / tail)
+
+
+@pytest.mark.compiled
 @pytest.mark.parametrize("law", ["normal", "Laplace", "chi2(1)"])
 def test_coverage(law):
     assert 92 <= unit_coverage.variance_coverage(law, 200, 4, 400) <= 98.5

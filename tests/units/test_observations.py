@@ -197,6 +197,7 @@ def test_chem97_is_close_to_lme4():
     assert np.corrcoef(found.intervals().estimate, lme4)[0, 1] > 0.98
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     "design",
     [
@@ -204,6 +205,8 @@ def test_chem97_is_close_to_lme4():
         {"noise": "chi2(1)", "sd": 0.5},
         {"clusters": 0.4, "noise": "chi2(3)", "unequal": 0.5},
         {"weights": "sampling"},
+        {"family": "binomial", "level": -1, "size": 30},
+        {"family": "poisson", "level": 0, "shape": 0.5},
     ],
 )
 def test_coverage(design):
