@@ -10,6 +10,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.stateful_transforms import stateful_eval
+from pandas.util import hash_pandas_object
 
 from ebci._inputs.coding import holds_labels
 from ebci._inputs.labels import as_cells
@@ -29,9 +33,6 @@ _MAKES_MISSING = re.compile(r"(?i)\b(nan?|map|where|mask|cut)\b")
 
 def run(code: str, names: Mapping[str, Any], state: dict[str, Any]) -> Any:
     """Evaluate with formulaic's functions in scope. They keep what they learn in `state`."""
-    from formulaic.transforms import TRANSFORMS
-    from formulaic.utils.stateful_transforms import stateful_eval
-
     try:
         with np.errstate(all="ignore"):
             return stateful_eval(code, {**TRANSFORMS, **names}, None, state, None)
@@ -48,8 +49,6 @@ class Computed:
     def __init__(
         self, tree: ast.expr, variables: Sequence[str], scope: Mapping[str, Any], table: Table
     ) -> None:
-        import pandas
-
         text = ast.unparse(tree)
         self.name, self.columns = unquote(text), tuple(map(unquote, variables))
         self._variables, self._code = variables, _with_open_splines(text)
@@ -91,8 +90,6 @@ class Computed:
         return list(arrays[not full :])
 
     def _evaluate(self, reader: Reader, table: Table) -> list[Any]:
-        import pandas
-
         for name in self.columns:
             reader.trace(table[name], name)
         frame = self._frame(table)
@@ -116,8 +113,6 @@ class Computed:
         return list(filled)
 
     def _frame(self, table: Table) -> Any:
-        import pandas
-
         columns = map(_for_pandas, map(table.__getitem__, self.columns))
         return pandas.DataFrame(dict(zip(self._variables, columns, strict=True)))
 
@@ -176,6 +171,4 @@ def _as_type(column: Any, kind: str | None) -> Any:
 
 
 def _digest(frame: Any) -> bytes:
-    from pandas.util import hash_pandas_object
-
     return sha256(hash_pandas_object(frame, index=False).to_numpy().tobytes()).digest()

@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
-from ebci._inputs.computed import Computed
 from ebci._inputs.expressions import Expression, checked, columns_of, evaluate
 from ebci._inputs.keys import Keys
 from ebci._inputs.labels import as_cells, as_text, normalise
@@ -18,6 +17,9 @@ from ebci._inputs.reader import Reader
 from ebci._inputs.syntax import Translator, as_python
 from ebci._inputs.tables import Table, nearest_name, quoted
 from ebci._utils.types import Column
+
+if TYPE_CHECKING:  # it imports formulaic, which a loaded model does not need
+    from ebci._inputs.computed import Computed
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Category:
     """
 
     name: str
-    source: Number | Computed
+    source: "Numeric"
     levels: Keys = field(default_factory=lambda: Keys([np.empty(0, object)]))
     preferred: tuple[Any, ...] = ()
     base: tuple[Any, ...] = ()
@@ -136,7 +138,7 @@ class Category:
         return list(columns)
 
 
-Numeric: TypeAlias = Number | Computed
+Numeric: TypeAlias = Union[Number, "Computed"]
 Factor: TypeAlias = Numeric | Category
 """A factor takes `width` of the arrays in `Rows.factors`, and `expand` makes from them the
 covariates that `names` lists. Unless `full`, a category leaves out its base level."""

@@ -23,6 +23,7 @@ from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names, name_of
 from ebci._inputs.scoring import assemble, bind
 from ebci._inputs.tables import Table, is_table, library_of
+from ebci._utils.extras import needs
 from ebci._utils.numeric import TextError, reads_as_number
 from ebci._utils.rows import Rows
 from ebci._utils.types import Column
@@ -82,7 +83,8 @@ class Request:
         if isinstance(response, str) and "~" in response and response not in columns:
             if X is not None:
                 raise ValueError("Give the covariates either in the formula or as X, not both")
-            from ebci._inputs.formula import Planner
+            with needs("formula", "A formula"):
+                from ebci._inputs.formula import Planner
 
             taken = reads_of(filter(None, self._sources.values()), column_names(by) or ()).columns
             plan = Planner(response, reader).plan([name for name in columns if name not in taken])

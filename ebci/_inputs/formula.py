@@ -9,13 +9,15 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any
 
+from formulaic import Formula, SimpleFormula
+from formulaic.parser import DefaultFormulaParser
+
 from ebci._inputs.computed import Computed, run
 from ebci._inputs.design import Plan
 from ebci._inputs.expressions import checked
 from ebci._inputs.factors import Category, Factor, Number, Numeric, single_column
 from ebci._inputs.reader import Reader
 from ebci._inputs.syntax import NotDataError, Translator, as_python, called, dotted, quote, unquote
-from ebci._utils.extras import needs
 
 MAX_PRODUCTS = 20_000
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
@@ -63,9 +65,6 @@ class Planner:
         return Plan(tuple(map(self._factor, parts.values())), terms, intercept, response, offset)
 
     def _parse(self, dot: tuple[str, ...]) -> Any:
-        with needs("formula", "A formula"):
-            import formulaic  # noqa: F401
-
         try:
             return _parse(self._text, dot)
         except Exception as error:  # formulaic raises many kinds
@@ -155,9 +154,6 @@ class Planner:
 
 @lru_cache(maxsize=64)
 def _parse(text: str, dot: tuple[str, ...]) -> Any:
-    from formulaic import Formula, SimpleFormula
-    from formulaic.parser import DefaultFormulaParser
-
     if _count_products(DefaultFormulaParser().get_ast(text), len(dot)) > MAX_PRODUCTS:
         raise ValueError(f"multiplying it out would take over {MAX_PRODUCTS:,} products")
     parsed = Formula(text, _context={"__formulaic_variables_available__": dot})

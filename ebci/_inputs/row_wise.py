@@ -7,6 +7,8 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas
+from formulaic.transforms import TRANSFORMS
 
 from ebci._inputs.syntax import dotted
 
@@ -18,9 +20,6 @@ _NUMPY = (np.round, np.around, np.digitize, np.isin, np.interp, np.nan_to_num, n
 
 def is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, Any]) -> bool:
     """Whether a row's value is known to depend only on that row and on stored state."""
-    import pandas
-    from formulaic.transforms import TRANSFORMS
-
     names, text = {**TRANSFORMS, **scope}, ast.unparse(tree)
 
     def value_of(node: ast.AST) -> Any:
