@@ -114,27 +114,30 @@ class Result:
 
     def summary(self) -> str:
         """What was fitted, what became of the rows and what the intervals promise."""
-        return self._outline().text()
-
-    def _outline(self, per: float = 1) -> Summary:
-        scored = self._scored
-        return result_summary(scored.model, scored.tally, scored.settings, self._spread, per)
+        return self._summary.text()
 
     @cached_property
-    def _spread(self) -> list[str]:
-        scored = self._scored
-        if not scored.tally.statuses[Status.OK]:
-            return []
-        try:
-            source = MemorySource(scored.checked().rows)
-        except ChangedInputError:
-            return ["The input has changed since, so the effects' spread cannot be given."]
-        return spread_sentences(scored.model, source, scored.rows.size)
+    def _summary(self) -> Summary:
+        return self._outline()
+
+    def _outline(self, per: float = 1) -> Summary:
+        scored, spread = self._scored, []
+        if scored.tally.statuses[Status.OK]:
+            try:
+                source = MemorySource(scored.checked().rows)
+                spread = spread_sentences(scored.model, source, scored.rows.size, per)
+            except ChangedInputError:
+                spread = ["The input has changed since, so the effects' spread cannot be given."]
+        return result_summary(scored.model, scored.tally, scored.settings, spread, per)
 
     def heterogeneity(self, *, alpha: float = 0.05) -> Heterogeneity:
         """How much the effects vary around the baseline: their variance, with an interval.
 
         This is the number to report. A model's `mu2` is an upper allowance for it.
+
+        Returns
+        -------
+        Heterogeneity
 
         Examples
         --------
@@ -197,7 +200,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
-        return self._outline()._replace(table=rows_table(columns, row_names(self._scored))).html()
+        return self._summary._replace(table=rows_table(columns, row_names(self._scored))).html()
 
     def compare(self) -> Comparison:
         """Every method of the model's family on the same rows, in one table.
@@ -341,8 +344,8 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         return column.copy() if overlaps else column
 
     rows = rows.replace(values=rows.values.map(detached), factors=[*map(detached, rows.factors)])
-    for derived in ("baseline", "_spread"):
-        vars(out).pop(derived, None)
+    vars(out).pop("baseline", None)
+    vars(out).pop("_summary", None)
     try:
         out._scored = Scored(model, rows, origin, score_rows(model, rows, scoring, scores))
     except BaseException:  # leave NaN, never a mixture of old and new

@@ -77,7 +77,7 @@ def check_table(scored: Scored) -> None:
     for place in places:
         with suppress(ValueError, IndexError):
             found = table[place] if isinstance(place, str) else single_column(place, Reader(data))
-            found = as_column(_take(found, scored.positions), role)
+            found = np.atleast_1d(as_column(_take(found, scored.positions), role))
             if np.array_equal(found, response, equal_nan=True):
                 return
     raise ValueError(
