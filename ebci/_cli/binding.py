@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +11,7 @@ from ebci._base.passes import Source
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
 from ebci._cli.files.header import fold
 from ebci._cli.messages import flag
-from ebci._families import FAMILIES, load, model_class
+from ebci._families import FAMILIES, model_class
 from ebci._inputs import Layout, Reads, Request, bind, parse_role
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
@@ -26,6 +25,10 @@ _FAMILY_OF = {
     "trials": "binomial",
     "shared_se": "correlated",
 }
+_UNIT_TABLES = (
+    {"y": "estimate", "se": "se", "df": "df"},
+    {"counts": "observed", "exposure": "expected", "dispersion": "dispersion"},
+)
 
 
 class NewColumns:
@@ -58,58 +61,48 @@ class NewColumns:
         return self._request.bind(layout, columns)
 
 
-class NewFit:
+class NewFit(NewColumns):
     """The family that the options ask for, with its columns and the options of its fit."""
 
-    def __init__(self, options: Namespace) -> None:
-        implied = (family for role, family in _FAMILY_OF.items() if getattr(options, role))
-        name = options.family or next(implied, "normal")
-        if options.adaptive and not name.startswith("adaptive"):
-            if (adaptive := f"adaptive_{name}".removesuffix("_normal")) not in FAMILIES:
-                raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
-            name = adaptive
-        self.family = model_class(name)
-        values = _values(options, self.family)
-        response, precision, *_ = self.family._roles
-        values[response] = values[response] or options.formula
+    def __init__(self, options: Namespace, header: Sequence[str]) -> None:
+        unnamed = _roles_of_units(options, header)
+        self.family = family = _choose_family(options, unnamed)
+        self.assumed = {role: name for role, name in unnamed.items() if role in family._roles}
+        if "dispersion" in unnamed.keys() - self.assumed and family._roles[0] == "counts":
+            raise ValueError(f"The {family.family} family cannot allow for the column dispersion.")
+        values = _values(options, family) | self.assumed
+        response, precision, *_ = family._roles
+        values[response] = options.formula or values[response]
         needed = [response, precision][: 1 if precision == "exposure" else 2]
         if lacking := [flag(role) for role in needed if values[role] is None]:
+            if not header:  # it may turn out to be a table of units
+                self.reads = Reads((), ())
+                return
             raise ValueError(
                 f"Name the column{'s' * (len(lacking) > 1)} with {' and '.join(lacking)}"
                 f"{', or pass a saved --model' * (options.command == 'intervals')}. "
                 f"See ebci {options.command} --help."
             )
-        accepted = self.family._options_type._fields
+        accepted = family._options_type._fields
         given = {each: getattr(options, each, None) for each in (*FIT_OPTIONS, *accepted)}
         given = {each: value for each, value in given.items() if value is not None}
         if others := [flag(each) for each in given if each not in accepted]:
-            raise ValueError(f"The {name} family has no {others[0]}. Leave it out.")
+            raise ValueError(f"The {family.family} family has no {others[0]}. Leave it out.")
         if options.quiet and "progress" in accepted:
             given["progress"] = False
-        self._fitting = self.family._options_type(**given), options.on_invalid == "flag"
-        self.columns = partial(NewColumns, options, values, options.by)
+        self._fitting = family._options_type(**given), options.on_invalid == "flag"
+        super().__init__(options, values, options.by, header)
 
     def model(self, learn: Callable[[], tuple[Source, Layout]]) -> BaseModel:
         return self.family._fit_source(*learn(), *self._fitting)
 
 
 class SavedModel:
-    """Takes the place of `NewFit`, for --model."""
-
-    def __init__(self, options: Namespace) -> None:
-        self._model: BaseModel = load(options.model)
-        self.family = type(self._model)
-        self.columns = partial(SavedColumns, options, self._model)
-
-    def model(self, learn: object) -> BaseModel:
-        return self._model
-
-
-class SavedColumns:
     """The model finds its columns by their names in the fit, unless the options name others."""
 
     def __init__(self, options: Namespace, model: BaseModel, header: Sequence[str]) -> None:
-        self._values = _values(options, type(model))
+        self._model, self.family = model, type(model)
+        self._values = _values(options, self.family)
         layout = model._layout
         given = filter(None, self._values.values())
         numbers = [name for text in given for name in parse_role(text, header).columns]
@@ -135,6 +128,38 @@ class SavedColumns:
 
     def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
         return bind(layout, self._values, self._covariates, data=columns, by=self._by)[0]
+
+    def model(self, learn: object) -> BaseModel:
+        return self._model
+
+
+def _roles_of_units(options: Namespace, header: Sequence[str]) -> dict[str, str]:
+    """The columns of a table from `ebci units` that the options leave unnamed.
+
+    Leaving out its degrees of freedom or its dispersion would make the intervals too short.
+    """
+    for roles in _UNIT_TABLES:
+        response, precision, extra = roles
+        if list(header[-4:]) == [*roles.values(), "n"]:
+            named = {role: getattr(options, role) for role in ROLES}
+            if options.formula is not None:
+                named[response] = options.formula.partition("~")[0].strip()
+            first, second = (named[role] in (None, roles[role]) for role in (response, precision))
+            others = {"y", "counts", "successes", "trials"} - {response}
+            if first and second and not any(map(named.get, others)):
+                unused = [extra] if options.correction not in (None, "finite") else []
+                return {r: name for r, name in roles.items() if not named[r] and r not in unused}
+    return {}
+
+
+def _choose_family(options: Namespace, assumed: dict[str, str]) -> type[BaseModel]:
+    implied = (name for r, name in _FAMILY_OF.items() if getattr(options, r) or r in assumed)
+    name = options.family or next(implied, "normal")
+    if options.adaptive and not name.startswith("adaptive"):
+        if (adaptive := f"adaptive_{name}".removesuffix("_normal")) not in FAMILIES:
+            raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
+        name = adaptive
+    return model_class(name)
 
 
 def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None]:

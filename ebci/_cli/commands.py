@@ -5,45 +5,63 @@ import os
 import stat
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import combinations
+from typing import Any
+
+import pyarrow as pa
 
 from ebci._base.findings import model_summary
 from ebci._base.summary import Summary
-from ebci._cli.binding import NewFit, SavedModel
+from ebci._cli.binding import NewColumns, NewFit, SavedModel
+from ebci._cli.files.writers import open_writer
 from ebci._cli.intervals import write_intervals
-from ebci._cli.reading import Input
-from ebci._utils.options import check_alpha, check_choice
+from ebci._cli.reading import Binding, Input
+from ebci._families import load
+from ebci._inputs import Origin
+from ebci._units.estimates import estimate_units, label_columns
+from ebci._units.table import Units
 
 
 def run(options: Namespace) -> str:
     """Do the work, and return what to tell the user."""
     _check_files(options)
     with ExitStack() as stack, _naming_output(options.output):
-        if options.command == "units":
-            from ebci._cli.units import write_units
-
-            source, summary = write_units(options, stack)
+        source = Input(options, _binding(options), stack)
+        plan: Any = source.binding
+        if options.command == "intervals":
+            summary = write_intervals(options, source, plan)
+        elif options.command == "units":
+            summary = _units(options, source)
         else:
-            source, summary = _with_model(options, stack)
+            model = plan.model(source.learn)
+            model.save("/dev/stdout" if options.output == "-" else options.output)
+            summary = model_summary(model)
         if options.quiet:  # these may have changed the result
             return "\n".join(f"ebci: warning: {text}" for text in source.columns.warnings.values())
         return source.added_to(summary).text()
 
 
-def _with_model(options: Namespace, stack: ExitStack) -> tuple[Input, Summary]:
-    plan = NewFit(options) if options.model is None else SavedModel(options)
-    if options.command == "fit":
-        source = Input(options, plan.columns, stack)
-        model = plan.model(source.learn)
-        model.save("/dev/stdout" if options.output == "-" else options.output)
-        return source, model_summary(model)
-    check_alpha(options.alpha)  # before the wait for a long file
-    options.method = options.method or plan.family.methods[0]
-    check_choice("--method", options.method, plan.family.methods)
-    source = Input(options, plan.columns, stack)
-    return source, write_intervals(options, source, plan)
+def _binding(options: Namespace) -> Callable[[Sequence[str]], Binding]:
+    if options.command == "units":
+        values = {"y": options.formula, "weights": options.weights, "exposure": options.exposure}
+        return partial(NewColumns, options, values, label_columns(options.unit, options.cluster))
+    if options.model is None:
+        return partial(NewFit, options)
+    return partial(SavedModel, options, load(options.model))
+
+
+def _units(options: Namespace, source: Input) -> Summary:
+    with open_writer(options.output) as writer:
+        clustered, flag = options.cluster is not None, options.on_invalid == "flag"
+        found = estimate_units(*source.learn(), options.family, clustered, flag)
+        summary = Units(found, Origin())._outline()
+        columns = found.labels | found.columns
+        table = pa.table({name: pa.array(each, from_pandas=True) for name, each in columns.items()})
+        writer.write(writer.prepare(table, "."))
+    return summary
 
 
 @contextmanager

@@ -10,15 +10,18 @@ import pyarrow as pa
 from ebci._base.decisions.scales import carry_back, inverse
 from ebci._base.decisions.scored import Scored
 from ebci._base.findings import result_summary
+from ebci._base.heterogeneity import spread_sentences
 from ebci._base.passes import map_in_order
 from ebci._base.result import ADDED
 from ebci._base.scoring import Scoring, score_rows
 from ebci._base.summary import Summary
-from ebci._cli import ranking, whole
+from ebci._cli import ranking
 from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.files.writers import open_writer
 from ebci._cli.reading import Input
+from ebci._cli.whole import Whole, scale_of
 from ebci._inputs import Origin
+from ebci._utils.options import check_alpha, check_choice
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Settings, Tally
@@ -30,69 +33,67 @@ _STATUS_NAMES = pa.array([status.name for status in Status])
 
 def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel) -> Summary:
     """Whatever can be refused is refused before the file is read."""
+    methods, within_groups = plan.family.methods, bool(options.within_groups)
+    method = check_choice("--method", options.method or methods[0], methods)
+    scoring = Scoring(check_alpha(options.alpha), method, None, within_groups, options.on_invalid)
     selects, lists = bool(options.top or options.bottom), bool(options.above or options.below)
-    marks = ["selected"] * selects + ["listed"] * lists
-    added = (*ADDED, *plan.family._posterior_columns, *marks)
+    added = (*ADDED, *plan.family._posterior_columns, *["selected"] * selects, *["listed"] * lists)
     names = [options.prefix + name for name in added]
     _refuse_clash(names, source.file.names, source.file.name)
-    everything = whole.Whole(options, source) if lists or options.plot or options.report else None
-    scoring = Scoring(options.alpha, options.method, None, bool(options.within_groups))
-    scoring = scoring._replace(on_invalid=options.on_invalid)
+    whole = Whole(options, source) if lists or options.plot or options.report else None
 
-    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, int]:
+    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally]:
         table, rows = batch
         marked = None if positions is None else ranking.mask_of(positions, rows)
-        if everything is None:
+        if whole is None:
             size = source.size or rows.start + rows.size
             outcome = score_rows(model, rows, scoring._replace(selected=marked), None, size, counts)
         else:
-            outcome = everything.part(rows)
+            outcome = whole.part(rows)
         columns = _columns(Scored(model, rows, Origin(rows.size), outcome), options)
         for name, column in zip(names, [*columns, marked], strict=False):
             table = table.append_column(name, pa.array(column) if column is marked else column)
         decimal = source.columns.numbers.mark if options.like_input else None
-        return writer.prepare(table, decimal or "."), outcome.tally, rows.size
+        return writer.prepare(table, decimal or "."), outcome.tally
 
-    with open_writer(
-        options.output, source.file.separator if options.like_input else ","
-    ) as writer:
+    separator = source.file.separator if options.like_input else ","
+    with open_writer(options.output, separator) as writer:
         model, positions, counts, total = plan.model(source.learn), None, None, Tally()
         if selects:
-            ranked = (
-                scoring._replace(method="unshrunk") if options.rank_by == "estimate" else scoring
+            ranked = scoring._replace(
+                method="unshrunk" if options.rank_by == "estimate" else method
             )
             kept, most = source.rows(model._layout), (options.top or 0, options.bottom or 0)
             positions, counts = ranking.select(model, kept, *most, ranked, source.threads)
-        if everything is not None:
-            positions = everything.compute(model, scoring, positions)
-            everything.draw()
+        if whole is not None:
+            positions = whole.compute(model, scoring, positions)
+            whole.draw()
         with progress_bar(source.size, "scoring", show=source.progress) as step:
             batches = source.last_reading(model._layout)
-            for prepared, tally, size in map_in_order(score, batches, source.threads):
+            for prepared, tally in map_in_order(score, batches, source.threads):
                 writer.write(prepared)
                 total += tally
-                step(size)
-    per = 1 if options.scale else options.per or 1
-    if everything is None:
-        summary = result_summary(model, total, Settings(options.alpha, options.method, 0), (), per)
-    else:
-        summary = everything.summary(per)
-    facts = [*summary.facts]
-    if options.scale:
-        facts.append(
-            ("scale", f"the output is carried back from {options.scale}; this text is not")
-        )
-    if writer.guarded:
-        note = (
-            f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
-        )
-        facts.append(("text cells", note))
-    return summary._replace(facts=facts)
+                step(sum(tally.statuses))
+
+    per, spread = 1 if options.scale else options.per or 1, []
+    if source.kept is not None and total.statuses[Status.OK] and not options.quiet:
+        spread = spread_sentences(model, source.kept, source.kept.size)
+    if whole is not None:
+        total, spread = whole.result._scored.tally, spread + whole.findings
+    summary = result_summary(model, total, Settings(scoring.alpha, method, 0), spread, per)
+    scale = f"the output is carried back from {options.scale}, but this summary is not"
+    guarded = (
+        f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
+    )
+    facts = [("scale", scale)] * bool(options.scale) + [("text cells", guarded)] * (
+        writer.guarded > 0
+    )
+    return summary._replace(facts=[*summary.facts, *facts])
 
 
 def _columns(scored: Scored, options: Namespace) -> list[pa.Array]:
     model, scores = scored.model, scored.scores
-    ends = carry_back(inverse(whole.scale_of(options), scored), *scores.floats()[:3])
+    ends = carry_back(inverse(scale_of(options), scored), *scores.floats()[:3])
     status = pa.DictionaryArray.from_arrays(scores.status.view(np.int8), _STATUS_NAMES, safe=False)
     columns = [*map(_with_nulls, (*ends, scores.shrinkage)), status]
     posterior = model._posterior(scored.rows) if model._posterior_columns else None

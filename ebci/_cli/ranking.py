@@ -11,25 +11,13 @@ from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask
 
 
-class _Lowest:
-    """The positions of the lowest values so far. Of equal values, the earliest rows win."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._values: Floats = np.empty(0)
-        self.positions: Counts = np.empty(0, np.int64)
-
-    def offer(self, values: Floats, positions: Counts) -> None:
-        if not self._count:
-            return
-        values = np.concatenate([self._values, values])
-        positions = np.concatenate([self.positions, positions])
-        if len(values) > self._count:
-            limit = np.partition(values, self._count - 1)[self._count - 1]
-            kept = values < limit
-            kept[np.flatnonzero(values == limit)[: self._count - kept.sum()]] = True
-            values, positions = values[kept], positions[kept]
-        self._values, self.positions = values, positions
+def _lowest(count: int, *parts: tuple[Floats, Counts]) -> tuple[Floats, Counts]:
+    """The lowest values and their positions. Of equal values, the earliest rows win."""
+    values, positions = map(np.concatenate, zip(*parts, strict=True))
+    limit = np.partition(values, count)[count] if len(values) > count else np.inf
+    near = np.flatnonzero(values <= limit)
+    kept = near[np.argsort(values[near], kind="stable")[:count]]
+    return values[kept], positions[kept]
 
 
 def select(
@@ -42,11 +30,11 @@ def select(
         ranked = (scores.status != Status.NO_INFORMATION.value) & ~np.isnan(scores.estimate)
         return scores.estimate[ranked], rows.start + np.flatnonzero(ranked)
 
-    highest, lowest = _Lowest(top), _Lowest(bottom)
+    highest = lowest = np.empty(0), np.empty(0, np.int64)
     for estimates, positions in map_in_order(score, batches, threads):
-        highest.offer(-estimates, positions)
-        lowest.offer(estimates, positions)
-    positions = np.union1d(highest.positions, lowest.positions)
+        highest = _lowest(top, highest, (-estimates, positions))
+        lowest = _lowest(bottom, lowest, (estimates, positions))
+    positions = np.union1d(highest[1], lowest[1])
     return positions, batches.total(
         lambda rows: count_selection(model, rows, mask_of(positions, rows))
     )

@@ -11,19 +11,20 @@ import pyarrow as pa
 
 from ebci._base.passes import thread_count
 from ebci._base.summary import Summary
-from ebci._cli.binding import NewColumns, SavedColumns
+from ebci._cli.binding import NewColumns, NewFit, SavedModel
 from ebci._cli.chunks import SpooledRows
 from ebci._cli.files.base import Batch, ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
 from ebci._cli.files.tidy import data_rows
+from ebci._cli.messages import flag
 from ebci._cli.spool import Spool
 from ebci._inputs import Layout
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows
 from ebci._utils.types import Counts
 
-Binding = NewColumns | SavedColumns
+Binding = NewColumns | SavedModel
 
 
 class Input:
@@ -39,53 +40,53 @@ class Input:
         self.file = stack.enter_context(
             open_table(options.file, columns_in(()).reads, self.reading)
         )
-        self._binding = binding = columns_in(self.file.names)
+        self.binding = binding = columns_in(self.file.names)
         self.columns = ColumnReader(self.file, binding.reads, self.reading, binding.known)
         self._places: Spool[Counts] = stack.enter_context(Spool())
         self._tables: Spool[pa.Table] | None = None
         if options.command == "intervals" and not self.file.typed:
             self._tables = stack.enter_context(Spool())
-        self._kept: SpooledRows | None = None
+        self.kept: SpooledRows | None = None
         stack.enter_context(self._naming_lines())
 
     @property
     def size(self) -> int | None:
-        return self.file.size if self._kept is None else self._kept.size
+        return self.file.size if self.kept is None else self.kept.size
 
     def learn(self) -> tuple[SpooledRows, Layout]:
         """The rows of a new fit, and their layout."""
-        binding, layout = self._binding, None
+        binding, layout = self.binding, None
         assert isinstance(binding, NewColumns)
         # Rows can be numbered by group and level only when all of these have been seen.
         with Spool[dict[str, Any]]() as waiting:
             for columns in self._first_reading():
                 if layout is None and self.columns.decided:
                     layout = binding.layout_of(columns)
-                    self._kept = None if layout.has_labels or waiting else self._spool(layout)
+                    self.kept = None if layout.has_labels or waiting else self._spool(layout)
                 elif layout is not None and layout.has_labels:
                     layout += binding.layout_of(columns)
-                if layout is not None and self._kept is not None:
-                    self._kept.append(self._bind(layout, columns))
+                if layout is not None and self.kept is not None:
+                    self.kept.append(self._bind(layout, columns))
                 else:
                     waiting.append(columns)
             layout = layout or binding.layout_of(columns)
-            self._kept = self._kept or self._spool(layout)
+            self.kept = self.kept or self._spool(layout)
             for columns in waiting:
-                self._kept.append(self._bind(layout, columns))
-        return self._kept, layout
+                self.kept.append(self._bind(layout, columns))
+        return self.kept, layout
 
     def rows(self, layout: Layout) -> SpooledRows:
         """The model's columns, to be read any number of times."""
-        if self._kept is None:
-            self._kept = self._spool(layout)
+        if self.kept is None:
+            self.kept = self._spool(layout)
             for columns in self._first_reading():
-                self._kept.append(self._bind(layout, columns))
-        return self._kept
+                self.kept.append(self._bind(layout, columns))
+        return self.kept
 
     def last_reading(self, layout: Layout) -> Iterator[tuple[pa.Table, Rows]]:
         """Each batch with all the file's columns, and with the model's."""
-        if self._kept is not None and self._tables is not None:
-            yield from zip(self._tables, self._kept, strict=True)
+        if self.kept is not None and self._tables is not None:
+            yield from zip(self._tables, self.kept, strict=True)
             return
         start = 0
         for batch in self._batches(None):
@@ -111,7 +112,7 @@ class Input:
                 f'their units. Pass --se "1 * {se}" if they do not, or else put the right factor '
                 "in place of 1."
             )
-        return self._binding.bind(layout, columns)
+        return self.binding.bind(layout, columns)
 
     def _first_reading(self) -> Iterator[dict[str, Any]]:
         with progress_bar(self.file.size, "reading", show=self.progress) as step:
@@ -159,7 +160,9 @@ class Input:
         """The summary with what was made of the file."""
         skipped = [f"{count:,} {kind}" for kind, count in self.file.skipped.items() if count]
         percent = [name for name, signed in self.columns.numbers.in_percent.items() if signed]
+        assumed = self.binding.assumed.items() if isinstance(self.binding, NewFit) else ()
         facts = [
+            ("table of units", " ".join(f"{flag(role)} {name}" for role, name in assumed)),
             (f"{self.file.unit}s skipped", ", ".join(skipped)),
             ("read in percent", ", ".join(percent)),
         ]

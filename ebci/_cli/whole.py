@@ -11,7 +11,6 @@ from ebci import plot
 from ebci._base.model import BaseModel
 from ebci._base.result import result_of
 from ebci._base.scoring import Outcome, Scoring
-from ebci._base.summary import Summary
 from ebci._cli.chunks import joined
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.header import find_column
@@ -48,6 +47,7 @@ class Whole:
         if isinstance(name := self._threshold, str) and name != "baseline":
             self._threshold = ColumnReader(file, Reads((name,), ()), source.reading, {})
         self._listed: Any = None
+        self.findings: list[str] = []
 
     def compute(self, model: BaseModel, scoring: Scoring, selected: Counts | None) -> Counts | None:
         """Returns the positions of the selected or listed rows."""
@@ -57,7 +57,7 @@ class Whole:
             raise ValueError(f"--report holds at most {MOST_ROWS:,} rows. Use --plot, or fewer.")
         mask = None if selected is None else mask_of(selected, rows)
         scoring = scoring._replace(selected=mask, workers=source.threads)
-        self._result = result = result_of(model, rows, Origin(rows.size), scoring)
+        self.result = result = result_of(model, rows, Origin(rows.size), scoring)
         if threshold is None:
             return selected
         if isinstance(threshold, ColumnReader):
@@ -66,18 +66,20 @@ class Whole:
         find = result.above if options.below is None else result.below
         find = result.apart_from if options.above and options.below else find
         self._listed = find(threshold, scale=scale_of(options), within_groups=scoring.within_groups)
+        claim = self._listed._outline()
+        self.findings.append(f"{claim.title}. {claim.note}")
         return np.asarray(self._listed.rows)
 
     def part(self, rows: Rows) -> Outcome:
         """The scores of a batch. Listed rows have the intervals that allow for the list."""
-        scored = self._result._scored
+        scored = self.result._scored
         scores = scored.scores.part(rows.start, rows.size)
         if self._listed is not None:
             here = slice(*np.searchsorted(self._listed.rows, [rows.start, rows.start + rows.size]))
             scores = scores.take(np.arange(rows.size))
             listed = self._listed._listing.scored.scores.take(here)
             scores.put(self._listed.rows[here] - rows.start, listed)
-        return Outcome(scores, Tally(), scored.settings)
+        return Outcome(scores, Tally.of(scores), scored.settings)
 
     def draw(self) -> None:
         options = self._options
@@ -85,15 +87,8 @@ class Whole:
         if self._label is not None and (options.plot or options.report):
             batches = self._source.column(self._label)
             labels = pa.concat_tables(batch.table for batch in batches).column(0)
-            self._result._scored.labels = self._label, labels
+            self.result._scored.labels = self._label, labels
         if options.plot is not None:
-            plot.save(self._result, options.plot, kind=self._kind, **shown)
+            plot.save(self.result, options.plot, kind=self._kind, **shown)
         if options.report is not None:
-            self._result.report(options.report, **shown)
-
-    def summary(self, per: float) -> Summary:
-        summary = self._result._outline(per)
-        if self._listed is None:
-            return summary
-        listed = self._listed._outline()
-        return summary._replace(findings=[*summary.findings, f"{listed.title}. {listed.note}"])
+            self.result.report(options.report, **shown)

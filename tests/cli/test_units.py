@@ -1,10 +1,12 @@
 """`ebci units` gives the table of `ebci.units`, and pipes into `ebci intervals`."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from ebci._units.api import units
+import ebci
 
 pytestmark = pytest.mark.compiled
 
@@ -25,10 +27,15 @@ pytestmark = pytest.mark.compiled
 def test_the_table_of_units(frame, run, flags, formula, options):
     frame["unit"], frame["high"] = np.arange(60) % 6, frame["hits"] > 4
     frame.to_csv("in.csv", index=False)
-    expected = units(formula, "unit", data=frame, **options)
+    expected = ebci.units(formula, "unit", data=frame, **options)
     done = run(f"units in.csv --formula {formula} --unit unit {flags}")
     pd.testing.assert_frame_equal(done.table, expected.to_frame(), check_dtype=False)
-    assert done.summary.startswith(expected.summary())
+    assert done.summary.strip() == expected.summary()
+    Path("units.csv").write_text(done.text)
+    result, names = expected.intervals(), expected.to_frame().columns
+    named = "--estimate estimate --se se" if "se" in names else "--counts observed"
+    for flags in ("", named):
+        np.testing.assert_allclose(run(f"intervals units.csv {flags}").table["upper"], result.upper)
 
 
 def test_an_impossible_outcome_names_its_line(frame, refused):

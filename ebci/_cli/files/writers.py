@@ -20,19 +20,12 @@ _UNWRITABLE = (
 )
 
 
-class Writer(Protocol):
-    guarded: int
-    """How many cells got an apostrophe."""
-
-    def prepare(self, table: pa.Table, decimal: str) -> Any:
-        """The work that may run on several threads."""
-
-    def write(self, prepared: Any) -> None: ...
-
-
 @contextmanager
-def open_writer(path: str | None, separator: str = ",") -> Iterator[Writer]:
-    """The path's suffix chooses the format. None means standard output."""
+def open_writer(path: str | None, separator: str = ",") -> Iterator["TextWriter | ParquetWriter"]:
+    """The path's suffix chooses the format. None means standard output.
+
+    A writer's `prepare` may run on several threads, and `guarded` counts the apostrophes it added.
+    """
     suffix = (path or "").lower()
     if suffix.endswith(_UNWRITABLE):
         raise ValueError(
@@ -47,7 +40,7 @@ def open_writer(path: str | None, separator: str = ",") -> Iterator[Writer]:
         else:
             stream = stack.enter_context(atomic_write(path))
         if suffix.endswith((".parquet", ".pq", ".parq")):
-            yield stack.enter_context(ParquetWriter(stream))
+            yield ParquetWriter(stream, stack)
             return
         if suffix.endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 1, stream, mtime=0))
@@ -109,42 +102,29 @@ def _join(*parts: Any) -> pa.Array:
 class ParquetWriter:
     guarded = 0
 
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+    def __init__(self, stream: Any, stack: ExitStack) -> None:
+        self._stream, self._stack = stream, stack
         self._writer: Any = None
-
-    def __enter__(self) -> "ParquetWriter":
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        if self._writer is not None:
-            with suppress(*([OSError, pa.ArrowException] if failure else [])):
-                self._writer.close()
 
     def prepare(self, table: pa.Table, decimal: str) -> pa.Table:
         return table
 
-    def write(self, prepared: pa.Table) -> None:
+    def write(self, table: pa.Table) -> None:
         if self._writer is None:
-            self._writer = self._start(prepared)
-        self._writer.write_table(prepared)
+            import pyarrow.parquet
 
-    def _start(self, table: pa.Table) -> Any:
-        import pyarrow.parquet
-
-        name, count = Counter(table.column_names).most_common(1)[0]
-        if count > 1:
-            raise ValueError(
-                f"The input has {count} columns named {name!r}, which Parquet cannot hold. Rename "
-                "them, or write CSV."
-            )
-        # A dictionary of values that never repeat takes much of the time, and saves nothing.
-        repeating = [
-            name
-            for name, column in zip(table.column_names, table.columns, strict=True)
-            if _repeats(column)
-        ]
-        return pyarrow.parquet.ParquetWriter(self._stream, table.schema, use_dictionary=repeating)
+            names = table.column_names
+            name, count = Counter(names).most_common(1)[0]
+            if count > 1:
+                raise ValueError(
+                    f"The input has {count} columns named {name!r}, which Parquet cannot hold. "
+                    "Rename them, or write CSV."
+                )
+            # A dictionary of values that never repeat takes much of the time, and saves nothing.
+            coded = [name for name in names if _repeats(table[name])]
+            writer = pyarrow.parquet.ParquetWriter(self._stream, table.schema, use_dictionary=coded)
+            self._writer = self._stack.enter_context(writer)
+        self._writer.write_table(table)
 
 
 def _repeats(column: Any) -> bool:
