@@ -10,6 +10,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -88,3 +89,31 @@ def test_time_and_memory(large, work, at_most, slowdown, record):
     command(large.with_stem("small"))
     measured = f"{peaks['large']:.0f} MB ({peaks['small']:.0f} MB for a tenth of the rows)"
     record(f"{label}: peak memory", measured, "under 500 MB, no growth")
+
+
+def test_two_workers(large, speedup):
+    def command(workers):
+        output = ["-qo", large.with_stem("output"), "--workers", workers]
+        return lambda: python("-m", "ebci", "intervals", large, *COLUMNS, *output)
+
+    label = f"command line, {ROWS:,} rows of {large.suffix[1:]}, two workers"
+    speedup(label, command("2"), command("1"), "one", at_least=1.7, rounds=2)
+
+
+@pytest.mark.parametrize("size", [600, 100_000])
+@pytest.mark.parametrize(
+    ("suffix", "kind"),
+    [("csv", "csv"), ("parquet", "parquet"), ("dta", "stata"), ("xlsx", "excel")],
+)
+def test_formats(tmp_path, slowdown, suffix, kind, size):
+    write_rows(tmp_path / "rows.csv", size)
+    path, output = tmp_path / f"in.{suffix}", tmp_path / "out.csv"
+    getattr(pd.read_csv(tmp_path / "rows.csv").set_index("id"), f"to_{kind}")(path)
+    copy = f"import sys, pandas; pandas.read_{kind}(sys.argv[1]).to_csv(sys.argv[2])"
+    slowdown(
+        f"command line, {size:,} rows of {suffix}, with the fit",
+        lambda: python("-m", "ebci", "intervals", path, *COLUMNS, "-qo", output),
+        lambda: python("-c", copy, path, output),
+        "pandas' read and write",
+        rounds=2,
+    )

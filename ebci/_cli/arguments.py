@@ -126,7 +126,7 @@ def _add_columns(command: argparse.ArgumentParser) -> None:
     add("--weights", metavar="COL", help="weights of the fit (with a published --correction)")
     add("--counts", metavar="COL", help="counts of events (poisson)")
     add("--exposure", metavar="COL", help="their exposures (poisson; default: 1)")
-    add("--dispersion", metavar="COL", help="their variance over a Poisson count's (default: 1)")
+    add("--dispersion", metavar="COL", help="the counts' variance over a Poisson or binomial one")
     add("--successes", metavar="COL", help="counts of successes (binomial)")
     add("--trials", metavar="COL", help="counts of trials (binomial)")
 

@@ -77,7 +77,7 @@ def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel
 
     per, spread = 1 if options.scale else options.per or 1, []
     if source.kept is not None and total.statuses[Status.OK] and not options.quiet:
-        spread = spread_sentences(model, source.kept, source.kept.size)
+        spread = spread_sentences(model, source.kept, source.kept.size, per)
     if whole is not None:
         total, spread = whole.result._scored.tally, spread + whole.findings
     summary = result_summary(model, total, Settings(scoring.alpha, method, 0), spread, per)

@@ -66,7 +66,7 @@ class Reader(TableFile):
         rows = [row for row in self._rows(body) if len(row) >= width]
         names = [row[0] for row in rows if len(row) == width + 1]
         # Otherwise the extra cell may come of a decimal comma.
-        is_plain = self.separator != "," or body[0].startswith(('"', "1,"))
+        is_plain = self.separator != "," or body[0][:1] == '"' or names[-1:] == [str(len(names))]
         are_names = len(set(names)) == len(names) > 0.8 * len(rows)
         return is_plain and are_names and any(row[-1] for row in rows)
 
@@ -75,7 +75,9 @@ class Reader(TableFile):
             self._unread = ""
             columns = self._parse_regular(text)
             if columns is None and self.separator == " " and '"' not in text:
-                columns = self._parse_regular(text := _single_spaced(text))
+                lines = io.StringIO(text, newline=None)
+                text = "".join([_single_spaced(line, len(self.names)) for line in lines])
+                columns = self._parse_regular(text)
             if columns is None:
                 columns, places = self._parse_irregular(text)
             else:
@@ -171,7 +173,8 @@ def _rank(lines: list[str], separator: str, wanted: Sequence[str]) -> tuple[Any,
 def _first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
     """Its cells, and how many lines it takes. A title's stray quote must not swallow the header."""
     if separator == " ":
-        lines = [re.sub(r"^#+ ", "#", lines[0]).strip()]
+        line = re.sub(r"^#+ ", "#", lines[0]).strip()
+        lines = [line if " " in line else line.replace("\t", " ")]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return next(reader), reader.line_num
@@ -179,6 +182,10 @@ def _first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
         return next(csv.reader(lines[:1], delimiter=separator, skipinitialspace=True)), 1
 
 
-def _single_spaced(text: str) -> str:
-    lines = io.StringIO(text, newline=None)
-    return "".join([" ".join(line.split()) + "\n" for line in lines])
+def _single_spaced(line: str, width: int) -> str:
+    """A line of aligned columns. A name may hold spaces, if that gives the header's width."""
+    cells = line.split()
+    for gap in (r"\s\s+", r"\s\s+|(?<=\d)\s|\s(?=[-+.]?\d|NA\b)") if len(cells) > width else ():
+        if len(longer := re.split(gap, line.strip())) == width:
+            return " ".join(f'"{cell}"' for cell in longer) + "\n"
+    return " ".join(cells) + "\n"

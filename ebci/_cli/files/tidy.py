@@ -14,6 +14,7 @@ from ebci._utils.types import Mask
 
 MOST_NOTES = 1000
 _NOTE = r"(?i)\s*([#*†]|\(\d+|(sources?|notes?)\b|[^\d:]+:(\s|$))"
+_VALUE = r"\W*[\d.,' ]*(e[-+]?\d+)?\W*"
 _TOTAL = r"(sub-?)?totals?|total[ei]|totaal|(ins)?gesamt(ergebnis)?|summe"
 _AROUND = r"grand|overall|state|national|us|for|of|général|general|all\b.*"
 _SUMMARY = r"(?i)^\s*(sum|average|mean|overall|(?-i:All))\W*$"
@@ -69,7 +70,7 @@ def _without_blanks(batch: Batch, file: TableFile) -> Batch:
 
 
 def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]:
-    """Notes follow the last row with a number, and begin after a gap or with words like Source."""
+    """Notes follow the last row with values, and begin after a gap or with words like Source."""
     held: list[Batch] = []
     for batch in batches:
         held += [batch] if len(batch.places) else []
@@ -83,16 +84,23 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
     for at in range(len(places) - 1, max(len(places) - MOST_NOTES, 0), -1):
         ragged = file.ragged.get(places[at])
         cells = ragged or [as_text(whole(each[at : at + 1]))[0].as_py() or "" for each in table]
-        has_number = any(
-            re.fullmatch(r"[\W\deE]+", cell) or cell.lower() in NOT_AVAILABLE
-            for cell in map(str.strip, cells)
-        )
-        if has_number and not ragged:
+        has_values = _has_values(cells)
+        if has_values and not ragged:
             break
         after_gap = places[at] > places[at - 1] + 1
-        if (after_gap and not has_number) or (ragged and re.match(_NOTE, ragged[0])):
+        if (after_gap and not has_values) or (ragged and re.match(_NOTE, ragged[0])):
             notes[at:] = True
     yield _without(Batch(table.combine_chunks(), places), notes, file, "of notes")
+
+
+def _has_values(cells: list[str]) -> bool:
+    """Among words, a year or the number of a footnote is not a value."""
+    cells = [cell.strip().lower()[:40] for cell in cells if cell.strip()]
+    values = [cell for cell in cells if re.fullmatch(_VALUE, cell) or cell in NOT_AVAILABLE]
+    if len(values) == len(cells):
+        return True
+    is_footnote = re.fullmatch(r"\d\d?\.?", cells[0])
+    return any(not re.fullmatch(r"(19|20)\d\d\W?", cell) for cell in values[bool(is_footnote) :])
 
 
 def _totals(batch: Batch, file: TableFile, options: ReadOptions) -> Mask:

@@ -48,6 +48,9 @@ SAVED = {
     "notes": CLEAN + "\nData are provisional.\nSource: survey, 2020\n\n1. See page 3, 4, 5, 6\n",
     "notes after a rule": CLEAN + '"---"\n"Dataset: deaths"\n"---"\nCaveats:\n"1. None."\n',
     "notes from a spreadsheet": CLEAN + ",,\nSource: survey,,\n,Provisional,\n",
+    "notes with dates": CLEAN + "\nAs of May 3, 2020\nBy us, 2020, table 3\nOn:,2020-05-03,\n",
+    "footnotes": CLEAN + "\nFootnotes\n1,Provisional,\n2,Revised,\n",
+    "spaces above tabs": CLEAN.replace(",", "\t").replace("\t", " ", 2),
     "note without a gap": CLEAN + "Source: survey\n",
     "psql": " id | y | se\n----+---+---\n" + CLEAN[8:].replace(",", "|") + "(3 rows)\n",
     "code fence": f"```csv\n{CLEAN}```\n",
@@ -64,6 +67,12 @@ def test_files_as_people_save_them(read, content):
     found = read(content)
     assert found.columns == VALUES
     assert [row[0] for row in found.rows] == ["007", "b", "c"]
+
+
+def test_aligned_names_may_hold_spaces(read):
+    found = read("name      y   se\nNew York 1.5 0.25\nWard 5    -2    1\nOhio    3.25    2\n")
+    assert found.columns == VALUES
+    assert [row[0] for row in found.rows] == ["New York", "Ward 5", "Ohio"]
 
 
 def test_lines_count_titles_blank_rows_and_line_breaks(read):
@@ -201,7 +210,9 @@ def test_totals_under_another_label(read):
     assert read(STATES.format("England,"), total_label=["England"]).columns["y"] == [1, 2, 4, 5]
 
 
-@pytest.mark.parametrize("end", ["d,,\n", "\nd,NA,NA\n", "\nd,*,*\n", "\nWest,,\nd,1,1\n"])
+@pytest.mark.parametrize(
+    "end", ["d,,\n", "\nd,NA,NA\n", "\nd,*,*\n", "\nd,2020,1\n", "\nWest,,\nd,1,1\n"]
+)
 def test_a_unit_without_values_is_not_a_note(read, end):
     assert read(CLEAN + end, missing=["*"]).rows[-1][0] == "d"
 
