@@ -81,26 +81,29 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
     tables, parts = zip(*held, strict=True)
     table, places = pa.concat_tables(tables), np.concatenate(parts)
     notes = np.zeros(len(places), bool)
+
+    def cells(at: int) -> list[str]:
+        row = (as_text(whole(column[at : at + 1]))[0].as_py() or "" for column in table)
+        return file.ragged.get(places[at]) or list(row)
+
     for at in range(len(places) - 1, max(len(places) - MOST_NOTES, 0), -1):
-        ragged = file.ragged.get(places[at])
-        cells = ragged or [as_text(whole(each[at : at + 1]))[0].as_py() or "" for each in table]
-        has_values = _has_values(cells)
-        if has_values and not ragged:
+        row, is_ragged = cells(at), places[at] in file.ragged
+        has_values = any(_is_value(cell, is_ragged and len(row) > 1) for cell in row)
+        if has_values and not is_ragged:
             break
-        after_gap = places[at] > places[at - 1] + 1
-        if (after_gap and not has_values) or (ragged and re.match(_NOTE, ragged[0])):
+        lines_before = len(re.split("\r\n?|\n", "|".join(cells(at - 1))))
+        after_gap = places[at] > places[at - 1] + lines_before
+        if (after_gap and not has_values) or (is_ragged and re.match(_NOTE, row[0])):
             notes[at:] = True
     yield _without(Batch(table.combine_chunks(), places), notes, file, "of notes")
 
 
-def _has_values(cells: list[str]) -> bool:
-    """Among words, a year or the number of a footnote is not a value."""
-    cells = [cell.strip().lower()[:40] for cell in cells if cell.strip()]
-    values = [cell for cell in cells if re.fullmatch(_VALUE, cell) or cell in NOT_AVAILABLE]
-    if len(values) == len(cells):
-        return True
-    is_footnote = re.fullmatch(r"\d\d?\.?", cells[0])
-    return any(not re.fullmatch(r"(19|20)\d\d\W?", cell) for cell in values[bool(is_footnote) :])
+def _is_value(cell: str, in_sentence: bool) -> bool:
+    """A number, or a mark for a missing one; not the year in "As of May 3, 2020"."""
+    if (in_sentence or cell.startswith(" ")) and re.fullmatch(r" ?(19|20)\d\d\W?", cell):
+        return False
+    cell = cell.strip().lower()[:40]
+    return bool(cell and re.fullmatch(_VALUE, cell)) or cell in NOT_AVAILABLE
 
 
 def _totals(batch: Batch, file: TableFile, options: ReadOptions) -> Mask:

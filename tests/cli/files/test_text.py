@@ -49,7 +49,7 @@ SAVED = {
     "notes after a rule": CLEAN + '"---"\n"Dataset: deaths"\n"---"\nCaveats:\n"1. None."\n',
     "notes from a spreadsheet": CLEAN + ",,\nSource: survey,,\n,Provisional,\n",
     "notes with dates": CLEAN + "\nAs of May 3, 2020\nBy us, 2020, table 3\nOn:,2020-05-03,\n",
-    "footnotes": CLEAN + "\nFootnotes\n1,Provisional,\n2,Revised,\n",
+    "footnotes": CLEAN + "\nFootnotes\n1. Provisional,,\n2. Revised,,\n",
     "spaces above tabs": CLEAN.replace(",", "\t").replace("\t", " ", 2),
     "note without a gap": CLEAN + "Source: survey\n",
     "psql": " id | y | se\n----+---+---\n" + CLEAN[8:].replace(",", "|") + "(3 rows)\n",
@@ -73,6 +73,11 @@ def test_aligned_names_may_hold_spaces(read):
     found = read("name      y   se\nNew York 1.5 0.25\nWard 5    -2    1\nOhio    3.25    2\n")
     assert found.columns == VALUES
     assert [row[0] for row in found.rows] == ["New York", "Ward 5", "Ohio"]
+
+
+def test_short_rows_of_values_are_not_notes(read):
+    assert read("y,id\n1,a\n\n0,b\n2020,c\n", ["y"]).columns["y"] == [1, 0, 2020]
+    assert len(read('id,y\n"a\nb",1\nc,\n', ["y"]).rows) == 2
 
 
 def test_lines_count_titles_blank_rows_and_line_breaks(read):
