@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 from ebci._fallback import core
+from ebci._fallback.spread import row_spreads
 from ebci._fallback.terms import Chunk
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Tally
@@ -33,10 +34,12 @@ class Scorer:
         baseline = row.offset + each * (p.centre[g, -1] - design[:, -1] / row.unit)
         v = row.variance()
         q = 0 * v if p.inflation is None else p.inflation[g] * row.leverage(design)
-        error, spread, doubt = np.sqrt([v, row.power(p.second_moment, v), q]) * each / row.unit
+        tau, shrinking, bound, robust, missing, _ = row_spreads(p.spread, v, g)
+        variances = [v, shrinking, q + missing, bound, robust, tau]
+        error, spread, baseline_error, *bounds = np.sqrt(variances) * each / row.unit
         error = np.where((row.df < np.inf) & (status == Status.OK), error, row.se)
         df = row.df if p.prior_df is None else row.df + p.prior_df[g]
-        values = np.array([baseline, error, spread, doubt, df])
+        values = np.array([baseline, error, spread, baseline_error, df, *bounds])
         return status, np.where(np.isin(status, [Status.OK, Status.NO_INFORMATION]), values, np.nan)
 
     @np.errstate(all="ignore")
@@ -46,8 +49,8 @@ class Scorer:
         usual = np.where(row.se == 0, 0, row.se * stats.t.isf(self.alpha / 2, row.df))
         estimate, half, w = row.y.copy(), usual.copy(), np.ones(rows.size)
         shrunk = np.isfinite(moments[2]) & (self.method != "unshrunk")
-        baseline, error, spread, doubt, df = moments[:, shrunk]
-        weight, rest, length = self._shortest(row, shrunk, error, spread, doubt)
+        baseline, error, spread, baseline_error, df, _, bound, _ = moments[:, shrunk]
+        weight, rest, length = self._shortest(row, shrunk, error, spread, bound, baseline_error)
         inflation = stats.t.isf(self.alpha / 2, df) / stats.norm.isf(self.alpha / 2)
         half[shrunk] = inflation * length
         w[shrunk] = weight = np.where(np.isinf(error), 0, weight)
@@ -62,12 +65,19 @@ class Scorer:
         return Tally.of(scores, usual)._replace(half_length=total)
 
     def _shortest(
-        self, row: Chunk, shrunk: Mask, error: Floats, spread: Floats, doubt: Floats
+        self,
+        row: Chunk,
+        shrunk: Mask,
+        error: Floats,
+        spread: Floats,
+        bound: Floats,
+        baseline_error: Floats,
     ) -> Floats:
         """w, 1 - w and the half-length."""
         p, g = self.parameters, row.group[shrunk]
         kappa, alpha = p.kappa[g], np.full(len(g), self.alpha)
-        v, q = np.clip((error / spread) ** 2, 1e-200, 1e140), (doubt / spread) ** 2
+        v, q = np.clip((error / spread) ** 2, 1e-200, 1e140), (baseline_error / spread) ** 2
+        tau = (bound / spread) ** 2
 
         def interval(w: Floats, rest: Floats, tau: Any, q: Floats) -> Floats:
             variance, bias = w * w * v + rest * rest * q, rest * rest * tau
@@ -78,13 +88,11 @@ class Scorer:
                 half = np.sqrt(variance) * core.critical_values(bias / variance, kappa, alpha)
             return np.array([w, rest, half / np.sqrt(v) * np.minimum(error, 1e70 * spread)])
 
-        robust = interval(1 / (1 + v), v / (1 + v), 1, q)
+        robust = interval(1 / (1 + v), v / (1 + v), tau, q)
         if self.method != "optimal":
             return robust
-        margin, tilt, pivot, factor = (x[g] for x in p.caution) if p.caution else (0, 0, 0, 1)
-        law = p.second_moment
-        log_v = np.clip(np.log(row.variance()[shrunk]), law.low[g], law.high[g])
-        tau = np.exp(tilt * abs(log_v - pivot))
+        margin, factor = (x[g] for x in p.optimal_margins) if p.optimal_margins else (0, 1)
+        tau *= row_spreads(p.spread, row.variance()[shrunk], g)[-1]
         w, rest, _ = core.optimal_weights(tau / v, kappa + margin, alpha)
         optimal = interval(w, rest, tau, factor * q)
         return np.where((optimal[2] <= robust[2] * (1 + 1e-13)) & (error < np.inf), optimal, robust)

@@ -10,7 +10,7 @@ from ebci._utils.types import Codes, Counts, Floats
 
 
 @np.errstate(all="ignore")
-def survey(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+def scan(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     p = terms.parameters
     row = Chunk(p, rows)
     noise = row.s if p.tstat else row.se if p.prior_df is None else row.variance()
@@ -24,13 +24,16 @@ def survey(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[
 
 
 @np.errstate(all="ignore")
-def error_sums(terms: Terms, origins: Floats, rows: Rows) -> Floats:
+def error_sums(terms: Terms, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
     row = Chunk(terms.parameters, rows)
-    d = row.df
-    e = 2 * np.log(row.se) - special.digamma(d / 2) + np.log(d / 2) - origins[row.group, 0]
-    x = np.log(d + 1) - origins[row.group, 1]
-    parts = 1, x, e, x * x, x * e, e * e, special.polygamma(1, d / 2), d
-    return row.by_group(*(np.where((row.se > 0) & (d < np.inf), part, 0) for part in parts))
+    d, (origin, cut, slope) = row.df, lines[row.group].T
+    e = 2 * np.log(row.se) - special.digamma(d / 2) + np.log(d / 2) - origin
+    x, w, height = np.log(d + 1), (d / (d + 4)) ** 2, e + 1 + 40 / d
+    used = (row.se > 0) & (d < np.inf) & (height >= cut + slope * x)
+    ends = np.full((len(lines), 2), np.inf)
+    np.minimum.at(ends, row.group[used], np.column_stack([height, -height])[used])
+    weighted = [w * part for part in (1, w, x, e, x * x, x * e, e * e, special.polygamma(1, d / 2))]
+    return ends, row.by_group(*(np.where(used, part, 0) for part in (1, d, *weighted)))
 
 
 def _user_weights(row: Chunk) -> Floats:
@@ -38,18 +41,10 @@ def _user_weights(row: Chunk) -> Floats:
     return np.ones_like(row.s) if unit is None else row.weights * unit[row.group]
 
 
-def _regression(row: Chunk) -> tuple[Floats, Floats, Floats, Floats]:
-    """v, t, a and r."""
-    v = row.variance()
-    t = row.power(row.parameters.second_moment, v)
-    design = row.design(row.response)
-    return v, t, 1 - row.leverage(design) / (t + v), design[:, -1]
-
-
 @np.errstate(all="ignore")
 def cross_products(terms: Terms, rows: Rows) -> Floats:
     row = Chunk(terms.parameters, rows)
-    law, v = terms.parameters.second_moment, row.variance()
+    law, v = terms.parameters.spread, row.variance()
     u = _user_weights(row) if law is None else 1 / (row.power(law, v) + v)
     z = row.design(row.response).T
     return np.stack([row.by_group(*(u * left * z[:-1])) for left in z], axis=1)
@@ -67,31 +62,23 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
 
 
 @np.errstate(all="ignore")
-def finite_sums(terms: Terms, rows: Rows) -> Floats:
-    row = Chunk(terms.parameters, rows)
-    v, t, a, r = _regression(row)
-    o, oR, oN, oE = (part / (t + v) for part in (t, r**2, v, row.s**2))
-    second, fourth = oR - a * oE, oR**2 - 6 * a * oE * oR + 3 * (a * oE) ** 2
-    signal = o, o**2, o * a, (o * a) ** 2
-    return row.by_group(second, fourth, *signal, oN, oN**2, oN**4, a * oN**2, o * a * oN)
+def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
+    p, row = terms.parameters, Chunk(terms.parameters, rows)
+    v, design = row.variance(), row.design(row.response)
+    a = np.ones_like(v)
+    if p.precision is not None:
+        a = np.maximum(1 - row.leverage(design) / (row.power(p.spread, v) + v), 0)
+    lines = [v, np.log(v), np.where(a > 1e-9, design[:, -1] / a**0.5, 0), a]
+    d0 = 0 * v if p.prior_df is None else p.prior_df[row.group]
+    return np.array([*lines, (d0 > 0) * 2 / np.maximum(d0 + row.df - 2, 2)]), row.group
 
 
 @np.errstate(all="ignore")
-def pilot_points(terms: Terms, rows: Rows) -> tuple[Floats, Floats, Floats, Codes]:
-    row = Chunk(terms.parameters, rows)
-    v, _, a, r = _regression(row)
-    return v, a * row.frequency, r**2 * row.frequency, row.group
-
-
-@np.errstate(all="ignore")
-def band_sums(
-    terms: Terms, origins: Counts, bands: int, residual_powers: bool, rows: Rows
-) -> Floats:
-    row = Chunk(terms.parameters, rows)
-    v, _, a, r = _regression(row)
-    weights = np.array([r**power for power in range(5)] if residual_powers else [a, r**2])
-    x = 2 * (32 * np.frexp(v)[0] % 1) - 1
-    parts = (weights * row.frequency).T[:, :, None] * x[:, None, None] ** np.arange(8)
-    totals = np.zeros((bands, len(weights), 8))
-    np.add.at(totals, (v.view(np.int64) >> 48) - origins[row.group], parts)
+def band_sums(terms: Terms, origins: Counts, bands: int, rows: Rows) -> Floats:
+    (v, _, r, a, tail), group = points(terms, rows)
+    x = 2 * (128 * np.frexp(v)[0] % 1) - 1
+    weights = a[:, None] * np.column_stack([r[:, None] ** np.arange(5), tail])
+    totals = np.zeros((bands, 6, 4))
+    band = (v.view(np.int64) >> 46) - origins[group]
+    np.add.at(totals, band, weights[..., None] * x[:, None, None] ** np.arange(4))
     return totals

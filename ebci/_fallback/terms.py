@@ -9,10 +9,6 @@ from ebci._utils.status import Status
 from ebci._utils.types import Codes, Floats, Statuses
 
 
-def size_class(size: int, groups: int) -> int:
-    return 0
-
-
 class Terms:
     def __init__(self, parameters: Any, size: int) -> None:
         self.parameters = parameters
@@ -30,7 +26,6 @@ class Chunk:
         self.status = _classify(parameters, rows, table)
         keep = (self.status == Status.OK) & (table[3] > 0) if usable else slice(None)
         self.y, self.se, self.df, self.weights, self.offset = table[:5, keep]
-        self.frequency: Floats = given.get("frequency", np.ones(rows.size))[keep]
         self.x: Floats = table[5:, keep].T
         self.group: Codes = np.maximum(rows.group_codes(), 0)[keep]
         self.response: Floats = (self.y - self.offset) / (self.se if parameters.tstat else 1)
@@ -39,11 +34,11 @@ class Chunk:
 
     def by_group(self, *terms: Any) -> Floats:
         totals = np.zeros((len(self.parameters.fitted), len(terms)))
-        np.add.at(totals, self.group, np.stack([term * self.frequency for term in terms], axis=1))
+        np.add.at(totals, self.group, np.stack(np.broadcast_arrays(self.s, *terms), axis=1)[:, 1:])
         return totals
 
     def power(self, law: Any, x: Floats) -> Floats:
-        level, slope, low, high = (part[self.group] for part in law)
+        level, slope, low, high = (part[self.group] for part in law[:4])
         return np.asarray(np.exp(level + slope * np.clip(np.log(x), low, high)))
 
     def variance(self) -> Floats:
@@ -78,6 +73,7 @@ def _classify(parameters: Any, rows: Rows, table: Floats) -> Statuses:
     cases = [
         (np.isnan(table).any(0) | (group < 0), Status.MISSING),
         (impossible | np.isinf(y) | np.isinf(table[4:]).any(0), Status.INVALID),
+        ((se == 0) & np.isinf(df) & (y == 0), Status.INVALID),
         ((se == 0) & np.isinf(df), Status.EXACT),
         (unseen, Status.UNSHRUNK),
         ((se == 0) & unpooled, Status.EXACT),

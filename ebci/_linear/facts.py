@@ -4,16 +4,20 @@ import numpy as np
 
 from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
 from ebci._inputs import Layout
-from ebci._linear.fit import Fit
 from ebci._linear.options import Options
+from ebci._linear.parameters import Fit
+from ebci._linear.spread import Misfit, misfits
+from ebci._utils.status import Status
 from ebci._utils.types import Floats, Mask
+
+HEAVY_TAILS, ADAPTIVE_ROWS = 8, 500
 
 
 def coefficient_names(layout: Layout) -> tuple[str, ...]:
     return ("intercept",) * layout.intercept + layout.covariate_names
 
 
-def _baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
+def _baseline_facts(layout: Layout, fit: Fit, delta: Floats, dropped: Mask) -> list[Fact]:
     """The rows that were fitted, and the baseline."""
     parameters, names = fit.parameters, coefficient_names(layout)
     fitted = parameters.fitted
@@ -25,7 +29,7 @@ def _baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
     else:
         shown = [f"{name} {figure(delta[:, j])}" for j, name in enumerate(names[:NAMES_SHOWN])]
         facts.append(("baseline", listing([*shown, *names[NAMES_SHOWN:]])))
-    dropped = np.any((parameters.precision == 0) & fitted[:, None], axis=0)
+    dropped = np.any(dropped & fitted[:, None], axis=0)
     if dropped.any():
         where = " in some groups" if layout.grouped else ""
         gone = [name for name, drop in zip(names, dropped, strict=True) if drop]
@@ -33,22 +37,81 @@ def _baseline_facts(layout: Layout, fit: Fit, delta: Floats) -> list[Fact]:
     return facts
 
 
-def linear_facts(layout: Layout, options: Options, fit: Fit, delta: Floats) -> list[Fact]:
+def facts(layout: Layout, options: Options, fit: Fit, delta: Floats, dropped: Mask) -> list[Fact]:
     def stated(values: Floats, given: float | None, floored: Mask) -> str:
         return moment(values, floored, layout.grouped) if given is None else f"{given:.4g} (given)"
 
     default = options.correction == "finite"
     estimator = f"{options.correction} ({'the default' if default else 'published'})"
     estimator += ", weighted" * ("weights" in layout.roles) + ", on t-statistics" * options.tstat
-    moments, law = fit.moments, fit.parameters.second_moment
-    equal = law is not None and bool(law.slope.any() and np.array_equal(law.low, law.high))
-    facts = [
+    moments, spread = fit.estimates, fit.parameters.spread
+    equal = (
+        spread is not None and bool(spread.gamma.any()) and np.array_equal(spread.low, spread.high)
+    )
+    allowance = "; an upper allowance, not a best estimate" * (default and options.mu2 is None)
+    lines = [
         ("estimator", estimator),
-        *_baseline_facts(layout, fit, delta),
-        ("mu2", stated(moments.mu2, options.mu2, moments.mu2_floored)),
+        *_baseline_facts(layout, fit, delta, dropped),
+        ("mu2", stated(moments.mu2, options.mu2, moments.mu2_floored) + allowance),
         ("kappa", stated(moments.kappa, options.kappa, moments.kappa_floored)),
         ("gamma", figure(moments.gamma) + " (not identified: the errors are equal)" * equal),
     ]
     if fit.parameters.prior_df is not None:
-        facts.append(("prior df", figure(fit.parameters.prior_df[fit.parameters.fitted])))
-    return facts
+        lines.append(("prior df", figure(fit.parameters.prior_df[fit.parameters.fitted])))
+    return lines
+
+
+def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
+    spread, estimates, said = fit.parameters.spread, fit.estimates, []
+    assert spread is not None
+    if options.correction == "finite" and options.mu2 is None and spread.audit is None:
+        said.append(
+            "This model was fitted by ebci 0.1, and scores as it did then. Its intervals can cover "
+            "too few effects where noisy rows differ from precise ones. Fit it again."
+        )
+    wider, lacking = misfits(spread)
+    if wider:
+        said.append(
+            f"The intervals were widened for {_which_rows(layout, fit, wider)}: their effects lie "
+            f"up to {wider.size**0.5:.1f} times as far from the baseline as the other rows "
+            "suggest. To shorten them, add a covariate that explains the difference, such as the "
+            "logarithm of the sample size (never the standard error itself), or fit rows that are "
+            "alike as groups."
+        )
+    if lacking:
+        rows = _which_rows(layout, fit, lacking)
+        said.append(
+            f"The estimates vary less than their errors allow, for {rows}: up to "
+            f"{lacking.size:.0%} of the variance is absent, so those intervals were widened. The "
+            "errors may be overstated or shared (one control for all rows), the rows may be "
+            "placeholders, or a covariate may be computed from the estimates."
+        )
+    heavy = (estimates.kappa > HEAVY_TAILS) & ~estimates.kappa_floored & (fit.n >= ADAPTIVE_ROWS)
+    if options.kappa is None and heavy.any():
+        said.append(
+            f"The effects have heavy tails{_in_groups(layout, heavy)} (kurtosis "
+            f"{estimates.kappa[heavy].max():.3g}; normal effects have 3), so the largest are "
+            "shrunk too far. ebci.adaptive fits their distribution, and may do better."
+        )
+    if exact := fit.statuses[Status.EXACT]:
+        said.append(
+            f"A standard error of 0 was taken for an exact value, in {exact:,} of the rows. If "
+            "these are proportions of 100%, give the counts to the binomial family instead."
+        )
+    return said
+
+
+def _in_groups(layout: Layout, groups: Mask) -> str:
+    return f" in {groups.sum():,} of the {len(groups):,} groups" * layout.grouped
+
+
+def _which_rows(layout: Layout, fit: Fit, misfit: Misfit) -> str:
+    first = int(misfit.groups.argmax())
+    low, high = np.sqrt(misfit.ends) / fit.parameters.unit[first]
+    limits = [f"above {low:.2g}"] * bool(low) + [f"below {high:.2g}"] * bool(high < np.inf)
+    rows = (
+        f"rows with a standard error {' and '.join(limits)}" if limits else "rows of any precision"
+    )
+    if not layout.grouped:
+        return rows
+    return f"some rows{_in_groups(layout, misfit.groups)} (in {layout.group_label(first)}, {rows})"

@@ -1,105 +1,143 @@
-"""The steps that both estimators share: survey, baseline, moments, and who can be fitted."""
+"""The linear fit, step by step: scan the rows, fit the baseline, then the spread around it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ebci._base.passes import Source
 from ebci._base.summary import status_counts
 from ebci._inputs import Layout
-from ebci._linear import finite, published
+from ebci._linear import published, scan
+from ebci._linear.baseline import Baseline
 from ebci._linear.moderation import moderate
 from ebci._linear.options import Options
-from ebci._linear.parameters import Caution, Moments, Parameters, PowerLaw
-from ebci._linear.survey import survey
+from ebci._linear.parameters import Estimates, Fit, OptimalMargins, Parameters, map_arrays
+from ebci._linear.passes import Passes, columns
+from ebci._linear.spread import Spread, Variances, constant_law, estimate_scale, fit_spread
 from ebci._utils.status import Status
-from ebci._utils.types import Counts
+from ebci._utils.types import Counts, Mask
 
 # mu2 over a typical squared standard error. The scorer's products stay finite within this.
 LEAST_SIGNAL, GREATEST_SIGNAL = 1e-70, 1e110
+# The range in which terms.pxd holds v, in each group's units.
+LEAST_VARIANCE, GREATEST_VARIANCE = 1e-140, 1e140
 
 
-class Fit(NamedTuple):
-    parameters: Parameters
-    moments: Moments
-    n: Counts
-    statuses: Counts
-
-
+# Groups that cannot be fitted divide by zero along the way; `_finish` clears them.
+@np.errstate(all="ignore")
 def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> Fit:
-    groups = layout.group_count
+    passes, groups = Passes(source, layout), layout.group_count
+    (covariates, intercept), everyone = columns(layout, passes.levels), np.ones(groups, bool)
     parameters = Parameters(
-        len(layout.covariate_names),
-        layout.intercept,
-        options.tstat,
-        np.ones(groups, bool),
-        np.ones(groups),
+        covariates, intercept, options.tstat, passes.levels, everyone, np.ones(groups)
     )
     default = options.correction == "finite"
-    found = survey(source, parameters, 0, default, None if flag else layout)
-    size = found.statuses[Status.OK]
-    # Groups that cannot be fitted divide by zero along the way; `_finish` clears them.
-    with np.errstate(all="ignore"):
-        if "df" in layout.roles:
-            parameters = moderate(source, parameters, found, size)
-            found = survey(source, parameters, size, default, None)
-        count = found.count
-        parameters = parameters._replace(fitted=count >= options.spare_rows + layout.intercept)
-        if default:
-            parameters, variances = finite.fit_baseline(source, parameters, found, options, size)
-        else:
-            weighted = "weights" in layout.roles
-            parameters = published.fit_baseline(source, parameters, found, weighted, size)
-
-        columns = parameters.covariates + layout.intercept
-        rank = parameters.rank()
-        needed: Any = columns + options.spare_rows
-        if not isinstance(rank, int):
-            # With no row to spare, a dropped column shows a lack of rows, not collinearity.
-            needed = needed - np.where(parameters.fitted & (rank < count), columns - rank, 0)
-        parameters = parameters._replace(fitted=count >= needed)
-        if not layout.grouped and not parameters.fitted[0]:
-            raise ValueError(_too_few(int(count[0]), np.max(needed), options, found.statuses))
-
-        if default:
-            parameters, moments = finite.fit_moments(
-                source, parameters, count, variances, options, size
-            )
-        else:
-            parameters, moments = published.fit_moments(source, parameters, options, size)
-        parameters, moments = _finish(parameters, moments, layout, options)
+    found = scan.scan(passes, parameters, default, None if flag else layout)
+    passes.size = found.statuses[Status.OK]
+    if "df" in layout.roles:
+        parameters = moderate(passes, parameters, found)
+        found = scan.scan(passes, parameters, default, None)
+    parameters = parameters._replace(fitted=found.count >= options.spare_rows + intercept)
+    if default:
+        parameters, estimates = _fit_default(passes, parameters, found, layout, options)
+    else:
+        parameters = published.fit_baseline(passes, parameters, found, "weights" in layout.roles)
+        fitted = _enough_rows(parameters, parameters.rank(), found, layout, options)
+        parameters, estimates = published.fit_moments(
+            passes, parameters._replace(fitted=fitted), options
+        )
+    parameters, estimates = _finish(parameters, estimates, layout, options)
     statuses = np.array(found.statuses)
     if layout.grouped:
-        unfitted = int(count.sum(where=~parameters.fitted))
+        unfitted = int(found.count.sum(where=~parameters.fitted))
         statuses[[Status.OK, Status.UNSHRUNK]] += -unfitted, unfitted
-    return Fit(parameters, moments, count.astype(np.int64), statuses)
+    return Fit(parameters, estimates, found.count.astype(np.int64), statuses)
 
 
-def _too_few(count: int, needed: int, options: Options, statuses: tuple[int, ...]) -> str:
+def _fit_default(
+    passes: Passes, parameters: Parameters, found: scan.Scan, layout: Layout, options: Options
+) -> tuple[Parameters, Estimates]:
+    mean_log, (low, high), unit = found.mean_log_noise(), found.range(scan.NOISE), parameters.unit
+    if parameters.prior_df is None:
+        unit = scan.unit_near(mean_log)
+        mean_log = 2 * (mean_log + np.log(unit))
+        low, high = np.square([low * unit, high * unit]).clip(LEAST_VARIANCE, GREATEST_VARIANCE)
+    variances, groups = Variances(mean_log, low, high), len(unit)
+    baseline = Baseline(passes, scan.standardise(parameters, found, unit), variances, found.count)
+    mu2 = np.exp(mean_log) if options.mu2 is None else options.mu2 * unit * unit
+    law = constant_law(np.log(mu2))
+    residuals = baseline.refit(law)
+    rank = baseline.parameters.rank()
+    fitted = _enough_rows(baseline.parameters, rank, found, layout, options)
+
+    kappa = None if options.kappa is None else np.full(groups, options.kappa)
+    mu2_floored = kappa_floored = np.zeros(groups, bool)
+    if options.mu2 is not None:
+        if kappa is None:
+            scale = estimate_scale(residuals, law, False)
+            kappa, kappa_floored = scale.kappa, scale.kappa_floored > 0
+        spread, kappa_bound, inflation, margins = Spread.constant(mu2), kappa, np.ones(groups), None
+    else:
+        pilot_variance = 2 * rank * mu2 / found.count  # it weighs a typical row by 1/(2 mu2)
+        spread, mu2, scale, kappa_bound = fit_spread(
+            residuals, baseline.refit, variances, pilot_variance, fitted, kappa
+        )
+        if kappa is None:
+            kappa, kappa_floored = scale.kappa, scale.kappa_floored > 0
+        mu2_floored, inflation = scale.factor_floored > 0, scale.inflation
+        margins = OptimalMargins(scale.kappa_error, np.full(groups, 1.5))
+    parameters = baseline.parameters._replace(
+        fitted=fitted,
+        spread=spread,
+        kappa=kappa_bound,
+        inflation=inflation,
+        optimal_margins=margins,
+    )
+    return parameters, Estimates(mu2, kappa, spread.gamma, mu2_floored, kappa_floored)
+
+
+def _enough_rows(
+    parameters: Parameters, rank: Counts, found: scan.Scan, layout: Layout, options: Options
+) -> Mask:
+    """Which groups can be fitted. It is an error if none can."""
+    count, width = found.count, len(layout.covariate_names) + layout.intercept
+    # With no row to spare, a dropped column shows a lack of rows, not collinearity.
+    needed = np.where(parameters.fitted & (rank < count), rank, width) + options.spare_rows
+    fitted = count >= needed
+    if np.count_nonzero(fitted):
+        return fitted
+    largest, statuses = count.argmax(), found.statuses
     reason = "three more than the coefficients" if options.spare_rows else "one per coefficient"
     remedy = ", or give both mu2 and kappa" if options.spare_rows else ""
-    weightless = statuses[Status.OK] - count
+    need = f"the fit needs at least {needed[largest]}, {reason}"
+    if layout.grouped and statuses[Status.OK]:
+        raise ValueError(
+            f"no group can be fitted: the largest of the {len(count):,} groups has "
+            f"{count[largest]:,.0f} usable, but {need}. Each group is fitted on its own rows, so "
+            f"`by` must not name an identifier. Leave it out or use larger groups{remedy}."
+        )
+    weightless = statuses[Status.OK] - int(count.sum())
     of = status_counts(statuses) + f", of which {weightless:,} have weight 0" * bool(weightless)
-    return (
-        f"too few rows: {count} usable out of {of}, but the fit needs at "
-        f"least {needed}, {reason}. Add rows or use fewer covariates{remedy}."
+    raise ValueError(
+        f"too few rows: {count[largest]:.0f} usable out of {of}, but {need}. Add rows or use fewer "
+        f"covariates{remedy}."
     )
 
 
 def _finish(
-    parameters: Parameters, moments: Moments, layout: Layout, options: Options
-) -> tuple[Parameters, Moments]:
+    parameters: Parameters, estimates: Estimates, layout: Layout, options: Options
+) -> tuple[Parameters, Estimates]:
     """Refuse what cannot be scored, clear unfitted groups, and return mu2 to the user's units."""
-    fitted, mu2 = parameters.fitted, moments.mu2
-    sound = (mu2 > LEAST_SIGNAL) & (mu2 < GREATEST_SIGNAL) & (moments.kappa >= 1)
+    fitted, mu2, unit = parameters.fitted, estimates.mu2, parameters.unit
+    sound = (mu2 > LEAST_SIGNAL) & (mu2 < GREATEST_SIGNAL) & (estimates.kappa >= 1)
     if np.count_nonzero(sound) < len(sound):
-        if not layout.grouped and mu2[0] == 0 and options.mu2 is None:
-            raise ValueError(
-                f"mu2 is estimated as 0 with correction={options.correction!r}: the estimates "
-                "vary no more than their noise, so there is no shrunk interval. Use "
-                "correction='finite' (the default) or 'pmt', or give mu2."
-            )
         fitted = fitted & ((mu2 != 0) | (options.mu2 is not None))
+        if not fitted.any():
+            raise ValueError(
+                f"mu2 is estimated as 0{' in every group' * layout.grouped} with correction="
+                f"{options.correction!r}: the estimates vary no more than their noise, so there is "
+                "no shrunk interval. Use correction='finite' (the default) or 'pmt', or give mu2."
+            )
         if np.any(fitted & ~sound):
             where = layout.group_label(int(np.argmax(fitted & ~sound)))
             raise ValueError(
@@ -108,24 +146,21 @@ def _finish(
                 f"{GREATEST_SIGNAL:g} times a typical squared error. Check the units of "
                 f"{layout.label('y')}, {layout.label('se')} and mu2."
             )
-    if options.mu2 is None:
-        moments = moments._replace(mu2=mu2 / parameters.unit / parameters.unit)
-    else:
-        moments = moments._replace(mu2=np.full(len(mu2), options.mu2))
-    parameters = parameters._replace(fitted=fitted, kappa=moments.kappa, weight_unit=None)
+    mu2 = mu2 / unit / unit if options.mu2 is None else np.full(len(mu2), options.mu2)
+    estimates = estimates._replace(mu2=mu2)
+    parameters = parameters._replace(fitted=fitted, weight_unit=None)
     if np.count_nonzero(fitted) == len(fitted):
-        return parameters, moments
-    assert parameters.second_moment is not None
-    stand_ins = parameters._replace(
-        second_moment=PowerLaw(*(np.where(fitted, part, 0) for part in parameters.second_moment)),
-        kappa=np.where(fitted, moments.kappa, 1),
-        inflation=None
-        if parameters.inflation is None
-        else np.where(fitted, parameters.inflation, 1),
+        return parameters, estimates
+
+    def cleared(record: Any, value: float) -> Any:
+        return map_arrays(record, lambda each: np.where(fitted, each.T, value).T.copy())
+
+    parameters = parameters._replace(
+        spread=cleared(parameters.spread, 0),
+        optimal_margins=cleared(parameters.optimal_margins, 0),
+        kappa=cleared(parameters.kappa, 1),
+        inflation=cleared(parameters.inflation, 1),
     )
-    if parameters.caution is not None:
-        caution = Caution(*(np.where(fitted, part, 0) for part in parameters.caution))
-        stand_ins = stand_ins._replace(caution=caution)
-    mu2, kappa, gamma = (np.where(fitted, values, np.nan) for values in moments[:3])
-    floors = moments.mu2_floored & fitted, moments.kappa_floored & fitted
-    return stand_ins, Moments(mu2, kappa, gamma, *floors)
+    mu2, kappa, gamma = (cleared(each, np.nan) for each in estimates[:3])
+    floors = estimates.mu2_floored & fitted, estimates.kappa_floored & fitted
+    return parameters, Estimates(mu2, kappa, gamma, *floors)

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ebci._backend import core, scoring, terms
-from ebci._base.contract import Moments as BaseMoments
+from ebci._backend import core, scoring
+from ebci._base.contract import Moments
 from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
 from ebci._base.result import Result
@@ -15,17 +15,18 @@ from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact
 from ebci._critical import max_noncoverage
 from ebci._inputs import Layout
-from ebci._linear.facts import coefficient_names, linear_facts
-from ebci._linear.fit import Fit, fit_linear
+from ebci._linear import facts, schema
+from ebci._linear.fit import fit_linear
 from ebci._linear.options import Options
-from ebci._linear.parameters import Moments, Parameters
+from ebci._linear.parameters import Fit
+from ebci._linear.passes import by_cell
 from ebci._linear.regression import coefficients
-from ebci._linear.survey import RULES
+from ebci._linear.scan import RULES
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_alpha
 from ebci._utils.rows import Rows, Values
 from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.types import Floats, Statuses
+from ebci._utils.types import Counts, Floats, Mask, Statuses
 
 SCORERS_KEPT = 8
 
@@ -38,10 +39,17 @@ class RowMoments(NamedTuple):
     error: Floats
     """The standard error, moderated if it has degrees of freedom."""
     spread: Floats
-    """The root mean square of the effect around the baseline."""
+    """The root mean square of the effect around the baseline, which sets the shrinkage."""
     baseline_error: Floats
+    """It includes the noise that the standard errors promise and the residuals lack."""
     df: Floats
     """Of the moderated standard error."""
+    bound: Floats
+    """`spread` with the audit's margin, for intervals that bound the second moment alone."""
+    robust_bound: Floats
+    """`bound` with an allowance for heavy tails, for intervals that also use kappa."""
+    power_law: Floats
+    """`spread` before the audit."""
 
 
 class Model(BaseModel):
@@ -79,22 +87,26 @@ class Model(BaseModel):
     @property
     def coefficient_names(self) -> tuple[str, ...]:
         """What each entry of `delta` multiplies."""
-        return coefficient_names(self._layout)
+        return facts.coefficient_names(self._layout)
 
     @property
     def mu2(self) -> Any:
-        """The second moment of the effects around the baseline, at a typical standard error."""
-        return self._by_group(self._fit.moments.mu2)
+        """The second moment of the effects around the baseline, at a typical standard error.
+
+        The default's is an upper allowance: the estimate plus its standard error, or a floor. In
+        small samples that can be several times the truth, which `Result.heterogeneity` estimates.
+        """
+        return self._by_group(self._fit.estimates.mu2)
 
     @property
     def kappa(self) -> Any:
         """The kurtosis of the effects around the baseline."""
-        return self._by_group(self._fit.moments.kappa)
+        return self._by_group(self._fit.estimates.kappa)
 
     @property
     def gamma(self) -> Any:
         """How the effects' spread grows with the error: 0 not at all, 1 in proportion."""
-        return self._by_group(self._fit.moments.gamma)
+        return self._by_group(self._fit.estimates.gamma)
 
     @property
     def n(self) -> Any:
@@ -108,7 +120,13 @@ class Model(BaseModel):
     @cached_property
     def _delta(self) -> Floats:
         parameters = self._fit.parameters
-        return np.where(parameters.fitted[:, None], coefficients(parameters), np.nan)
+        delta = coefficients(parameters, self._layout)[0]
+        return np.where(parameters.fitted[:, None], delta, np.nan)
+
+    @cached_property
+    def _dropped(self) -> Mask:
+        """By group, the coefficients that were left out as collinear."""
+        return ~coefficients(self._fit.parameters, self._layout)[1]
 
     def intervals(
         self,
@@ -175,61 +193,69 @@ class Model(BaseModel):
     def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:
         row = self._row_moments(rows)
         with np.errstate(all="ignore"):
-            m2 = 1 / ((row.spread / row.error) ** 2 + (row.baseline_error / row.spread) ** 2)
+            noise = np.hypot(row.spread / row.error * row.spread, row.baseline_error)
+            m2 = (row.robust_bound / noise) ** 2
         m2 = np.minimum(m2, 1e100)
         chi = core.z_value(check_alpha(alpha)) * np.sqrt(1 + m2)
-        return np.asarray(max_noncoverage(m2, chi, self._fit.moments.kappa[rows.group_codes()]))
+        kappa = np.asarray(self._fit.parameters.kappa)[rows.group_codes()]
+        return np.asarray(max_noncoverage(m2, chi, kappa))
 
     def _scorer(self, alpha: float, method: str, size: int) -> "scoring.Scorer":
         """Calls of like size share a scorer, and so its tables."""
-        key = alpha, method, terms.size_class(size, self._layout.group_count)
+        parameters = self._fit.parameters
+        key = alpha, method, scoring.size_class(size, len(parameters.fitted) * parameters.levels)
         scorer = self._scorers.get(key)
         if scorer is None:
             if len(self._scorers) >= SCORERS_KEPT:
                 self._scorers.clear()
-            scorer = self._scorers.setdefault(key, scoring.Scorer(self._fit.parameters, *key))
+            scorer = self._scorers.setdefault(key, scoring.Scorer(parameters.by_cell(), *key))
         return scorer
 
+    def _by_cell(self, rows: Rows) -> Rows:
+        return rows if self._fit.parameters.levels == 1 else by_cell(self._layout, rows)
+
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        return Tally(*self._scorer(*settings).score(rows, scores))
+        return Tally(*self._scorer(*settings).score(self._by_cell(rows), scores))
 
     def _row_moments(self, rows: Rows) -> RowMoments:
-        status, values = self._scorer(0.05, "parametric", 0).moments(rows)
+        status, values = self._scorer(0.05, "parametric", 0).moments(self._by_cell(rows))
         return RowMoments(status, *values)
 
-    def _moments(self, rows: Rows) -> BaseMoments:
+    def _moments(self, rows: Rows) -> Moments:
         row = self._row_moments(rows)
-        return BaseMoments(row.baseline, row.error, row.spread)
+        return Moments(row.baseline, row.error, row.spread)
 
     def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
-        moments = self._fit.moments
+        moments = self._fit.estimates
         columns = {"n": self._fit.n, "mu2": moments.mu2, "kappa": moments.kappa}
         named = zip(self.coefficient_names, self._delta.T, strict=True)
         return columns | {"gamma": moments.gamma} | {f"delta[{name}]": d for name, d in named}
 
+    def _given_kappa(self) -> float | None:
+        return self._options.kappa
+
+    def _coefficients(self) -> Counts:
+        return self._fit.parameters.rank()
+
+    def _error_df(self, rows: Rows) -> Any:
+        return np.inf if rows.values.df is None else self._row_moments(rows).df
+
     def _facts(self) -> list[Fact]:
-        return linear_facts(self._layout, self._options, self._fit, self._delta)
+        return facts.facts(self._layout, self._options, self._fit, self._delta, self._dropped)
+
+    def _cautions(self) -> list[str]:
+        return facts.cautions(self._layout, self._options, self._fit)
 
     def _state(self) -> dict[str, Any]:
-        fit = self._fit
-        return {
-            **{f"option_{name}": value for name, value in self._options._asdict().items()},
-            "n": fit.n,
-            "statuses": fit.statuses,
-            **fit.moments._asdict(),
-            **{f"scorer_{name}": value for name, value in fit.parameters.flatten().items()},
-        }
+        return schema.write(self._options, self._fit)
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        options = Options(*(state[f"option_{name}"] for name in Options._fields)).checked(layout)
-        parameters = Parameters.unflatten(
-            {name[7:]: value for name, value in state.items() if name.startswith("scorer_")}
-        )
-        moments = Moments(*(state[name] for name in Moments._fields))
-        shape = layout.group_count, len(layout.covariate_names)
-        if (len(parameters.fitted), parameters.covariates) != shape:
-            raise ValueError("the parameters do not match the columns")
-        model = cls(layout, options, Fit(parameters, moments, state["n"], state["statuses"]))
-        model._scorer(0.05, "robust", 0)  # checks every array's shape
+        options, fit = schema.read(layout, state)
+        model = cls(layout, options, fit)
+        model._scorer(0.05, "optimal", 0)  # checks every array's shape
         return model
+
+    @classmethod
+    def _from_format_1(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+        return cls._from_state(layout, schema.from_format_1(state))

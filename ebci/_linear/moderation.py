@@ -1,41 +1,55 @@
-"""Noisy standard errors, pulled toward one another as in Smyth (2004)."""
+"""Noisy standard errors, pulled toward one another as in Smyth (2004).
 
-from functools import partial
+As in Phipson and others (2016), a few tiny errors must not decide how far. So rows count by their
+degrees of freedom, and an error far below what its degrees of freedom allow is left out.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from ebci._backend import special, sums, terms
-from ebci._base.passes import Source
-from ebci._linear import survey
-from ebci._linear.parameters import Parameters, PowerLaw
+from ebci._backend import special, sums
+from ebci._linear import scan
+from ebci._linear.parameters import Parameters, PriorVariance
+from ebci._linear.passes import Passes
+
+OUTLYING = 4  # standard deviations of the true log variances
+MOST_PASSES = 8
 
 
-def moderate(source: Source, parameters: Parameters, found: survey.Survey, size: int) -> Parameters:
+def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parameters:
     """Set the unit, d0 and s0^2, by regressing the unbiased log s^2 on log(d + 1)."""
-    least_error, greatest_error = found.range(survey.NOISE)
-    low, high = np.log1p(found.range(survey.DF))
+    least_error, greatest_error = found.range(scan.NOISE)
+    low, high = np.log1p(found.range(scan.DF))
     origin = 2 * np.log(np.maximum(greatest_error, 1e-300))
-    add_up = partial(
-        sums.error_sums, terms.Terms(parameters, size), np.stack([origin, low], axis=1)
-    )
-    totals = source.total(add_up).T
-    count, total_df = totals[0], totals[7]
-    x, e, xx, xe, ee, sampling_variance = totals[1:7] / np.maximum(count, 1)
+    lines, kept = np.stack([origin, np.full(len(low), -np.inf), 0 * low], axis=1), None
+    for _ in range(MOST_PASSES):
+        read = passes.reader(_error_sums, parameters, passes.for_cells(lines))
+        errors = passes.source.total(read).pooled(passes)
+        count, total_df, weight, squared_weight, *weighted = errors.totals.T
+        x, e, xx, xe, ee, sampling_variance = weighted / np.maximum(weight, 1e-300)
+        varies = xx - x * x > 1e-11 * xx
+        slope = np.where(varies, (xe - x * e) / (xx - x * x), 0)
+        spare = 1 - (1 + varies) * squared_weight / weight**2
+        excess = (ee - e * e - slope * (xe - x * e)) / spare - sampling_variance
+        solvable = (spare > 1e-9) & (excess > 0)
+        cut = e - slope * x - OUTLYING * np.sqrt(np.where(solvable, excess, 0))
+        outliers = errors.ends[:, 0] < cut + np.maximum(slope * low, slope * high)
+        moves = outliers & (count != kept)
+        if not moves.any():
+            break
+        lines[moves, 1], lines[moves, 2], kept = cut[moves], slope[moves], count
 
-    varies = xx - x * x > 1e-12 * xx + 1e-18
-    slope = np.where(varies, (xe - x * e) / (xx - x * x), 0)
-    residual_df = count - 1 - varies
-    excess = (ee - e * e - slope * (xe - x * e)) * count / residual_df - sampling_variance
-    solvable = (residual_df > 0) & (excess > 0)
     solution = 2 * special.inverse_trigammas(np.where(solvable, excess, 1))
     prior_df = np.where(solvable, np.minimum(solution, total_df), total_df)
     # Equal errors are one pooled estimate, so the rows have nothing to learn from each other.
     prior_df[greatest_error - least_error <= 1e-13 * greatest_error] = 0
-
-    unit = survey.unit_near(np.where(count > 0, (origin + e) / 2, found.mean_log_noise()))
+    unit = scan.unit_near(np.where(count > 0, (origin + e) / 2, found.mean_log_noise()))
     half = np.where(prior_df > 0, prior_df / 2, 1)
-    level = (
-        origin + 2 * np.log(unit) + e - slope * (x + low) + special.digammas(half) - np.log(half)
-    )
-    law = PowerLaw(np.where(prior_df > 0, level, 0), slope, low, high)
-    return parameters._replace(unit=unit, prior_df=prior_df, prior_variance=law)
+    level = origin + 2 * np.log(unit) + e - slope * x + special.digammas(half) - np.log(half)
+    prior = PriorVariance(np.where(prior_df > 0, level, 0), slope, low, high)
+    return parameters._replace(unit=unit, prior_df=prior_df, prior_variance=prior)
+
+
+def _error_sums(*arguments: Any) -> scan.Scan:
+    return scan.Scan(*sums.error_sums(*arguments))

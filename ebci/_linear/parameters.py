@@ -1,15 +1,16 @@
 """The numbers that make a linear model. Every array has one entry, or one line, per group."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._utils.types import Floats, Mask
+from ebci._linear.spread import Spread
+from ebci._utils.types import Counts, Floats, Mask
 
 
-class PowerLaw(NamedTuple):
-    """exp(level + slope * log(x)), with log(x) clamped to [low, high]."""
+class PriorVariance(NamedTuple):
+    """s0^2 = exp(level + slope * log(d + 1)), with log(d + 1) clamped to [low, high]."""
 
     level: Floats
     slope: Floats
@@ -17,17 +18,11 @@ class PowerLaw(NamedTuple):
     high: Floats
 
 
-class Caution(NamedTuple):
-    """What the optimal method allows for errors in the fit.
-
-    The robust interval has slack that absorbs them; the shortest interval has none.
-    """
+class OptimalMargins(NamedTuple):
+    """What the optimal method allows for errors in the fit; the robust one has slack for them."""
 
     kappa: Floats
     """Added to kappa when choosing the shrinkage."""
-    tilt: Floats
-    pivot: Floats
-    """The second moment is multiplied by exp(tilt * |log v - pivot|), with log v clamped."""
     baseline: Floats
     """Multiplies the baseline's variance."""
 
@@ -38,6 +33,8 @@ class Parameters(NamedTuple):
     covariates: int
     intercept: bool
     tstat: bool
+    levels: int
+    """Of an absorbed category, or 1. Each has its own lines of `transform` and `precision`."""
     fitted: Mask
     unit: Floats
     """A power of two that brings y and se near 1. All variances below are in these units."""
@@ -48,49 +45,40 @@ class Parameters(NamedTuple):
     """Unit lower triangular. It makes the design's columns orthogonal, and y the residual."""
     precision: Floats | None = None
     """One over each orthogonal column's weighted sum of squares; 0 for a dropped column."""
-    weight_unit: Floats | None = None
-    prior_df: Floats | None = None
-    prior_variance: PowerLaw | None = None
-    """d0, and s0^2 as a function of d + 1, when the standard errors have degrees of freedom."""
-    second_moment: PowerLaw | None = None
-    """Of the effects around the baseline, as a function of the variance v."""
-    kappa: Floats | None = None
     inflation: Floats | None = None
     """The factor on the baseline's variance. None takes the baseline as known."""
-    caution: Caution | None = None
+    weight_unit: Floats | None = None
+    prior_df: Floats | None = None
+    prior_variance: PriorVariance | None = None
+    """d0 and s0^2, when the standard errors have degrees of freedom."""
+    spread: Spread | None = None
+    kappa: Floats | None = None
+    optimal_margins: OptimalMargins | None = None
 
-    def rank(self) -> Any:
-        """The number of columns kept: one number if none is dropped, otherwise one per group."""
+    def kept_columns(self) -> tuple[Mask, Mask]:
+        """By group: which levels have an intercept, and which covariates are not collinear."""
         assert self.precision is not None
-        if np.count_nonzero(self.precision) == self.precision.size:
-            return self.precision.shape[1]
-        return np.count_nonzero(self.precision, axis=1)
+        kept = self.precision.reshape(len(self.fitted), self.levels, self.precision.shape[1]) != 0
+        return kept[:, :, : self.intercept].any(axis=2), kept[:, 0, self.intercept :]
 
-    def flatten(self) -> dict[str, Any]:
-        flat = self._asdict()
-        for name in NESTED:
-            if (nested := flat.pop(name)) is not None:
-                flat |= {f"{name}_{part}": values for part, values in nested._asdict().items()}
-        return flat
+    def rank(self) -> Counts:
+        levels, covariates = self.kept_columns()
+        return np.asarray(levels.sum(axis=1) + covariates.sum(axis=1))
 
-    @classmethod
-    def unflatten(cls, flat: Mapping[str, Any]) -> "Parameters":
-        fields = {name: flat[name] for name in cls._fields if name not in NESTED}
-        for name, kind in NESTED.items():
-            if f"{name}_{kind._fields[0]}" in flat:
-                fields[name] = kind(*(flat[f"{name}_{part}"] for part in kind._fields))
-        return cls(**fields)
-
-
-NESTED: dict[str, type[PowerLaw] | type[Caution]] = {
-    "prior_variance": PowerLaw,
-    "second_moment": PowerLaw,
-    "caution": Caution,
-}
+    def by_cell(self) -> "Parameters":
+        """With each level of each group as a group. A level with no rows is not fitted."""
+        if self.levels == 1:
+            return self
+        shared = self._replace(transform=None, precision=None, levels=1)
+        cells: Parameters = map_arrays(shared, lambda each: np.repeat(each, self.levels, axis=0))
+        fitted = (
+            cells.fitted if self.precision is None else cells.fitted & (self.precision[:, 0] > 0)
+        )
+        return cells._replace(fitted=fitted, transform=self.transform, precision=self.precision)
 
 
-class Moments(NamedTuple):
-    """The estimates as users read them, and whether a floor set them."""
+class Estimates(NamedTuple):
+    """The moments as users read them, and whether a floor set them."""
 
     mu2: Floats
     kappa: Floats
@@ -99,6 +87,26 @@ class Moments(NamedTuple):
     kappa_floored: Mask
 
 
-def constant_law(level: Floats) -> PowerLaw:
-    zeros = np.zeros(len(level))
-    return PowerLaw(level, zeros, zeros, zeros)
+class Fit(NamedTuple):
+    parameters: Parameters
+    estimates: Estimates
+    n: Counts
+    statuses: Counts
+
+    def regrouped(self, groups: Counts) -> "Fit":
+        """A copy whose group j is this one's `groups[j]`."""
+        p = self.parameters
+        cells = (groups[:, None] * p.levels + np.arange(p.levels)).ravel()
+        transform, precision = (np.asarray(each)[cells] for each in (p.transform, p.precision))
+        rest = self._replace(parameters=p._replace(transform=None, precision=None))
+        p, estimates, n = (map_arrays(each, lambda array: array[groups]) for each in rest[:3])
+        return Fit(
+            p._replace(transform=transform, precision=precision), estimates, n, self.statuses
+        )
+
+
+def map_arrays(record: Any, change: Callable[[Any], Any]) -> Any:
+    """The same nested records, with each array changed."""
+    if isinstance(record, tuple):
+        return type(record)(*(map_arrays(field, change) for field in record))
+    return change(record) if isinstance(record, np.ndarray) else record

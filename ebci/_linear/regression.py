@@ -4,62 +4,100 @@ Such sums square the condition number. So when columns are nearly dependent, the
 on the columns as orthogonalised so far, which restores the accuracy of a QR factorisation.
 """
 
-from functools import partial
-
 import numpy as np
 
-from ebci._backend import elimination, sums, terms
-from ebci._base.passes import Source
+from ebci._backend import sums
+from ebci._inputs import Layout
 from ebci._linear.parameters import Parameters
-from ebci._utils.types import Floats
+from ebci._linear.passes import Passes
+from ebci._utils.types import Floats, Mask
 
-# Shares of a column's sum of squares that remain once the columns before it are taken out:
-# collinear, measurable, accurate.
-SHARES = 1e-12, 1e-7, 1e-3
+# Shares of a column's sum of squares that remain once the columns before it are taken out.
+COLLINEAR, MEASURABLE, ACCURATE = 1e-12, 1e-7, 1e-3
 MOST_PASSES = 6
 
 
-def regress(source: Source, parameters: Parameters, size: int) -> Parameters:
+def regress(passes: Passes, parameters: Parameters) -> Parameters:
     """Set `transform` and `precision`. If they are set already, keep the same columns."""
-    groups, k = len(parameters.fitted), parameters.covariates + parameters.intercept
-    first = parameters.precision is None
-    floor = np.zeros((groups, k))
-    if not first:
-        floor[parameters.precision == 0] = np.inf
+    groups, levels = len(parameters.fitted), parameters.levels
+    k, first = parameters.covariates + parameters.intercept, int(parameters.intercept)
+    floor = (
+        None if parameters.precision is None else np.where(parameters.kept_columns()[1], 0, np.inf)
+    )
     for _ in range(MOST_PASSES):
-        products = np.zeros((groups, 1, 0))
-        if k:
-            products = source.total(partial(sums.cross_products, terms.Terms(parameters, size)))
-        old = parameters.transform
-        transform = _identity(groups, k + 1) if old is None else old.copy()
-        precision, settled = elimination.eliminate(products, transform, floor, first, SHARES)
-        parameters, first = parameters._replace(transform=transform, precision=precision), False
+        products = passes.total(sums.cross_products, parameters).reshape(groups, levels, k + 1, k)
+        squares = products.diagonal(0, 2, 3).sum(axis=1)[:, first:]
+        floor = COLLINEAR * squares if floor is None else floor
+        transform = np.tile(np.eye(k + 1), (groups, levels, 1, 1))
+        precision = np.zeros((groups, levels, k))
+        if first:  # each level has its own intercept, and the levels share the slopes
+            weight, totals = products[..., 0, 0], products[..., 1:, 0]
+            np.divide(1, weight, out=precision[..., 0], where=weight > 0)
+            means = totals * precision[..., :1]
+            transform[..., 1:, 0] = -means
+            products = products[..., 1:, 1:] - means[..., None] * totals[..., None, :-1]
+        slopes, precision[..., first:], settled = _eliminate(products.sum(axis=1), squares, floor)
+        transform[..., first:, :] = slopes[:, None] @ transform[..., first:, :]
+        transform = transform.reshape(groups * levels, k + 1, k + 1)
+        if parameters.transform is not None:
+            transform = transform @ parameters.transform
+        precision = precision.reshape(groups * levels, k)
+        parameters = parameters._replace(transform=transform, precision=precision)
         if settled:
             break
     return parameters
 
 
-def _identity(groups: int, side: int) -> Floats:
-    matrices = np.zeros((groups, side * side))
-    matrices[:, :: side + 1] = 1
-    return matrices.reshape(groups, side, side)
+def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats, Floats, bool]:
+    """Gram-Schmidt on the products: the transform, the precisions, and whether they are exact."""
+    groups, k = squares.shape
+    transform = np.tile(np.eye(k + 1), (groups, 1, 1))
+    pivots, precision = np.zeros((groups, k)), np.zeros((groups, 1, k))
+    for j in range(k + 1):
+        earlier = transform[:, :j, :j]
+        shared = products[:, j : j + 1, :j] @ earlier.transpose(0, 2, 1)
+        factors = shared * precision[..., :j]
+        transform[:, j : j + 1, :j] = -factors @ earlier
+        if j < k:
+            pivots[:, j] = pivot = products[:, j, j] - (shared * factors).sum(axis=(1, 2))
+            kept = pivot > np.maximum(MEASURABLE * squares[:, j], floor[:, j])
+            np.divide(1, pivot, out=precision[:, 0, j], where=kept)
+    collinear = (pivots <= floor) & (COLLINEAR * squares <= ACCURATE * floor)
+    return transform, precision, not np.any((pivots < ACCURATE * squares) & ~collinear)
 
 
-def constant(parameters: Parameters, mean: Floats, weight: Floats) -> Parameters:
-    """The regression on a constant alone, given the mean and the total weight."""
-    assert parameters.centre is not None
-    transform = _identity(len(mean), 2)
-    transform[:, 1, 0] = (parameters.centre[:, 0] - mean) * parameters.unit
-    return parameters._replace(transform=transform, precision=1 / np.maximum(weight, 1)[:, None])
+def constant(parameters: Parameters, mean: Floats, precision: Floats) -> Parameters:
+    """The regression on a constant alone, given the mean of the standardised y."""
+    transform = np.zeros((len(mean), 4))
+    transform[:, ::3], transform[:, 2] = 1, -mean
+    return parameters._replace(transform=transform.reshape(-1, 2, 2), precision=precision[:, None])
 
 
-def coefficients(parameters: Parameters) -> Floats:
-    """delta in the user's units, the intercept first, with 0 for a dropped column."""
+def coefficients(parameters: Parameters, layout: Layout) -> tuple[Floats, Mask]:
+    """delta in the user's units, the intercept first, and which entries were kept (else 0)."""
     transform, centre, stretch = parameters.transform, parameters.centre, parameters.stretch
     assert transform is not None and centre is not None and stretch is not None  # noqa: PT018
-    delta: Floats = (0 - transform[:, -1, :-1]) / parameters.unit[:, None]
-    slopes = delta[:, parameters.intercept :]
-    slopes *= stretch[:, :-1]
-    if parameters.intercept:
-        delta[:, 0] += centre[:, -1] - np.sum(slopes * centre[:, :-1], axis=1)
-    return delta
+    last = transform[:, -1, :-1].reshape(len(centre), parameters.levels, transform.shape[1] - 1)
+    delta = (0 - last) / parameters.unit[:, None, None]
+    slopes, (present, kept) = (
+        delta[:, 0, parameters.intercept :] * stretch[:, :-1],
+        parameters.kept_columns(),
+    )
+    if not parameters.intercept:
+        return slopes, kept
+    means = delta[..., 0] + (centre[:, -1] - np.sum(slopes * centre[:, :-1], axis=1))[:, None]
+    category = layout.design.absorbable if parameters.levels > 1 else None
+    if layout.intercept:  # it is the mean of the first level that has rows
+        base = np.arange(len(means)), present.argmax(axis=1)
+        slopes, kept = (
+            np.column_stack([means[base], slopes]),
+            np.column_stack([present[base], kept]),
+        )
+        means, present[base] = means - slopes[:, :1], False
+    means, skip = np.where(present, means, 0), int(layout.intercept)
+    at = skip + (category.span.start if category else 0)
+    delta, kept = (
+        np.hstack([others[:, :at], levels[:, skip:], others[:, at:]])
+        for others, levels in ((slopes, means), (kept, present))
+    )
+    return delta, kept

@@ -1,63 +1,198 @@
-"""Supplies the search for b and gamma with its sums, in as few passes as memory allows."""
+"""The spread of the effects around the baseline, as a function of the variance v.
 
+It is a power law, widened wherever an audit of the residuals finds that the law does not hold.
+Only this file and the kernel of the same name know that form; docs/methods/linear.md derives it.
+"""
+
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-from ebci._backend import spread, sums, terms
-from ebci._base.passes import Source
-from ebci._linear import bands
-from ebci._linear.parameters import Parameters
-from ebci._utils.rows import Rows
-from ebci._utils.types import Codes, Counts, Floats, Mask
+import numpy as np
 
-Points = tuple[Floats, Floats, Floats, Codes]
+from ebci._backend import spread as kernel
+from ebci._linear.points import Residuals
+from ebci._utils.types import Floats, Mask
 
-KEPT_POINTS = 1_000_000  # 28 MB
+# The pilot baseline's variance over the least v, beyond which a group is fitted in rounds.
+ROUGH_PILOT = 1000.0
+SETTLED = 0.1  # the change in log t that ends the rounds
+MOST_ROUNDS = 30
+
+
+class Audit(NamedTuple):
+    """What the residuals show at five knots in log v, each as a share of the total variance."""
+
+    centre: Floats
+    step: Floats
+    """The middle knot, and the distance between knots."""
+    seen: Floats
+    """The variance that the residuals have beyond the power law's."""
+    margin: Floats
+    """More variance that they could have without it showing."""
+    missing: Floats
+    """The noise that the standard errors promise and the residuals lack."""
+    error: Floats
+    """The standard error of `seen` and `missing`."""
+    heavy: Floats
+    """The kurtosis allowed to what the audit adds, over the group's, less 1."""
+
+
+class Spread(NamedTuple):
+    """The second moment exp(level + gamma log v), with log v clamped to [low, high]."""
+
+    level: Floats
+    gamma: Floats
+    low: Floats
+    high: Floats
+    tilt: Floats | None = None
+    pivot: Floats | None = None
+    """The optimal method multiplies it by exp(tilt |log v - pivot|), for the error in gamma."""
+    audit: Audit | None = None
+
+    def lacks_noise(self) -> bool:
+        return self.audit is not None and np.count_nonzero(self.audit.missing) > 0
+
+    @classmethod
+    def constant(cls, mu2: Floats) -> "Spread":
+        zeros = np.zeros(len(mu2))
+        return cls(np.log(mu2), zeros, zeros, zeros)
+
+    @classmethod
+    def of_law(cls, law: Floats) -> "Spread":
+        """From the kernel's lines of (b, gamma, L)."""
+        b, gamma, mean_log = law.T.copy()
+        unbounded = np.full(len(law), np.inf)
+        return cls(b - gamma * mean_log, gamma, -unbounded, unbounded)
+
+
+class Variances(NamedTuple):
+    """The mean of log v, and the least and the greatest v."""
+
+    mean_log: Floats
+    low: Floats
+    high: Floats
+
+
+class Scale(NamedTuple):
+    """What the second and fourth powers of the residuals say, given the power law."""
+
+    factor: Floats
+    """Multiplies the law. It includes one standard error, as an allowance."""
+    kappa: Floats
+    factor_floored: Floats
+    kappa_floored: Floats
+    inflation: Floats
+    kappa_error: Floats
+    """Two standard errors of kappa."""
+    centre: Floats
+    equality: Floats
+    """1 for equal standard errors, falling to 0 as they spread."""
+    step: Floats
+
+
+class SpreadFit(NamedTuple):
+    spread: Spread
+    mu2: Floats
+    scale: Scale
+    kappa_bound: Floats
+
+
+def constant_law(log_mu2: Floats) -> Floats:
+    law = np.zeros((len(log_mu2), 3))
+    law[:, 0] = log_mu2
+    return law
+
+
+def estimate_scale(residuals: Residuals, law: Floats, fit_factor: bool) -> Scale:
+    return Scale(*kernel.moments(residuals.total(partial(kernel.moment_sums, law)), fit_factor))
 
 
 def fit_spread(
-    source: Source,
-    pilot: Parameters,
-    count: Floats,
-    mean_log_variance: Floats,
-    variance_range: tuple[Floats, Floats],
-    size: int,
-) -> tuple[Floats, Floats, Floats]:
-    """b, gamma and their information, for each group."""
-    banded = bands.points(source, pilot, variance_range, size, size > KEPT_POINTS)
-    kept = [] if banded is None else [banded]
-    kept_rows = 0.0
+    residuals: Residuals,
+    refit: Callable[[Floats], Residuals],
+    variances: Variances,
+    pilot_variance: Floats,
+    fitted: Mask,
+    kappa: Floats | None,
+) -> SpreadFit:
+    """From the pilot's residuals. `refit` fits the baseline again with the weights of a law."""
+    mean_log, low, high = variances[0], *np.log(variances[1:])
+    law, information = _search(residuals, mean_log, fitted)
+    residuals = refit(law)
+    # When the errors span many orders of magnitude, the pilot can be further off than the whole
+    # spread of the most precise rows, and gamma comes out far too low. Each round gets closer.
+    active = fitted & (pilot_variance > ROUGH_PILOT * variances.low)
+    for _ in range(MOST_ROUNDS):
+        if not np.count_nonzero(active):
+            break
+        new_law, new_information = _search(residuals, mean_log, active)
+        b, gamma, _ = (new_law - law).T
+        law = np.where(active[:, None], new_law, law)
+        information = np.where(active, new_information, information)
+        active = active & (abs(b + gamma * ([low, high] - mean_log)).max(axis=0) > SETTLED)
+        residuals = refit(law)
 
-    def evaluate(guesses: Floats, active: Mask) -> Floats:
-        nonlocal kept_rows
-        if not kept:
-            prepared = terms.Terms(pilot._replace(fitted=active), size)
-            kept_rows = count[active].sum()
-            if kept_rows > KEPT_POINTS:
-                return source.total(partial(_objective, prepared, guesses))
-            kept.extend(source.total(partial(_points, prepared)))
-        elif kept_rows > 10_000 and (rows := count[active].sum()) < kept_rows / 2:
-            # Most groups settle in a few steps; the others need not carry their points along.
-            kept_rows = rows
-            for part, points in enumerate(kept):
-                kept[part] = _take(points, active[points[3]].nonzero()[0])
-        total = spread.objective(guesses, kept[0])
-        for points in kept[1:]:
-            total += spread.objective(guesses, points)
-        return total
-
-    return spread.minimise(evaluate, mean_log_variance, pilot.fitted)
-
-
-def _objective(prepared: terms.Terms, guesses: Floats, rows: Rows) -> Floats:
-    return spread.objective(guesses, sums.pilot_points(prepared, rows))
-
-
-def _points(prepared: terms.Terms, rows: Rows) -> list[Points]:
-    v, a, squared, group = points = sums.pilot_points(prepared, rows)
-    # Views would keep the room for the rows that were left out.
-    return [points if len(v) == rows.size else (v.copy(), a.copy(), squared.copy(), group.copy())]
+    scale = estimate_scale(residuals, law, True)
+    b = law[:, 0] + np.log(scale.factor)
+    gamma = np.where(low < high, law[:, 1], 0.5)  # with equal errors only rounding moves it
+    knots = np.array([b, gamma, mean_log, scale.centre, scale.step]).T.copy()
+    totals = residuals.total(partial(kernel.audit_sums, knots))
+    by_knot, (kappa_bound, heavy) = kernel.judge(
+        totals, scale.equality, scale.kappa if kappa is None else kappa, kappa is not None
+    )
+    seen, margin, missing, error = by_knot
+    audit = Audit(mean_log + scale.centre, scale.step, seen, margin, missing, error, heavy)
+    total, first, second = information
+    pivot = first / total
+    tilt = (8 + 2 * np.maximum(second - first * pivot, 0)) ** -0.5  # half of gamma's error
+    spread = Spread(b - gamma * mean_log, gamma, low, high, tilt, mean_log + pivot, audit)
+    return SpreadFit(spread, np.exp(b), scale, kappa_bound)
 
 
-def _take(points: Points, positions: Counts) -> Points:
-    v, a, squared, group = points
-    return v[positions], a[positions], squared[positions], group[positions]
+def _search(residuals: Residuals, mean_log: Floats, fitted: Mask) -> tuple[Floats, Floats]:
+    carried = len(fitted)
+
+    def evaluate(law: Floats, active: Mask) -> Floats:
+        nonlocal residuals, carried
+        # Most groups settle in a few steps; the others need not carry their points along.
+        if 2 * np.count_nonzero(active) < carried:
+            residuals, carried = residuals.only(active.copy()), np.count_nonzero(active)
+        return residuals.total(partial(kernel.objective, law))
+
+    return kernel.minimise(evaluate, mean_log, fitted)
+
+
+class Misfit(NamedTuple):
+    """Where the audit found something beyond chance, and how much at most."""
+
+    groups: Mask
+    ends: tuple[float, float]
+    """The range of v that it concerns in the first such group: 0 and inf where that is open."""
+    size: float
+
+
+def misfits(spread: Spread) -> tuple[Misfit | None, Misfit | None]:
+    """Variance beyond the law's, as a factor on it; and missing noise, as a share of the total."""
+    audit = spread.audit
+    if audit is None:
+        return None, None
+    log_v = audit.centre[:, None] + audit.step[:, None] * np.arange(-2, 3)
+    inside = np.clip(log_v, spread.low[:, None], spread.high[:, None])
+    excess = audit.seen * (
+        1 + np.exp(inside - spread.level[:, None] - spread.gamma[:, None] * inside)
+    )
+
+    def beyond_chance(share: Floats, size: Floats, least: float) -> Misfit | None:
+        found = (share > 3.5 * audit.error) & (size > least)
+        groups = found.any(axis=1)
+        if not groups.any():
+            return None
+        g = groups.argmax()
+        low, high = log_v[g, found[g]][[0, -1]] + audit.step[g] * np.array([-0.5, 0.5])
+        low = 0 if found[g, 0] or low <= spread.low[g] else np.exp(low)
+        high = np.inf if found[g, -1] or high >= spread.high[g] else np.exp(high)
+        return Misfit(groups, (low, high), size[found].max())
+
+    wider = beyond_chance(audit.seen, 1 + excess, 1.25)
+    return wider, beyond_chance(audit.missing, audit.missing, 0.05)

@@ -11,7 +11,6 @@ from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.options import Options
-from ebci._linear.parameters import Parameters
 from ebci._utils.options import check_choice, whole_number
 from ebci._utils.rows import CHUNK_VALUES, MISSING_GROUP, Rows
 from ebci._utils.scores import Scores, Settings, Tally
@@ -56,7 +55,7 @@ class LocalModel(Model):
         size = None if neighbours is None else whole_number("neighbours", neighbours, 3)
         most_sites = whole_number("max_sites", max_sites, 2)
         linear = Model._fit_source(source, layout, Options(correction, kappa=kappa), flag)
-        dropped = np.asarray(linear._fit.parameters.precision)[:, int(layout.intercept) :] == 0
+        dropped = linear._dropped[:, int(layout.intercept) :]
         return cls(linear, fit_local(source, linear, dropped, size, most_sites, progress))
 
     @property
@@ -70,7 +69,7 @@ class LocalModel(Model):
 
     def _localised(self, rows: Rows) -> Iterator[tuple[Model, Rows]]:
         """Blocks in which each row is its own group, with models that hold the sites' moments."""
-        local, flat = self._local, self._fit.parameters.flatten()
+        local = self._local
         has_sites = np.bincount(local.group, minlength=self._layout.group_count) > 0
         width = len(self._layout.covariate_names) + 6
         for block in rows.chunks(max(1, CHUNK_VALUES // width**2)):
@@ -78,19 +77,14 @@ class LocalModel(Model):
             shrunk = np.isin(described.status, [Status.OK.value, Status.NO_INFORMATION.value])
             used = np.flatnonzero(shrunk & has_sites[group])
             site = self._sites.nearest(features(block, described, used), group[used])
-            own = {
-                name: value[group] if isinstance(value, np.ndarray) else value
-                for name, value in flat.items()
-            }
-            own["second_moment_level"][used] += np.log(local.ratio[site])
-            own["kappa"][used] = local.kappa[site]
+            fit = self._fit.regrouped(group)
+            own: Any = fit.parameters
+            own.spread.level[used] += np.log(local.ratio[site])
+            own.kappa[used] = local.kappa[site]
+            if own.optimal_margins is not None:
+                own.optimal_margins.kappa[used] = local.kappa_caution[site]
             codes = np.arange(block.size, dtype=np.int32)
             codes[group == MISSING_GROUP] = MISSING_GROUP
-            parameters = Parameters.unflatten(own)
-            if parameters.caution is not None:
-                parameters.caution.kappa[used] = local.kappa_caution[site]
-            moments = self._fit.moments._replace(kappa=own["kappa"])
-            fit = self._fit._replace(parameters=parameters, moments=moments)
             alone = block.replace(group=codes)
             yield Model(self._layout, self._options, fit), alone
 

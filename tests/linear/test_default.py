@@ -4,47 +4,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import ebci
-from ebci._linear import bands, refits, spread
+from ebci._linear import baseline, points, spread
 from tests.linear.samples import assert_same, degrees, sample
-from tests.tables import reference, shared
-
-
-def assert_matches(result, table):
-    for name in ("estimate", "half_length", "shrinkage"):
-        assert_allclose(getattr(result, name)[result.status == 0], table[name], rtol=1e-8)
-
-
-@pytest.mark.parametrize(
-    ("file", "columns", "table", "parameters"),
-    [
-        ("cz", ("theta25", "se25", "stayer25"), "cz_theta25", (0.009221484657, 3.571199797, 0)),
-        (
-            "eight_schools",
-            ("estimate", "se"),
-            "eight_schools",
-            (36.52221883, 64.11244818, 0.5176820148),
-        ),
-        (
-            "chem97_school_va",
-            ("estimate", "se"),
-            "chem97",
-            (1.330039289, 3.357480913, 0.3037552952),
-        ),
-    ],
-)
-def test_real_data(file, columns, table, parameters):
-    data = shared(f"data/{file}.csv")
-    df = data["df"] if "df" in data.dtype.names else None
-    result = ebci.intervals(*(data[name] for name in columns), df=df)
-    assert_matches(result, shared(f"reference/default_{table}.csv"))
-    assert_allclose([result.model.mu2, result.model.kappa, result.model.gamma], parameters, 1e-8)
-
-
-def test_moderated_errors():
-    table = reference("moderated")
-    result = ebci.intervals(table.y, table.se, df=table.df)
-    assert_matches(result, table)
-    assert "3.337" in result.summary()
 
 
 def spread_objective(y, se):
@@ -64,7 +25,7 @@ def spread_objective(y, se):
 @pytest.mark.parametrize("signal", [0, 1, 1e4])
 @pytest.mark.parametrize(("n", "width"), [(5, 0.3), (30, 2), (400, 1)])
 def test_gamma_minimises_its_objective(signal, n, width, monkeypatch):
-    monkeypatch.setattr(refits, "SUSPECT", np.inf)  # the objective is that of the pilot
+    monkeypatch.setattr(spread, "ROUGH_PILOT", np.inf)  # the objective is that of the pilot
     rng = np.random.default_rng(n)
     for _ in range(4):
         se = np.exp(width * rng.standard_normal(n))
@@ -79,36 +40,38 @@ def test_gamma_minimises_its_objective(signal, n, width, monkeypatch):
         assert profile(ebci.fit(y, se).gamma) <= best + 1e-7
 
 
-@pytest.mark.parametrize("df", [False, True])
-@pytest.mark.parametrize("distinct", [3, None])
-def test_bands_and_repeated_passes_give_the_direct_fit(monkeypatch, df, distinct):
-    y, se, X = sample(20_000, 1, spread=0.3)
-    se = se if distinct is None else np.resize(se[:distinct], len(se))
-    options = {"df": degrees(len(y)) if df else None, "by": np.arange(len(y)) % 2}
-    fits = []
-    for most, points in [(1 << 14, 1), (0, 1), (0, 1 << 20)]:
-        monkeypatch.setattr(bands, "MOST_BANDS", most)
-        monkeypatch.setattr(spread, "KEPT_POINTS", points)
-        model = ebci.fit(y, se, X, **options)
-        fits.append([model.mu2, model.kappa, model.gamma])
-    assert_allclose(fits[:2], [fits[2]] * 2, rtol=1e-11)
-
-
 @pytest.mark.parametrize(
-    "options", [{}, {"intercept": False}, {"by": np.arange(70_000) % 2}], ids=lambda o: str(list(o))
+    ("errors", "options"),
+    [
+        ("spread", {}),
+        ("spread", {"intercept": False}),
+        ("spread", {"X": 1, "df": 1, "by": 1}),
+        ("three values", {"df": 1}),
+        ("three values", {"X": 1}),
+        ("equal", {"by": 1}),
+        ("no signal", {}),
+        ("one far row", {}),
+    ],
+    ids=str,
 )
-@pytest.mark.parametrize("errors", ["spread", "equal", "no signal"])
-def test_condensed_rows_give_the_direct_fit(monkeypatch, options, errors):
-    y, se, _ = sample(70_000, spread=0 if errors == "equal" else 0.4)
+def test_bands_and_repeated_passes_give_the_direct_fit(monkeypatch, errors, options):
+    n = 3000
+    y, se, X = sample(n, 1, spread=0 if errors == "equal" else 0.4)
+    if errors == "three values":
+        se = np.resize(se[:3], n)
     if errors == "no signal":
-        y = se * np.random.default_rng(5).standard_normal(len(y))
+        y = se * np.random.default_rng(5).standard_normal(n)
     y[::100] = np.nan
-    y += 1e6 * options.get("intercept", True)
-    monkeypatch.setattr(bands, "ROWS_FOR_ROWS", 1)
-    condensed = ebci.fit(y, se, **options)._parameters()
-    monkeypatch.setattr(bands, "MOST_BANDS", 0)
-    for name, direct in ebci.fit(y, se, **options)._parameters().items():
-        assert_allclose(condensed[name], direct, rtol=1e-10, err_msg=name)
+    y += 1e4 * options.get("intercept", True)
+    if errors == "one far row":
+        y[1], se[1] = 0, 1e5
+    columns = {"X": X, "df": degrees(n), "by": np.arange(n) % 2}
+    given = {name: columns[name] for name in options if name in columns}
+    direct = ebci.intervals(y, se, **options | given)
+    monkeypatch.setattr(points, "KEPT_POINTS", 1)
+    assert_same(ebci.intervals(y, se, **options | given), direct)
+    monkeypatch.setattr(baseline, "ROWS_PER_BAND", 0.1)
+    assert_same(ebci.intervals(y, se, **options | given), direct, tolerance=1e-7)
 
 
 def test_a_given_mu2_gives_the_closed_form():

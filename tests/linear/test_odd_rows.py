@@ -34,7 +34,9 @@ def test_odd_rows_get_their_status_and_leave_the_rest_alone(correction, method):
     assert np.isnan(values[:, [0, 1, 2, 3, 6, 7, 8]]).all()
     assert values[:, 4].tolist() == [5, 5, 5, 0, 1]
     assert "29 (20 OK, 4 MISSING, 1 EXACT, 1 NO_INFORMATION, 3 INVALID)" in result.summary()
-    means = [[line for line in r.summary().splitlines() if "mean" in line] for r in (result, alone)]
+    means = [
+        [line for line in r.summary().splitlines() if "On average" in line] for r in (result, alone)
+    ]
     assert means[0] == means[1]
 
 

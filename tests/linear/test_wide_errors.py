@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import ebci
-from ebci._linear import refits
 
 
 def sample(n, spread, gamma, covariates=1, seed=0):
@@ -32,15 +31,6 @@ def test_a_long_input_settles_too():
     model = ebci.fit(y, se, X)
     assert model.gamma == pytest.approx(1, abs=0.01)
     assert model.mu2 == pytest.approx(1.7**2, rel=0.05)
-
-
-@pytest.mark.parametrize(("spread", "gamma"), [(1.5, 1), (5, 0)])
-def test_a_sound_first_fit_is_kept_exactly(spread, gamma, monkeypatch):
-    _, y, se, X = sample(400, spread, gamma)
-    model = ebci.fit(y, se, X)
-    monkeypatch.setattr(refits, "SUSPECT", np.inf)
-    once = ebci.fit(y, se, X)
-    assert (model.mu2, model.gamma, model.kappa) == (once.mu2, once.gamma, once.kappa)
 
 
 def test_each_group_settles_as_it_would_alone():

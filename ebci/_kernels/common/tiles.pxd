@@ -1,9 +1,9 @@
 from cpython.buffer cimport Py_buffer
 from libc.stdint cimport int32_t, uint8_t
 
-# Columns of a tile. Covariate j is column X + j. A row counts FREQUENCY times, of either sign.
+# Columns of a tile. Covariate j is column X + j.
 cdef enum:
-    Y, SE, DF, WEIGHTS, OFFSET, FREQUENCY, X
+    Y, SE, DF, WEIGHTS, OFFSET, X
 
 # ebci.Status
 cdef enum:

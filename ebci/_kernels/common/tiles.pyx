@@ -17,7 +17,7 @@ from ebci._kernels.common.vector cimport dot, find_nans, least, prefetch, smalle
 import numpy as np
 
 cdef int32_t[TILE] FIRST_GROUP
-cdef tuple ROLES = ("y", "se", "df", "weights", "offset", "frequency")
+cdef tuple ROLES = ("y", "se", "df", "weights", "offset")
 
 
 cdef class Buffers:
@@ -284,7 +284,7 @@ cdef class Tiles(Buffers):
         if infinite or se < 0 or df <= 0 or weight < 0 or (weight == INFINITY and se > 0):
             return INVALID
         if se == 0 and df == INFINITY:
-            return EXACT
+            return INVALID if values[Y][i] == 0 else EXACT
         if not fitted[group] or (self.unseen != NULL and self.unseen[self.first + i]):
             return UNSHRUNK
         if se == 0 and prior_df != NULL and prior_df[group] == 0:
@@ -335,14 +335,8 @@ cdef class Tiles(Buffers):
         """Add a * b to each row's entry of such a table. NULL stands for ones."""
         cdef Py_ssize_t i
         cdef const int32_t* group = self.group
-        cdef Tile counted
         if a == NULL:
             a, b = b, a
-        if self.values[FREQUENCY] != NULL:
-            if b != NULL:
-                multiply(a, b, self.size, counted)
-                a = &counted[0]
-            a, b = self.values[FREQUENCY], a
         self.fetch(4)
         if self.only >= 0:
             add_total(a, b, self.size, sums + self.only * width)

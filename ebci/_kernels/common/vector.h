@@ -145,21 +145,17 @@ EBCI_INLINE double ebci_greatest(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(-INFINITY, EBCI_GREATER, ebci_max, EBCI_A);
 }
 
-/* into[8 j + k] += weight * ratio^j * x^k, for j < count and k < 8. */
+/* into[4 j + k] += weight * ratio^j * x^k, for j < count and k < 4. */
 EBCI_INLINE void ebci_add_powers(double x, double weight, double ratio, int count, double *into) {
 #ifdef EBCI_EXTENSIONS
     const ebci_quad odd = {0, 1, 0, 1}, late = {0, 0, 1, 1};
-    ebci_quad all = {x, x, x, x}, square = all * all;
-    ebci_quad low = EBCI_PICK(odd != 0, all, 1 - odd) * EBCI_PICK(late != 0, square, 1 - late);
-    ebci_quad high = low * (square * square), *sums = (ebci_quad *)into;
-    low *= weight, high *= weight;
-    for (int j = 0; j < count; j++, low *= ratio, high *= ratio)
-        sums[2 * j] += low, sums[2 * j + 1] += high;
+    ebci_quad all = {x, x, x, x}, *sums = (ebci_quad *)into;
+    ebci_quad term = EBCI_PICK(odd != 0, all, 1 - odd) * EBCI_PICK(late != 0, all * all, 1 - late);
+    term *= weight;
+    for (int j = 0; j < count; j++, term *= ratio) sums[j] += term;
 #else
-    for (int j = 0; j < count; j++, weight *= ratio) {
-        double term = weight;
-        for (int k = 0; k < 8; k++, term *= x) into[8 * j + k] += term;
-    }
+    double term[4] = {weight, x * weight, x * x * weight, x * (x * x) * weight};
+    for (int j = 0; j < 4 * count; j++) into[j] += term[j % 4], term[j % 4] *= ratio;
 #endif
 }
 

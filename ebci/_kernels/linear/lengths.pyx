@@ -151,22 +151,23 @@ cdef class Lengths(Curve):
     """From v to the odds and the length. `constant_q` is the baseline's variance in each group."""
 
     def __cinit__(self, Terms terms, double alpha, str method, constant_q):
-        kappa, caution = terms.parameters.kappa, terms.parameters.caution
+        kappa, margins = terms.parameters.kappa, terms.parameters.optimal_margins
         self.parametric, self.z = method == "parametric", normal_critical_value(alpha)
         self.constant_q = self.doubles(constant_q, terms.groups)
         self.signal, self.critical = terms.signal, Critical(kappa, terms.groups, alpha)
+        self.missing_noise = terms.missing_noise()
         if method == "optimal":
-            self.optimal_signal = terms.tilted_signal(
-                None if caution is None else caution.tilt, None if caution is None else caution.pivot)
-            if caution is not None:
-                kappa = kappa + caution.kappa
-                self.optimal_q_factor = self.doubles(caution.baseline, terms.groups)
+            self.optimal_signal = terms.optimal_signal()
+            if margins is not None:
+                kappa = kappa + margins.kappa
+                self.optimal_q_factor = self.doubles(margins.baseline, terms.groups)
             self.optimal = Optimal(kappa, terms.groups, alpha)
 
     cdef void tabulate_parts(self, Py_ssize_t groups, bint fine) except *:
         """Make `evaluate_with` fast, as `tabulate` does `evaluate`."""
         cdef Curve part
-        for part in (self.signal, self.critical, self.optimal_signal, self.optimal):
+        for part in (self.signal, self.critical, self.missing_noise, self.optimal_signal,
+                     self.optimal):
             if part is not None:
                 part.tabulate(groups, fine)
 
@@ -181,8 +182,13 @@ cdef class Lengths(Curve):
     cdef void evaluate_with(self, Input v, Input q, const int32_t* group, Py_ssize_t n,
                             double* odds, double* length, const Address* ahead) noexcept nogil:
         """As `evaluate`, with each row's own q."""
-        cdef Tile inverse_root, snr, other_q, other_odds, other_length
+        cdef Tile inverse_root, snr, total_q, other_q, other_odds, other_length
         cdef Py_ssize_t i
+        if self.missing_noise is not None:
+            self.missing_noise.evaluate(v, group, n, total_q, other_q)
+            for i in range(n):
+                total_q[i] += q[i]
+            q = total_q
         self.signal.evaluate(v, group, n, odds, inverse_root)
         self.measure(v, q, odds, inverse_root, group, n, length, ahead)
         if self.optimal is None:

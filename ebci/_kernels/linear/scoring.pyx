@@ -30,6 +30,7 @@ from ebci._kernels.common.tiles cimport (
 from ebci._kernels.common.vector cimport least, total, wide
 from ebci._kernels.linear.design cimport baselines, leverages
 from ebci._kernels.linear.lengths cimport Lengths, student_quantiles
+from ebci._kernels.linear.spread cimport RowSpread
 from ebci._kernels.linear.terms cimport Terms, least_variance
 
 import numpy as np
@@ -270,9 +271,9 @@ cdef class Scorer(Buffers):
     def moments(self, rows):
         cdef Tiles tiles = self.tiles(rows)
         cdef Py_ssize_t n = tiles.length
-        statuses, values = np.zeros(n, np.uint8), np.empty((5, n))
+        statuses, values = np.zeros(n, np.uint8), np.empty((8, n))
         cdef uint8_t* status = <uint8_t*>tiles.typed(statuses, b"B", 1, n, PyBUF_WRITABLE)
-        cdef double* out = tiles.output(values, 5 * n)
+        cdef double* out = tiles.output(values, 8 * n)
         with nogil:
             while tiles.advance(self.terms.fitted, self.terms.prior_df):
                 self.describe_tile(tiles, status + tiles.first, out + tiles.first)
@@ -280,22 +281,26 @@ cdef class Scorer(Buffers):
 
     cdef void describe_tile(self, Tiles tiles, uint8_t* status, double* out) noexcept nogil:
         cdef Work work
-        cdef Tile tau
+        cdef RowSpread spread
         cdef Py_ssize_t i, j, n = tiles.length
         work.filled_for = -1
         self.read(tiles, &work, self.inflation != NULL)
         cdef Input df = tiles.values[DF]
         for j in range(tiles.odd_count):
             status[tiles.odd[j]] = tiles.odd_status[j]
-        self.terms.second_moments(tiles, work.v, tau)
+        self.terms.signal.describe(work.v, tiles.group, tiles.size, &spread)
         for i in range(tiles.size):
             out[i] = work.baseline[i]
             out[n + i] = tiles.values[SE][i]
-            out[2 * n + i] = sqrt(tau[i]) * work.scale[i]
-            out[3 * n + i] = 0 if self.inflation == NULL else sqrt(work.q[i]) * work.scale[i]
+            out[2 * n + i] = sqrt(spread.shrinking[i]) * work.scale[i]
+            out[3 * n + i] = work.scale[i] * sqrt(
+                spread.missing_noise[i] + (0 if self.inflation == NULL else work.q[i]))
             out[4 * n + i] = INFINITY
+            out[5 * n + i] = sqrt(spread.bound[i]) * work.scale[i]
+            out[6 * n + i] = sqrt(spread.robust_bound[i]) * work.scale[i]
+            out[7 * n + i] = sqrt(spread.power_law[i]) * work.scale[i]
             if status[i] not in (OK, NO_INFORMATION):
-                for j in range(5):
+                for j in range(8):
                     out[j * n + i] = NAN
             elif df != NULL:
                 out[4 * n + i] = df[i] + self.terms.prior_df[tiles.group[i]]

@@ -1,120 +1,401 @@
-"""How the spread of the effects depends on their precision.
+"""How the spread of the effects depends on the variance v: the fit, its audit, and its use.
 
-With l = log v - L and t = exp(b + gamma l), the default estimator minimises
-
-    sum [a log(t + v) + r^2/(t + v)] - b + 2 (gamma - 1/2)^2    over b and 0 <= gamma <= 1.
-
-A point is (v, a, r^2, group). The objective is linear in a and r^2, so a point can stand for many.
+docs/methods/linear.md has the formulas. The fit reads `Points`, and a `law` with a line for each
+group: (b, gamma, L), which give t = exp(b + gamma l) for l = log v - L.
 """
 
-from libc.math cimport INFINITY, fabs, log1p, sqrt
-from libc.stdint cimport int32_t, uint8_t
-from libc.stdlib cimport calloc, free
+from libc.math cimport INFINITY, M_PI, erfc, exp, fabs, log1p, pow, sqrt
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
-from ebci._kernels.common.tiles cimport TILE, Buffers, Input, Tile
-from ebci._kernels.common.vector cimport dot, larger, smaller, total, vector_exp, vector_log, wide
+from ebci._kernels.common.tiles cimport TILE, Buffers
+from ebci._kernels.common.vector cimport larger, smaller, total, vector_exp, vector_log, wide
 
-import numpy as np
+from numpy import empty, zeros
+
+cdef enum:
+    KNOTS = 5
+    MIDDLE = 2
+    HEAVY_KURTOSIS = 16  # allowed to whatever the audit adds
+    MOST_STEPS = 200
 
 cdef enum:
     # The objective, its gradient, its Hessian and the information, without the penalty.
     VALUE, BY_B, BY_GAMMA, BY_BB, BY_B_GAMMA, BY_GAMMA_GAMMA, INFORMATION
-    SUMS = 9
-    MOST_STEPS = 200
+    OBJECTIVE_SUMS = 9
 
-cdef object zeros = np.zeros
+cdef enum:
+    # With the share w = t/(t + v), the weight o = w^2 and the noise N = v/t.
+    ROWS, SUM_L, SUM_LL, SUM_W, SUM_O, SUM_OO, SUM_ON, SUM_ON2, SUM_OON, SUM_ON4, SECOND, FOURTH
+    MOMENT_SUMS
 
-
-cdef class Points(Buffers):
-    cdef Py_ssize_t size
-    cdef Input v, a, squared
-    cdef const int32_t* group
-
-    def __cinit__(self, points, Py_ssize_t groups):
-        cdef Py_ssize_t i
-        cdef bint outside = False
-        self.size = len(points[0])
-        self.v = self.doubles(points[0], self.size)
-        self.a = self.doubles(points[1], self.size)
-        self.squared = self.doubles(points[2], self.size)
-        self.group = <const int32_t*>self.typed(points[3], b"il", 4, self.size, 0)
-        for i in range(self.size if groups > 1 else 0):
-            outside |= (self.group[i] < 0) | (self.group[i] >= groups)
-        if outside:
-            raise ValueError(f"group numbers must be below {groups}")
+cdef enum:
+    SUM_H, SUM_HH, SUM_HE, SUM_HW, KNOT_SUMS
+    AUDIT_SUMS = 20
 
 
-cdef wide add_terms(Input v, Input a, Input squared, const int32_t* group, Py_ssize_t n,
-                    Input guess, double* sums) noexcept nogil:
-    """`guess` has (b, gamma, L) for each group; `group` is NULL when there is only one."""
-    cdef Tile ell, ell2
-    cdef Tile t, value
-    cdef Tile slope, bend, information
-    cdef double u, o, ratio
-    cdef double* own
-    cdef Input mine
+cdef inline double ease(double h) noexcept nogil:
+    """From 0 to 1 with two continuous derivatives. The weights of two neighbours add up to 1."""
+    return h * h * h * (10 + h * (6 * h - 15))
+
+
+cdef inline double place_among_knots(double steps) noexcept nogil:
+    return smaller(larger(steps + <int>MIDDLE, 0), <int>KNOTS - 1)
+
+
+cdef wide raise_power(SpreadCurve curve, Input v, const int32_t* group, Py_ssize_t n,
+                      RowSpread* row) noexcept nogil:
+    cdef Py_ssize_t i, g
+    for i in range(n):
+        row.log_v[i] = vector_log(v[i])
+    for i in range(n):
+        g = group[i]
+        row.log_v[i] = smaller(larger(row.log_v[i], curve.low[g]), curve.high[g])
+        row.power_law[i] = curve.level[g] + curve.gamma[g] * row.log_v[i]
+    for i in range(n):
+        row.power_law[i] = vector_exp(row.power_law[i])
+
+
+cdef inline double between(Input knots, double share) noexcept nogil:
+    return knots[0] + share * (knots[1] - knots[0])
+
+
+cdef wide apply_audit(SpreadCurve curve, const int32_t* group, Py_ssize_t n,
+                      RowSpread* row) noexcept nogil:
+    cdef Tile seen, margin, beyond, heavy
+    cdef Py_ssize_t i, g, knot
+    cdef double place, share, v, tau, T, allowed, shrinking, bound, rest, trusted
+    for i in range(n):
+        g = group[i]
+        place = place_among_knots((row.log_v[i] - curve.centre[g]) / curve.step[g])
+        knot = min(<int>place, <int>KNOTS - 2)
+        share, knot = ease(place - knot), <int>KNOTS * g + knot
+        seen[i], margin[i] = between(curve.seen + knot, share), between(curve.margin + knot, share)
+        row.missing_noise[i], heavy[i] = between(curve.missing + knot, share), curve.heavy[g]
+        beyond[i] = larger(row.log_v[i] - curve.centre[g] - <int>MIDDLE * curve.step[g], 0)
+    for i in range(n):
+        v, tau = vector_exp(row.log_v[i]), row.power_law[i]
+        T, allowed = tau + v, margin[i] * vector_exp(-beyond[i])
+        shrinking, bound = tau + T * (seen[i] + allowed * allowed), tau + T * (seen[i] + allowed)
+        rest, trusted = v / (shrinking + v), tau / shrinking
+        trusted *= trusted * (tau / bound)
+        row.shrinking[i], row.bound[i] = shrinking, bound
+        # A bound sqrt(k) times as large has the fourth moment of a kurtosis k times as large.
+        row.robust_bound[i] = bound * (1 + rest * rest * (sqrt(1 + heavy[i] * (1 - trusted)) - 1))
+        row.missing_noise[i] *= T
+
+
+cdef wide apply_tilt(SpreadCurve curve, const int32_t* group, Py_ssize_t n,
+                     RowSpread* row) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        ell[i] = vector_log(v[i])
+        row.log_v[i] = curve.tilt[group[i]] * fabs(row.log_v[i] - curve.pivot[group[i]])
     for i in range(n):
-        mine = guess if group == NULL else guess + 3 * group[i]
-        ell[i] -= mine[2]
-        t[i] = mine[0] + mine[1] * ell[i]
+        row.robust_bound[i] *= vector_exp(row.log_v[i])
+
+
+cdef wide ratio_and_root(Input v, Input moment, Input bound, Py_ssize_t n, double* ratio,
+                         double* inverse_root) noexcept nogil:
+    cdef Py_ssize_t i
     for i in range(n):
-        t[i] = vector_exp(t[i])
+        ratio[i] = moment[i] / v[i]
     for i in range(n):
-        value[i] = a[i] * vector_log(t[i] + v[i])
+        inverse_root[i] = 1 / sqrt(bound[i])
+
+
+cdef class SpreadCurve(Curve):
+    """A `Spread` as a function of v. With B for the moment that bounds the bias, it gives
+
+    ROBUST: w/(1 - w) and 1/sqrt(B).  OPTIMAL: B/v and 1/sqrt(B).  MISSING_NOISE: that variance.
+    """
+
+    def __cinit__(self, spread, Kind kind):
+        cdef Py_ssize_t groups = len(spread.level)
+        self.kind, audit = kind, spread.audit
+        self.level, self.low = self.doubles(spread.level, groups), self.doubles(spread.low, groups)
+        self.gamma = self.doubles(spread.gamma, groups)
+        self.high = self.doubles(spread.high, groups)
+        self.tilt = self.doubles(spread.tilt, groups)
+        self.pivot = self.doubles(spread.pivot, groups)
+        if audit is not None:
+            self.centre = self.doubles(audit.centre, groups)
+            self.step = self.doubles(audit.step, groups)
+            self.heavy = self.doubles(audit.heavy, groups)
+            self.seen = self.doubles(audit.seen, <int>KNOTS * groups)
+            self.margin = self.doubles(audit.margin, <int>KNOTS * groups)
+            self.missing = self.doubles(audit.missing, <int>KNOTS * groups)
+
+    cdef void power_law(self, Input v, const int32_t* group, Py_ssize_t n,
+                        RowSpread* row) noexcept nogil:
+        raise_power(self, v, group, n, row)
+
+    cdef void describe(self, Input v, const int32_t* group, Py_ssize_t n,
+                       RowSpread* row) noexcept nogil:
+        cdef Py_ssize_t i
+        raise_power(self, v, group, n, row)
+        if self.seen != NULL:
+            apply_audit(self, group, n, row)
+        for i in range(n if self.seen == NULL else 0):
+            row.shrinking[i] = row.bound[i] = row.robust_bound[i] = row.power_law[i]
+            row.missing_noise[i] = 0
+
+    cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
+                    double* second) noexcept nogil:
+        cdef RowSpread row
+        self.describe(x, group, n, &row)
+        if self.kind == MISSING_NOISE:
+            memcpy(first, row.missing_noise, n * sizeof(double))
+            memcpy(second, row.missing_noise, n * sizeof(double))
+        elif self.kind == OPTIMAL:
+            apply_tilt(self, group, 0 if self.tilt == NULL else n, &row)
+            ratio_and_root(x, row.robust_bound, row.robust_bound, n, first, second)
+        else:
+            ratio_and_root(x, row.shrinking, row.robust_bound, n, first, second)
+
+
+cdef struct Batch:
+    # A tile of points, with its groups' entries of the law, and u = 1/(t + v).
+    Py_ssize_t size
+    Tile v, ell, r, a, tail, t, u
+    Tile law[5]
+    Tile terms[<int>AUDIT_SUMS]
+
+cdef Tile NO_TAIL
+
+ctypedef void (*Formula)(Batch* batch) noexcept nogil
+
+
+cdef wide read_law(Input law, Py_ssize_t width, const int32_t* group, Batch* x) noexcept nogil:
+    cdef Py_ssize_t i, j, n = x.size
+    cdef int32_t differ = 0
     for i in range(n):
-        u = 1 / (t[i] + v[i])
-        o, ratio = t[i] * u, squared[i] * u
-        value[i] += ratio
-        slope[i] = o * (a[i] - ratio)
-        bend[i] = v[i] * u * slope[i] + o * o * ratio
-        information[i] = a[i] * o * o
-        ell2[i] = ell[i] * ell[i]
-    if group == NULL:
-        sums[<int>VALUE] += total(value, n)
-        sums[<int>BY_B] += total(slope, n)
-        sums[<int>BY_GAMMA] += dot(slope, ell, n)
-        add_matrix(bend, ell, ell2, n, sums + <int>BY_BB)
-        add_matrix(information, ell, ell2, n, sums + <int>INFORMATION)
-        return
+        differ |= group[i] ^ group[0]
+    for j in range(width):
+        for i in range(n):
+            x.law[j][i] = law[(group[i] if differ else group[0]) * width + j]
     for i in range(n):
-        own = sums + <int>SUMS * group[i]
-        own[<int>VALUE] += value[i]
-        own[<int>BY_B] += slope[i]
-        own[<int>BY_GAMMA] += slope[i] * ell[i]
-        add_entry(bend[i], ell[i], ell2[i], own + <int>BY_BB)
-        add_entry(information[i], ell[i], ell2[i], own + <int>INFORMATION)
+        x.ell[i] -= x.law[2][i]
+        x.t[i] = vector_exp(x.law[0][i] + x.law[1][i] * x.ell[i])
+        x.u[i] = 1 / (x.t[i] + x.v[i])
 
 
-cdef inline void add_matrix(Input x, Input ell, Input ell2, Py_ssize_t n,
-                            double* matrix) noexcept nogil:
-    matrix[0] += total(x, n)
-    matrix[1] += dot(x, ell, n)
-    matrix[2] += dot(x, ell2, n)
+cdef wide add_by_group(Batch* x, const int32_t* group, Py_ssize_t count,
+                       double* sums) noexcept nogil:
+    cdef Py_ssize_t k, i = 0, run, n = x.size
+    cdef double* own
+    while i < n:
+        own, run = sums + count * group[i], 1
+        while i + run < n and group[i + run] == group[i]:
+            run += 1
+        if run == 1:
+            for k in range(count):
+                own[k] += x.terms[k][i]
+        else:
+            for k in range(count):
+                own[k] += total(&x.terms[k][i], run)
+        i += run
 
 
-cdef inline void add_entry(double x, double ell, double ell2, double* matrix) noexcept nogil:
-    matrix[0] += x
-    matrix[1] += x * ell
-    matrix[2] += x * ell2
-
-
-def objective(guesses, points):
-    cdef Py_ssize_t first = 0, groups = len(guesses)
-    cdef Points held = Points.__new__(Points, points, groups)
-    cdef Input guess = held.doubles(guesses, 3 * groups)
-    totals = zeros((groups, <int>SUMS))
-    cdef double* sums = held.output(totals, groups * <int>SUMS)
+cdef object apply(Formula formula, Py_ssize_t count, law, points, bint add=True):
+    """The formula's first `count` terms: their sums by group, or else a line for each term."""
+    cdef Buffers held = Buffers()
+    cdef Py_ssize_t k, size, groups, width, first = 0, n = len(points.v)
+    groups, width = law.shape
+    cdef Input lines = held.doubles(law, groups * width)
+    cdef Input v = held.doubles(points.v, n), log_v = held.doubles(points.log_v, n)
+    cdef Input r = held.doubles(points.r, n), a = held.doubles(points.a, n)
+    cdef Input tail = held.doubles(points.tail, n)
+    cdef const int32_t* group = <const int32_t*>held.typed(points.group, b"il", 4, n, 0)
+    cdef Batch x
+    results = zeros((groups, count)) if add else empty((count, n))
+    cdef double* out = held.output(results, count * (groups if add else n))
     with nogil:
-        while first < held.size:
-            add_terms(held.v + first, held.a + first, held.squared + first,
-                      held.group + first if groups > 1 else NULL,
-                      min(<Py_ssize_t>TILE, held.size - first), guess, sums)
-            first += TILE
-    return totals
+        while first < n:
+            x.size = min(<Py_ssize_t>TILE, n - first)
+            size = x.size * sizeof(double)
+            memcpy(x.v, v + first, size)
+            memcpy(x.ell, log_v + first, size)
+            memcpy(x.r, r + first, size)
+            memcpy(x.a, a + first, size)
+            memcpy(x.tail, <Input>NO_TAIL if tail == NULL else tail + first, size)
+            read_law(lines, width, group + first, &x)
+            formula(&x)
+            if add:
+                add_by_group(&x, group + first, count, out)
+            for k in range(0 if add else count):
+                memcpy(out + k * n + first, x.terms[k], size)
+            first += x.size
+    return results
+
+
+cdef wide mean_terms(Batch* x) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(x.size):
+        x.terms[0][i] = x.a[i] * x.u[i]
+        x.terms[1][i] = x.a[i] * x.u[i] * x.r[i]
+
+
+cdef wide centred_terms(Batch* x) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double kept
+    for i in range(x.size):
+        kept = larger(1 - x.u[i] * x.law[4][i], 1e-15)
+        x.terms[0][i], x.terms[1][i] = (x.r[i] - x.law[3][i]) / sqrt(kept), x.a[i] * kept
+
+
+cdef wide objective_terms(Batch* x) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double a, ell, w, ratio, slope, bend
+    for i in range(x.size):
+        a, ell, w, ratio = x.a[i], x.ell[i], x.t[i] * x.u[i], x.r[i] * x.r[i] * x.u[i]
+        slope = a * w * (1 - ratio)
+        bend = x.v[i] * x.u[i] * slope + a * w * w * ratio
+        x.terms[<int>VALUE][i] = a * (ratio - vector_log(x.u[i]))
+        x.terms[<int>BY_B][i], x.terms[<int>BY_GAMMA][i] = slope, slope * ell
+        set_matrix(x, BY_BB, i, bend, ell)
+        set_matrix(x, INFORMATION, i, a * w * w, ell)
+
+
+cdef inline void set_matrix(Batch* x, int k, Py_ssize_t i, double term, double ell) noexcept nogil:
+    x.terms[k][i], x.terms[k + 1][i], x.terms[k + 2][i] = term, term * ell, term * ell * ell
+
+
+cdef wide moment_terms(Batch* x) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double a, w, o, oR, oN
+    for i in range(x.size):
+        a, w = x.a[i], x.t[i] * x.u[i]
+        o, oR, oN = w * w, w * (x.r[i] * x.r[i] * x.u[i]), w * (x.v[i] * x.u[i])
+        set_matrix(x, ROWS, i, a, x.ell[i])
+        x.terms[<int>SUM_W][i], x.terms[<int>SUM_O][i] = a * w, a * o
+        x.terms[<int>SUM_OO][i], x.terms[<int>SUM_OON][i] = a * o * o, a * o * oN
+        x.terms[<int>SUM_ON][i], x.terms[<int>SUM_ON2][i] = a * oN, a * oN * oN
+        x.terms[<int>SUM_ON4][i] = a * (oN * oN) * (oN * oN)
+        x.terms[<int>SECOND][i] = a * (oR - oN * (1 + x.tail[i]))
+        x.terms[<int>FOURTH][i] = a * (oR * (oR - 6 * oN) + 3 * oN * oN)
+
+
+cdef wide audit_terms(Batch* x) noexcept nogil:
+    cdef Py_ssize_t i, k, knot
+    cdef double H
+    for i in range(x.size):
+        x.ell[i] = place_among_knots((x.ell[i] - x.law[3][i]) / x.law[4][i])
+        x.r[i] = (x.r[i] * x.r[i] - x.tail[i] * x.v[i]) * x.u[i] - 1
+    for knot in range(<int>KNOTS):
+        k = <int>KNOT_SUMS * knot
+        for i in range(x.size):
+            H = ease(larger(1 - fabs(x.ell[i] - <int>knot), 0))
+            x.terms[k + <int>SUM_H][i], x.terms[k + <int>SUM_HH][i] = x.a[i] * H, x.a[i] * H * H
+            x.terms[k + <int>SUM_HE][i] = x.a[i] * H * x.r[i]
+            x.terms[k + <int>SUM_HW][i] = x.a[i] * H * (x.t[i] * x.u[i])
+
+
+def mean_sums(law, points):
+    return apply(mean_terms, 2, law, points)
+
+
+def centred(law, points):
+    r, a = apply(centred_terms, 2, law, points, False)
+    return points._replace(r=r, a=a)
+
+
+def objective(law, points):
+    return apply(objective_terms, OBJECTIVE_SUMS, law, points)
+
+
+def moment_sums(law, points):
+    return apply(moment_terms, MOMENT_SUMS, law, points)
+
+
+def audit_sums(law, points):
+    return apply(audit_terms, AUDIT_SUMS, law, points)
+
+
+def moments(totals, bint fit_scale):
+    cdef Buffers held = Buffers()
+    cdef Py_ssize_t g, groups = len(totals)
+    cdef Input s = held.doubles(totals, groups * <int>MOMENT_SUMS)
+    results = empty((9, groups))
+    cdef double* out = held.output(results, 9 * groups)
+    cdef double n, o, noise, m, padded = 1, floor = 1, c, m4, least_m4, mean, variance
+    for g in range(groups):
+        n, o, noise = s[<int>ROWS], s[<int>SUM_O], s[<int>SUM_ON2]
+        if fit_scale:
+            m = s[<int>SECOND] / o
+            padded = m + sqrt(2 * noise + 4 * larger(m, 0) * s[<int>SUM_OON]) / o
+            floor = 2 * (noise / s[<int>SUM_ON]) / o
+        c, least_m4 = larger(padded, floor), s[<int>SUM_ON4]
+        m4 = (s[<int>FOURTH] + sqrt(6 * s[<int>SUM_OO])) / s[<int>SUM_OO]  # plus half its error
+        least_m4 = c * c + larger(32 * least_m4 / noise, sqrt(6 * least_m4)) / s[<int>SUM_OO]
+        mean = s[<int>SUM_L] / n
+        variance = larger(s[<int>SUM_LL] / n - mean * mean, 0)
+        out[g], out[groups + g] = c, larger(least_m4, m4) / (c * c)
+        out[2 * groups + g], out[3 * groups + g] = padded < floor, m4 < least_m4
+        out[4 * groups + g] = 1 + larger(c - 1, 0) * s[<int>SUM_W] / n
+        out[5 * groups + g] = 2 * sqrt(24 * n) / (c * c * o)
+        out[6 * groups + g], out[7 * groups + g] = mean, exp(-4 * variance)
+        out[8 * groups + g] = larger(sqrt(variance), 2 * pow(100 / n, 0.2))
+        s += <int>MOMENT_SUMS
+    return results
+
+
+cpdef double positive_mean(double estimate, double deviation) noexcept nogil:
+    """The mean of a normal law cut off below 0: estimate + deviation phi(x)/Phi(x)."""
+    cdef double x = estimate / deviation, fraction = 0
+    cdef int term
+    if not deviation > 0:
+        return larger(estimate, 0)
+    if not x < -5:
+        return estimate + deviation * sqrt(2 / M_PI) * exp(-x * x / 2) / erfc(-x / sqrt(2))
+    # That sum cancels in the left tail. From -5 on, Laplace's fraction errs by under 1e-16.
+    for term in range(40, 0, -1):
+        fraction = term / (fraction - x)
+    return deviation * fraction
+
+
+cdef struct Knot:
+    double rows, error, misfit, share, possible
+
+
+cdef Knot read_knot(Input s) noexcept nogil:
+    cdef double rows = larger(s[<int>SUM_H], 0) + 1e-6
+    cdef double error = smaller(sqrt(2 * larger(s[<int>SUM_HH], 0) + 1e-12) / rows, 0.7)
+    cdef double misfit = larger(s[<int>SUM_HE] / rows, -1)
+    cdef double share = smaller(larger(s[<int>SUM_HW] / rows, 0), 1)
+    cdef double possible = positive_mean(share + misfit, error * sqrt(1 - share)) - share
+    return Knot(rows, error, misfit, share, larger(possible, 0))
+
+
+def judge(totals, equal, kappa, bint trust_kappa):
+    cdef Buffers held = Buffers()
+    cdef Py_ssize_t g, j, at, groups = len(totals), size = groups * <int>KNOTS
+    cdef Input s = held.doubles(totals, groups * <int>AUDIT_SUMS)
+    cdef Input equality = held.doubles(equal, groups), fitted = held.doubles(kappa, groups)
+    by_knot, by_group = empty((4, groups, <int>KNOTS)), empty((2, groups))
+    cdef double* out = held.output(by_knot, 4 * size)
+    cdef double* kurtosis = held.output(by_group, 2 * groups)
+    cdef double pooled[<int>KNOT_SUMS]
+    cdef double counted, seen, margin, lacking, added, heavy
+    cdef Knot knot
+    for g in range(groups):
+        for j in range(<int>KNOT_SUMS):
+            pooled[j] = 0
+            for at in range(j, <int>AUDIT_SUMS, <int>KNOT_SUMS):
+                pooled[j] += s[at]
+        pooled[<int>SUM_HH] = pooled[<int>SUM_H]
+        counted, added = read_knot(pooled).possible * equality[g], 0
+        for at in range(g * <int>KNOTS, (g + 1) * <int>KNOTS):
+            knot, s = read_knot(s), s + <int>KNOT_SUMS
+            seen = larger(knot.misfit - 2 * knot.error * knot.error, 0)
+            margin = 0.75 * larger(knot.possible - counted - seen, 0)
+            lacking = -knot.share - knot.misfit
+            out[at], out[size + at], out[3 * size + at] = seen, margin, knot.error
+            out[2 * size + at] = lacking if lacking > 2 * knot.error else 0
+            added += knot.rows * (seen + margin) / (knot.share + seen + margin + 1e-300)
+        heavy = 0 if trust_kappa else <int>HEAVY_KURTOSIS
+        kurtosis[g] = fitted[g] + larger(heavy - fitted[g], 0) * added / pooled[<int>SUM_H]
+        kurtosis[groups + g] = larger(heavy / kurtosis[g] - 1, 0)
+    return by_knot, by_group
 
 
 cdef struct Search:
@@ -181,28 +462,25 @@ def minimise(evaluate, mean_log_variance, fitted):
     cdef Buffers held = Buffers(), latest
     cdef Input centre = held.doubles(mean_log_variance, groups), sums
     cdef bint searching
-    guesses, informations, active = zeros((groups, 3)), zeros((groups, 3)), fitted.copy()
+    law, informations, active = zeros((groups, 3)), zeros((3, groups)), fitted.copy()
     cdef double* information = held.output(informations, 3 * groups)
-    cdef double* guess = held.output(guesses, 3 * groups)
+    cdef double* guess = held.output(law, 3 * groups)
     cdef uint8_t* going = <uint8_t*>held.typed(active, b"?", 1, groups, 0)
-    cdef Search* searches = <Search*>calloc(groups, sizeof(Search))
-    if searches == NULL:
-        raise MemoryError
-    try:
+    cdef Py_ssize_t j, room = groups * sizeof(Search) // 8
+    cdef Search* searches = <Search*>held.output(zeros(room), room)
+    for g in range(groups):
+        guess[3 * g], guess[3 * g + 1], guess[3 * g + 2] = centre[g], 0.5, centre[g]
+        searches[g].value, searches[g].reach, searches[g].trusted = INFINITY, 1.5, True
+    for _ in range(MOST_STEPS):
+        latest, searching = Buffers(), False
+        sums = latest.doubles(evaluate(law, active), groups * <int>OBJECTIVE_SUMS)
         for g in range(groups):
-            guess[3 * g], guess[3 * g + 1], guess[3 * g + 2] = centre[g], 0.5, centre[g]
-            searches[g].value, searches[g].reach, searches[g].trusted = INFINITY, 1.5, True
-        for _ in range(MOST_STEPS):
-            latest = Buffers()
-            sums = latest.doubles(evaluate(guesses, active), groups * <int>SUMS)
-            searching = False
-            for g in range(groups):
-                if going[g]:
-                    going[g] = improve(&searches[g], guess + 3 * g, sums + <int>SUMS * g)
-                    memcpy(information + 3 * g, sums + <int>SUMS * g + <int>INFORMATION, 3 * 8)
-                    searching |= going[g]
-            if not searching:
-                break
-    finally:
-        free(searches)
-    return guesses[:, 0], guesses[:, 1], informations
+            if going[g]:
+                going[g] = improve(&searches[g], guess + 3 * g, sums)
+                searching |= going[g]
+                for j in range(3):
+                    information[j * groups + g] = sums[<int>INFORMATION + j]
+            sums += <int>OBJECTIVE_SUMS
+        if not searching:
+            break
+    return law, informations

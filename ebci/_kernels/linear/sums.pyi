@@ -2,7 +2,7 @@ from ebci._kernels.linear.terms import Terms
 from ebci._utils.rows import Rows
 from ebci._utils.types import Codes, Counts, Floats
 
-def survey(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+def scan(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
     """Ranges and totals by group, and the number of rows with each status.
 
     The ranges are (least, -greatest) of the covariates, y, the noise, the finite df and the
@@ -10,10 +10,12 @@ def survey(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[
     if moderated.
     """
 
-def error_sums(terms: Terms, origins: Floats, rows: Rows) -> Floats:
-    """Sums of 1, x, e, xx, xe, ee, trigamma(d/2) and d, over rows with se > 0 and finite d.
+def error_sums(terms: Terms, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """The range of e + 1 + 40/d, then the sums of 1, d, w, w^2, and w times x, e, xx, xe, ee and
+    trigamma(d/2). e is the unbiased log se^2, x is log(d + 1), and w is (d/(d + 4))^2.
 
-    e is the unbiased log se^2 and x is log(d + 1); `origins` holds what to subtract from each.
+    Each group's line is (origin of e, cut, slope). A row counts if se > 0, d is finite, and
+    e + 1 + 40/d is at least cut + slope x.
     """
 
 def cross_products(terms: Terms, rows: Rows) -> Floats:
@@ -25,19 +27,11 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
     `variances` adds those of w^2 times 1, W2, W4, W2^2, W2 W4 and W4^2.
     """
 
-def finite_sums(terms: Terms, rows: Rows) -> Floats:
-    """The sums in the default estimator's second moment and kurtosis.
+def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
+    """The fields of `Points` for the usable rows: four lines (five with df), and the groups."""
 
-    With n = o N: the numerators of m and m4, then o, o^2, oa, (oa)^2, n, n^2, n^4, a n^2 and oa n.
-    """
+def band_sums(terms: Terms, origins: Counts, bands: int, rows: Rows) -> Floats:
+    """In each band of v, the sums over those points of x^0 to x^3 times a r^0 to a r^4 and a tail.
 
-def pilot_points(terms: Terms, rows: Rows) -> tuple[Floats, Floats, Floats, Codes]:
-    """v, a, r^2 and the group of each usable row."""
-
-def band_sums(
-    terms: Terms, origins: Counts, bands: int, residual_powers: bool, rows: Rows
-) -> Floats:
-    """In each band of v, the sums of x^0 to x^7 times a and r^2, or times r^0 to r^4.
-
-    x runs from -1 to 1 across the band. Its number is v's leading 16 bits less the group's origin.
+    x runs from -1 to 1 across the band. Its number is v's leading 18 bits less the group's origin.
     """

@@ -1,22 +1,19 @@
 """The passes of the linear fit. Each turns a chunk of rows into sums, with one line per group."""
 
-from libc.math cimport INFINITY, log
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport INFINITY, log, sqrt
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
-from ebci._kernels.linear.bands cimport POWERS, add_rows
-from ebci._kernels.linear.design cimport column, leverages, orthogonalise, residuals
 from ebci._kernels.common.special cimport digamma, trigamma
 from ebci._kernels.common.tables cimport Curve
-from ebci._kernels.linear.terms cimport Terms
 from ebci._kernels.common.tiles cimport (
     CACHE_LINE,
     DF,
-    FREQUENCY,
     OFFSET,
     OK,
     SE,
     STATUSES,
+    TILE,
     WEIGHTS,
     X,
     Y,
@@ -27,12 +24,29 @@ from ebci._kernels.common.tiles cimport (
     multiply,
     on_cache_line,
 )
-from ebci._kernels.common.vector cimport greatest, larger, least, smaller, total_log, vector_log, wide
+from ebci._kernels.common.vector cimport (
+    add_powers,
+    bits,
+    from_bits,
+    greatest,
+    larger,
+    least,
+    smaller,
+    total_log,
+    vector_log,
+    wide,
+)
+from ebci._kernels.linear.design cimport column, leverages, orthogonalise, residuals
+from ebci._kernels.linear.spread cimport RowSpread
+from ebci._kernels.linear.terms cimport Terms
 
 import numpy as np
 
-
 cdef object zeros = np.zeros, empty = np.empty
+
+cdef enum:
+    BAND_SHIFT = 46  # a float's bits above these name its band: there are 64 an octave
+    BAND_SUMS = 24
 
 
 cdef inline bint next_usable(Terms terms, Tiles tiles, Py_ssize_t* statuses) noexcept nogil:
@@ -86,7 +100,7 @@ cdef wide add_logs(Tiles tiles, Input x, double* sums) noexcept nogil:
     tiles.add(logs, NULL, sums, 3)
 
 
-def survey(Terms terms, bint logs, rows):
+def scan(Terms terms, bint logs, rows):
     cdef Tiles tiles = terms.tiles(rows)
     cdef Py_ssize_t i, j, columns = terms.covariates + 4, width = 2 * columns
     cdef Py_ssize_t statuses[<int>STATUSES]
@@ -152,50 +166,57 @@ cdef LogChiSquare LOG_CHI_SQUARE = LogChiSquare()
 LOG_CHI_SQUARE.tabulate(1)
 
 
-cdef wide informative_errors(Input s, Input df, Py_ssize_t n, Output used,
-                             Output d) noexcept nogil:
+cdef wide error_terms(Input se, Input df, Input bias, Input origin, Input cut, Input slope,
+                      Py_ssize_t n, Output x, Output e, Output height, Output used, Output d,
+                      Output weight) noexcept nogil:
+    """`height` is e plus a distance that sampling takes it down with a chance near 1e-8."""
     cdef Py_ssize_t i
+    cdef double inverse
     for i in range(n):
-        used[i] = 1.0 if (s[i] > 0) & (df[i] < INFINITY) else 0.0
-        d[i] = df[i] if df[i] < INFINITY else 1.0
-
-
-cdef wide log_variances(Input se, Input d, Input bias, Input used, Py_ssize_t n, Output e,
-                        Output x) noexcept nogil:
-    """On entry e and x hold their origins."""
-    cdef Py_ssize_t i
+        x[i] = vector_log(d[i] + 1)
+        e[i] = 2 * vector_log(larger(se[i], 1e-300)) + bias[i] - origin[i]
     for i in range(n):
-        e[i] = used[i] * (2 * vector_log(larger(se[i], 1e-300)) + bias[i] - e[i])
-    for i in range(n):
-        x[i] = used[i] * (vector_log(d[i] + 1) - x[i])
+        inverse = 1 / (d[i] * (d[i] + 4))
+        height[i] = e[i] + 1 + 40 * (d[i] + 4) * inverse
+        used[i] = (se[i] > 0) & (df[i] < INFINITY) & (height[i] >= cut[i] + slope[i] * x[i])
+        height[i] = height[i] if used[i] > 0 else INFINITY
+        weight[i] = used[i] * (d[i] * d[i] * inverse) * (d[i] * d[i] * inverse)
 
 
-def error_sums(Terms terms, origins, rows):
+def error_sums(Terms terms, lines, rows):
     cdef Tiles tiles = terms.tiles(rows)
-    cdef Input origin = tiles.doubles(origins, terms.groups * 2)
-    cdef Tile used, d
-    cdef Tile bias, noise
-    cdef Tile e, x
+    cdef Input line = tiles.doubles(lines, terms.groups * 3)
+    cdef Tile bias, noise, origin, cut, slope, x, e, height, used, d, weight
+    cdef Py_ssize_t i
     if tiles.columns[DF].data == NULL and tiles.length:
         raise ValueError("these rows have no degrees of freedom")
-    totals = zeros((terms.groups, 8))
-    cdef double* sums = tiles.output(totals, terms.groups * 8)
+    ranges, totals = np.full((terms.groups, 2), INFINITY), zeros((terms.groups, 10))
+    cdef double* ends = tiles.output(ranges, terms.groups * 2)
+    cdef double* sums = tiles.output(totals, terms.groups * 10)
     with nogil:
         while next_usable(terms, tiles, NULL):
-            informative_errors(tiles.values[SE], tiles.values[DF], tiles.size, used, d)
+            for i in range(tiles.size):
+                d[i] = smaller(tiles.values[DF][i], 1e15)
             LOG_CHI_SQUARE.evaluate(d, NULL, tiles.size, bias, noise)
-            tiles.gather(origin, 2, e)
-            tiles.gather(origin + 1, 2, x)
-            log_variances(tiles.values[SE], d, bias, used, tiles.size, e, x)
-            tiles.add(used, NULL, sums, 8)
-            tiles.add(x, NULL, sums + 1, 8)
-            tiles.add(e, NULL, sums + 2, 8)
-            tiles.add(x, x, sums + 3, 8)
-            tiles.add(x, e, sums + 4, 8)
-            tiles.add(e, e, sums + 5, 8)
-            tiles.add(used, noise, sums + 6, 8)
-            tiles.add(used, d, sums + 7, 8)
-    return totals
+            tiles.gather(line, 3, origin)
+            tiles.gather(line + 1, 3, cut)
+            tiles.gather(line + 2, 3, slope)
+            error_terms(tiles.values[SE], tiles.values[DF], bias, origin, cut, slope, tiles.size, x,
+                        e, height, used, d, weight)
+            add_range(tiles, height, ends, 2)
+            tiles.add(used, NULL, sums, 10)
+            tiles.add(used, d, sums + 1, 10)
+            tiles.add(weight, NULL, sums + 2, 10)
+            tiles.add(weight, weight, sums + 3, 10)
+            tiles.add(weight, x, sums + 4, 10)
+            tiles.add(weight, e, sums + 5, 10)
+            tiles.add(weight, noise, sums + 9, 10)
+            multiply(weight, x, tiles.size, used)
+            multiply(weight, e, tiles.size, weight)
+            tiles.add(used, x, sums + 6, 10)
+            tiles.add(used, e, sums + 7, 10)
+            tiles.add(weight, e, sums + 8, 10)
+    return ranges, totals
 
 
 cdef wide reciprocal_sum(Input t, Input v, Py_ssize_t n, Output u) noexcept nogil:
@@ -204,17 +225,14 @@ cdef wide reciprocal_sum(Input t, Input v, Py_ssize_t n, Output u) noexcept nogi
         u[i] = 1 / (t[i] + v[i])
 
 
-cdef struct Weighted:
-    Tile s, v
-    Tile t, u
-
-
-cdef void weigh(Terms terms, Tiles tiles, Weighted* row) noexcept nogil:
-    """The default estimator's regression weights u = 1/(t + v)."""
-    terms.errors(tiles, row.s)
-    terms.variances(row.s, tiles.values[DF], tiles.group, tiles.size, row.v)
-    terms.second_moments(tiles, row.v, row.t)
-    reciprocal_sum(row.t, row.v, tiles.size, row.u)
+cdef void weigh(Terms terms, Tiles tiles, double* v, double* u) noexcept nogil:
+    """v and, if there is a spread, the default estimator's regression weights u = 1/(t + v)."""
+    cdef RowSpread spread
+    terms.errors(tiles, u)
+    terms.variances(u, tiles.values[DF], tiles.group, tiles.size, v)
+    if terms.signal is not None:
+        terms.signal.power_law(v, tiles.group, tiles.size, &spread)
+        reciprocal_sum(spread.power_law, v, tiles.size, u)
 
 
 cdef Input user_weights(Tiles tiles, Input weight_unit, double* out) noexcept nogil:
@@ -231,17 +249,16 @@ def cross_products(Terms terms, rows):
     cdef Py_ssize_t i, j, k = terms.coefficients, width = (k + 1) * k
     cdef Input weight_unit = tiles.doubles(terms.parameters.weight_unit, terms.groups)
     cdef Input weights, left
-    cdef Weighted row
-    cdef Tile weighted
+    cdef Tile v, u, weighted
     totals = zeros((terms.groups, k + 1, k))
     cdef double* sums = tiles.output(totals, terms.groups * width)
     with nogil:
         while next_usable(terms, tiles, NULL):
             if terms.signal is None:
-                weights = user_weights(tiles, weight_unit, row.u)
+                weights = user_weights(tiles, weight_unit, u)
             else:
-                weigh(terms, tiles, &row)
-                weights = &row.u[0]
+                weigh(terms, tiles, v, u)
+                weights = &u[0]
             residuals(terms, tiles)
             orthogonalise(terms, tiles)
             for j in range(k):
@@ -302,110 +319,99 @@ def published_sums(Terms terms, bint variances, rows):
     return totals
 
 
-cdef wide finite_terms(Weighted* row, Input r, Input q, Py_ssize_t n, Output o, Output noise,
-                       Output oa, Output a_noise, Output noise2, Output second,
-                       Output fourth) noexcept nogil:
-    """With o = t u and a = 1 - u q: noise = o N, and the terms of m and of m4."""
-    cdef Py_ssize_t i
-    cdef double u, a, signal, error
-    for i in range(n):
-        u = row.u[i]
-        a = 1 - u * q[i]
-        signal, error = u * r[i] * r[i], a * (u * row.s[i] * row.s[i])
-        o[i], noise[i] = row.t[i] * u, row.v[i] * u
-        oa[i], a_noise[i], noise2[i] = o[i] * a, noise[i] * a, noise[i] * noise[i]
-        second[i] = signal - error
-        fourth[i] = signal * (signal - 6 * error) + 3 * error * error
-
-
-def finite_sums(Terms terms, rows):
-    cdef Tiles tiles = terms.tiles(rows)
-    cdef Weighted row
-    cdef Input r
-    cdef Tile q, o
-    cdef Tile noise, oa
-    cdef Tile a_noise, noise2
-    cdef Tile second, fourth
-    totals = zeros((terms.groups, 11))
-    cdef double* sums = tiles.output(totals, terms.groups * 11)
-    with nogil:
-        while next_usable(terms, tiles, NULL):
-            weigh(terms, tiles, &row)
-            r = residuals(terms, tiles)
-            leverages(terms, tiles, NULL, q, NULL)
-            finite_terms(&row, r, q, tiles.size, o, noise, oa, a_noise, noise2, second, fourth)
-            tiles.add(second, NULL, sums, 11)
-            tiles.add(fourth, NULL, sums + 1, 11)
-            tiles.add(o, NULL, sums + 2, 11)
-            tiles.add(o, o, sums + 3, 11)
-            tiles.add(oa, NULL, sums + 4, 11)
-            tiles.add(oa, oa, sums + 5, 11)
-            tiles.add(noise, NULL, sums + 6, 11)
-            tiles.add(noise2, NULL, sums + 7, 11)
-            tiles.add(noise2, noise2, sums + 8, 11)
-            tiles.add(a_noise, noise, sums + 9, 11)
-            tiles.add(oa, noise, sums + 10, 11)
-    return totals
-
-
-cdef wide pilot_terms(Input u, Input q, Input r, Py_ssize_t n, Output a,
-                      Output squared) noexcept nogil:
+cdef wide discount(Input u, Input residual, Py_ssize_t n, Output r, Output a) noexcept nogil:
+    """On entry `a` holds the baseline's variance q."""
     cdef Py_ssize_t i
     for i in range(n):
-        a[i], squared[i] = 1 - u[i] * q[i], r[i] * r[i]
+        a[i] = larger(1 - u[i] * a[i], 0)
+        r[i] = residual[i] / sqrt(a[i]) if a[i] > 1e-9 else 0
 
 
-cdef void read_points(Terms terms, Tiles tiles, Weighted* row, double* a,
-                      double* squared) noexcept nogil:
-    cdef Tile q
-    weigh(terms, tiles, row)
-    cdef Input r = residuals(terms, tiles)
-    leverages(terms, tiles, NULL, q, NULL)
-    pilot_terms(row.u, q, r, tiles.size, a, squared)
-    if tiles.values[FREQUENCY] != NULL:
-        multiply(tiles.values[FREQUENCY], a, tiles.size, a)
-        multiply(tiles.values[FREQUENCY], squared, tiles.size, squared)
+cdef wide student_tails(Input df, Py_ssize_t n, Output tail) noexcept nogil:
+    """On entry `tail` holds d0. On d0 + d degrees, the noise has the variance v (1 + tail)."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        tail[i] = 2 / larger(tail[i] + df[i] - 2, 2) if tail[i] > 0 else 0
 
 
-def pilot_points(Terms terms, rows):
+cdef struct PointTile:
+    Tile v, a, tail, room
+    Input r
+
+
+cdef void read_points(Terms terms, Tiles tiles, PointTile* point) noexcept nogil:
+    cdef Tile u
+    cdef double one = 1
+    weigh(terms, tiles, point.v, u)
+    point.r = residuals(terms, tiles)
+    if terms.prior_df != NULL:
+        tiles.gather(terms.prior_df, 1, point.tail)
+        student_tails(tiles.values[DF], tiles.size, point.tail)
+    if terms.precision == NULL:
+        tiles.gather(&one, 0, point.a)
+    else:
+        leverages(terms, tiles, NULL, point.a, NULL)
+        discount(u, point.r, tiles.size, point.room, point.a)
+        point.r = &point.room[0]
+
+
+cdef wide logarithms(Input x, Py_ssize_t n, Output out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = vector_log(x[i])
+
+
+def points(Terms terms, rows):
     cdef Tiles tiles = terms.tiles(rows)
-    cdef Py_ssize_t count = 0, length = tiles.length
-    cdef Weighted row
-    points, codes = empty((3, length)), empty(length, np.int32)
-    cdef double* v = tiles.output(points, 3 * length)
+    cdef Py_ssize_t j, count = 0, length = tiles.length, lines = 4 + (terms.prior_df != NULL)
+    cdef PointTile point
+    cdef Tile log_v
+    cdef Input[5] parts
+    columns, codes = empty((lines, length)), empty(length, np.int32)
+    cdef double* out = tiles.output(columns, lines * length)
     cdef int32_t* group = <int32_t*>tiles.typed(codes, b"il", 4, length, 0)
     with nogil:
         while next_usable(terms, tiles, NULL):
-            read_points(terms, tiles, &row, v + length + count, v + 2 * length + count)
-            memcpy(v + count, row.v, tiles.size * sizeof(double))
+            read_points(terms, tiles, &point)
+            logarithms(point.v, tiles.size, log_v)
+            parts = [&point.v[0], &log_v[0], point.r, &point.a[0], &point.tail[0]]
+            for j in range(lines):
+                memcpy(out + j * length + count, parts[j], tiles.size * sizeof(double))
             memcpy(group + count, tiles.group, tiles.size * sizeof(int32_t))
             count += tiles.size
-    return points[0, :count], points[1, :count], points[2, :count], codes[:count]
+    if count < length:  # a view would keep the room for the rows that were left out
+        return columns[:, :count].copy(), codes[:count].copy()
+    return columns, codes
 
 
-cdef wide add_to_bands(Tiles tiles, Input v, Input first, Input second, const int64_t* origin,
-                       Py_ssize_t bands, double* sums) noexcept nogil:
+cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uint64_t bands,
+                       double* sums) noexcept nogil:
+    cdef Tile x
+    cdef uint64_t band[TILE]
+    cdef Py_ssize_t i, n = tiles.size, only = tiles.only
+    cdef Input r = point.r
     tiles.fetch(2)
-    add_rows(tiles, v, first, second, origin, bands, sums)
+    for i in range(n):
+        x[i] = from_bits((bits(point.v[i]) << (64 - BAND_SHIFT) >> 12) | bits(2.0)) - 3
+    for i in range(n):
+        band[i] = (bits(point.v[i]) >> BAND_SHIFT) - origin[tiles.group[i] if only < 0 else only]
+        band[i] = <int>BAND_SUMS * min(band[i], bands - 1)
+    for i in range(n):
+        add_powers(x[i], point.a[i], r[i], 5, sums + band[i])
+    for i in range(0 if tiles.values[DF] == NULL else n):
+        add_powers(x[i], point.a[i] * point.tail[i], 1, 1, sums + band[i] + 20)
     tiles.fetch(2)
 
 
-def band_sums(Terms terms, origins, Py_ssize_t bands, bint residual_powers, rows):
+def band_sums(Terms terms, origins, Py_ssize_t bands, rows):
     cdef Tiles tiles = terms.tiles(rows)
-    cdef Py_ssize_t width = (5 if residual_powers else 2) * <int>POWERS
     cdef const int64_t* origin = <const int64_t*>tiles.typed(origins, b"lq", 8, terms.groups, 0)
-    cdef Weighted row
-    cdef Tile a, squared
-    totals = zeros(bands * width + <int>CACHE_LINE // 8)
+    cdef PointTile point
+    totals = zeros(bands * <int>BAND_SUMS + <int>CACHE_LINE // 8)
     cdef double* memory = tiles.output(totals, len(totals))
     cdef double* sums = <double*>on_cache_line(memory)
     with nogil:
         while bands and next_usable(terms, tiles, NULL):
-            if residual_powers:
-                terms.errors(tiles, row.s)
-                terms.variances(row.s, tiles.values[DF], tiles.group, tiles.size, row.v)
-                add_to_bands(tiles, row.v, residuals(terms, tiles), NULL, origin, bands, sums)
-            else:
-                read_points(terms, tiles, &row, a, squared)
-                add_to_bands(tiles, row.v, a, squared, origin, bands, sums)
-    return totals[sums - memory:][:bands * width].reshape(bands, -1, <int>POWERS)
+            read_points(terms, tiles, &point)
+            add_to_bands(tiles, &point, origin, bands, sums)
+    return totals[sums - memory:][:bands * <int>BAND_SUMS].reshape(bands, 6, 4)

@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 from ebci._kernels.common.tables cimport Curve
 from ebci._kernels.common.tiles cimport Buffers, Tiles
+from ebci._kernels.linear.spread cimport SpreadCurve
 
 
 cdef inline double largest_error() noexcept nogil:
@@ -16,7 +17,7 @@ cdef inline double least_variance() noexcept nogil:
 cdef class Terms(Buffers):
     cdef readonly object parameters
     cdef Py_ssize_t size, groups, covariates, coefficients
-    cdef bint intercept, tstat, drops_columns, tabulate_solver, tabulate_formulas
+    cdef bint intercept, tstat, drops_columns
     cdef const uint8_t* fitted
     cdef const double* unit
     cdef const double* centre
@@ -24,12 +25,12 @@ cdef class Terms(Buffers):
     cdef const double* transform
     cdef const double* precision
     cdef const double* prior_df
-    cdef const double* constant_moment
-    cdef Curve moderation, signal
+    cdef Curve moderation
+    cdef SpreadCurve signal
 
-    cdef Curve tilted_signal(self, object tilt, object pivot)
+    cdef Curve optimal_signal(self)
+    cdef Curve missing_noise(self)
     cdef Tiles tiles(self, object rows)
     cdef void errors(self, Tiles tiles, double* out) noexcept nogil
     cdef void variances(self, const double* errors, const double* df, const int32_t* group,
                         Py_ssize_t n, double* out) noexcept nogil
-    cdef void second_moments(self, Tiles tiles, const double* v, double* out) noexcept nogil

@@ -1,21 +1,22 @@
 """The first pass: which rows are usable, and the origins and units that keep later sums exact."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._backend import sums, terms
-from ebci._base.passes import Source
+from ebci._backend import sums
 from ebci._base.rules import Rule, first_invalid
 from ebci._inputs import Layout
 from ebci._linear.parameters import Parameters
+from ebci._linear.passes import Passes
 from ebci._utils.rows import InvalidRowError, Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Floats, Mask
 
-# The last columns of `Survey.ends`, after the covariates.
+# The last columns of `Scan.ends`, after the covariates.
 Y, NOISE, DF, WEIGHTS = -4, -3, -2, -1
 LOG_2 = 0.6931471805599453
 
@@ -26,6 +27,11 @@ def _infinite(role: str, rows: Rows) -> Mask:
 
 def _negative_error(rows: Rows) -> Mask:
     return np.asarray(rows.values.se < 0)
+
+
+def _zero_with_no_error(rows: Rows) -> Mask:
+    y, se, df = rows.values.y, rows.values.se, rows.values.df
+    return np.asarray((y == 0) & (se == 0) & (df is None or df == np.inf))
 
 
 def _impossible_df(rows: Rows) -> Mask:
@@ -40,28 +46,38 @@ def _impossible_weight(rows: Rows) -> Mask:
 RULES = (
     Rule("y", "finite", partial(_infinite, "y")),
     Rule("se", "zero or positive", _negative_error),
+    Rule(
+        "se",
+        "positive where the estimate is 0. An estimate of 0 with an error of 0 is an empty count "
+        "(give the counts to the binomial or poisson family), a reference category (leave the row "
+        "out) or a code for missing (make it NaN or empty), never an exact value",
+        _zero_with_no_error,
+    ),
     Rule("df", "positive", _impossible_df),
     Rule("weights", "finite and not negative", _impossible_weight),
     Rule("offset", "finite", partial(_infinite, "offset")),
 )
 
 
-class Survey(NamedTuple):
+class Scan(NamedTuple):
     """Of each group's usable rows. The noise is se, or v once the errors are moderated."""
 
     ends: Floats
     """The least value of each column, and the least of its negative."""
     totals: Floats
-    statuses: tuple[int, ...]
-    error: InvalidRowError | None
+    statuses: tuple[int, ...] = ()
+    error: InvalidRowError | None = None
 
-    def __add__(self, other: "Survey") -> "Survey":  # type: ignore[override]
-        return Survey(
+    def __add__(self, other: "Scan") -> "Scan":  # type: ignore[override]
+        return Scan(
             np.minimum(self.ends, other.ends),
             self.totals + other.totals,
             tuple(map(operator.add, self.statuses, other.statuses)),
             self.error or other.error,
         )
+
+    def pooled(self, passes: Passes) -> "Scan":
+        return Scan(passes.pooled(self.ends, np.minimum), passes.pooled(self.totals), *self[2:])
 
     @property
     def count(self) -> Floats:  # type: ignore[override]
@@ -82,24 +98,23 @@ class Survey(NamedTuple):
         return low, high
 
 
-def _survey_chunk(prepared: terms.Terms, logs: bool, layout: Layout | None, rows: Rows) -> Survey:
-    ends, totals, statuses = sums.survey(prepared, logs, rows)
-    refused = layout is not None and statuses[Status.INVALID]
-    error = first_invalid(rows, RULES, layout) if layout and refused else None
-    return Survey(ends, totals, statuses, error)
+def _scan_chunk(read: Callable[[Rows], Any], layout: Layout | None, rows: Rows) -> Scan:
+    found = Scan(*read(rows))
+    if layout is None or not found.statuses[Status.INVALID]:
+        return found
+    return found._replace(error=first_invalid(rows, RULES, layout))
 
 
-def survey(
-    source: Source, parameters: Parameters, size: int, logs: bool, refuse: Layout | None
-) -> Survey:
+def scan(passes: Passes, parameters: Parameters, logs: bool, refuse: Layout | None) -> Scan:
     """With `logs` it finds the mean log noise, and otherwise the mean of y.
 
     Invalid rows raise an error if `refuse` is given, which then supplies the column names.
     """
-    found = source.total(partial(_survey_chunk, terms.Terms(parameters, size), logs, refuse))
+    read = passes.reader(sums.scan, parameters, logs)
+    found = passes.source.total(partial(_scan_chunk, read, refuse))
     if found.error is not None:
         raise found.error
-    return found
+    return found.pooled(passes)
 
 
 def unit_near(log_size: Floats) -> Floats:
@@ -108,7 +123,7 @@ def unit_near(log_size: Floats) -> Floats:
     return np.exp2(np.minimum(np.maximum(exponent, -1020), 1020))
 
 
-def standardise(parameters: Parameters, found: Survey, unit: Floats) -> Parameters:
+def standardise(parameters: Parameters, found: Scan, unit: Floats) -> Parameters:
     """Centre each column on its value nearest zero: that removes offsets and ignores outliers."""
     ends = found.ends[:, : parameters.covariates + 1]
     ends = np.where(ends == np.inf, 0, ends)

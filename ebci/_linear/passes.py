@@ -1,0 +1,81 @@
+"""Runs the kernels over a source, taking a large category as codes instead of indicators.
+
+The kernels then see each level of each group as a group of its own, a cell, with its own intercept.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ebci._backend import terms
+from ebci._base.passes import Source
+from ebci._inputs import Layout
+from ebci._linear.parameters import Parameters
+from ebci._linear.points import chain
+from ebci._utils.rows import MISSING_GROUP, Rows
+from ebci._utils.types import Floats
+
+FEWEST_LEVELS = 8  # below this, indicators cost less
+MOST_CELL_SUMS = 20_000_000
+MOST_COLUMNS = 1000
+
+
+def absorbed_levels(layout: Layout) -> int:
+    """The levels of the category that the fit absorbs, or 1 if there is none."""
+    category, count = layout.design.absorbable, len(layout.covariate_names)
+    if category is not None and category.has_base == layout.intercept:
+        others = count - category.levels + category.has_base
+        sums = layout.group_count * category.levels * (others + 2) ** 2
+        if category.levels >= FEWEST_LEVELS and sums <= MOST_CELL_SUMS:
+            return category.levels
+    if count > MOST_COLUMNS:
+        raise ValueError(
+            f"There are {count:,} covariates, and the limit is {MOST_COLUMNS:,}. One category may "
+            f"have more levels, while groups × levels × (other covariates + 2)² is at most "
+            f"{MOST_CELL_SUMS:,}. Use fewer covariates, or pass a category as `by`."
+        )
+    return 1
+
+
+def by_cell(layout: Layout, rows: Rows) -> Rows:
+    category = layout.design.absorbable
+    assert category is not None
+    cell = category.codes(rows.factors)
+    if rows.group is not None:
+        missing = np.minimum(cell, rows.group) < 0
+        cell = np.where(missing, MISSING_GROUP, rows.group * category.levels + cell)
+    return rows.replace(group=cell, expand=category.rest.expand)
+
+
+def columns(layout: Layout, levels: int) -> tuple[int, bool]:
+    """The number of covariates that the kernels see, and whether they see an intercept."""
+    if levels == 1:
+        return len(layout.covariate_names), layout.intercept
+    return len(layout.covariate_names) + layout.intercept - levels, True
+
+
+class Passes:
+    """`size` is the number of usable rows, once that is known."""
+
+    def __init__(self, source: Source, layout: Layout) -> None:
+        self.source, self.levels, self.size = source, absorbed_levels(layout), 0
+        self._by_cell = partial(by_cell, layout)
+
+    def reader(
+        self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any
+    ) -> Callable[[Rows], Any]:
+        read = partial(kernel, terms.Terms(parameters.by_cell(), self.size), *arguments)
+        return read if self.levels == 1 else partial(chain, self._by_cell, read)
+
+    def total(self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any) -> Any:
+        return self.source.total(self.reader(kernel, parameters, *arguments))
+
+    def for_cells(self, by_group: Any) -> Any:
+        return by_group if self.levels == 1 else np.repeat(by_group, self.levels, axis=0)
+
+    def pooled(self, by_cell: Floats, combine: np.ufunc = np.add) -> Floats:
+        if self.levels == 1:
+            return by_cell
+        return np.asarray(combine.reduce(by_cell.reshape(-1, self.levels, *by_cell.shape[1:]), 1))
