@@ -1,7 +1,9 @@
 """Numbers the distinct labels of a column, whichever library it comes from."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,15 +102,14 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
         raise ValueError(f"{name} has shape {cells.shape}, but it must hold one label per row")
     flat = cells.reshape(-1)
     if flat.dtype.kind in "OT":
-        codes = np.empty(len(flat), np.int32)
+        seen: dict[Any, int] = defaultdict(count().__next__)
         try:
-            distinct = as_cells(hashing.number_objects(flat.tolist(), codes))
+            codes = np.fromiter(map(seen.__getitem__, flat.tolist()), np.int32, len(flat))
         except TypeError as error:
             raise TypeError(f"{name} must hold labels, such as text or numbers: {error}") from None
-    else:
-        codes, first = number_rows(flat)
-        distinct = flat[first]
-    return codes.reshape(cells.shape[:1]), distinct
+        return codes.reshape(cells.shape[:1]), as_cells(list(seen))
+    codes, first = number_rows(flat)
+    return codes.reshape(cells.shape[:1]), flat[first]
 
 
 def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:
@@ -131,9 +132,8 @@ def _in_use(indices: Column, listed: Column) -> tuple[Codes, Column]:
 
 
 def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
-    if column.null_count() == len(column):
-        return np.zeros(len(column), np.int32), as_cells([None])
-    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+    nulls = column.null_count()
+    if column.dtype.is_float() or nulls == len(column) or (column.dtype.is_integer() and not nulls):
         return _hash_array(column.to_numpy(), name)
     if is_categorical(column):
         codes, first = number_rows(column.to_physical().cast(int).fill_null(-1).to_numpy())
@@ -145,11 +145,8 @@ def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
 
 
 def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
-    kind = _type_name(column) if len(column) and not column.null_count else ""
-    if kind.startswith(("int", "uint")):
+    if _type_name(column).startswith(("int", "uint")) and not column.null_count:
         return _hash_array(np.asarray(column), name)
-    if kind in ("string", "large_string", "string_view"):
-        return _hash_arrow_text(column.cast("large_string"))
     storage = getattr(column.type, "storage_type", None)  # of an extension type, such as UUID
     encoded = (column if storage is None else column.cast(storage)).dictionary_encode()
     if hasattr(encoded, "combine_chunks"):
@@ -160,13 +157,3 @@ def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
     else:
         cells = as_cells((listed if storage is None else listed.cast(column.type)).to_pylist())
     return _in_use(encoded.indices.cast("int32").fill_null(-1).to_numpy(), cells)
-
-
-def _hash_arrow_text(column: Any) -> tuple[Codes, Column]:
-    if hasattr(column, "chunks"):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    _, offsets, data = column.buffers()
-    codes = np.empty(len(column), np.int32)
-    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
-    first = hashing.number_texts(np.frombuffer(data or b"", np.uint8), bounds, codes)
-    return codes, column.take(np.frombuffer(first, np.int64)).to_numpy(zero_copy_only=False)

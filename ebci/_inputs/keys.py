@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._backend import hashing
-from ebci._inputs.coding import Coded, number_rows
+from ebci._inputs.coding import Coded
 from ebci._inputs.labels import as_text, in_utc
 from ebci._utils.rows import MISSING_GROUP
 from ebci._utils.types import Codes, Column, Counts, Mask
@@ -136,8 +135,7 @@ def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
     if np.array_equal(table, np.arange(len(table))):
         return codes, None
     unseen = table == _UNSEEN
-    spread = np.empty(codes.shape, np.int32)
-    hashing.look_up(np.where(unseen, np.int32(0), table), codes.reshape(-1), spread.reshape(-1))
+    spread = np.asarray(np.where(unseen, np.int32(0), table)[codes])
     return spread, unseen[codes] if unseen.any() else None
 
 
@@ -149,27 +147,22 @@ def _join(parts: Sequence[Column]) -> Column:
 
 def _sort(columns: Sequence[Column]) -> tuple[Keys, Counts]:
     """The distinct combinations, and the position of each given one among them."""
-    positions, first = _ranks(columns[0])
-    for column in columns[1:]:
-        positions, first = _ranks(positions * len(column) + _ranks(column)[0])
+    positions = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        combined = positions * len(column) + _ranks(column)
+        _, first, positions = np.unique(combined, return_index=True, return_inverse=True)
     return Keys(column[first] for column in columns), positions
 
 
-def _ranks(labels: Column) -> tuple[Counts, Counts]:
-    """Each label's rank among the distinct ones, and for each rank a position that has it."""
-    if labels.dtype == object:
-        codes = np.empty(len(labels), np.int32)
-        texts = hashing.number_objects(labels.tolist(), codes)
-        ordered = sorted(range(len(texts)), key=texts.__getitem__)
-        if all(text.isascii() and text.isdigit() for text in texts):
-            ordered.sort(key=lambda at: float(texts[at]))  # their order as numbers
-        order, first = np.array(ordered, np.intp), number_rows(codes)[1]
-    else:
-        codes, first = number_rows(labels)
-        order = np.argsort(labels[first])
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order))
-    return ranks[codes], first[order]
+def _ranks(labels: Column) -> Counts:
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)[1]
+    texts = labels.tolist()
+    ordered = sorted(dict.fromkeys(texts))
+    if all(text.isascii() and text.isdigit() for text in ordered):
+        ordered.sort(key=float)  # the order that they would have as numbers
+    rank = dict(zip(ordered, range(len(ordered)), strict=True))
+    return np.fromiter(map(rank.__getitem__, texts), np.int64, len(texts))
 
 
 def _read(text: str, kind: str) -> Any:

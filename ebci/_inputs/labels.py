@@ -44,7 +44,6 @@ def _convert(labels: Column) -> Column:
     if kind == "f":
         if labels.itemsize < 8:  # 0.1 is one label at every width
             labels = labels.astype(str).astype(np.float64)
-        labels = labels + 0.0  # -0.0 is 0.0
         whole = np.all((np.abs(labels) < 2.0**63) & (labels == np.rint(labels)))
         return labels.astype(np.int64 if whole else np.float64)
     if kind == "i" or (kind == "u" and int(labels.max(initial=0)) < 2**63):

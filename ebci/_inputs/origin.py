@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,8 +51,6 @@ class Origin:
 
     def frame(self, columns: Mapping[str, Output]) -> Any:
         """A table of the kind that came in, with its index. It shares no memory with `columns`."""
-        from importlib.util import find_spec
-
         library = self.library or next(filter(find_spec, LIBRARIES), None)
         if library is None:
             raise ImportError("A table needs pandas, polars or pyarrow: pip install pandas")

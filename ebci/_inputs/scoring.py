@@ -83,7 +83,6 @@ def _read_named(layout: Layout, role: str, text: str, reader: Reader) -> Column:
         return single_column(source, reader)
     if "~" in text and text not in table:
         raise ValueError("A fitted model keeps its own formula: leave it out and pass data=")
-    given = parse_role(text, table)
     is_response = layout.formula is not None and role == layout.roles[0]
     if source and is_response and len(source.columns) == 1 and not bare_column(source):
         # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
@@ -94,7 +93,7 @@ def _read_named(layout: Layout, role: str, text: str, reader: Reader) -> Column:
                 f"The model was fitted on {source.name}, so {role}={text!r} is ambiguous. Write "
                 f"the same arithmetic around it, or 'I({text})' if it is on that scale already."
             )
-    return single_column(given, reader)
+    return single_column(parse_role(text, table), reader)
 
 
 def _refuse_two_meanings(
@@ -106,8 +105,6 @@ def _refuse_two_meanings(
     for role, source in layout.sources.items():
         value = values.get(role)
         if value is None or not source or not baseline.issuperset(source.columns):
-            continue
-        if isinstance(value, str) and value == source.name:
             continue
         given, fitted = np.broadcast_arrays(columns[role], single_column(source, reader))
         if not np.array_equal(given, fitted, equal_nan=True):
@@ -131,7 +128,7 @@ def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
         names = _in_order(names, design.columns, "X")
         table = _by_position(design, [reader.data(name)[name] for name in names])
     elif design.plain:
-        return _as_many(design, reader.matrix(X))
+        return _as_many(reader.matrix(X), design.columns, "X")
     elif len(design.columns) == 1 and not design.named:
         table = _by_position(design, [X])
     else:
@@ -143,14 +140,14 @@ def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
 
 
 def _by_position(design: Design, columns: list[Any]) -> Table:
-    return Table(dict(zip(design.columns, _as_many(design, columns), strict=True)))
+    return Table(dict(zip(design.columns, _as_many(columns, design.columns, "X"), strict=True)))
 
 
-def _as_many(design: Design, columns: list[Any]) -> list[Any]:
-    if len(columns) != len(design.columns):
+def _as_many(columns: list[Any], fitted: Sequence[str], argument: str) -> list[Any]:
+    if len(columns) != len(fitted):
         raise ValueError(
-            f"X has {len(columns)} columns, but the model was fitted on {len(design.columns)}: "
-            f"{quoted(design.columns)}. Pass the same covariates, one row for each estimate."
+            f"{argument} has {len(columns)} columns, but the model was fitted on {len(fitted)}: "
+            f"{quoted(fitted)}. Pass the same columns, with one row for each estimate."
         )
     return columns
 
@@ -177,12 +174,7 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> Codes:
         names = _in_order(given, groups.names, "by")
         columns = [columns[given.index(name)] for name in names]
         names = names if named else ["by"] * len(names)
-    if len(columns) != len(groups.names):
-        raise ValueError(
-            f"by has {len(columns)} columns, but the model was fitted on {len(groups.names)}: "
-            f"{quoted(groups.names)}. Pass the same kind of labels as in the fit."
-        )
-    return reader.find(groups.keys, columns, names)
+    return reader.find(groups.keys, _as_many(columns, groups.names, "by"), names)
 
 
 def _wanted(what: str, argument: str, columns: Sequence[str]) -> ValueError:
