@@ -19,9 +19,15 @@ cdef extern from "tables.h" nogil:
     Cell fetch "ebci_fetch"(Cell* entry)
     Cell swap "ebci_swap"(Cell* entry, Cell value)
     void polynomials "ebci_polynomials"(const double* c, double x, double* first, double* second)
-    void many_polynomials "ebci_many_polynomials"(
-        Cell* index, const uint64_t* keys, const double* x, const double* square, Py_ssize_t n,
-        const Address* ahead, double* first, double* second)
+
+    ctypedef struct Places "ebci_places":
+        int64_t keys[TILE]
+        Tile x, fourth_power
+        Cell* index
+        const Address* ahead
+
+    void many_polynomials "ebci_many_polynomials"(const Places* at, Py_ssize_t n, double* first,
+                                                  double* second)
 
 # A cell is COEFFICIENTS numbers. If they are NaN, more follows: in a split cell the addresses of
 # its parts; in one that is computed exactly, the first x met and its two values, because data with
@@ -82,25 +88,26 @@ cdef inline uint64_t cell_count(int shift) noexcept nogil:
 
 cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, const Address* ahead,
                   double* first, double* second) noexcept nogil:
-    cdef Tile places, squares
-    cdef uint64_t keys[TILE]
+    cdef Places at
+    cdef int64_t* keys = at.keys
     cdef int32_t missed[TILE]
     cdef Py_ssize_t i, j, last = -1
     cdef int splits, shift = curve.shift
     cdef int64_t count = cell_count(shift), lowest = (bits(1.0) >> shift) - count // 2
     for i in range(n):
         keys[i] = min(max(<int64_t>(bits(x[i]) >> shift) - lowest, 0), count - 1)
-        places[i] = place(x[i], shift)
-        squares[i] = places[i] * places[i]
+        at.x[i] = place(x[i], shift)
+        at.fourth_power[i] = (at.x[i] * at.x[i]) * (at.x[i] * at.x[i])
     for i in range(n if curve.grouped else 0):
-        keys[i] += <uint64_t>group[i] * count
-    many_polynomials(curve.index, keys, places, squares, n, ahead, first, second)
+        keys[i] += group[i] * count
+    at.index, at.ahead = curve.index, ahead
+    many_polynomials(&at, n, first, second)
     for j in range(find_nans(first, n, missed)):
         i = missed[j]
         if last >= 0 and x[i] == x[last] and keys[i] == keys[last]:
             first[i], second[i] = first[last], second[last]
         else:
-            splits = SPLITS if 0 < <int64_t>keys[i] & (count - 1) < count - 1 else -1
+            splits = SPLITS if 0 < keys[i] & (count - 1) < count - 1 else -1
             refine(curve, curve.index + keys[i], splits, x[i], group[i], first + i, second + i)
         last = i
 
@@ -170,8 +177,8 @@ cdef class Curve(Buffers):
         free(self.index)
 
     cdef void tabulate(self, Py_ssize_t groups, bint fine=False) except *:
-        """Have `evaluate` use a table from now on, with 16 cells to an octave, or 64 if `fine`."""
-        self.grouped, self.shift = groups > 1, 46 if fine else 48
+        """Have `evaluate` use a table from now on, with 16 cells to an octave, or 32 if `fine`."""
+        self.grouped, self.shift = groups > 1, 47 if fine else 48
         cdef size_t j, count = groups * cell_count(self.shift)
         self.index = <Cell*>malloc(count * sizeof(Cell))
         if self.index == NULL:

@@ -9,10 +9,11 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from libc.math cimport INFINITY, NAN, fabs, isnan
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strchr
 
-from ebci._kernels.common.vector cimport dot, find_nans, least, prefetch, smaller, total, wide
+from ebci._kernels.common.vector cimport bits, dot, find_nans, prefetch, total, wide
 
 import numpy as np
 
@@ -75,15 +76,19 @@ cdef wide copy_column(Column column, Py_ssize_t first, Py_ssize_t n, Output out)
 
 cdef wide screen(const Input* values, Py_ssize_t columns, Py_ssize_t n,
                  bint* suspect) noexcept nogil:
-    """A quick test for any flaw at all. A sum that overflows only raises a false alarm."""
-    cdef double checksum = dot(values[Y], values[SE], n), lowest = least(values[SE], n)
-    cdef Py_ssize_t c
-    for c in range(DF, columns):
-        if values[c] != NULL:
-            checksum += total(values[c], n)
-            if c <= WEIGHTS:
-                lowest = smaller(least(values[c], n), lowest)
-    suspect[0] = not (lowest > 0 and fabs(checksum) < INFINITY)
+    """Whether any value is not finite or, where it must be, not positive. The top bit tells."""
+    cdef uint64_t flaws = 0, carry = 1ULL << 52
+    cdef Input column
+    cdef Py_ssize_t i, c
+    for c in range(columns):
+        column = values[c]
+        if column != NULL and SE <= c <= WEIGHTS:
+            for i in range(n):
+                flaws |= (bits(column[i]) - 1) | (bits(column[i]) + carry)
+        elif column != NULL:
+            for i in range(n):
+                flaws |= bits(fabs(column[i])) + carry
+    suspect[0] = flaws >> 63
 
 
 cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n,
@@ -242,14 +247,14 @@ cdef class Tiles(Buffers):
         cdef Column column
         cdef Address covered = NULL
         self.spans = self.fetched = 0
-        for c in range(X + self.covariates if self.length - self.position >= TILE else 0):
+        for c in range(X + self.covariates if self.length - self.position >= 2 * TILE else 0):
             column = self.columns[c]
             # The columns of a row-major matrix share their memory.
             if column.data == NULL or <size_t>column.data - <size_t>covered < <size_t>column.stride:
                 continue
             covered = column.data
             for part in range(min((column.stride + 7) // 8, AHEAD - self.spans)):
-                self.ahead[self.spans] = covered + self.position * column.stride
+                self.ahead[self.spans] = covered + (self.position + TILE) * column.stride
                 self.ahead[self.spans] += part * sizeof(Tile)
                 self.spans += 1
         for c in range(self.spans, AHEAD):

@@ -10,21 +10,24 @@
 
 /* Compiles a function for each instruction set, and picks by processor at load time. -DEBCI_PLAIN
  * builds only the path that older processors and other systems take. */
-#if !defined(__x86_64__) || !defined(__GLIBC__) || defined(EBCI_PLAIN)
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(EBCI_PLAIN)
+#if __has_attribute(target_clones)
+#define EBCI_X86
+#endif
+#endif
+#ifndef EBCI_X86
 #define EBCI_WIDE
-#elif !defined(__clang__)
-#define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
-#elif __has_attribute(target_clones)
-/* Clang cannot flatten a clone, so the functions that it calls must insist on being inlined. */
+#elif defined(__clang__) /* It cannot flatten a clone, so callees must insist on being inlined. */
 #define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline))
 #else
-#define EBCI_WIDE
+#define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
 #endif
 #define EBCI_WIDE_VOID EBCI_WIDE void
 
 #define EBCI_TILE 256
+#define EBCI_AHEAD 4 /* streams of memory that one look-up in a table fetches on its way */
 /* Clang for Windows has GCC's extensions, but does not define __GNUC__. */
 #if defined(__GNUC__) || defined(__clang__)
 #define EBCI_EXTENSIONS
@@ -38,6 +41,14 @@ typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_a
 #define EBCI_INLINE static inline
 #define ebci_prefetch(address) ((void)(address))
 typedef double ebci_tile[EBCI_TILE];
+#endif
+
+#ifdef EBCI_X86
+#include <immintrin.h>
+#define ebci_has_avx512() __builtin_cpu_supports("avx512f")
+typedef double ebci_octet __attribute__((vector_size(64), aligned(8), may_alias));
+#else
+#define ebci_has_avx512() 0
 #endif
 
 /* A column of doubles or of floats, with any stride and alignment. */
@@ -126,7 +137,7 @@ EBCI_INLINE double ebci_log(double x) {
 #define EBCI_A_TIMES_B(type) (EBCI_A(type) * *(const type *)(b + i))
 #define EBCI_ADD(x, y) ((x) + (y))
 #define EBCI_PICK(mask, x, y) \
-    ((ebci_quad)(((mask) & (ebci_quad_bits)(x)) | (~(mask) & (ebci_quad_bits)(y))))
+    ((__typeof__(x))(((mask) & (__typeof__(mask))(x)) | (~(mask) & (__typeof__(mask))(y))))
 #define EBCI_LESSER(x, y) EBCI_PICK((x) < (y), x, y)
 #define EBCI_GREATER(x, y) EBCI_PICK((x) > (y), x, y)
 
@@ -159,19 +170,37 @@ EBCI_INLINE void ebci_add_powers(double x, double weight, double ratio, int coun
 #endif
 }
 
+/* A bit for each NaN among 64 values. */
+#ifdef EBCI_X86
+__attribute__((target("avx512f"))) static inline uint64_t ebci_nan_bits_avx512(const double *a) {
+    uint64_t found = 0;
+    for (int j = 0; j < 64; j += 8) {
+        __m512d x = _mm512_loadu_pd(a + j);
+        found |= (uint64_t)_mm512_cmp_pd_mask(x, x, _CMP_UNORD_Q) << j;
+    }
+    return found;
+}
+#else
+#define ebci_nan_bits_avx512(a) 0
+#endif
+
 /* Lists the positions of the NaNs among a tile's n values, and returns their number. */
 EBCI_INLINE ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *positions) {
     ptrdiff_t count = 0, i = 0;
 #ifdef EBCI_EXTENSIONS
     for (; i + 64 <= n; i += 64) {
+        uint64_t left;
+        if (ebci_has_avx512()) left = ebci_nan_bits_avx512(a + i);
+        else {
         ebci_quad_bits found = {0, 0, 0, 0}, place = {1, 2, 4, 8};
         for (int j = 0; j < 64; j += 4) {
             ebci_quad x = *(const ebci_quad *)(a + i + j);
             found |= (x != x) & place;
             place = (ebci_quad_bits)((ebci_quad_unsigned)place << 4);
         }
-        for (uint64_t left = found[0] | found[1] | found[2] | found[3]; left; left &= left - 1)
-            positions[count++] = (int32_t)i + __builtin_ctzll(left);
+        left = found[0] | found[1] | found[2] | found[3];
+        }
+        for (; left; left &= left - 1) positions[count++] = (int32_t)i + __builtin_ctzll(left);
     }
 #endif
     for (; i < n; i++)

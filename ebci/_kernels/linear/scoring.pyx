@@ -2,12 +2,11 @@
 
 from cpython.buffer cimport PyBUF_WRITABLE
 from libc.math cimport INFINITY, NAN, sqrt
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.common.tables cimport Curve
 from ebci._kernels.common.tiles cimport (
-    AHEAD,
     DF,
     INVALID,
     MISSING,
@@ -19,7 +18,6 @@ from ebci._kernels.common.tiles cimport (
     TILE,
     UNSHRUNK,
     Y,
-    Address,
     Buffers,
     Input,
     Output,
@@ -27,13 +25,28 @@ from ebci._kernels.common.tiles cimport (
     Tiles,
     multiply,
 )
-from ebci._kernels.common.vector cimport least, total, wide
+from ebci._kernels.common.vector cimport bits, wide
 from ebci._kernels.linear.design cimport baselines, leverages
 from ebci._kernels.linear.lengths cimport Lengths, student_quantiles
 from ebci._kernels.linear.spread cimport RowSpread
 from ebci._kernels.linear.terms cimport Terms, least_variance
 
 import numpy as np
+
+
+cdef extern from "output.h" nogil:
+    ctypedef struct Rows "ebci_rows":
+        Input y, baseline, odds, length, scale, usual
+
+    ctypedef struct Destination "ebci_output":
+        double* estimate
+        double* lower
+        double* upper
+        double* shrinkage
+        double total_shrinkage, total_half, total_usual
+
+    void write "ebci_write"(Rows rows, Py_ssize_t n, Destination* out, Py_ssize_t first)
+    void finish_writing "ebci_finish_writing"()
 
 # The rows that a group needs to repay building its tables, and finer ones.
 cdef enum:
@@ -46,20 +59,9 @@ cdef double OUTSIDE_SPAN = 1e-6
 
 
 cdef struct Work:
-    # One tile. `scale` leads from the units of each row's group to those of y, and `baseline`.
-    Tile s, v, q, scale, baseline, odds, length
+    Tile s, v, q, odds, length  # in the units of each row's group
+    Tile scale, baseline  # in those of y
     int32_t filled_for  # the group whose scale and constant baseline are in place, or -1
-
-cdef struct Outputs:
-    double* estimate
-    double* lower
-    double* upper
-    double* shrinkage
-    uint8_t* status
-
-cdef struct Totals:
-    Py_ssize_t statuses[<int>STATUSES]
-    double shrinkage, half, usual
 
 
 def size_class(Py_ssize_t size, Py_ssize_t groups):
@@ -69,54 +71,27 @@ def size_class(Py_ssize_t size, Py_ssize_t groups):
                      TABLE_ROWS if each >= TABLE_ROWS else 0)
 
 
-cdef wide write_intervals(Input y, Input baseline, Input scale, Py_ssize_t n, Output odds,
-                          Output length, Output estimate, Output lower, Output upper,
-                          Output shrinkage) noexcept nogil:
-    """Leaves the shrinkage in `odds`, and the half-length in `length`."""
+cdef wide allow_for_clamp(Work* work, Py_ssize_t n) noexcept nogil:
+    """Below the least variance w is 1 to rounding, and the length is in proportion to s."""
     cdef Py_ssize_t i
-    cdef double w, rest, near_y, near_baseline, centre, half
+    cdef int64_t clamped = 0  # negative if any is
     for i in range(n):
-        rest = 1 / (1 + odds[i])
-        w = odds[i] * rest
-        # Start from whichever is nearer, so that both limits are exact.
-        near_y = y[i] - rest * (y[i] - baseline[i])
-        near_baseline = baseline[i] + w * (y[i] - baseline[i])
-        centre = near_y if odds[i] > 1 else near_baseline
-        half = length[i] * rest * scale[i]
-        estimate[i], lower[i], upper[i], shrinkage[i] = centre, centre - half, centre + half, w
-        odds[i], length[i] = w, half
+        clamped |= bits(work.v[i]) - bits(least_variance()) - 1
+    for i in range(n if clamped < 0 else 0):
+        if work.v[i] == least_variance() and work.odds[i] > 1e40:
+            work.length[i] *= work.s[i] / sqrt(least_variance())
 
 
-cdef wide write_unshrunk(Input y, Input usual, double z, Py_ssize_t n, Output odds, Output length,
-                         Output estimate, Output lower, Output upper,
-                         Output shrinkage) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double half
-    for i in range(n):
-        half = z * usual[i]
-        estimate[i], lower[i], upper[i], shrinkage[i] = y[i], y[i] - half, y[i] + half, 1
-        odds[i], length[i] = 1, half
+cdef inline void keep(Work* work, Py_ssize_t i, double y, double half) noexcept nogil:
+    """Make row i come out as y +- half. These odds give w = 1, and cancel this length exactly."""
+    work.odds[i] = work.length[i] = 2.0 ** 60
+    work.baseline[i], work.scale[i], work.filled_for = y, half, -1
 
 
 cdef wide widen_errors(Input se, Py_ssize_t n, Output factor) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         factor[i] = se[i] * factor[i] if se[i] != 0 else 0  # the factor may be infinite
-
-
-cdef wide allow_for_clamp(Work* work, Py_ssize_t n) noexcept nogil:
-    """Below the least variance w is 1 to rounding, and the length is in proportion to s."""
-    cdef Py_ssize_t i
-    for i in range(n if least(work.v, n) == least_variance() else 0):
-        if work.v[i] == least_variance() and work.odds[i] > 1e40:
-            work.length[i] *= work.s[i] / sqrt(least_variance())
-
-
-cdef wide add_totals(Input shrinkage, Input half, Input usual, Py_ssize_t n,
-                     Totals* totals) noexcept nogil:
-    totals.shrinkage += total(shrinkage, n)
-    totals.half += total(half, n)
-    totals.usual += total(usual, n)
 
 
 cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
@@ -172,21 +147,26 @@ cdef class Scorer(Buffers):
 
     def score(self, rows, scores):
         cdef Tiles tiles = self.tiles(rows)
-        cdef Py_ssize_t n = tiles.length
-        cdef Outputs out = Outputs(
+        cdef Py_ssize_t j, n = tiles.length
+        cdef Destination out = Destination(
             tiles.output(scores.estimate, n), tiles.output(scores.lower, n),
-            tiles.output(scores.upper, n), tiles.output(scores.shrinkage, n),
-            <uint8_t*>tiles.typed(scores.status, b"B", 1, n, PyBUF_WRITABLE))
-        cdef Totals totals
+            tiles.output(scores.upper, n), tiles.output(scores.shrinkage, n), 0, 0, 0)
+        cdef uint8_t* status = <uint8_t*>tiles.typed(scores.status, b"B", 1, n, PyBUF_WRITABLE)
+        cdef Py_ssize_t[<int>STATUSES] counts
         cdef Work work
         work.filled_for = -1
-        memset(&totals, 0, sizeof(totals))
+        memset(counts, 0, sizeof(counts))
         with nogil:
-            clear(out.status, n)
+            clear(status, n)
             while tiles.advance(self.terms.fitted, self.terms.prior_df):
                 self.read(tiles, &work, self.q_varies)
-                self.score_tile(tiles, &work, &out, &totals)
-        return tuple(totals.statuses), totals.shrinkage, totals.half, self.lengths.z * totals.usual
+                self.score_tile(tiles, &work, &out)
+                counts[<int>OK] += tiles.size - tiles.odd_count
+                for j in range(tiles.odd_count):
+                    status[tiles.first + tiles.odd[j]] = tiles.odd_status[j]
+                    counts[tiles.odd_status[j]] += 1
+            finish_writing()
+        return tuple(counts), out.total_shrinkage, out.total_half, self.lengths.z * out.total_usual
 
     cdef void read(self, Tiles tiles, Work* work, bint with_q) noexcept nogil:
         """Fill in the baselines and variances. Rows that are not shrunk get harmless stand-ins."""
@@ -218,16 +198,12 @@ cdef class Scorer(Buffers):
                 tiles.own(DF)[i] = 10
         self.terms.variances(work.s, tiles.values[DF], tiles.group, n, work.v)
 
-    cdef void score_tile(self, Tiles tiles, Work* work, Outputs* out,
-                         Totals* totals) noexcept nogil:
+    cdef void score_tile(self, Tiles tiles, Work* work, Destination* out) noexcept nogil:
         cdef Tile pooled, widened
-        cdef Address ahead[AHEAD]
-        cdef Py_ssize_t i, j, at = tiles.first, n = tiles.size
+        cdef uint8_t status
+        cdef Py_ssize_t i, j, n = tiles.size
         cdef Input y = tiles.values[Y], df = tiles.values[DF]
         cdef Input usual = tiles.values[SE]  # the unshrunk half-length over z
-        memcpy(ahead, tiles.ahead, sizeof(ahead))
-        ahead[4], ahead[5] = <Address>(out.estimate + at), <Address>(out.shrinkage + at)
-        ahead[6], ahead[7] = <Address>(out.lower + at), <Address>(out.upper + at)
         if df != NULL:
             self.quantiles.evaluate(df, tiles.group, n, pooled, widened)
             widen_errors(usual, n, widened)
@@ -235,38 +211,28 @@ cdef class Scorer(Buffers):
         if self.shrinks:
             if self.q_varies:
                 self.lengths.evaluate_with(
-                    work.v, work.q, tiles.group, n, work.odds, work.length, ahead)
+                    work.v, work.q, tiles.group, n, work.odds, work.length, tiles.ahead)
             else:
-                self.lengths.evaluate(work.v, tiles.group, n, work.odds, work.length, ahead)
+                self.lengths.evaluate(work.v, tiles.group, n, work.odds, work.length, tiles.ahead)
             if df != NULL:
                 multiply(pooled, work.length, n, work.length)
             allow_for_clamp(work, n)
-            write_intervals(y, work.baseline, work.scale, n, work.odds, work.length,
-                            out.estimate + at, out.lower + at, out.upper + at, out.shrinkage + at)
-        else:
-            write_unshrunk(y, usual, self.lengths.z, n, work.odds, work.length, out.estimate + at,
-                           out.lower + at, out.upper + at, out.shrinkage + at)
+        for i in range(0 if self.shrinks else n):
+            keep(work, i, y[i], self.lengths.z * usual[i])
 
-        totals.statuses[<int>OK] += n - tiles.odd_count
         if tiles.odd_count and df == NULL:
             usual = <Input>memcpy(widened, usual, n * sizeof(double))
         for j in range(tiles.odd_count):
-            i = tiles.odd[j]
-            totals.statuses[tiles.odd_status[j]] += 1
-            if tiles.odd_status[j] != OK:
-                self.write_odd(tiles.odd_status[j], y[i], usual[i], work, i, out, at + i)
-                work.odds[i] = work.length[i] = widened[i] = 0
-        add_totals(work.odds, work.length, usual, n, totals)
-
-    cdef inline void write_odd(self, uint8_t status, double y, double usual, Work* work,
-                               Py_ssize_t i, Outputs* out, Py_ssize_t at) noexcept nogil:
-        cdef double estimate = y, half = self.lengths.z * usual, w = 1
-        if status in (MISSING, INVALID):
-            estimate = half = w = NAN
-        elif status == NO_INFORMATION and self.shrinks and not self.terms.tstat:
-            estimate, half, w = work.baseline[i], work.length[i], 0
-        out.estimate[at], out.lower[at], out.upper[at] = estimate, estimate - half, estimate + half
-        out.shrinkage[at], out.status[at] = w, status
+            i, status = tiles.odd[j], tiles.odd_status[j]
+            if status in (MISSING, INVALID):
+                work.odds[i] = NAN
+            elif status == NO_INFORMATION and self.shrinks and not self.terms.tstat:
+                work.odds[i] = 0
+            elif status != OK:
+                keep(work, i, y[i], self.lengths.z * usual[i])
+            widened[i] = usual[i] if status == OK else NAN
+        write(Rows(y, &work.baseline[0], &work.odds[0], &work.length[0], &work.scale[0], usual), n,
+              out, tiles.first)
 
     def moments(self, rows):
         cdef Tiles tiles = self.tiles(rows)
