@@ -33,10 +33,7 @@ EBCI_INLINE void ebci_polynomials(const double *c, double x, double *first, doub
 
 /* Both loops below give the same bits, and return the number of rows done. They leave the memory
  * bus idle, so they also fetch what the caller needs next. */
-#if defined(__clang__) || __GNUC__ >= 12
-#define EBCI_SHUFFLE __builtin_shufflevector
-#define EBCI_EACH(j, count) _Pragma("GCC unroll 8") for (int j = 0; j < count; j++)
-
+#ifdef EBCI_SHUFFLE
 EBCI_INLINE ptrdiff_t ebci_by_fours(const ebci_places *at, ptrdiff_t n, double *first,
                                     double *second) {
     double **index = at->index;

@@ -10,7 +10,9 @@ cdef enum:
     OK, MISSING, EXACT, NO_INFORMATION, UNSHRUNK, INVALID, EMPTY, STATUSES
 
 cdef extern from "vector.h" nogil:
-    enum: TILE "EBCI_TILE"
+    enum:
+        TILE "EBCI_TILE"
+        AHEAD "EBCI_AHEAD"
     # One number for each row of a tile, aligned so that no vector straddles two cache lines.
     ctypedef double Tile "ebci_tile"[TILE]
     # An array that nothing else in the function points into, so that its loops vectorise.
@@ -22,13 +24,15 @@ cdef extern from "vector.h" nogil:
         bint single
 
     double value_at "ebci_value"(Column column, Py_ssize_t row)
+    Py_ssize_t transpose "ebci_transpose"(Column column, Py_ssize_t count, Py_ssize_t first,
+                                          Py_ssize_t n, double* out)
 
 ctypedef const double* Input
 ctypedef const char* Address
 
 cdef enum:
     CACHE_LINE = 64
-    AHEAD = 8
+    MOST_SPANS = 64
 
 
 cdef inline void* on_cache_line(void* memory) noexcept nogil:
@@ -55,7 +59,7 @@ cdef class Tiles(Buffers):
     cdef const uint8_t* unseen
     cdef void* memory
     cdef double* copies
-    cdef double* design
+    cdef double* design  # room for the covariates and one more column; it overwrites their copies
 
     # The current tile: `size` rows from `first`. An absent column is NULL.
     cdef Py_ssize_t first, size, position
@@ -63,8 +67,8 @@ cdef class Tiles(Buffers):
     cdef const int32_t* group
     cdef int32_t only  # the group of every row, or -1 if they differ
     cdef int32_t group_copy[TILE]
-    # Where the next tile's input lies, in `spans` stretches as long as a Tile.
-    cdef Address ahead[AHEAD]
+    # Where a later tile's input lies, in `spans` stretches as long as a Tile.
+    cdef Address ahead[<int>MOST_SPANS + 2 * <int>AHEAD]
     cdef Py_ssize_t spans, fetched
     # Rows that are not plainly ordinary, in order, and their statuses.
     cdef Py_ssize_t odd_count
@@ -73,8 +77,9 @@ cdef class Tiles(Buffers):
 
     cdef void attach(self, Py_ssize_t column, object array) except *
     cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil
-    cdef void look_ahead(self) noexcept nogil
+    cdef void load(self) noexcept nogil
     cdef void fetch(self, Py_ssize_t calls) noexcept nogil
+    cdef const Address* delegate(self, Py_ssize_t* count) noexcept nogil
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil
     cdef double* own(self, Py_ssize_t column) noexcept nogil

@@ -17,6 +17,9 @@ from ebci._kernels.common.vector cimport bits, dot, find_nans, prefetch, total, 
 
 import numpy as np
 
+cdef enum:
+    LINES = 24  # of the cache, in a Tile
+
 cdef int32_t[TILE] FIRST_GROUP
 cdef tuple ROLES = ("y", "se", "df", "weights", "offset")
 
@@ -64,14 +67,27 @@ cdef class Buffers:
         return <double*>self.typed(array, b"d", 8, count, PyBUF_WRITABLE)
 
 
-cdef wide copy_column(Column column, Py_ssize_t first, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    if column.single and column.stride == 4:  # a literal stride vectorises
-        for i in range(n):
-            out[i] = value_at(Column(column.data, 4, True), first + i)
-    else:
-        for i in range(n):
-            out[i] = value_at(column, first + i)
+cdef wide copy_columns(Column column, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n,
+                       Output out) noexcept nogil:
+    """Copy a column, and the `count` - 1 that lie beside it in a row-major matrix, to tiles."""
+    cdef Py_ssize_t i, c, done = transpose(column, count, first, n, out)
+    for c in range(count):
+        if column.single and column.stride == 4:  # a literal stride vectorises
+            for i in range(done, n):
+                out[i] = value_at(Column(column.data, 4, True), first + i)
+        else:
+            for i in range(done, n):
+                out[i] = value_at(column, first + i)
+        column.data, out = column.data + item_size(column), out + TILE
+
+
+cdef inline Py_ssize_t item_size(Column column) noexcept nogil:
+    return 4 if column.single else 8
+
+
+cdef inline bint follows(Column column, Column other, Py_ssize_t distance) noexcept nogil:
+    return (column.data == other.data + distance * item_size(other)
+            and column.stride == other.stride and column.single == other.single)
 
 
 cdef wide screen(const Input* values, Py_ssize_t columns, Py_ssize_t n,
@@ -150,11 +166,11 @@ cdef class Tiles(Buffers):
         self.capacity = covariates
         self.columns = <Column*>calloc(count, sizeof(Column))
         self.values = <Input*>calloc(count, sizeof(Input))
-        self.memory = malloc((count + covariates + 1) * sizeof(Tile) + CACHE_LINE)
+        self.memory = malloc((count + 1) * sizeof(Tile) + CACHE_LINE)
         if self.columns == NULL or self.values == NULL or self.memory == NULL:
             raise MemoryError
         self.copies = <double*>on_cache_line(self.memory)
-        self.design = self.copies + count * TILE
+        self.design = self.copies + X * TILE
 
         values = rows.values
         for c in range(X):
@@ -190,8 +206,7 @@ cdef class Tiles(Buffers):
 
     cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil:
         """Move to the next tile, if any, and list its odd rows."""
-        cdef Py_ssize_t i, c, n = min(<Py_ssize_t>TILE, self.length - self.position)
-        cdef Column column
+        cdef Py_ssize_t i, n = min(<Py_ssize_t>TILE, self.length - self.position)
         cdef Tile flaw
         cdef bint suspect
         cdef int32_t ends[2]
@@ -199,16 +214,7 @@ cdef class Tiles(Buffers):
             return False
         self.first, self.size = self.position, n
         self.position += n
-        for c in range(X + self.covariates):
-            column = self.columns[c]
-            if column.data == NULL:
-                continue
-            if column.stride == 8 and not column.single and <size_t>column.data % 8 == 0:
-                self.values[c] = <Input>column.data + self.first
-            else:
-                copy_column(column, self.first, n, self.copies + c * TILE)
-                self.values[c] = self.copies + c * TILE
-        self.look_ahead()
+        self.load()
         screen(self.values, X + self.covariates, n, &suspect)
 
         self.group, self.only = FIRST_GROUP, 0
@@ -242,31 +248,42 @@ cdef class Tiles(Buffers):
             self.group = self.group_copy
         return True
 
-    cdef void look_ahead(self) noexcept nogil:
-        cdef Py_ssize_t c, part
+    cdef void load(self) noexcept nogil:
+        """Point `values` at the tile, and `ahead` at the one after the next."""
+        cdef Py_ssize_t j, count, c = 0, width = X + self.covariates, later = self.first + 2 * TILE
         cdef Column column
-        cdef Address covered = NULL
         self.spans = self.fetched = 0
-        for c in range(X + self.covariates if self.length - self.position >= 2 * TILE else 0):
-            column = self.columns[c]
-            # The columns of a row-major matrix share their memory.
-            if column.data == NULL or <size_t>column.data - <size_t>covered < <size_t>column.stride:
-                continue
-            covered = column.data
-            for part in range(min((column.stride + 7) // 8, AHEAD - self.spans)):
-                self.ahead[self.spans] = covered + (self.position + TILE) * column.stride
-                self.ahead[self.spans] += part * sizeof(Tile)
-                self.spans += 1
-        for c in range(self.spans, AHEAD):
-            self.ahead[c] = <Address>self.copies
+        while c < width:
+            column, count = self.columns[c], 1
+            if column.stride == 8 and not column.single and <size_t>column.data % 8 == 0:
+                self.values[c] = <Input>column.data + self.first
+            elif column.data != NULL:
+                while c + count < width and follows(self.columns[c + count], column, count):
+                    count += 1
+                copy_columns(column, count, self.first, self.size, self.copies + c * TILE)
+                for j in range(c, c + count):
+                    self.values[j] = self.copies + j * TILE
+            if later + TILE <= self.length:
+                for j in range(min((column.stride + 7) // 8, count + 1, MOST_SPANS - self.spans)):
+                    self.ahead[self.spans] = column.data + later * column.stride + j * sizeof(Tile)
+                    self.spans += 1
+            c += count
+        for j in range(2 * AHEAD):
+            self.ahead[self.spans + j] = <Address>self.copies
 
     cdef void fetch(self, Py_ssize_t calls) noexcept nogil:
-        """Ask for a share of the next tile. Spread over `calls` calls, this hides the wait."""
-        cdef Py_ssize_t span, line, start = self.fetched, lines = sizeof(Tile) // <int>CACHE_LINE
-        self.fetched = min(start + lines // calls, lines)
-        for span in range(self.spans):
-            for line in range(start, self.fetched):
-                prefetch(self.ahead[span] + line * <int>CACHE_LINE)
+        """Ask for a share of two columns of a later tile, to spread the wait over `calls` calls."""
+        cdef Py_ssize_t line, start = self.fetched
+        self.fetched = min(start + 2 * LINES // calls, self.spans * LINES)
+        for line in range(start, self.fetched):
+            prefetch(self.ahead[line // LINES] + line % LINES * <int>CACHE_LINE)
+
+    cdef const Address* delegate(self, Py_ssize_t* count) noexcept nogil:
+        """`count` spans for the caller to fetch. It is lowered to the number that remain."""
+        cdef Py_ssize_t span = self.fetched // LINES
+        count[0] = min(count[0], self.spans - span)
+        self.fetched = (span + count[0]) * LINES
+        return &self.ahead[span]
 
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil:

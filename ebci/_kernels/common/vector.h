@@ -26,7 +26,7 @@
 #endif
 #define EBCI_WIDE_VOID EBCI_WIDE void
 
-#define EBCI_TILE 256
+#define EBCI_TILE 192
 #define EBCI_AHEAD 4 /* streams of memory that one look-up in a table fetches on its way */
 /* Clang for Windows has GCC's extensions, but does not define __GNUC__. */
 #if defined(__GNUC__) || defined(__clang__)
@@ -43,12 +43,21 @@ typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_a
 typedef double ebci_tile[EBCI_TILE];
 #endif
 
+#if defined(__clang__) || __GNUC__ >= 12
+#define EBCI_SHUFFLE __builtin_shufflevector
+#define EBCI_EACH(j, count) _Pragma("GCC unroll 8") for (int j = 0; j < count; j++)
+#else
+#define EBCI_EACH(j, count) for (int j = 0; j < count; j++)
+#endif
+
 #ifdef EBCI_X86
 #include <immintrin.h>
 #define ebci_has_avx512() __builtin_cpu_supports("avx512f")
+#define ebci_end_streaming() _mm_sfence()
 typedef double ebci_octet __attribute__((vector_size(64), aligned(8), may_alias));
 #else
 #define ebci_has_avx512() 0
+#define ebci_end_streaming() ((void)0)
 #endif
 
 /* A column of doubles or of floats, with any stride and alignment. */
@@ -63,6 +72,36 @@ EBCI_INLINE double ebci_value(ebci_column column, ptrdiff_t row) {
     double value;
     if (column.single) return memcpy(&narrow, column.data + row * column.stride, 4), narrow;
     return memcpy(&value, column.data + row * column.stride, 8), value;
+}
+
+/* Copies `count` adjacent columns of a row-major matrix to consecutive tiles, in squares of four.
+ * Returns how many of the n rows it did. Spare lanes read into the rows after, so it leaves some. */
+EBCI_INLINE ptrdiff_t ebci_transpose(ebci_column column, ptrdiff_t count, ptrdiff_t first,
+                                     ptrdiff_t n, double *out) {
+    ptrdiff_t i = 0;
+#ifdef EBCI_SHUFFLE
+    typedef double doubles __attribute__((vector_size(32), aligned(1), may_alias));
+    typedef float floats __attribute__((vector_size(16), aligned(1), may_alias));
+    if (count == 1 || column.stride < count * (column.single ? 4 : 8)) return 0;
+    for (; i + 4 + (count % 4 != 0) <= n; i += 4)
+        for (ptrdiff_t c = 0; c < count; c += 4) {
+            ebci_quad r[4], pairs[4];
+            EBCI_EACH(j, 4) {
+                const char *row = column.data + (first + i + j) * column.stride;
+                if (!column.single) r[j] = *(const doubles *)(row + 8 * c);
+                else r[j] = __builtin_convertvector(*(const floats *)(row + 4 * c), ebci_quad);
+            }
+            EBCI_EACH(j, 2) {
+                pairs[j] = EBCI_SHUFFLE(r[j], r[j + 2], 0, 1, 4, 5);
+                pairs[j + 2] = EBCI_SHUFFLE(r[j], r[j + 2], 2, 3, 6, 7);
+            }
+            EBCI_EACH(j, 4) if (c + j < count)
+                *(ebci_quad *)(out + (c + j) * EBCI_TILE + i) =
+                    j % 2 ? EBCI_SHUFFLE(pairs[j - 1], pairs[j], 1, 5, 3, 7)
+                          : EBCI_SHUFFLE(pairs[j], pairs[j + 1], 0, 4, 2, 6);
+        }
+#endif
+    return i;
 }
 
 EBCI_INLINE uint64_t ebci_bits(double x) {

@@ -13,7 +13,7 @@ from libc.math cimport sqrt
 
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.common.special cimport student_critical_value
-from ebci._kernels.common.tiles cimport Output, Tile
+from ebci._kernels.common.tiles cimport AHEAD, Output, Tile
 from ebci._kernels.common.vector cimport larger, smaller, wide
 from ebci._kernels.linear.terms cimport Terms
 
@@ -181,7 +181,7 @@ cdef class Lengths(Curve):
 
     cdef void evaluate_with(self, Input v, Input q, const int32_t* group, Py_ssize_t n,
                             double* odds, double* length, const Address* ahead) noexcept nogil:
-        """As `evaluate`, with each row's own q."""
+        """As `evaluate`, with each row's own q, and twice as many addresses `ahead`."""
         cdef Tile inverse_root, snr, total_q, other_q, other_odds, other_length
         cdef Py_ssize_t i
         if self.missing_noise is not None:
@@ -189,8 +189,8 @@ cdef class Lengths(Curve):
             for i in range(n):
                 total_q[i] += q[i]
             q = total_q
-        self.signal.evaluate(v, group, n, odds, inverse_root)
-        self.measure(v, q, odds, inverse_root, group, n, length, ahead)
+        self.signal.evaluate(v, group, n, odds, inverse_root, ahead)
+        self.measure(v, q, odds, inverse_root, group, n, length, ahead + AHEAD if ahead else NULL)
         if self.optimal is None:
             return
         self.optimal_signal.evaluate(v, group, n, snr, inverse_root)

@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from ebci._kernels.common.tables cimport Curve
 from ebci._kernels.common.tiles cimport (
+    AHEAD,
     DF,
     INVALID,
     MISSING,
@@ -18,6 +19,7 @@ from ebci._kernels.common.tiles cimport (
     TILE,
     UNSHRUNK,
     Y,
+    Address,
     Buffers,
     Input,
     Output,
@@ -45,8 +47,8 @@ cdef extern from "output.h" nogil:
         double* shrinkage
         double total_shrinkage, total_half, total_usual
 
-    void write "ebci_write"(Rows rows, Py_ssize_t n, Destination* out, Py_ssize_t first)
-    void finish_writing "ebci_finish_writing"()
+    void write "ebci_write"(Py_ssize_t n, Rows rows, Destination* out, Py_ssize_t first)
+    void end_streaming "ebci_end_streaming"()
 
 # The rows that a group needs to repay building its tables, and finer ones.
 cdef enum:
@@ -165,7 +167,7 @@ cdef class Scorer(Buffers):
                 for j in range(tiles.odd_count):
                     status[tiles.first + tiles.odd[j]] = tiles.odd_status[j]
                     counts[tiles.odd_status[j]] += 1
-            finish_writing()
+            end_streaming()
         return tuple(counts), out.total_shrinkage, out.total_half, self.lengths.z * out.total_usual
 
     cdef void read(self, Tiles tiles, Work* work, bint with_q) noexcept nogil:
@@ -201,7 +203,8 @@ cdef class Scorer(Buffers):
     cdef void score_tile(self, Tiles tiles, Work* work, Destination* out) noexcept nogil:
         cdef Tile pooled, widened
         cdef uint8_t status
-        cdef Py_ssize_t i, j, n = tiles.size
+        cdef const Address* ahead
+        cdef Py_ssize_t i, j, n = tiles.size, spans = 2 * AHEAD
         cdef Input y = tiles.values[Y], df = tiles.values[DF]
         cdef Input usual = tiles.values[SE]  # the unshrunk half-length over z
         if df != NULL:
@@ -209,11 +212,12 @@ cdef class Scorer(Buffers):
             widen_errors(usual, n, widened)
             usual = widened
         if self.shrinks:
+            ahead = tiles.delegate(&spans)
             if self.q_varies:
                 self.lengths.evaluate_with(
-                    work.v, work.q, tiles.group, n, work.odds, work.length, tiles.ahead)
+                    work.v, work.q, tiles.group, n, work.odds, work.length, ahead)
             else:
-                self.lengths.evaluate(work.v, tiles.group, n, work.odds, work.length, tiles.ahead)
+                self.lengths.evaluate(work.v, tiles.group, n, work.odds, work.length, ahead)
             if df != NULL:
                 multiply(pooled, work.length, n, work.length)
             allow_for_clamp(work, n)
@@ -231,8 +235,9 @@ cdef class Scorer(Buffers):
             elif status != OK:
                 keep(work, i, y[i], self.lengths.z * usual[i])
             widened[i] = usual[i] if status == OK else NAN
-        write(Rows(y, &work.baseline[0], &work.odds[0], &work.length[0], &work.scale[0], usual), n,
-              out, tiles.first)
+        cdef Rows rows = Rows(
+            y, &work.baseline[0], &work.odds[0], &work.length[0], &work.scale[0], usual)
+        write(n, rows, out, tiles.first)
 
     def moments(self, rows):
         cdef Tiles tiles = self.tiles(rows)
