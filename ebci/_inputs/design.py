@@ -13,7 +13,7 @@ from ebci._inputs.expressions import evaluate
 from ebci._inputs.factors import Category, Factor, Number, Numeric, bare_column
 from ebci._utils.types import Codes, Column
 
-MAX_LEVELS = 1000
+MAX_LEVELS = 10_000
 MAX_COVARIATES = 2000
 MAX_CROSSED = 8
 
@@ -65,7 +65,10 @@ class Design:
     def __post_init__(self) -> None:
         for category in self.categories:
             check_levels(category.name, len(category.levels))
-        check_covariates(sum(self._widths))
+        alone = (
+            width for width, term in zip(self._widths, self.terms, strict=True) if not term[1:]
+        )
+        check_covariates(sum(self._widths) - max(alone, default=0))  # a fit may absorb a category
 
     @cached_property
     def _part_names(self) -> dict[tuple[int, bool], list[str]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._inputs import schema
-from ebci._inputs.design import Design
+from ebci._inputs.design import Design, check_covariates
 from ebci._inputs.factors import Category, Factor, Numeric, bare_column
 from ebci._inputs.keys import Groups
 from ebci._inputs.labels import as_text, for_display
@@ -79,8 +79,10 @@ class Layout:
     def check_whole(self) -> None:
         """Checks that only make sense once every row has been seen."""
         groups, coefficients = self.group_count, len(self.covariate_names) + self.intercept
+        if "se" not in self.sources or not self.design.absorbable:
+            check_covariates(len(self.covariate_names))  # nothing absorbs a large category
         # Raw observations, which have none of these roles, share their coefficients over groups.
-        separate = not {"se", "counts", "successes"}.isdisjoint(self.sources)
+        separate = self.grouped and not {"se", "counts", "successes"}.isdisjoint(self.sources)
         if separate and self.design.terms and groups * coefficients**2 > MAX_GROUP_SUMS:
             raise ValueError(
                 f"{groups:,} groups with {coefficients:,} coefficients each are too many: the "

@@ -248,9 +248,12 @@ def test_limits():
     size = 5000
     data = columns(size) | {"id": [f"unit {i}" for i in range(size)]}
     data |= {"c": np.arange(size) % 100, "d": np.arange(size) // 50}
-    with pytest.raises(ValueError, match=r"id has at least 5,000 levels.*identifier"):
-        fit("y ~ id", data)
-    with pytest.raises(ValueError, match="9,999 covariates"):
+    with pytest.raises(ValueError, match=r"id\) has at least 12,000 levels.*identifier"):
+        fit("y ~ C(id)", {"y": 0.0, "se": 1.0, "id": np.arange(12_000)})
+    assert len(fit("y ~ id", data)[0].covariate_names) == 4999
+    with pytest.raises(ValueError, match="4,999 covariates"):
+        bind_for_fit({"counts": "k ~ id"}, data=data)
+    with pytest.raises(ValueError, match="9,900 covariates"):
         fit("y ~ C(c) * C(d)", data)
     with pytest.raises(ValueError, match="5,000 groups with 199 coefficients"):
         fit("y ~ C(c) + C(d)", data, by="id")
