@@ -3,9 +3,9 @@
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from threading import current_thread, main_thread
 
 from ebci._cli.arguments import parse
 from ebci._cli.messages import describe
@@ -59,20 +59,15 @@ class _WithoutPandas:
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
-            raise ModuleNotFoundError("pandas is imported where it is needed", name=name)
+            raise ModuleNotFoundError(name=name)
 
 
 @contextmanager
 def _cleaning_up_on_signals() -> Iterator[None]:
     """Have a request to stop unwind the stack, which removes any unfinished file."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    numbers = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if signal.getsignal(number) is signal.SIG_DFL and current_thread() is main_thread():
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)

@@ -2,9 +2,10 @@
 
 import argparse
 import ast
-import codecs
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import partial
 from typing import Any, NoReturn
 
 from ebci._base.decisions.scales import INVERSES
@@ -38,6 +39,7 @@ _COMMANDS = {
         'patients.csv --formula "died ~ age" --unit hospital --family binomial',
     ),
 }
+_MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _SEVERAL: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend"}
 _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 
@@ -133,12 +135,8 @@ def _add_columns(command: argparse.ArgumentParser) -> None:
 
 def _add_fitting(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("fitting").add_argument
-    add(
-        "--family",
-        type=lambda name: name.replace("-", "_"),
-        choices=FAMILIES,
-        help="default: poisson with --counts, binomial with --successes, otherwise normal",
-    )
+    about = "default: poisson with --counts, binomial with --successes, otherwise normal"
+    add("--family", type=lambda name: name.replace("-", "_"), choices=FAMILIES, help=about)
     add("--adaptive", **_SWITCH, help="fit the distribution of the effects; adds sd and lfsr")
     add("--correction", metavar="NAME", help="a published estimator: pmt, fplib or none")
     add("--mu2", type=float, metavar="X", help="fix the second moment of the effects")
@@ -156,7 +154,7 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, default=0.05, metavar="A", help="default: 0.05, for 95%% intervals")
     add("--method", metavar="M", help="robust (default), optimal, parametric or unshrunk")
     add("--scale", choices=INVERSES, metavar="NAME", help="undo log, log2, log10, logit, ...")
-    add("--per", type=_positive, metavar="N", help="give rates per N, such as 1000")
+    add("--per", type=_factor, metavar="N", help="give rates per N, such as 1000")
     add("--prefix", default="", metavar="TEXT", help="put before the names of the new columns")
     add("--like-input", **_SWITCH, help="write with the input's separator and decimal mark")
     add = command.add_argument_group("lists, with intervals that allow for the choice").add_argument
@@ -180,13 +178,8 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
     add("--separator", type=_separator, metavar="CHAR", help="default: , ; | tab or spaces")
-    add(
-        "--decimal",
-        type=lambda name: {"point": ".", "comma": ","}.get(name, name),
-        choices=(".", ","),
-        metavar="{point,comma}",
-        help="the decimal mark; naming it also allows thousands separators",
-    )
+    about = "the decimal mark; naming it also allows thousands separators"
+    add("--decimal", type=_separator, choices=(".", ","), metavar="{point,comma}", help=about)
     words: dict[str, Any] = {"metavar": "TEXT", "nargs": "+", "action": "extend", "default": []}
     add("--missing", **words, help="more ways to say that a value is missing, such as -999")
     add("--sheet", metavar="NAME", help="default: the one sheet that has the columns")
@@ -194,17 +187,15 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--total-label", **words, help="skip the rows with these labels too, such as England")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
-    return int(text)
-
-
-def _positive(text: str) -> float:
+def _positive(kinds: tuple[type, ...], rule: str, text: str) -> Any:
     value = _literal(text)
-    if not isinstance(value, int | float) or not 0 < value < float("inf"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    if type(value) not in kinds or not 0 < value < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not {rule}")
     return value
+
+
+_count = partial(_positive, (int,), "a whole number of at least 1")
+_factor = partial(_positive, (int, float), "a positive number")
 
 
 def _literal(text: str) -> Any:
@@ -220,19 +211,17 @@ def _encoding(name: str) -> str:
     except LookupError:
         message = f"{name!r} is not an encoding; common ones are utf-8, cp1252 and utf-16"
         raise argparse.ArgumentTypeError(message) from None
-    return codecs.lookup(name).name
+    return name
 
 
 def _separator(text: str) -> str:
-    mark = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(text, text)
+    mark = _MARKS.get(text, text)
     if not re.fullmatch(r'[^"\r\n]', mark) or not mark.isascii():
         raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character, tab or space")
     return mark
 
 
 def _describe_unknown(word: str, command: argparse.ArgumentParser) -> str:
-    from difflib import get_close_matches
-
     if not word.startswith("-"):
         return f"unexpected {word!r}: pass one FILE, and put quotes around names with spaces"
     flags = re.findall(r"--[\w-]+", command.format_help())

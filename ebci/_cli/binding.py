@@ -4,8 +4,6 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from ebci._base.model import BaseModel
 from ebci._base.passes import Source
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
@@ -25,6 +23,7 @@ _FAMILY_OF = {
     "trials": "binomial",
     "shared_se": "correlated",
 }
+_MAIN_ROLES = {"y", "se", "counts", "exposure", "successes", "trials"}
 _UNIT_TABLES = (
     {"y": "estimate", "se": "se", "df": "df"},
     {"counts": "observed", "exposure": "expected", "dispersion": "dispersion"},
@@ -46,15 +45,16 @@ class NewColumns:
         )
         self._categories = options.categories or []
         numbers, labels, either = self._request.reads
+        if header and (unused := set(self._categories) - {*either, *labels}):
+            raise ValueError(
+                f"--categories names {min(unused)}, which is not among the covariates."
+            )
         undeclared = [name for name in either if name not in self._categories]
         self.reads = Reads.of(numbers, [*labels, *self._categories], undeclared)
         self.known: dict[str, list[Any]] = {}
 
     def layout_of(self, columns: dict[str, Any]) -> Layout:
-        for name in self._categories:
-            if name not in self._request.reads.either + self._request.reads.labels:
-                raise ValueError(f"--categories names {name}, which is not among the covariates.")
-        declared = {name: _categorical(columns[name]) for name in self._categories}
+        declared = {name: columns[name].dictionary_encode() for name in self._categories}
         return self._request.layout_of(columns | declared)
 
     def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
@@ -138,18 +138,14 @@ def _roles_of_units(options: Namespace, header: Sequence[str]) -> dict[str, str]
 
     Leaving out its degrees of freedom or its dispersion would make the intervals too short.
     """
-    for roles in _UNIT_TABLES:
-        response, precision, extra = roles
-        if list(header[-4:]) == [*roles.values(), "n"]:
-            named = {role: getattr(options, role) for role in ROLES}
-            if options.formula is not None:
-                named[response] = options.formula.partition("~")[0].strip()
-            first, second = (named[role] in (None, roles[role]) for role in (response, precision))
-            others = {"y", "counts", "successes", "trials"} - {response}
-            if first and second and not any(map(named.get, others)):
-                unused = [extra] if options.correction not in (None, "finite") else []
-                return {r: name for r, name in roles.items() if not named[r] and r not in unused}
-    return {}
+    roles = next((each for each in _UNIT_TABLES if [*header[-4:]] == [*each.values(), "n"]), {})
+    named = {role: name for role in ROLES if (name := getattr(options, role))}
+    if options.formula is not None and roles:
+        named[next(iter(roles))] = options.formula.partition("~")[0].strip()
+    if any(named[role] != roles.get(role) for role in named.keys() & _MAIN_ROLES):
+        return {}
+    is_published = options.correction not in (None, "finite")
+    return {r: roles[r] for r in roles if r not in named and not (r == "df" and is_published)}
 
 
 def _choose_family(options: Namespace, assumed: dict[str, str]) -> type[BaseModel]:
@@ -196,7 +192,3 @@ def _renamed(fitted: Sequence[str], given: list[str] | None, named: bool) -> dic
     if set(given) == set(fitted):
         return {name: name for name in given}
     return {name: fitted[at] if at < len(fitted) else None for at, name in enumerate(given)}
-
-
-def _categorical(column: Any) -> Any:
-    return column.dictionary_encode() if isinstance(column, pa.Array) else column

@@ -5,8 +5,8 @@ import os
 import stat
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -28,7 +28,8 @@ from ebci._units.table import Units
 def run(options: Namespace) -> str:
     """Do the work, and return what to tell the user."""
     _check_files(options)
-    with ExitStack() as stack, _naming_output(options.output):
+    with ExitStack() as stack:
+        stack.push(partial(_name_output, options.output or "standard output"))
         source = Input(options, _binding(options), stack)
         plan: Any = source.binding
         if options.command == "intervals":
@@ -64,15 +65,10 @@ def _units(options: Namespace, source: Input) -> Summary:
     return summary
 
 
-@contextmanager
-def _naming_output(path: str | None) -> Iterator[None]:
+def _name_output(path: str, _: object, error: object, __: object) -> None:
     """A failed write does not say which file it was."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and error.filename is None:
-            error.filename = path or "standard output"
-        raise
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error.filename = error.filename or path
 
 
 def _check_files(options: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ebci._base.findings import result_summary
 from ebci._base.heterogeneity import spread_sentences
 from ebci._base.passes import map_in_order
 from ebci._base.result import ADDED
-from ebci._base.scoring import Scoring, score_rows
+from ebci._base.scoring import Outcome, Scoring, score_rows
 from ebci._base.summary import Summary
 from ebci._cli import ranking
 from ebci._cli.binding import NewFit, SavedModel
@@ -26,7 +27,6 @@ from ebci._utils.progress import progress_bar
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Settings, Tally
 from ebci._utils.status import Status
-from ebci._utils.types import Floats
 
 _STATUS_NAMES = pa.array([status.name for status in Status])
 
@@ -41,24 +41,27 @@ def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel
     names = [options.prefix + name for name in added]
     _refuse_clash(names, source.file.names, source.file.name)
     whole = Whole(options, source) if lists or options.plot or options.report else None
+    known, positions, counts, total = None, None, None, Tally()
+    findings: list[str] = []
 
-    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally]:
+    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, int]:
         table, rows = batch
         marked = None if positions is None else ranking.mask_of(positions, rows)
-        if whole is None:
+        if known is None:
             size = source.size or rows.start + rows.size
             outcome = score_rows(model, rows, scoring._replace(selected=marked), None, size, counts)
         else:
-            outcome = whole.part(rows)
+            scores = known.scores.part(rows.start, rows.size)
+            outcome = Outcome(scores, Tally(), known.settings)
         columns = _columns(Scored(model, rows, Origin(rows.size), outcome), options)
         for name, column in zip(names, [*columns, marked], strict=False):
             table = table.append_column(name, pa.array(column) if column is marked else column)
         decimal = source.columns.numbers.mark if options.like_input else None
-        return writer.prepare(table, decimal or "."), outcome.tally
+        return writer.prepare(table, decimal or "."), outcome.tally, rows.size
 
     separator = source.file.separator if options.like_input else ","
     with open_writer(options.output, separator) as writer:
-        model, positions, counts, total = plan.model(source.learn), None, None, Tally()
+        model = plan.model(source.learn)
         if selects:
             ranked = scoring._replace(
                 method="unshrunk" if options.rank_by == "estimate" else method
@@ -66,46 +69,39 @@ def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel
             kept, most = source.rows(model._layout), (options.top or 0, options.bottom or 0)
             positions, counts = ranking.select(model, kept, *most, ranked, source.threads)
         if whole is not None:
-            positions = whole.compute(model, scoring, positions)
-            whole.draw()
+            known, positions, findings = whole.compute(model, scoring, positions)
+            total = known.tally
         with progress_bar(source.size, "scoring", show=source.progress) as step:
             batches = source.last_reading(model._layout)
-            for prepared, tally in map_in_order(score, batches, source.threads):
+            for prepared, tally, size in map_in_order(score, batches, source.threads):
                 writer.write(prepared)
                 total += tally
-                step(sum(tally.statuses))
+                step(size)
 
-    per, spread = 1 if options.scale else options.per or 1, []
+    per = 1 if options.scale else options.per or 1
     if source.kept is not None and total.statuses[Status.OK] and not options.quiet:
-        spread = spread_sentences(model, source.kept, source.kept.size, per)
-    if whole is not None:
-        total, spread = whole.result._scored.tally, spread + whole.findings
-    summary = result_summary(model, total, Settings(scoring.alpha, method, 0), spread, per)
-    scale = f"the output is carried back from {options.scale}, but this summary is not"
-    guarded = (
-        f"{writer.guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
-    )
-    facts = [("scale", scale)] * bool(options.scale) + [("text cells", guarded)] * (
-        writer.guarded > 0
-    )
-    return summary._replace(facts=[*summary.facts, *facts])
+        findings = spread_sentences(model, source.kept, source.kept.size, per) + findings
+    summary = result_summary(model, total, Settings(scoring.alpha, method, 0), findings, per)
+    facts = [*summary.facts]
+    if options.scale:
+        facts.append(("scale", f"the output is carried back from {options.scale}, but not this"))
+    if writer.guarded:
+        why = "so that a spreadsheet will not run them"
+        facts.append(("text cells", f"{writer.guarded:,} got a leading apostrophe, {why}"))
+    return summary._replace(facts=facts)
 
 
 def _columns(scored: Scored, options: Namespace) -> list[pa.Array]:
     model, scores = scored.model, scored.scores
     ends = carry_back(inverse(scale_of(options), scored), *scores.floats()[:3])
     status = pa.DictionaryArray.from_arrays(scores.status.view(np.int8), _STATUS_NAMES, safe=False)
-    columns = [*map(_with_nulls, (*ends, scores.shrinkage)), status]
+    with_nulls = partial(pa.array, from_pandas=True)
+    columns = [*map(with_nulls, (*ends, scores.shrinkage)), status]
     posterior = model._posterior(scored.rows) if model._posterior_columns else None
     for name in model._posterior_columns:
         factor = options.per if name == "sd" and not options.scale else None
-        columns.append(_with_nulls(getattr(posterior, name) * (factor or 1)))
+        columns.append(with_nulls(getattr(posterior, name) * (factor or 1)))
     return columns
-
-
-def _with_nulls(values: Floats) -> pa.Array:
-    missing = np.isnan(values)
-    return pa.array(values, mask=missing if missing.any() else None)
 
 
 def _refuse_clash(new: Sequence[str], present: Sequence[str], file: str) -> None:

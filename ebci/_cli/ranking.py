@@ -5,7 +5,7 @@ import numpy as np
 from ebci._base.model import BaseModel
 from ebci._base.passes import map_in_order
 from ebci._base.scoring import Scoring, count_selection, score_rows
-from ebci._cli.chunks import SpooledRows
+from ebci._cli.spool import SpooledRows
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask

@@ -5,20 +5,20 @@ from argparse import Namespace
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from itertools import chain, islice
+from typing import Any, cast
 
 import pyarrow as pa
 
 from ebci._base.passes import thread_count
 from ebci._base.summary import Summary
 from ebci._cli.binding import NewColumns, NewFit, SavedModel
-from ebci._cli.chunks import SpooledRows
 from ebci._cli.files.base import Batch, ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
 from ebci._cli.files.tidy import data_rows
 from ebci._cli.messages import flag
-from ebci._cli.spool import Spool
+from ebci._cli.spool import Spool, SpooledRows
 from ebci._inputs import Layout
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows
@@ -37,15 +37,12 @@ class Input:
         self.progress = False if options.quiet else None
         self._options, self._stack = options, stack
         self.reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
-        self.file = stack.enter_context(
-            open_table(options.file, columns_in(()).reads, self.reading)
-        )
+        wanted = columns_in(()).reads
+        self.file = stack.enter_context(open_table(options.file, wanted, self.reading))
         self.binding = binding = columns_in(self.file.names)
         self.columns = ColumnReader(self.file, binding.reads, self.reading, binding.known)
-        self._places: Spool[Counts] = stack.enter_context(Spool())
-        self._tables: Spool[pa.Table] | None = None
-        if options.command == "intervals" and not self.file.typed:
-            self._tables = stack.enter_context(Spool())
+        self._places: Spool[Counts] = Spool(stack)
+        self._tables: Spool[pa.Table] = Spool(stack)
         self.kept: SpooledRows | None = None
         stack.enter_context(self._naming_lines())
 
@@ -55,37 +52,30 @@ class Input:
 
     def learn(self) -> tuple[SpooledRows, Layout]:
         """The rows of a new fit, and their layout."""
-        binding, layout = self.binding, None
-        assert isinstance(binding, NewColumns)
+        layout_of, layout = cast(NewColumns, self.binding).layout_of, None
+        batches = self._first_reading()
         # Rows can be numbered by group and level only when all of these have been seen.
-        with Spool[dict[str, Any]]() as waiting:
-            for columns in self._first_reading():
-                if layout is None and self.columns.decided:
-                    layout = binding.layout_of(columns)
-                    self.kept = None if layout.has_labels or waiting else self._spool(layout)
-                elif layout is not None and layout.has_labels:
-                    layout += binding.layout_of(columns)
-                if layout is not None and self.kept is not None:
-                    self.kept.append(self._bind(layout, columns))
-                else:
-                    waiting.append(columns)
-            layout = layout or binding.layout_of(columns)
-            self.kept = self.kept or self._spool(layout)
-            for columns in waiting:
-                self.kept.append(self._bind(layout, columns))
-        return self.kept, layout
+        waiting: Spool[dict[str, Any]] = Spool(self._stack)
+        for columns in batches:
+            waiting.append(columns)
+            if self.columns.decided:
+                layout = layout + layout_of(columns) if layout else layout_of(columns)
+                if not layout.has_labels:
+                    break
+        layout = layout or layout_of(columns)
+        return self.rows(layout, chain(waiting, batches)), layout
 
-    def rows(self, layout: Layout) -> SpooledRows:
+    def rows(self, layout: Layout, batches: Iterator[dict[str, Any]] | None = None) -> SpooledRows:
         """The model's columns, to be read any number of times."""
         if self.kept is None:
-            self.kept = self._spool(layout)
-            for columns in self._first_reading():
+            self.kept = SpooledRows(self._stack, layout.group_count, self.threads, self.progress)
+            for columns in batches or self._first_reading():
                 self.kept.append(self._bind(layout, columns))
         return self.kept
 
     def last_reading(self, layout: Layout) -> Iterator[tuple[pa.Table, Rows]]:
         """Each batch with all the file's columns, and with the model's."""
-        if self.kept is not None and self._tables is not None:
+        if self.kept is not None and self._tables:
             yield from zip(self._tables, self.kept, strict=True)
             return
         start = 0
@@ -98,9 +88,7 @@ class Input:
         """Another column of the file, once `rows` has read it."""
         tables = self._tables or (batch.table for batch in self._batches([heading]))
         for table, places in zip(tables, self._places, strict=True):
-            yield Batch(
-                pa.table([table.column(table.column_names.index(heading))], [heading]), places
-            )
+            yield Batch(table.select([table.column_names.index(heading)]), places)
 
     def _bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
         fitted = {role: source and source.name for role, source in layout.sources.items()}
@@ -118,7 +106,7 @@ class Input:
         with progress_bar(self.file.size, "reading", show=self.progress) as step:
             for batch in self._batches(list(dict.fromkeys(self.columns.headings.values())) or None):
                 yield self.columns.read(batch)
-                if self._tables is not None:
+                if self._options.command == "intervals" and not self.file.typed:
                     self._tables.append(batch.table)
                 step(len(batch.places))
 
@@ -135,24 +123,16 @@ class Input:
         if not self._places:
             raise ValueError(f"{self.file.name} has a header but no rows.")
 
-    def _spool(self, layout: Layout) -> SpooledRows:
-        spool: Spool[Rows] = self._stack.enter_context(Spool())
-        return SpooledRows(spool, layout, self.threads, self.progress)
-
     @contextmanager
     def _naming_lines(self) -> Iterator[None]:
         """Have an error about a row say where the file has it."""
         try:
             yield
         except InvalidRowError as error:
-            row = error.row
-            for places in self._places:
-                if row < len(places):
-                    break
-                row -= len(places)
+            place = next(islice(chain.from_iterable(self._places), error.row, None))
             raise ValueError(
                 f"{error.column} is {repr(error.value).removesuffix('.0')} on "
-                f"{self.file.where(places[row])}, but it must be {error.rule}. Correct it, or "
+                f"{self.file.where(place)}, but it must be {error.rule}. Correct it, or "
                 "pass --on-invalid flag to leave such rows without results."
             ) from None
 

@@ -1,6 +1,5 @@
 """What the readers of all formats have in common."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -29,8 +28,8 @@ class Batch(NamedTuple):
     places: Counts
 
 
-class TableFile(ABC):
-    """An open file whose header has been read."""
+class TableFile:
+    """An open file whose header has been read. A reader loads `_table`, or overrides `batches`."""
 
     unit = "row"
     typed = False
@@ -39,6 +38,8 @@ class TableFile(ABC):
     size: int | None = None
     """The number of rows, where it is known before they are read."""
     names: Sequence[str]
+    _table: pa.Table
+    _places: Counts
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -46,22 +47,12 @@ class TableFile(ABC):
         self.ragged: dict[int, list[str]] = {}
         """The cells of the rows that are longer or shorter than the header, by their place."""
 
-    @abstractmethod
     def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
         """Every row below the header, in order, with at least the needed columns."""
-
-    def where(self, place: int, heading: str | None = None) -> str:
-        return f"{self.unit} {place} of {self.name}"
-
-
-class LoadedFile(TableFile):
-    """A file that is read whole."""
-
-    _table: pa.Table
-    _places: Counts
-
-    def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
         for first in range(0, len(self._places), CHUNK_ROWS):
             # A slice would take the whole table along when it is spooled.
             rows = np.arange(first, min(first + CHUNK_ROWS, len(self._places)))
             yield Batch(self._table.take(rows), self._places[rows])
+
+    def where(self, place: int, heading: str | None = None) -> str:
+        return f"{self.unit} {place} of {self.name}"

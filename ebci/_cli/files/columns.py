@@ -17,6 +17,7 @@ from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError,
 from ebci._inputs import Reads
 from ebci._utils.types import Floats
 
+Known = Mapping[str, Collection[Any]]
 LABELS_KEPT = 1 << 17
 _CELL_ERROR = r"^\s*(#(?:[A-Z_]{3,}|DIV/0)[!?]|Err:5\d\d|#{5,})\s*$"
 
@@ -35,19 +36,11 @@ def _look(label: str) -> str:
 class ColumnReader:
     """`known` has the labels of a saved model, by column, to which the file's are matched."""
 
-    def __init__(
-        self,
-        file: TableFile,
-        reads: Reads,
-        options: ReadOptions,
-        known: Mapping[str, Collection[Any]],
-    ) -> None:
+    def __init__(self, file: TableFile, reads: Reads, options: ReadOptions, known: Known) -> None:
         self._file = file
         self.headings = {name: find_column(name, file.names, file.name) for name in reads.columns}
         self._covariates = reads.either
-        self._holds_numbers = dict.fromkeys(reads.numbers, True) | dict.fromkeys(
-            reads.labels, False
-        )
+        self._holds_numbers = {name: name in reads.numbers for name in reads.numbers + reads.labels}
         self._missing = {"", *map(_tidy, options.missing)}
         self._known = {name: _spellings(labels) for name, labels in known.items()}
         self._numbered: dict[str, bool] = {}
@@ -77,9 +70,7 @@ class ColumnReader:
         numeric = [name for name in cells if self._holds_numbers.get(name, True)]
         self.numbers.settle_mark(cells[name] for name in numeric if is_text(cells[name].type))
         return {
-            name: self._numbers(name, column, batch)
-            if name in numeric
-            else self._labels(name, column, batch)
+            name: (self._numbers if name in numeric else self._labels)(name, column, batch)
             for name, column in cells.items()
         }
 
@@ -101,7 +92,7 @@ class ColumnReader:
                 return self.numbers.read(column, name)
             except NotANumberError as error:
                 other = f" For a category, pass --categories {name}." * (name in self._covariates)
-                raise self._refusal(name, batch, error.position, error.remedy + other) from None
+                raise self._refusal(name, batch, error.args[0], error.args[1] + other) from None
         try:
             values = column.cast("float64", safe=False)
         except pa.ArrowException:
@@ -153,9 +144,7 @@ class ColumnReader:
             self.warnings.setdefault((name, "missing"), advice)
         remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
         if (twin := remember((name, _look(label)), label)) != label:
-            advice = (
-                f"In {name}, {twin!r} and {label!r} are two labels; spell them alike if need be."
-            )
+            advice = f"In {name}, {twin!r} and {label!r} are two labels. Did you mean one?"
             self.warnings.setdefault((name, "twin"), advice)
         return label
 

@@ -15,7 +15,6 @@ from ebci._utils.types import Floats, Mask
 NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", r"\n", ".")
 """What stands for a missing number, in lower case."""
 
-_OTHER = {".": ",", ",": "."}
 _SPACES = "[ '’\u00a0\u2009\u202f]"
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}\pZ?%?$"
@@ -25,14 +24,7 @@ NUMBER_LIKE = _AMOUNT % _SPACES
 
 
 class NotANumberError(ValueError):
-    def __init__(self, position: int, remedy: str) -> None:
-        self.position = position
-        self.remedy = remedy
-
-
-def _grouped(mark: str) -> str:
-    """Numbers with thousands separators, given the decimal mark."""
-    return rf"^[-+]?[1-9]\d{{0,2}}((\{_OTHER[mark]}|{_SPACES})\d{{3}})+(\{mark}\d*)?$"
+    """Its arguments are the cell's position, and the rest of a sentence about it."""
 
 
 class NumberReader:
@@ -90,9 +82,11 @@ class NumberReader:
             cells = pc.replace_substring_regex(cells, r"\pZ?%$", "")
         if marks_in(cells, "\xe2"):  # the first byte of a typeset minus sign
             cells = pc.replace_substring(cells, "−", "-")
-        if self.mark is not None and self._declared:
-            bare = pc.replace_substring_regex(cells, rf"\{_OTHER[self.mark]}|{_SPACES}", "")
-            cells = pc.if_else(matches(cells, _grouped(self.mark)), bare, cells)
+        if self._declared:
+            thousands = rf"\{',' if self.mark == '.' else '.'}|{_SPACES}"
+            grouped = rf"^[-+]?[1-9]\d{{0,2}}(({thousands})\d{{3}})+(\{self.mark}\d*)?$"
+            bare = pc.replace_substring_regex(cells, thousands, "")
+            cells = pc.if_else(matches(cells, grouped), bare, cells)
         if self.mark != "." and marks_in(cells, "."):
             cells = pc.replace_substring(cells, ".", "?")
         if self.mark == ",":
@@ -122,18 +116,10 @@ class NumberReader:
         return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
 
     def _remedy(self, cell: str) -> str:
-        readings = [
-            mark
-            for mark in ".,"
-            if re.match(_grouped(mark), cell) or re.match(rf"[-+−]?\d*\{mark}\d+\s?%?$", cell)
-        ]
-        if not readings:
+        if not re.fullmatch(rf"[-+−]?(\d|[.,]|{_SPACES})*\d\s?%?", cell):
             return "which is not a number. Correct it, or name it with --missing if it means that."
-        if self._declared or (len(readings) == 1 and self.mark == _OTHER[readings[0]]):
-            return (
-                f"but the decimal mark of this file is {self.mark!r}. Write all numbers one way, "
-                "and name the mark with --decimal point or --decimal comma."
-            )
+        if self._declared or (self.mark and re.fullmatch(r"\D?\d*[.,](\d{1,2}|\d{4,})\s?%?", cell)):
+            return f"but the decimal mark of this file is {self.mark!r}. Write all numbers one way."
         return (
             "which countries read differently. Pass --decimal point if the file writes numbers "
             "like 1,234.5, or --decimal comma if like 1.234,5."

@@ -25,7 +25,7 @@ class Reader(TableFile):
         super().__init__(name)
         # Without a buffer, Arrow holds each row group whole, however large its writer made it.
         opened = partial(pyarrow.parquet.ParquetFile, stream, buffer_size=1 << 16, pre_buffer=False)
-        with self._reading():
+        with _reading():
             self._file = opened()
             # INT96 times overflow as nanoseconds after the year 2262, as in 9999-12-31.
             if times := [each.path for each in self._file.schema if each.physical_type == "INT96"]:
@@ -47,14 +47,15 @@ class Reader(TableFile):
             fields = self._file.schema_arrow
             needed = [f.name for f in fields if f.name in needed or is_text(f.type, True)]
         first = 1
-        with self._reading():
+        with _reading():
             for batch in self._file.iter_batches(self._length, columns=needed, use_threads=False):
                 yield Batch(pa.Table.from_batches([batch]), np.arange(first, first + len(batch)))
                 first += len(batch)
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowInvalid, OSError) as error:
-            raise EOFError(str(error).strip()) from error
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, OSError) as error:
+        raise EOFError(str(error).strip()) from error

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import LoadedFile, ReadOptions
+from ebci._cli.files.base import ReadOptions, TableFile
 from ebci._cli.files.header import fold
 from ebci._inputs import Reads
 from ebci._utils.extras import needs
@@ -16,7 +16,7 @@ with needs("cli", "Reading a Stata file"):
     import pandas as pd
 
 
-class Reader(LoadedFile):
+class Reader(TableFile):
     def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
         super().__init__(name)
         try:

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from ebci._cli.files.base import LoadedFile, ReadOptions
+from ebci._cli.files.base import ReadOptions, TableFile
 from ebci._cli.files.header import HEADER_SEARCH, Header, find_header
 from ebci._inputs import Reads
 from ebci._inputs.tables import quoted
@@ -25,7 +25,7 @@ _FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|
 _NO_VALUE = rb'<c r="\1" t="inlineStr"><is><t>#UNCALCULATED!</t></is></c>'
 
 
-class Reader(LoadedFile):
+class Reader(TableFile):
     def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
         super().__init__(name)
         self._decimal = options.decimal or "."
