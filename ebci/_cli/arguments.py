@@ -14,7 +14,7 @@ from ebci._families import FAMILIES, model_class
 from ebci._utils.rows import Values
 from ebci._version import __version__
 
-ROLES = tuple(role for role in Values._fields if role not in ("offset", "frequency"))
+ROLES = tuple(role for role in Values._fields if role != "offset")
 FIT_OPTIONS = ("correction", "mu2", "kappa", "tstat", "neighbours", "mean", "variance")
 
 _COMMANDS = {

@@ -139,7 +139,7 @@ def _roles_of_units(options: Namespace, header: Sequence[str]) -> dict[str, str]
     Leaving out its degrees of freedom or its dispersion would make the intervals too short.
     """
     roles = next((each for each in _UNIT_TABLES if [*header[-4:]] == [*each.values(), "n"]), {})
-    named = {role: name for role in ROLES if (name := getattr(options, role))}
+    named = {role: name for role in ROLES if (name := getattr(options, role, None))}
     if options.formula is not None and roles:
         named[next(iter(roles))] = options.formula.partition("~")[0].strip()
     if any(named[role] != roles.get(role) for role in named.keys() & _MAIN_ROLES):
@@ -161,7 +161,7 @@ def _choose_family(options: Namespace, assumed: dict[str, str]) -> type[BaseMode
 def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None]:
     roles = [role for role in family._roles if role in ROLES]
     for role in ROLES:
-        if getattr(options, role) is not None and role not in roles:
+        if getattr(options, role, None) is not None and role not in roles:
             raise ValueError(
                 f"The {family.family} family has no {flag(role)}. Its columns are "
                 f"{', '.join(map(flag, roles))}."
