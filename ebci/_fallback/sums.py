@@ -28,7 +28,7 @@ def error_sums(terms: Terms, lines: Floats, rows: Rows) -> tuple[Floats, Floats]
     row = Chunk(terms.parameters, rows)
     d, (origin, cut, slope) = row.df, lines[row.group].T
     e = 2 * np.log(row.se) - special.digamma(d / 2) + np.log(d / 2) - origin
-    x, w, height = np.log(d + 1), (d / (d + 4)) ** 2, e + 1 + 40 / d
+    x, w, height = np.log(d + 1), d**4 / (d**4 + 50), e + 1 + 40 / d
     used = (row.se > 0) & (d < np.inf) & (height >= cut + slope * x)
     ends = np.full((len(lines), 2), np.inf)
     np.minimum.at(ends, row.group[used], np.column_stack([height, -height])[used])
@@ -70,7 +70,7 @@ def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
         a = np.maximum(1 - row.leverage(design) / (row.power(p.spread, v) + v), 0)
     lines = [v, np.log(v), np.where(a > 1e-9, design[:, -1] / a**0.5, 0), a]
     d0 = 0 * v if p.prior_df is None else p.prior_df[row.group]
-    return np.array([*lines, (d0 > 0) * 2 / np.maximum(d0 + row.df - 2, 2)]), row.group
+    return np.array([*lines, (d0 > 0) * 2 / np.maximum(d0 + row.df - 3, 2)]), row.group
 
 
 @np.errstate(all="ignore")

@@ -80,7 +80,13 @@ def _fit_default(
     else:
         pilot_variance = 2 * rank * mu2 / found.count  # it weighs a typical row by 1/(2 mu2)
         spread, mu2, scale, kappa_bound = fit_spread(
-            residuals, baseline.refit, variances, pilot_variance, fitted, kappa
+            residuals,
+            baseline.refit,
+            variances,
+            pilot_variance,
+            fitted,
+            kappa,
+            parameters.covariates > 0,
         )
         if kappa is None:
             kappa, kappa_floored = scale.kappa, scale.kappa_floored > 0

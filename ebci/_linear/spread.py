@@ -18,6 +18,7 @@ from ebci._utils.types import Floats, Mask
 ROUGH_PILOT = 1000.0
 SETTLED = 0.1  # the change in log t that ends the rounds
 MOST_ROUNDS = 30
+BEYOND_CHANCE = 3.5  # standard errors
 
 
 class Audit(NamedTuple):
@@ -115,6 +116,7 @@ def fit_spread(
     pilot_variance: Floats,
     fitted: Mask,
     kappa: Floats | None,
+    has_covariates: bool,
 ) -> SpreadFit:
     """From the pilot's residuals. `refit` fits the baseline again with the weights of a law."""
     mean_log, low, high = variances[0], *np.log(variances[1:])
@@ -142,6 +144,10 @@ def fit_spread(
         totals, scale.equality, scale.kappa if kappa is None else kappa, kappa is not None
     )
     seen, margin, missing, error = by_knot
+    if has_covariates:
+        # If even precise rows lack noise, a covariate may hold it, and then it does for all rows.
+        certain = np.where(missing > BEYOND_CHANCE * error, missing, 0)[:, :3]
+        missing = np.maximum(missing, np.sqrt(certain.max(axis=1, keepdims=True)))
     audit = Audit(mean_log + scale.centre, scale.step, seen, margin, missing, error, heavy)
     total, first, second = information
     pivot = first / total
@@ -184,7 +190,7 @@ def misfits(spread: Spread) -> tuple[Misfit | None, Misfit | None]:
     )
 
     def beyond_chance(share: Floats, size: Floats, least: float) -> Misfit | None:
-        found = (share > 3.5 * audit.error) & (size > least)
+        found = (share > BEYOND_CHANCE * audit.error) & (size > least)
         groups = found.any(axis=1)
         if not groups.any():
             return None

@@ -171,16 +171,15 @@ cdef wide error_terms(Input se, Input df, Input bias, Input origin, Input cut, I
                       Output weight) noexcept nogil:
     """`height` is e plus a distance that sampling takes it down with a chance near 1e-8."""
     cdef Py_ssize_t i
-    cdef double inverse
+    cdef double power
     for i in range(n):
         x[i] = vector_log(d[i] + 1)
         e[i] = 2 * vector_log(larger(se[i], 1e-300)) + bias[i] - origin[i]
     for i in range(n):
-        inverse = 1 / (d[i] * (d[i] + 4))
-        height[i] = e[i] + 1 + 40 * (d[i] + 4) * inverse
+        height[i], power = e[i] + 1 + 40 / d[i], (d[i] * d[i]) * (d[i] * d[i])
         used[i] = (se[i] > 0) & (df[i] < INFINITY) & (height[i] >= cut[i] + slope[i] * x[i])
         height[i] = height[i] if used[i] > 0 else INFINITY
-        weight[i] = used[i] * (d[i] * d[i] * inverse) * (d[i] * d[i] * inverse)
+        weight[i] = used[i] * power / (power + 50)
 
 
 def error_sums(Terms terms, lines, rows):
@@ -331,7 +330,7 @@ cdef wide student_tails(Input df, Py_ssize_t n, Output tail) noexcept nogil:
     """On entry `tail` holds d0. On d0 + d degrees, the noise has the variance v (1 + tail)."""
     cdef Py_ssize_t i
     for i in range(n):
-        tail[i] = 2 / larger(tail[i] + df[i] - 2, 2) if tail[i] > 0 else 0
+        tail[i] = 2 / larger(tail[i] + df[i] - 3, 2) if tail[i] > 0 else 0
 
 
 cdef struct PointTile:
