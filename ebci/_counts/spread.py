@@ -71,9 +71,9 @@ class Spread(NamedTuple):
         allowance = np.maximum(moment + margin, pooled)
         kappa = self.kappa.take(group)
         kappa += np.maximum(HEAVY_KAPPA - kappa, 0) * (1 - pooled / allowance)
-        # The baseline's error is skewed when it is large, and only matters to the estimate for a
-        # new row that lies far outside the fitted ones.
-        allowance += variance * (1 + np.minimum(variance, 1))
+        # The baseline's error is one in a logarithm. It only matters to the estimate for a new row
+        # that lies far outside the fitted ones.
+        allowance += np.expm1(np.minimum(variance, 200))
         return moment + np.maximum(variance - 3 * total, 0), allowance, kappa
 
     def _least_information(self) -> Floats:

@@ -22,7 +22,7 @@ def draw(rng, family, rates, sizes):
 @pytest.mark.parametrize(
     ("family", "mean", "variance", "size", "alpha"),
     [
-        ("poisson", 1, 0.5, 1, 0.05),
+        ("poisson", 1, 0.5, 10, 0.05),
         ("poisson", 1, 0.01, 40, 0.1),
         ("binomial", 0.9, 0.001, 20, 0.05),
         *(

@@ -5,8 +5,8 @@ from scipy import stats
 
 from ebci import _backend
 from ebci._counts.format1 import largest_weight
-from ebci._fallback import counts as by_scipy
 from ebci._counts.intervals import TRIALS_PER_EVENT as VAST
+from ebci._fallback import counts as by_scipy
 from tests.tables import reference
 
 kernel = _backend.counts

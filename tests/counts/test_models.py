@@ -135,7 +135,7 @@ def test_errors_name_the_cause():
         ebci.poisson.fit("won", data=table, by="x")
     with pytest.raises(ValueError, match=r"6\.4 in row 1.*effective sample size.*normal family"):
         ebci.binomial.fit([1, 6.4, 2, 3], 10)
-    with pytest.raises(ValueError, match="dispersion is 0.* finite and above 0"):
+    with pytest.raises(ValueError, match=r"dispersion is 0.* finite and above 0"):
         ebci.poisson.fit([1, 6, 2, 3], dispersion=0)
     with pytest.raises(ValueError, match="too few rows"):
         ebci.poisson.fit([1, 2, 3])
