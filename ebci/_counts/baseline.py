@@ -25,14 +25,15 @@ LEAST_SPREAD, GREATEST_SPREAD = 1e-16, 1e8
 
 
 class Baseline(NamedTuple):
-    """By group. The coefficients, and their covariance, are for the columns of `Sample.X`."""
+    """By group and level, for the columns of `Sample.X`. A group's levels share their slopes."""
 
     coefficients: Floats
     covariance: Floats
 
     def at(self, sample: Sample, bounded: bool) -> tuple[Floats, Floats, Floats, Floats]:
         """Each row's baseline, slope and information, and the variance of its linear predictor."""
-        rate, variance = _backend.by_group.forms(sample.X, *self, sample.group)
+        by_cell = (each.reshape(-1, *each.shape[2:]) for each in self)
+        rate, variance = _backend.by_group.forms(sample.X, *by_cell, sample.cell)
         limit = 34 if bounded else 690
         np.exp(np.clip(rate, -limit, limit, out=rate), out=rate)
         slope = rate
@@ -77,6 +78,7 @@ class Regression(NamedTuple):
 
     baseline: Baseline
     kept: Mask
+    """Which intercepts, and then which slopes, were fitted."""
     spread: Floats
     log_information: Floats
     """Two rows: its mean and its standard deviation."""
@@ -98,38 +100,38 @@ def regress(
     reader: Reader,
     rows: Counts,
     mean: Floats,
-    free: Mask,
+    intercepts: bool,
     ranges: Floats,
     given: Floats | None,
 ) -> Regression:
-    """Start each group at its `mean`, or skip it for NaN, and fit the `free` coefficients.
-
-    `given` fixes the spread.
-    """
-    live = ~np.isnan(mean)
-    gram = rows[:, None, None] * np.ones((1, 1, 1))
-    if len(free) > 1:
-        gram = source.total(partial(_gram, reader, live))
-    kept = _independent(gram * np.outer(free, free))
-    inverse = _inverse(gram, kept)
-    unseen = (np.eye(len(free)) - inverse @ gram) * (free & ~kept)[:, None, :] / ranges
-    start = (inverse @ gram[:, :, :1])[..., 0] if len(free) > 1 else np.ones((len(rows), 1))
-    coefficients = start * np.where(live, link(mean, reader.bounded), 0)[:, None]
+    """Start each group at its `mean`, or skip it for NaN. `given` fixes the spread."""
+    live, levels, columns = ~np.isnan(mean), reader.levels, 1 + len(ranges)
+    shape = len(rows), levels, columns, -1
+    gram = rows.reshape(-1, 1, 1, 1).astype(float)
+    if levels * columns > 1:
+        gram = source.total(partial(_gram, reader, live)).reshape(shape)
+    filled = (gram[..., 0, 0] > 0) & intercepts
+    kept, unknown = _independent(gram, filled, ranges)
+    unknown[..., 0, 0] += UNKNOWN * (intercepts & ~filled)
+    inverse, coefficients = _solve(gram, gram[..., 0], filled, kept)
+    # Without a fitted intercept, covariates come as close as they can to a constant.
+    coefficients[..., 0] = coefficients[..., 0] if columns > 1 and not intercepts else 1
+    coefficients *= np.where(live, link(mean, reader.bounded), 0)[:, None, None]
     covariance, logs = np.zeros_like(gram), np.zeros((2, len(rows)))
     # Starting from a large spread keeps a few vast rows from deciding it alone.
     spread = np.ones(len(rows)) if given is None else given
-    rank, sums_of = kept.sum(1), partial(_newton_sums, reader, rows)
-    live = live & (rows > rank) & (given is None or free[0])
+    rank, sums_of = filled.sum(1) + kept.sum(1), partial(_newton_sums, reader, rows)
+    live = live & (rows > rank) & (given is None or intercepts)
 
     for passes in range(1, MOST_PASSES + 1):
         if not live.any():
             break
-        sums = source.total(partial(sums_of, Baseline(coefficients, inverse), spread, live))[live]
-        score, (weights, squares, second, noise) = sums[:, :, -7], sums[:, 0, -6:-2].T
-        logs[:, live] = sums[:, 0, -2:].T / rows[live]
-        covariance[live] = found = _inverse(sums[:, :, :-7], kept[live])
-        step = np.einsum("gjk,gk->gj", found, score)
+        sums = source.total(partial(sums_of, Baseline(coefficients, inverse), spread, live))
+        curvature, terms = np.split(sums.reshape(shape)[live], [columns], axis=3)
+        covariance[live], step = _solve(curvature, terms[..., 0], filled[live], kept[live])
         coefficients[live] += step
+        weights, squares, second, noise, *moments = terms[:, :, 0, 1:].sum(1).T
+        logs[:, live] = moments / rows[live]
 
         leverage = rank[live] / rows[live]
         scale = (1 - leverage) * squares + 1e-200
@@ -139,15 +141,15 @@ def regress(
         change = np.log(np.maximum(1 + (new - spread[live]) * squares / weights, 1e-16))
         unsettled = (abs(change) > 0.15 * passes) & (given is None)
         spread[live] = np.where(unsettled, new, spread[live])
-        live[live] = unsettled | (np.sum(step * score, 1) > 0.01)
+        live[live] = unsettled | (np.sum(step * terms[..., 0], (1, 2)) > 0.01)
     logs[1] = np.sqrt(np.maximum(logs[1] - logs[0] ** 2, 0))
-    unknown = UNKNOWN * unseen @ unseen.transpose(0, 2, 1)
-    return Regression(Baseline(coefficients, covariance), kept, spread, logs, unknown)
+    fitted = np.hstack([filled, kept])
+    return Regression(Baseline(coefficients, covariance), fitted, spread, logs, unknown)
 
 
 def _gram(reader: Reader, live: Mask, rows: Rows) -> Floats:
-    _, _, X, group = reader.usable(rows, live)
-    return _backend.by_group.products(X, np.ones(len(X)), [], group, len(live))
+    *_, X, _, cell = reader.usable(rows, live)
+    return _backend.by_group.products(X, np.ones(len(X)), [], cell, len(live) * reader.levels)
 
 
 def _newton_sums(
@@ -157,7 +159,7 @@ def _newton_sums(
     sample = reader.usable(rows, live)
     at = Residuals.of(sample, baseline, spread, reader.bounded)
     score, curvature = at.first, at.weight
-    if sample.X.shape[1] > 1:
+    if sample.X.shape[1] * reader.levels > 1:
         # Half an event for each covariate, shared out by leverage as in Firth's correction, keeps
         # the fit finite under separation.
         added = np.maximum(at.variance - 1 / counted.take(sample.group), 0) / 2
@@ -168,14 +170,44 @@ def _newton_sums(
     curvature = curvature + score * at.skew / (2 * at.share)
     terms = [score, at.weight, at.weight**2 * at.pairs, at.second, at.weight * at.share]
     terms += [logs := np.log(at.information), logs * logs]
-    return _backend.by_group.products(sample.X, curvature, terms, sample.group, len(live))
+    return _backend.by_group.products(
+        sample.X, curvature, terms, sample.cell, len(live) * reader.levels
+    )
 
 
-def _independent(gram: Floats) -> Mask:
-    squares = np.diagonal(gram, axis1=1, axis2=2)
+def _within(gram: Floats, filled: Mask) -> tuple[Floats, Floats, Floats]:
+    """Eliminate the intercepts.
+
+    Returns their variances, the map from slopes to a cell's coefficients, and the slopes' matrix.
+    """
+    variance = np.where(filled, 1 / gram[..., 0, 0], 0)
+    means = gram[..., :1, 1:] * variance[..., None, None]
+    lift = np.eye(gram.shape[2])[:, 1:] - np.eye(gram.shape[2])[:, :1] * means
+    return variance, lift, np.sum(gram[..., 1:, 1:] - gram[..., 1:, :1] * means, 1)
+
+
+def _solve(gram: Floats, score: Floats, filled: Mask, kept: Mask) -> tuple[Floats, Floats]:
+    """The covariance of each cell's coefficients, and Newton's step for them."""
+    variance, lift, within = _within(gram, filled)
+    slopes = lift @ _inverse(within, kept)[:, None]
+    covariance = slopes @ lift.swapaxes(2, 3)
+    step = (slopes @ (lift.swapaxes(2, 3) @ score[..., None]).sum(1, keepdims=True))[..., 0]
+    covariance[..., 0, 0] += variance
+    step[..., 0] += variance * score[..., 0]
+    return covariance, step
+
+
+def _independent(gram: Floats, filled: Mask, ranges: Floats) -> tuple[Mask, Floats]:
+    """The slopes that the rows determine, and the variance that stands for the others."""
+    _, lift, within = _within(gram, filled)
+    squares, identity = gram.diagonal(0, 2, 3)[..., 1:].sum(1), np.eye(len(ranges))
     ridge = np.where(squares > 0, 1e-3 * COLLINEAR * squares, 1)
-    factor = np.linalg.cholesky(gram + ridge[:, None] * np.eye(gram.shape[1]))
-    return np.asarray((squares > 0) & (np.diagonal(factor, 0, 1, 2) ** 2 > COLLINEAR * squares))
+    left = np.linalg.cholesky(within + ridge[:, None] * identity).diagonal(0, 1, 2) ** 2
+    kept = (squares > 0) & (left > COLLINEAR * squares)
+    unseen = (
+        lift @ ((identity - _inverse(within, kept) @ within) * ~kept[:, None] / ranges)[:, None]
+    )
+    return kept, UNKNOWN * unseen @ unseen.swapaxes(2, 3)
 
 
 def _inverse(gram: Floats, kept: Mask) -> Floats:

@@ -12,7 +12,12 @@ from ebci._utils.types import Column, Mask
 
 
 def facts(
-    layout: Layout, fit: Fit, given: CountOptions, parameters: Mapping[str, Column], bounded: bool
+    layout: Layout,
+    fit: Fit,
+    given: CountOptions,
+    parameters: Mapping[str, Column],
+    kept: Mask,
+    bounded: bool,
 ) -> list[Fact]:
     fitted, grouped = ~np.isnan(fit.spread.second_moment), layout.grouped
     found = [
@@ -27,7 +32,7 @@ def facts(
         found += [(name, figure(parameters[name])) for name in coefficients[:NAMES_SHOWN]]
         if hidden := len(coefficients[NAMES_SHOWN:]):
             found.append(("...", f"{hidden:,} more coefficients, in to_frame()"))
-        if dropped := [names[at] for at in np.flatnonzero(~fit.kept[fitted, 1:].all(0))]:
+        if dropped := [names[at] for at in np.flatnonzero(~kept[fitted].all(0))]:
             found.append(
                 ("dropped", f"{listing(dropped)} (collinear{' in some groups' * grouped})")
             )
@@ -74,15 +79,16 @@ def _rows(layout: Layout, fit: Fit, marked: Mask, bounded: bool) -> str:
         return f"the {sizes} rows of the group{'s' * (len(groups) > 1)} {labels}{more}"
     edges = np.arange(KNOTS + 1) - KNOTS / 2
     edges = np.exp(fit.spread.knot_centre[0] + edges * fit.spread.knot_step[0])
-    measure = "an expected count"
+    unit = "expected events"
     if not layout.covariate_names:
         edges /= fit.mean[0] * (1 - bounded * fit.mean[0])
-        measure = "an effective size" if "dispersion" in layout.roles else "a size"
+        unit = "trials" if bounded else "units of exposure"
+        unit += " (after dividing by the dispersion)" * ("dispersion" in layout.roles)
     ranges = []
     for first, last in np.flatnonzero(np.diff(marked[0], prepend=0, append=0)).reshape(-1, 2):
         low, high = (f"{float(f'{edges[at]:.2g}'):,.12g}" for at in (first, last))
         if (first, last) == (0, KNOTS):
             return "all rows"
-        within = f"above {low}" if last == KNOTS else f"from {low} to {high}"
-        ranges.append(f"below {high}" if first == 0 else within)
-    return f"rows with {measure} roughly {' or '.join(ranges)}"
+        within = f"over {low}" if last == KNOTS else f"{low} to {high}"
+        ranges.append(f"under {high}" if first == 0 else within)
+    return f"rows with roughly {' or '.join(ranges)} {unit}"

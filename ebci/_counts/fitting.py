@@ -65,7 +65,7 @@ class _Totals:
 
 def _totals(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> _Totals:
     status, sample = reader.read(rows)
-    y, size, X, group = sample.take(where(status == Status.OK.value))
+    y, size, X, group, _ = sample.take(where(status == Status.OK.value))
     ones, statuses = np.ones(len(y)), np.bincount(status, minlength=len(Status))
     sums = _backend.by_group.products(ones[:, None], ones, [y, size], group, layout.group_count)
     refused = statuses[Status.INVALID] and not flag
@@ -81,38 +81,41 @@ def fit_counts(
     if totals.error is not None:
         raise totals.error
     rows, bounded = totals.sums[0].astype(np.int64), reader.bounded
-    free = np.array([layout.intercept and given.mean is None, *[True] * len(reader.origin)])
+    intercepts = (layout.intercept and given.mean is None) or reader.absorbed is not None
     # An origin of 0 wherever the range allows keeps the zeros of indicators.
     origin = np.nan_to_num(np.clip(0, totals.least, totals.greatest), False, 0, 0, 0)
-    reader = reader._replace(origin=origin * layout.intercept)
-    ranges = np.append(1, totals.greatest - totals.least)
+    reader = reader._replace(origin=origin * intercepts)
+    ranges = np.where(totals.greatest > totals.least, totals.greatest - totals.least, 1)
 
     # Groups that cannot be fitted give NaN on the way.
     with np.errstate(all="ignore"):
         mean = totals.sums[1] / totals.sums[2] if given.mean is None else given.mean + 0.0 * rows
         start = np.where(np.isfinite(link(mean, bounded)), mean, np.nan)
         fixed = None if given.variance is None else _relative(given.variance, start, bounded)
-        fit = regress(source, reader, rows, start, free, np.where(ranges > 0, ranges, 1), fixed)
+        fit = regress(source, reader, rows, start, intercepts, ranges, fixed)
         needed = np.maximum(fit.kept.sum(1), 1) + SPARE_ROWS
         enough = (rows >= needed) | (None not in given)
         live = enough & ~np.isnan(start)
         if given.variance is None:
             spread, typical, factor = measure(source, reader, fit, rows, live)
         else:
-            typical, factor = 1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0])), 1 + 0 * mean
+            typical, factor = (
+                1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0, 0])),
+                1 + 0 * mean,
+            )
             fixed = _relative(given.variance, typical, bounded)
             spread = Spread.given(fixed, fixed)
         mean = np.where(enough, np.where(live & (given.mean is None), typical, mean), np.nan)
         # Proportions cannot be more spread than zeros and ones.
         live &= ~(bounded & (spread.second_moment * mean * (1 - mean) >= 1))
         live &= np.isfinite(spread.allowance)
-        covariance = fit.baseline.covariance * factor[:, None, None] + fit.unknown
+        covariance = fit.baseline.covariance * factor[:, None, None, None] + fit.unknown
 
     if not layout.grouped and not enough[0]:
         raise ValueError(
             f"too few rows: {rows[0]} usable out of {status_counts(totals.statuses.tolist())}, "
             f"but the fit needs at least {needed[0]}. Add rows, or "
-            f"{'drop covariates' if len(origin) else 'give both mean and variance'}."
+            f"{'drop covariates' if layout.covariate_names else 'give both mean and variance'}."
         )
     if layout.grouped and not live.any():
         raise ValueError(

@@ -80,7 +80,7 @@ class Ends:
         return size if self._bounded else np.clip(size * mean, 1e-20, 1e200) * TRIALS_PER_EVENT
 
     def __call__(self, sample: Sample, alpha: float, method: str) -> Floats:
-        y, size, _, group = sample
+        y, size, _, group, _ = sample
         prior, mean = self._places[group], self._mean[group]
         t, n = np.ones(len(y)), self._trials(size, mean)
         if method == "robust":

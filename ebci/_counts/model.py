@@ -13,7 +13,7 @@ from ebci._counts import facts, intervals
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
 from ebci._counts.fitting import CountOptions, Fit, check_options, fit_counts
 from ebci._counts.format1 import Ends
-from ebci._counts.sample import Reader, Sample, where
+from ebci._counts.sample import Reader, Sample, absorbable, where
 from ebci._counts.spread import Spread
 from ebci._inputs import Layout, Origin, bind
 from ebci._utils.arrays import read_only
@@ -47,14 +47,16 @@ class CountModel(BaseModel):
         super().__init__(layout, _fit=fit, _given=given, _format_1=format_1)
 
     @classmethod
-    def _reader(cls, origin: Floats) -> Reader:
-        return Reader(cls._roles, cls._rules, cls._bounded, origin)
+    def _reader(cls, layout: Layout, origin: Floats | None = None) -> Reader:
+        absorbed = absorbable(layout)
+        if origin is None:
+            origin = np.zeros(len((absorbed.rest if absorbed else layout.design).names))
+        return Reader(cls._roles, cls._rules, cls._bounded, absorbed, origin)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: CountOptions, flag: bool) -> Self:
         given = check_options(options, layout, cls._ceiling)
-        reader = cls._reader(np.zeros(len(layout.covariate_names)))
-        return cls(layout, fit_counts(source, layout, reader, given, flag), given)
+        return cls(layout, fit_counts(source, layout, cls._reader(layout), given, flag), given)
 
     @property
     def n(self) -> Any:
@@ -85,9 +87,22 @@ class CountModel(BaseModel):
         return ("intercept",) * self._layout.intercept + self._layout.covariate_names
 
     def _delta(self) -> Floats:
-        delta = self._fit.baseline.coefficients.copy()
-        delta[:, 0] -= delta[:, 1:] @ self._fit.origin
-        return delta[:, 1 - self._layout.intercept :]
+        fit = self._fit
+        intercepts, slopes = fit.baseline.coefficients[..., 0], fit.baseline.coefficients[:, 0, 1:]
+        intercepts = intercepts - (slopes @ fit.origin)[:, None]
+        if self._layout.intercept:
+            intercepts[:, 1:] -= intercepts[:, :1]
+            intercepts[:, 1:] *= fit.kept[:, 1 : intercepts.shape[1]]
+        return self._in_order(np.hstack([intercepts, slopes]))
+
+    def _in_order(self, values: Column) -> Column:
+        """From intercepts and slopes, as in `Fit.kept`, to the order of `coefficient_names`."""
+        absorbed, first = absorbable(self._layout), int(self._layout.intercept)
+        if absorbed is None:
+            return values[:, 1 - first :]
+        cuts = [first, absorbed.levels, absorbed.levels + absorbed.span.start]
+        base, levels, before, after = np.split(values, cuts, axis=1)
+        return np.hstack([base, before, levels, after])
 
     def _slope(self) -> Floats:
         return self._fit.mean * (1 - self._bounded * self._fit.mean)
@@ -98,13 +113,16 @@ class CountModel(BaseModel):
             variance = fit.spread.second_moment * self._slope() ** 2
         columns = {"n": fit.n, "mean": fit.mean, "variance": variance}
         named = zip(self.coefficient_names, self._delta().T, strict=True)
-        return columns | {f"delta[{name}]": each for name, each in named if len(fit.origin)}
+        shown = self._layout.covariate_names
+        return columns | {f"delta[{name}]": each for name, each in named if shown}
 
     def _coefficients(self) -> Counts:
         return np.asarray(self._fit.kept.sum(1))
 
     def _facts(self) -> list[Fact]:
-        return facts.facts(self._layout, self._fit, self._given, self._parameters(), self._bounded)
+        kept = self._in_order(self._fit.kept)[:, int(self._layout.intercept) :]
+        parameters = self._parameters()
+        return facts.facts(self._layout, self._fit, self._given, parameters, kept, self._bounded)
 
     def _cautions(self) -> list[str]:
         return facts.cautions(self._layout, self._fit, self._bounded, self._format_1 is not None)
@@ -124,12 +142,13 @@ class CountModel(BaseModel):
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
         rows, line, spread = state["rows"], state["baseline"], Spread(**state["spread"])
         baseline = Baseline(line["coefficients"], line["covariance"])
-        n, columns = rows["usable"], 1 + len(layout.covariate_names)
+        n, reader = rows["usable"], cls._reader(layout)
+        shape = layout.group_count, reader.levels, 1 + len(reader.origin), 1 + len(reader.origin)
         fit = Fit(
             n, rows["by_status"], line["mean"], line["origin"], line["kept"], baseline, spread
         )
         lengths = {len(each) for each in (n, fit.mean, *baseline, *spread)}
-        if lengths != {layout.group_count} or baseline.covariance.shape[1:] != (columns, columns):
+        if lengths != {layout.group_count} or baseline.covariance.shape != shape:
             raise ValueError("the parameters do not match the groups and covariates")
         format_1 = state["format_1"] and Ends(n, cls._bounded, **state["format_1"])
         return cls(layout, fit, CountOptions(**state["options"]), format_1)
@@ -142,7 +161,7 @@ class CountModel(BaseModel):
             scale = mean * (1 - mean) if bounded else 1
             moment = np.maximum(state["dispersion"], LEAST_SPREAD) / scale
             spread = Spread.given(np.where(ends.fitted, moment, np.nan), state["guarded"] / scale)
-            baseline = Baseline(link(mean, bounded)[:, None], np.zeros((len(n), 1, 1)))
+            baseline = Baseline(link(mean, bounded)[:, None, None], np.zeros((len(n), 1, 1, 1)))
         given = CountOptions(state["given_mean"], state["given_variance"])
         kept = np.full((len(n), 1), given.mean is None)
         fit = Fit(n, state["statuses"], mean, np.zeros(0), kept, baseline, spread)
@@ -157,7 +176,7 @@ class CountModel(BaseModel):
 
     def _read(self, rows: Rows) -> tuple[Statuses, Sample, Mask]:
         """Also marks the rows to which the fit applies."""
-        status, sample = self._reader(self._fit.origin).read(rows)
+        status, sample = self._reader(self._layout, self._fit.origin).read(rows)
         fitted = (~np.isnan(self._fit.spread.second_moment)).take(sample.group)
         fitted &= rows.unseen is None or ~rows.unseen
         status[(status == Status.OK.value) & ~fitted] = Status.UNSHRUNK
@@ -199,7 +218,7 @@ class CountModel(BaseModel):
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _fill(self, rows: Rows, alpha: Floats, method: str, scores: Scores) -> None:
-        status, sample, fitted = self._read(rows)
+        status, sample, _ = self._read(rows)
         scores.status[:] = status
         ordinary = status == Status.OK.value
         shrunk = ordinary & (method != "unshrunk")
@@ -213,7 +232,8 @@ class CountModel(BaseModel):
                 ends = intervals.classical(sample.take(same), level, self._bounded)
                 scores.lower[same], scores.upper[same] = ends
             blank = status == Status.NO_INFORMATION.value
-            found = self._without_counts(sample.take(blank), fitted[blank], alpha[blank], method)
+            seen = np.True_ if rows.unseen is None else ~rows.unseen[blank]
+            found = self._without_counts(sample.take(blank), seen, alpha[blank], method)
             for output, values in zip(scores.floats(), found, strict=True):
                 output[blank] = values
         if shrunk.any():
@@ -248,11 +268,12 @@ class CountModel(BaseModel):
         return estimate, lower, upper, size / total
 
     def _without_counts(
-        self, sample: Sample, fitted: Mask, alpha: Floats, method: str
+        self, sample: Sample, seen: Any, alpha: Floats, method: str
     ) -> tuple[Floats, ...]:
-        """The baseline where there is one, and any rate at all unless the fit applies."""
+        """The baseline, or else the group's pooled rate; and any rate at all unless the fit applies."""
         rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
         allowance = self._fit.spread.at(np.nan_to_num(information), variance, sample.group)[1]
-        rate = np.where(fitted, rate, np.nan)
-        sd = np.sqrt(allowance) * slope * (np.nan if method == "unshrunk" else 1)
+        fitted = ~np.isnan(self._fit.spread.second_moment[sample.group])
+        rate = np.where(seen, np.where(fitted, rate, self._fit.mean[sample.group]), np.nan)
+        sd = np.where(seen & fitted & (method != "unshrunk"), np.sqrt(allowance) * slope, np.nan)
         return rate, *intervals.without_counts(rate, sd, alpha, self._ceiling), 0 * rate

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._base.rules import Rule, classify
+from ebci._inputs import Layout
+from ebci._inputs.design import Absorbable
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
@@ -22,12 +24,16 @@ WHOLE = (
 
 
 class Sample(NamedTuple):
-    """Counts and sizes, both divided by any dispersion. The first column of X is all ones."""
+    """Counts and sizes, both divided by any dispersion. The first column of X is all ones.
+
+    A cell is a group's rows at one level of the absorbed category. Each has its own intercept.
+    """
 
     y: Floats
     size: Floats
     X: Floats
     group: Counts
+    cell: Counts
 
     def take(self, rows: Any) -> "Sample":
         return Sample._make(column[rows] for column in self)
@@ -39,11 +45,23 @@ class Reader(NamedTuple):
     roles: tuple[str, ...]
     rules: tuple[Rule, ...]
     bounded: bool
+    absorbed: Absorbable | None
     origin: Floats
 
+    @property
+    def levels(self) -> int:
+        return self.absorbed.levels if self.absorbed else 1
+
     def read(self, rows: Rows) -> tuple[Statuses, Sample]:
-        rows = rows.replace(factors=rows.covariates(), expand=None)
-        status = classify(rows, self.rules)
+        absorbed, cell = self.absorbed, rows.group_codes().astype(np.int64)
+        group, covariates = (
+            cell,
+            absorbed.rest.expand(rows.factors) if absorbed else rows.covariates(),
+        )
+        status = classify(rows.replace(factors=covariates, expand=None), self.rules)
+        if absorbed:
+            level = absorbed.codes(rows.factors)
+            status[level < 0], cell = Status.MISSING, group * absorbed.levels + level
         y, size, dispersion = (getattr(rows.values, role) for role in self.roles)
         size = np.ones(rows.size) if size is None else _whole(size) if self.bounded else size
         y, size = np.ascontiguousarray(_whole(y), float), np.ascontiguousarray(size, float)
@@ -56,15 +74,24 @@ class Reader(NamedTuple):
             with np.errstate(all="ignore"):
                 y, size = y / factor, size / factor
         X = np.ones((rows.size, 1 + len(self.origin)))
-        for at, (column, origin) in enumerate(zip(rows.factors, self.origin, strict=True)):
+        for at, (column, origin) in enumerate(zip(covariates, self.origin, strict=True)):
             np.subtract(column, origin, out=X[:, 1 + at], dtype=float)
-        return status, Sample(y, size, X, rows.group_codes().astype(np.int64))
+        return status, Sample(y, size, X, group, cell)
 
     def usable(self, rows: Rows, groups: Mask) -> Sample:
         """The ordinary rows of some groups."""
         status, sample = self.read(rows)
         keep = status == Status.OK.value
         return sample.take(where(keep if groups.all() else keep & groups[sample.group]))
+
+
+def absorbable(layout: Layout) -> Absorbable | None:
+    """The category to take as cells in place of indicators, unless that takes far larger sums."""
+    found = layout.design.absorbable
+    if found is None or found.has_base != layout.intercept:
+        return None
+    others = 1 + len(found.rest.names)
+    return found if found.levels * others**2 <= 8 * (found.levels + others) ** 2 else None
 
 
 def where(mask: Mask) -> Any:

@@ -58,12 +58,11 @@ class Spread(NamedTuple):
         self, information: Floats, variance: Floats, group: Counts
     ) -> tuple[Floats, Floats, Floats]:
         """Each row's second moment, allowance and kurtosis, given its baseline's variance."""
-        cell, upper = _cells(information, self.knot_centre, self.knot_step, group)
-        cell += group
+        knot, upper = _knots(information, self.knot_centre, self.knot_step, group)
         moment, pooled = self.second_moment.take(group), self.allowance.take(group)
         total = moment + 1 / np.maximum(information, self._least_information().take(group))
         evident, margin = (
-            total * (table.take(cell) * (1 - upper) + table.take(cell + 1) * upper)
+            total * (table.take(knot) * (1 - upper) + table.take(knot + 1) * upper)
             for table in (self.evident, self.margin)
         )
         moment += evident
@@ -86,7 +85,7 @@ def measure(
 ) -> tuple[Spread, Floats, Floats]:
     """The spread, each group's typical baseline, and the factor that its covariance needs."""
     centre, step = fit.log_information[0], np.maximum(fit.log_information[1], LEAST_STEP)
-    sums = source.total(partial(_sums, reader, fit, centre, step, live)).T
+    sums = source.total(partial(_sums, reader, fit, centre, step, live))
     weights, rates, second, scale, second_noise, squares, fourth, scale4, fourth_noise = sums[:9]
 
     raw, error = second / scale, np.sqrt(2 * second_noise) / scale
@@ -103,7 +102,7 @@ def measure(
     kappa = np.maximum(fourth / allowance**2, 3)
     kappa = np.where(kappa < 1e6, kappa, np.inf)
 
-    knots = sums[9:].reshape(-1, KNOTS, len(rows))
+    knots = sums[9:].reshape(KNOTS, -1, len(rows)).swapaxes(0, 1)
     evident, margin, finding = _audit(knots, moment, fit.spread, rows)
     excess = (allowance - fit.spread) * scale + np.sum(evident * knots[3], 0)
     audited = (np.ascontiguousarray(each.T) for each in (evident, margin, finding))
@@ -133,14 +132,14 @@ def _audit(
     return evident, np.maximum(possible - evident, 0), finding
 
 
-def _cells(
+def _knots(
     information: Floats, centre: Floats, step: Floats, group: Counts
 ) -> tuple[Counts, Floats]:
-    """Each row's pair of knots, numbered through all groups, and the upper knot's share of it."""
+    """The knot below each row, numbered through all groups, and the next knot's share of it."""
     place = (np.log(information) - centre.take(group)) / step.take(group) + KNOTS // 2
     np.clip(place, 0, KNOTS - 1 - 1e-12, out=place)
-    cell = place.astype(np.int64)
-    return cell + (KNOTS - 1) * group, place - cell
+    knot = place.astype(np.int64)
+    return knot + KNOTS * group, place - knot
 
 
 def _sums(
@@ -163,12 +162,8 @@ def _sums(
     ones, products = np.ones(len(weight)), _backend.by_group.products
     pooled = products(ones[:, None], weight, terms, sample.group, groups)[:, 0]
 
-    cell, upper = _cells(at.information, centre, step, sample.group)
-    terms = [pairs, weight, weight * pairs, first, at.second / weight + leverage * pairs]
-    cells = products(np.column_stack([1 - upper, upper]), ones, terms, cell, groups * (KNOTS - 1))
-    cells = cells.reshape(groups, KNOTS - 1, 2, -1).transpose(2, 0, 3, 1)
-    knots = np.zeros((groups, cells.shape[2], KNOTS))
-    for side, sums in enumerate(cells):
-        sums[:, 0], sums[:, 1] = sums[:, side].copy(), sums[:, 0] + sums[:, 1]
-        knots[:, :, side : KNOTS - 1 + side] += sums
-    return np.hstack([pooled, knots.reshape(groups, -1)])
+    knot, upper = _knots(at.information, centre, step, sample.group)
+    terms = [ones, pairs, weight, weight * pairs, first, at.second / weight + leverage * pairs]
+    knots = products((1 - upper)[:, None], ones, terms, knot, groups * KNOTS)
+    knots += products(upper[:, None], ones, terms, knot + 1, groups * KNOTS)
+    return np.vstack([pooled.T, knots.reshape(groups, -1).T])
