@@ -36,7 +36,8 @@ class BinomialModel(CountModel):
     @property
     def prior_trials(self) -> Any:
         """The number of trials that the beta working prior is worth: the sum of its shapes."""
-        return self._by_group(1 / (self._fit.spread.second_moment * self._slope()) - 1)
+        mean, spread = self._fit.mean, self._fit.spread
+        return self._by_group(1 / (spread.second_moment * mean * (1 - mean)) - 1)
 
 
 def fit(

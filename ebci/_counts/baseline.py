@@ -32,8 +32,8 @@ class Baseline(NamedTuple):
 
     def at(self, sample: Sample, bounded: bool) -> tuple[Floats, Floats, Floats, Floats]:
         """Each row's baseline, slope and information, and the variance of its linear predictor."""
-        by_cell = (each.reshape(-1, *each.shape[2:]) for each in self)
-        rate, variance = _backend.by_group.forms(sample.X, *by_cell, sample.cell)
+        vectors, matrices = (each.reshape(-1, *each.shape[2:]) for each in self)
+        rate, variance = _backend.by_group.forms(sample.X, vectors, matrices, sample.cell)
         limit = 34 if bounded else 690
         np.exp(np.clip(rate, -limit, limit, out=rate), out=rate)
         slope = rate

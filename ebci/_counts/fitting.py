@@ -17,7 +17,7 @@ from ebci._inputs import Layout
 from ebci._utils.options import number
 from ebci._utils.rows import InvalidRowError, Rows
 from ebci._utils.status import Status
-from ebci._utils.types import Counts, Floats, Mask
+from ebci._utils.types import Column, Counts, Floats, Mask
 
 SPARE_ROWS = 3
 """A fit needs this many rows beyond its coefficients."""
@@ -99,12 +99,9 @@ def fit_counts(
         if given.variance is None:
             spread, typical, factor = measure(source, reader, fit, rows, live)
         else:
-            typical, factor = (
-                1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0, 0])),
-                1 + 0 * mean,
-            )
+            typical = 1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0, 0]))
             fixed = _relative(given.variance, typical, bounded)
-            spread = Spread.given(fixed, fixed)
+            spread, factor = Spread.given(fixed, fixed), np.ones(len(rows))
         mean = np.where(enough, np.where(live & (given.mean is None), typical, mean), np.nan)
         # Proportions cannot be more spread than zeros and ones.
         live &= ~(bounded & (spread.second_moment * mean * (1 - mean) >= 1))
@@ -130,10 +127,11 @@ def fit_counts(
 
 
 def _relative(variance: float, mean: Floats, bounded: bool) -> Floats:
-    return np.maximum((np.sqrt(variance) / (mean * (1 - bounded * mean))) ** 2, LEAST_SPREAD)
+    sd: Floats = np.sqrt(variance) / (mean * (1 - bounded * mean))
+    return np.maximum(sd * sd, LEAST_SPREAD)
 
 
-def _only(live: Mask, values: Floats, filler: float) -> Floats:
+def _only(live: Mask, values: Column, filler: float) -> Column:
     return np.ascontiguousarray(np.where(live, values.T, filler).T)
 
 

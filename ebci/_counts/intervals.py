@@ -1,5 +1,7 @@
 """The ends of count intervals: robust, credible, classical, and for rows with no counts."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ebci import _backend
@@ -8,45 +10,57 @@ from ebci._utils.types import Floats
 
 # A Poisson count of mean m is, to all digits, a binomial count of m * TRIALS_PER_EVENT trials.
 TRIALS_PER_EVENT = 2.0**130
+LEAST_ARM = 1 / 3
+"""On each side of its estimate, a robust interval has this share of the posterior's at least."""
 
 
-def prior_size(second_moment: Floats, slope: Floats, bounded: bool) -> Floats:
-    """The exposure, or the trials, that a gamma or beta prior of this second moment is worth."""
-    return np.asarray(np.maximum(1 / (second_moment * slope) - bounded, 0))
+class Prior(NamedTuple):
+    """What a fit says of each row before its count is seen; see `Baseline` and `Spread`."""
+
+    rate: Floats
+    slope: Floats
+    information: Floats
+    second_moment: Floats
+    allowance: Floats
+    kappa: Floats
+    bounded: bool
+
+    def size(self, second_moment: Floats) -> Floats:
+        """The exposure, or the trials, that a gamma or beta law of this second moment is worth."""
+        return np.maximum(1 / (second_moment * self.slope) - self.bounded, 0)
 
 
-def z_values(alpha: Floats) -> Floats:
-    """The normal critical value of each level, or just one if they are all alike."""
-    levels = alpha if (alpha != alpha[0]).any() else alpha[:1]
-    return _backend.core.critical_values(0 * levels, 3 + 0 * levels, levels)
-
-
-def robust(
-    sample: Sample,
-    baseline: Floats,
-    pull: Floats,
-    signal: Floats,
-    kappa: Floats,
-    alpha: Floats,
-    z: Floats,
-    bounded: bool,
-) -> Floats:
-    """`signal` is the rates' second moment over the noise, and `pull` is (1 - w) / w.
+def robust(sample: Sample, prior: Prior, alpha: Floats, estimate: Floats, total: Floats) -> Floats:
+    """`total` is the size that the estimate rests on: the row's own and the prior's.
 
     At each rate the count's score is standard normal, and the test's bias has second moment
     pull^2 * signal at most. So the critical value of the linear family serves.
     """
-    core = _backend.core
+    core, kappa, bounded = _backend.core, prior.kappa, prior.bounded
+    signal = prior.allowance * prior.information
+    pull = prior.size(prior.allowance) * prior.slope / prior.information
     chi = core.critical_values(pull * pull * signal, kappa, alpha)
-    # At strict levels so strong a pull costs length. Find the best one where the half-length
-    # passes the geometric mean of the parametric and the classical: w * chi > z * w^(1/4).
+    levels = alpha if (alpha != alpha[0]).any() else alpha[:1]
+    z = core.critical_values(0 * levels, 3 + 0 * levels, levels)
+    # At strict levels so strong a pull costs length. With w = 1 / (1 + pull), find the best one
+    # where w * chi passes the geometric mean of the parametric and the classical half-length.
     long = np.flatnonzero(alpha < 0.05)
     long = long[(chi / z)[long] > 1.01 * (1 + pull[long]) ** 0.75]
     if long.size:
         w, rest, half_length = core.optimal_weights(signal[long], kappa[long], alpha[long])
-        pull = pull.copy()
         pull[long], chi[long] = rest / w, half_length / w
-    return _backend.tilted.ends(sample.y, sample.size, baseline, pull, chi, bounded)
+    lower, upper = ends = _backend.tilted.ends(
+        sample.y, sample.size, prior.rate, pull, chi, bounded
+    )
+    arm = LEAST_ARM * z * np.sqrt(estimate * (1 - bounded * estimate) / total)
+    np.fmin(lower, np.maximum(estimate - arm, 0), out=lower)
+    np.fmax(upper, np.minimum(estimate + arm, 1 if bounded else np.inf), out=upper)
+    return ends
+
+
+def parametric(sample: Sample, prior: Prior, alpha: float) -> Floats:
+    size = prior.size(prior.allowance)
+    return credible(sample.y, sample.size, prior.rate, size, np.sign(size), alpha, prior.bounded)
 
 
 def credible(

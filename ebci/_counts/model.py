@@ -24,8 +24,6 @@ from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
 
 MOST_ROWS_COMPARED = 100_000
 """Beyond this, the summary does not repay computing the classical intervals as well."""
-LEAST_ARM = 1 / 3
-"""On each side of its estimate, a robust interval has this share of the posterior's at least."""
 BLOCK_ROWS = 1 << 15
 """Rows that are scored at a time, so that the temporary arrays stay in the cache."""
 
@@ -104,13 +102,10 @@ class CountModel(BaseModel):
         base, levels, before, after = np.split(values, cuts, axis=1)
         return np.hstack([base, before, levels, after])
 
-    def _slope(self) -> Floats:
-        return self._fit.mean * (1 - self._bounded * self._fit.mean)
-
     def _parameters(self) -> dict[str, Column]:
         fit = self._fit
         with np.errstate(over="ignore"):
-            variance = fit.spread.second_moment * self._slope() ** 2
+            variance = fit.spread.second_moment * (fit.mean * (1 - self._bounded * fit.mean)) ** 2
         columns = {"n": fit.n, "mean": fit.mean, "variance": variance}
         named = zip(self.coefficient_names, self._delta().T, strict=True)
         shown = self._layout.covariate_names
@@ -140,13 +135,11 @@ class CountModel(BaseModel):
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        rows, line, spread = state["rows"], state["baseline"], Spread(**state["spread"])
+        line, spread, reader = state["baseline"], Spread(**state["spread"]), cls._reader(layout)
         baseline = Baseline(line["coefficients"], line["covariance"])
-        n, reader = rows["usable"], cls._reader(layout)
+        n, statuses = state["rows"]["usable"], state["rows"]["by_status"]
         shape = layout.group_count, reader.levels, 1 + len(reader.origin), 1 + len(reader.origin)
-        fit = Fit(
-            n, rows["by_status"], line["mean"], line["origin"], line["kept"], baseline, spread
-        )
+        fit = Fit(n, statuses, line["mean"], line["origin"], line["kept"], baseline, spread)
         lengths = {len(each) for each in (n, fit.mean, *baseline, *spread)}
         if lengths != {layout.group_count} or baseline.covariance.shape != shape:
             raise ValueError("the parameters do not match the groups and covariates")
@@ -183,11 +176,15 @@ class CountModel(BaseModel):
         fitted &= (status == Status.OK.value) | (status == Status.NO_INFORMATION.value)
         return status, sample, fitted
 
+    def _prior(self, sample: Sample) -> intervals.Prior:
+        rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
+        moments = self._fit.spread.at(information, variance, sample.group)
+        return intervals.Prior(rate, slope, information, *moments, self._bounded)
+
     def _moments(self, rows: Rows) -> Moments:
         _, sample, fitted = self._read(rows)
         sample, found = sample.take(where(fitted)), np.full((3, rows.size), np.nan)
-        rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
-        moment = self._fit.spread.at(information, variance, sample.group)[0]
+        rate, slope, _, moment, *_ = self._prior(sample)
         # The mean of the rate, or of rate * (1 - rate).
         noise = slope * np.maximum(1 - self._bounded * moment * slope, 0.1)
         with np.errstate(divide="ignore"):
@@ -213,67 +210,45 @@ class CountModel(BaseModel):
         """Only the robust method may have more than one level."""
         for block in rows.replace(start=0).chunks(min(rows.chunk_length, BLOCK_ROWS)):
             part = scores.part(block.start, block.size)
-            self._fill(block, levels[block.start : block.start + block.size], method, part)
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                self._fill(block, levels[block.start : block.start + block.size], method, part)
         return Tally.of(scores)
 
-    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _fill(self, rows: Rows, alpha: Floats, method: str, scores: Scores) -> None:
-        status, sample, _ = self._read(rows)
-        scores.status[:] = status
-        ordinary = status == Status.OK.value
-        shrunk = ordinary & (method != "unshrunk")
-        if not shrunk.all():
-            for output in scores.floats():
-                output.fill(np.nan)
-            raw = (ordinary | (status == Status.UNSHRUNK.value)) & ~shrunk
-            scores.estimate[raw], scores.shrinkage[raw] = (sample.y / sample.size)[raw], 1
-            for level in np.unique(alpha[raw]):
-                same = where(raw & (alpha == level))
-                ends = intervals.classical(sample.take(same), level, self._bounded)
-                scores.lower[same], scores.upper[same] = ends
-            blank = status == Status.NO_INFORMATION.value
-            seen = np.True_ if rows.unseen is None else ~rows.unseen[blank]
-            found = self._without_counts(sample.take(blank), seen, alpha[blank], method)
-            for output, values in zip(scores.floats(), found, strict=True):
-                output[blank] = values
-        if shrunk.any():
-            index = where(shrunk)
-            found = self._shrink(sample.take(index), alpha[index], method)
-            for output, values in zip(scores.floats(), found, strict=True):
+        def put(index: Any, *columns: Any) -> None:
+            for output, values in zip(scores.floats(), columns, strict=True):
                 output[index] = values
 
-    def _shrink(self, sample: Sample, alpha: Floats, method: str) -> tuple[Floats, ...]:
-        y, size, bounded = sample.y, sample.size, self._bounded
-        rate, slope, information, variance = self._fit.baseline.at(sample, bounded)
-        moment, allowance, kappa = self._fit.spread.at(information, variance, sample.group)
-        prior = intervals.prior_size(moment, slope, bounded)
-        total = size + prior
-        estimate, prior = (
-            (y + prior * rate) / total,
-            intervals.prior_size(allowance, slope, bounded),
-        )
-        arm: Any = 0
-        if self._format_1:
-            lower, upper = self._format_1(sample, alpha[0], method)
-        elif method == "parametric":
-            t = np.sign(prior)
-            lower, upper = intervals.credible(y, size, rate, prior, t, alpha[0], bounded)
-        else:
-            pull, z = prior * slope / information, intervals.z_values(alpha)
-            signal = allowance * information
-            lower, upper = intervals.robust(sample, rate, pull, signal, kappa, alpha, z, bounded)
-            arm = LEAST_ARM * z * np.sqrt(estimate * (1 - bounded * estimate) / total)
-        lower = np.fmax(np.fmin(lower, estimate - arm), 0)
-        upper = np.fmin(np.fmax(upper, estimate + arm), self._ceiling)
-        return estimate, lower, upper, size / total
-
-    def _without_counts(
-        self, sample: Sample, seen: Any, alpha: Floats, method: str
-    ) -> tuple[Floats, ...]:
-        """The baseline, or else the group's pooled rate; and any rate at all unless the fit applies."""
-        rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
-        allowance = self._fit.spread.at(np.nan_to_num(information), variance, sample.group)[1]
-        fitted = ~np.isnan(self._fit.spread.second_moment[sample.group])
-        rate = np.where(seen, np.where(fitted, rate, self._fit.mean[sample.group]), np.nan)
-        sd = np.where(seen & fitted & (method != "unshrunk"), np.sqrt(allowance) * slope, np.nan)
-        return rate, *intervals.without_counts(rate, sd, alpha, self._ceiling), 0 * rate
+        status, sample, fitted = self._read(rows)
+        scores.status[:] = status
+        shrunk = (status == Status.OK.value) & (method != "unshrunk")
+        if not shrunk.all():
+            put(slice(None), *[np.nan] * 4)
+            raw = ((status == Status.OK.value) | (status == Status.UNSHRUNK.value)) & ~shrunk
+            for level in np.unique(alpha[raw]):
+                same = sample.take(index := where(raw & (alpha == level)))
+                put(index, same.y / same.size, *intervals.classical(same, level, self._bounded), 1)
+            blank = status == Status.NO_INFORMATION.value
+            put(blank, np.nan, 0, self._ceiling, np.nan)
+            # A group that has no fit can still offer its pooled rate.
+            seen = blank & (rows.unseen is None or ~rows.unseen)
+            rate = self._fit.mean[sample.group[seen]]
+            put(seen, rate, 0, self._ceiling, 0 * rate)
+            prior = self._prior(sample.take(known := blank & fitted))
+            sd = np.sqrt(prior.allowance) * prior.slope * (np.nan if method == "unshrunk" else 1)
+            ends = intervals.without_counts(prior.rate, sd, alpha[known], self._ceiling)
+            put(known, prior.rate, *ends, 0)
+        if shrunk.any():
+            sample, alpha = sample.take(index := where(shrunk)), alpha[index]
+            prior = self._prior(sample)
+            worth = prior.size(prior.second_moment)
+            total = sample.size + worth
+            estimate = (sample.y + worth * prior.rate) / total
+            if self._format_1:
+                lower, upper = self._format_1(sample, alpha[0], method)
+            elif method == "parametric":
+                lower, upper = intervals.parametric(sample, prior, alpha[0])
+            else:
+                lower, upper = intervals.robust(sample, prior, alpha, estimate, total)
+            lower, upper = np.fmin(lower, estimate), np.fmax(upper, estimate)
+            put(index, estimate, lower, upper, sample.size / total)

@@ -105,8 +105,7 @@ def measure(
     knots = sums[9:].reshape(KNOTS, -1, len(rows)).swapaxes(0, 1)
     evident, margin, finding = _audit(knots, moment, fit.spread, rows)
     excess = (allowance - fit.spread) * scale + np.sum(evident * knots[3], 0)
-    audited = (np.ascontiguousarray(each.T) for each in (evident, margin, finding))
-    spread = Spread(moment, allowance, kappa, centre, step, *audited)
+    spread = Spread(moment, allowance, kappa, centre, step, evident.T, margin.T, finding.T)
     return spread, rates / weights, np.maximum(1 + excess / weights, 1)
 
 

@@ -46,7 +46,7 @@ cdef inline void start(Tile* tile, int i, double bounded) noexcept nogil:
 cdef inline void improve(Tile* tile, int i, double bounded) noexcept nogil:
     cdef double d = tile.shift[i], p = bounded * tile.centre[i], count = tile.count[i]
     cdef double odds = vector_exp(d), grown = odds - 1, total = 1 + p * grown, share = 1 / total
-    cdef double rate = tile.centre[i] * odds * share, rest = (1 - p) * share, mean = tile.baseline[i]
+    cdef double rate = tile.centre[i] * odds * share, rest = (1 - p) * share
     # log1p(x) / x, without cancellation.
     cdef double flattening = 1
     if bounded:
@@ -59,7 +59,7 @@ cdef inline void improve(Tile* tile, int i, double bounded) noexcept nogil:
     score = scale * d * series if fabs(d) < 2e-3 else score
     rise = scale * (2 * series - 1) if fabs(d) < 2e-3 else rise
 
-    cdef double variance = rate * rest, least = tile.least[i]
+    cdef double variance = rate * rest, least = tile.least[i], mean = tile.baseline[i]
     cdef double eased = sqrt(least / larger(variance, least)), tilt = tile.tilt[i]
     cdef double bias = tilt * (rate - mean), relief = fabs(bias) * (1 - eased)
     cdef double slope = eased * (tilt * variance - bias * (rest - 0.5))
