@@ -92,11 +92,12 @@ def score(
     table: Floats,
     columns: Sequence[Floats],
     group: Codes,
+    normal: float,
     scores: Scores,
 ) -> tuple[Counts, float, float, float]:
     done = np.zeros(len(group), bool)
-    for code in np.flatnonzero(groups[:, 5] > 0):
-        (shift, power, low, high, limit, chi), (y, se, baseline, *_) = groups[code], columns
+    for code in np.flatnonzero(groups[:, 6] >= 0):
+        (shift, power, low, high, cap, limit, margin), (y, se, baseline, *_) = groups[code], columns
         with np.errstate(all="ignore"):
             usable = (abs((y - baseline) / se) < 1e100) & (se / low > 1e-100) & (se / low <= limit)
         rows = np.flatnonzero(usable & (group == code))
@@ -109,10 +110,8 @@ def score(
             found += a * b * ratio * low * posterior(likelihood, points, lines)
         with np.errstate(all="ignore"):
             scores.shrinkage[rows] = w = np.minimum(np.fmax(found[0] / gap, 0), 1)
-        centre, half = (
-            baseline + shift + found[0],
-            chi * np.hypot(found[1], (1 - w) * baseline_error),
-        )
+        centre, sd = baseline + shift + found[0], np.hypot(found[1], (1 - w) * baseline_error)
+        half = np.hypot(normal * sd, margin * np.minimum(se, cap))
         scores.estimate[rows], scores.status[rows], done[rows] = centre, 0, True
         scores.lower[rows], scores.upper[rows] = centre - half, centre + half
     half = (scores.upper[done] - scores.lower[done]) / 2

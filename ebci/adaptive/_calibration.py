@@ -1,7 +1,7 @@
 """Intervals and lists that hold under every prior that the data cannot rule out."""
 
 from collections.abc import Callable
-from math import exp, inf, log, sqrt
+from math import exp, inf, log, nan, sinh, sqrt
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from ebci._utils.types import Counts, Floats
 from ebci.adaptive._cells import Cells
 from ebci.adaptive._mixture import Mixture
 
-SLACK = 0.75
+SLACK = 0.6
 """How far a plausible prior's log likelihood may fall short of the best. Set by simulation."""
 LIST_SLACK = 0.5
 BANDS, BAND_ROWS = 5, 60
 ROUNDS = 8
+BAND_ALLOWANCE = 3
 BLUR = 0.05
 
 
@@ -114,28 +115,51 @@ class Risk:
         self._weigh()
 
 
-def critical_value(
-    mixture: Mixture, cells: Cells, alpha: float, picked: Cells, slack: float, limit: float = inf
+def least_margin(
+    mixture: Mixture,
+    cells: Cells,
+    alpha: float,
+    picked: Cells | None = None,
+    slack: float = 0.0,
+    too_long: Callable[[Floats], bool] = lambda half: False,
 ) -> float:
-    """The least chi for which mean +- chi * sd misses a share alpha of the `picked` rows at most.
+    """The least margin with which the intervals miss a share alpha of the rows at most.
 
-    `cells` are those of the fit. The search gives up once it is past `limit`.
+    `cells` are those of the fit, and the share is of the `picked` rows if those are given. `slack`
+    adds to the usual one. The result is NaN as soon as the half-lengths are `too_long`.
     """
-    mean, sd = mixture.posterior(picked)
-    risk = Risk(Plausible(mixture, cells, slack), picked, BLUR * sd)
+    rows = cells if picked is None else picked
+    mean, sd = mixture.posterior(rows)
+    moved = 1 - np.clip(mean / np.where(rows.z, rows.z, inf), 0, 1)
+    usual, reach = core.z_value(alpha) * sd, np.minimum(mixture.cap / rows.error, 1)
+    added = core.z_value(alpha) * moved * np.sqrt(rows.baseline_variance)
+    if too_long(np.hypot(usual, added)):
+        return nan
+    risk = Risk(
+        Plausible(mixture, cells, SLACK / sqrt(len(_bands(cells))) + slack), rows, BLUR * sd
+    )
+    shares = risk.members * rows.rows
+    shares = (
+        shares / (BAND_ALLOWANCE * shares.sum(1, keepdims=True)) if picked is None else 0 * shares
+    )
+    shares = np.vstack([shares, rows.rows / rows.rows.sum()])
 
-    def excess(log_chi: float) -> float:
-        half = exp(log_chi) * sd
-        return log(picked.mean(risk.by_cell(mean - half, mean + half)) / alpha + 1e-9)
+    def excess(x: float) -> float:
+        half = np.hypot(usual, sinh(max(x, 0)) * reach)
+        return log(np.max(shares @ risk.by_cell(mean - half, mean + half)) / alpha + 1e-9)
 
-    log_chi = log(core.z_value(alpha))
-    excess(log_chi)
+    x = 0.0
+    excess(x)
     for _ in range(ROUNDS):
-        risk.worsen(picked.rows)
-        before, log_chi = log_chi, max(crossing(excess, log_chi, -3.0, 0.005), log_chi)
-        if log_chi - before < 0.005 or log_chi > log(limit):
+        risk.worsen(rows.rows)
+        before = x
+        if excess(x) > 0.005:
+            x = crossing(excess, x + 0.02 if x else 0.3, -3.0, 0.005)
+        if too_long(np.hypot(np.hypot(usual, added), sinh(x) * reach)):
+            return nan
+        if x - before < 0.005:
             break
-    return exp(log_chi)
+    return sinh(x)
 
 
 def wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Floats]:
@@ -153,9 +177,8 @@ def wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Float
     return np.where(upward, *wrong) / chance.sum(1), np.where(upward, above, below)
 
 
-def list_length(mixture: Mixture, cells: Cells, side: str, alpha: float) -> int:
-    """How many of the rows likeliest to be on that side can be listed, a share alpha wrongly."""
-    wrong, limits = wrong_side(mixture, cells, side)
+def list_length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, alpha: float) -> int:
+    """How many rows can be listed, in the order of `wrong`, with a share alpha outside `limits`."""
     risk, order = Risk(Plausible(mixture, cells, LIST_SLACK), cells, 0.0), np.argsort(wrong)
     rows, length = cells.rows[order], cells.rows.sum()
     earlier = rows.cumsum() - rows
@@ -170,3 +193,4 @@ def list_length(mixture: Mixture, cells: Cells, side: str, alpha: float) -> int:
         listed[order] = np.clip(length - earlier, 0, rows)
         risk.worsen(listed)
     return int(length)
+SEL=0

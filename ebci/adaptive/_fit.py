@@ -14,8 +14,7 @@ from ebci._linear.model import Model
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings
 from ebci._utils.types import Floats, Mask
-from ebci.adaptive import _calibration
-from ebci.adaptive._calibration import critical_value, overstated_errors
+from ebci.adaptive._calibration import least_margin, overstated_errors
 from ebci.adaptive._cells import Cells, CellSums, Sample, gather
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import Mixture, best_mixture
@@ -25,6 +24,7 @@ ALPHA = 0.05
 FEWEST_ROWS, FEWEST_RARE_COUNTS = 100, 20
 NORMALITY = 8.0
 """Below this Jarque-Bera statistic the effects look normal, and the linear answer is shorter."""
+LONGEST = (1, 1.015)
 RARE_COUNT = 1.5
 NOISIEST = 1e3
 """Rows whose error is this many times that of the most precise tenth get the linear answer."""
@@ -34,10 +34,8 @@ class Group(NamedTuple):
     """A group with a fitted prior."""
 
     mixture: Mixture
-    with_null: Floats
-    """The weights when the mixture has a point mass at zero, which probabilities use."""
     cells: Cells
-    chi: float
+    margin: float
     """At `ALPHA`; NaN if the linear answer is shorter."""
 
 
@@ -182,7 +180,7 @@ def fit_priors(source: Source, likelihood: Normal, linear: Model) -> Fit:
         middles |= {group: (moves[group], found[group]) for group in moving}
     # Effects that are exactly zero need a baseline that is exactly zero.
     if layout.intercept and not layout.covariate_names and not likelihood.code:
-        for group, (start, own) in middles.items():
+        for group, (_, own) in middles.items():
             if 0.02 < own.mean(own.z > own.null) < 0.98:
                 zero[group] = 0.0
     at_zero = gathered(zero) if zero else {}
@@ -205,12 +203,8 @@ def _mean_lengths(cells: Cells, half: Any) -> Floats:
 
 
 def _fit_group(mixture: Mixture, cells: Cells, linear_lengths: Floats) -> Group:
-    mean, sd = mixture.posterior(cells)
-    with np.errstate(all="ignore"):
-        moved = 1 - np.clip(np.nan_to_num(mean / cells.z), 0, 1)
-    lengths = _mean_lengths(cells, np.sqrt(sd**2 + moved**2 * cells.baseline_variance))
-    limit, chi = np.min(linear_lengths * (1, 1.01) / lengths), np.inf
-    if limit > 1.04 * core.z_value(ALPHA):
-        chi = critical_value(mixture, cells, ALPHA, cells, _calibration.SLACK, limit)
-    with_null = mixture.fitted(cells, point_mass=True)[0].lines[2]
-    return Group(mixture, with_null, cells, chi if chi < limit else np.nan)
+    def too_long(half: Floats) -> bool:
+        return bool(np.any(_mean_lengths(cells, half) > linear_lengths * LONGEST))
+
+    margin = least_margin(mixture, cells, ALPHA, too_long=too_long)
+    return Group(mixture, cells, margin)

@@ -30,14 +30,14 @@ def listed_rows(
     if not likelihood and overstated_errors(choices[0]):
         return None
     mixture, cells = best_mixture(likelihood, [(0.0, cells) for cells in choices])
-    mixture = mixture.fitted(cells, point_mass=True)[0]
-    length = list_length(mixture, cells, side, alpha)
+    ranking = mixture.with_point_mass(cells)
+    length = list_length(mixture, cells, *wrong_side(ranking, cells, side), alpha)
     if not length:
         return np.empty(0, np.int64)
 
     rows = each_row(samples[cells is not choices[0]], 0.0, threshold)
     blocks = (rows.take(slice(i, i + BLOCK_ROWS)) for i in range(0, len(rows.z), BLOCK_ROWS))
-    wrong = np.concatenate([wrong_side(mixture, block, side)[0] for block in blocks])
+    wrong = np.concatenate([wrong_side(ranking, block, side)[0] for block in blocks])
     wrong[rows.error > 2 * mixture.high] = 1
     # Rows that tie are listed together or not at all.
     return np.flatnonzero(wrong < np.partition(np.append(wrong, 1), length)[length])

@@ -9,16 +9,15 @@ from ebci._backend import mixture as kernel, simplex
 from ebci._utils.types import Floats
 from ebci.adaptive._cells import Cells
 
-STEP = 0.17
-"""The components are centred at a * sinh(STEP * k), for whole numbers k."""
 MOST_COMPONENTS = 120
-WIDTH = 0.6
-CORE = 0.7
-PSEUDO_ROWS = 20.0
+PSEUDO_ROWS = 12.0
 """Spread over the components, so that the prior rules nothing out."""
-NULL_PSEUDO_ROWS = 5.0
 STRAY_ROWS = 1e-3
-SOFT = 0.0
+"""The weight of the flat component."""
+# Accounts of the effects near zero: the least width of a component in standard errors, whether
+# there is a point mass, and what is taken off the log likelihood. Set by simulation.
+ACCOUNTS = (1.2, True, 0), (0.6, False, 3), (0.6, True, 3), (0.0, True, 7)
+CORE, WIDTH = 1.3, 0.45
 
 
 class Mixture(NamedTuple):
@@ -31,11 +30,13 @@ class Mixture(NamedTuple):
     low: float
     high: float
     """The unit is low * (error / low) ** power, with the error clamped to [low, high]."""
+    cap: float
+    """The margin of an interval grows with the error up to this one."""
     lines: Floats
     """Centres, widths and weights. First comes a point mass at the null, and last a flat law."""
 
     def unit(self, error: Floats) -> Floats:
-        return np.asarray(self.low * (np.clip(error, self.low, self.high) / self.low) ** self.power)
+        return np.asarray(self.low * (error.clip(self.low, self.high) / self.low) ** self.power)
 
     def points(self, cells: Cells) -> Floats:
         """The cells as the kernel takes them."""
@@ -51,43 +52,45 @@ class Mixture(NamedTuple):
         """The effect's mean and standard deviation in each cell, in standard errors."""
         return kernel.posterior(self.likelihood, self.points(cells), self.lines)
 
-    def fitted(self, cells: Cells, point_mass: bool) -> tuple["Mixture", float]:
-        """The same components with their best weights, and the log likelihood."""
-        used = slice(0 if point_mass else 1, -1)
+    def fitted(self, cells: Cells, spread: float, null: float = 0) -> tuple[float, "Mixture"]:
+        """The log likelihood at the best weights, and the mixture with those.
+
+        `spread` pseudo-rows are shared by all components, and `null` more go to the point mass.
+        """
+        used = slice(0 if null else 1, -1)
         density = self.components(cells)[0, :, used] + 1e-60
         size, rows = density.shape[1], cells.rows.sum()
-        pseudo, weights = np.full(size, PSEUDO_ROWS / size), np.full((1, size), 1 / size)
-        if SOFT:
-            x, s = (
-                cells.z * cells.error / self.unit(cells.error),
-                cells.error / self.unit(cells.error),
-            )
-            c = self.lines[0, used]
-            pseudo[
-                (c > max((x - SOFT * s).max(), np.median(s)))
-                | (c < min((x + SOFT * s).min(), -np.median(s)))
-            ] *= 0.02
-        pseudo[0] += NULL_PSEUDO_ROWS * point_mass
+        pseudo, weights = np.full(size, spread / size), np.full((1, size), 1 / size)
+        pseudo[0] += null
         whole, tilt = np.array([0, len(density)]), np.zeros((1, size))
         likelihood = simplex.solve(density, cells.rows, whole, pseudo, tilt, weights, rows / 4e3)
-        lines = self.lines.copy()
+        lines = self.lines * [[1], [1], [0]]
         lines[2, used], lines[2, -1] = weights[0], STRAY_ROWS / rows
-        return self._replace(lines=lines), likelihood
+        return likelihood, self._replace(lines=lines)
+
+    def with_point_mass(self, cells: Cells) -> "Mixture":
+        """The prior for probabilities, in which effects may be exactly zero.
+
+        No data can tell zero from tiny, so this takes the likeliest of a few plain `ACCOUNTS`.
+        """
+        s, attempts = cells.quantile(cells.error / self.unit(cells.error), 0.3), []
+        for width, point_mass, discount in ACCOUNTS:
+            lines = self.lines.copy()
+            lines[1, 1:-1] = np.hypot(lines[1, 1:-1], width * s)
+            fit, mixture = self._replace(lines=lines).fitted(cells, 2.5, 10 * point_mass)
+            attempts.append((fit - discount, mixture))
+        return max(attempts, key=lambda attempt: attempt[0])[1]
 
 
-def _grid(x: Floats, s: Floats, cells: Cells) -> Floats:
-    """Components that are narrow near zero and wide far out, wherever the data come near."""
+def _grid(x: Floats, s: Floats, cells: Cells, step: float) -> Floats:
+    """Components at core * sinh(k * step), for the whole numbers k that some cell comes near."""
     fine, typical = cells.quantile(s, [0.1, 0.5])
-    core = CORE * fine
-    ends = np.arcsinh(
-        np.array([np.append(x - s, -2 * typical), np.append(x + s, 2 * typical)]) / core
-    )
-    low, high = np.arcsinh(np.array([min(x.min(), -2 * typical), max(x.max(), 2 * typical)]) / core)
-    step = STEP
+    core, x, s = CORE * fine, np.append(x, 0), np.append(s, 2 * typical)
+    ends = np.arcsinh(np.clip([x - s, x + s], min(x.min(), -s[-1]), max(x.max(), s[-1])) / core)
     while True:
-        first = int(np.floor(low / step + 0.5))
-        size = int(np.floor(high / step + 0.5)) - first + 1
-        opens, closes = np.clip(np.rint(ends / step) - first + [[-1], [2]], 0, size).astype(int)
+        places = np.rint(ends / step).astype(int)
+        first, size = places.min(), np.ptp(places) + 1
+        opens, closes = np.clip(places - first + [[-1], [2]], 0, size)
         near = np.cumsum(np.bincount(opens, None, size + 1) - np.bincount(closes, None, size + 1))
         t = step * (first + np.flatnonzero(near))
         if len(t) <= MOST_COMPONENTS:
@@ -103,12 +106,12 @@ def best_mixture(likelihood: int, choices: Sequence[tuple[float, Cells]]) -> tup
 
     def attempt(choice: int, power: float) -> tuple[float, Mixture, Cells]:
         shift, cells = choices[choice]
-        mixture = Mixture(
-            likelihood, shift, power, cells.error.min(), cells.error.max(), np.empty(0)
-        )
+        errors = cells.error.min(), cells.error.max(), cells.quantile(cells.error, 0.95)
+        mixture = Mixture(likelihood, shift, power, *errors, np.empty(0))
         s = cells.error / mixture.unit(cells.error)
-        mixture, fit = mixture._replace(lines=_grid(cells.z * s, s, cells)).fitted(cells, False)
-        return fit, mixture, cells
+        step = np.clip(0.11 * (5000 / cells.rows.sum()) ** 0.2, 0.11, 0.2)  # finer for more rows
+        mixture = mixture._replace(lines=_grid(cells.z * s, s, cells, step))
+        return *mixture.fitted(cells, PSEUDO_ROWS), cells
 
     powers = (0.0, 0.5, 1.0) if np.ptp(choices[0][1].level) else (0.0,)
     attempts = [attempt(choice, power) for choice in range(len(choices)) for power in powers]

@@ -17,8 +17,8 @@ from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
 from ebci._utils.types import Codes, Column, Counts, Floats, Mask
-from ebci.adaptive import _calibration, _state
-from ebci.adaptive._calibration import critical_value
+from ebci.adaptive import _state,_calibration
+from ebci.adaptive._calibration import least_margin
 from ebci.adaptive._cells import Sample, gather
 from ebci.adaptive._fit import (
     ALPHA,
@@ -31,6 +31,7 @@ from ebci.adaptive._fit import (
 )
 from ebci.adaptive._likelihoods import Binomial, Normal, Poisson
 from ebci.adaptive._lists import listed_rows
+from ebci.adaptive._mixture import Mixture
 from ebci.adaptive._posterior import Posterior, Prior
 from ebci.adaptive._scorer import Scorer
 
@@ -92,17 +93,19 @@ class AdaptiveModel(BaseModel):
     @property
     def adaptive(self) -> Any:
         """Whether the fitted prior gives the intervals. If not, the linear model's are shorter."""
-        return self._by_group(self._chi(ALPHA) > 0)
+        return self._by_group(self._margin(ALPHA) >= 0)
 
     @property
-    def chi(self) -> Any:
-        """How many posterior standard deviations a 95% interval reaches; NaN if not `adaptive`."""
-        return self._by_group(self._chi(ALPHA))
+    def margin(self) -> Any:
+        """What calibration adds to a 95% interval, in standard errors; NaN if not `adaptive`."""
+        return self._by_group(self._margin(ALPHA))
 
     @property
     def null_share(self) -> Any:
         """The share of the effects that may be exactly zero; NaN without a fitted prior."""
-        return self._by_group(self._each(lambda group: group.with_null[0]))
+        null = np.full(self._layout.group_count, np.nan)
+        null[list(self._with_null)] = [m.lines[2, 0] for m in self._with_null.values()]
+        return self._by_group(null)
 
     @property
     def delta(self) -> Floats:
@@ -130,7 +133,7 @@ class AdaptiveModel(BaseModel):
         ):
             lines = np.array([[0], [sd], [1]])
             if code in self._fit.groups:
-                mixture, _, cells, _ = self._fit.groups[code]
+                mixture, cells, _ = self._fit.groups[code]
                 unit = float(mixture.unit(cells.quantile(cells.error, 0.5)))
                 shift, lines = (
                     cells.mean(cells.baseline),
@@ -147,12 +150,12 @@ class AdaptiveModel(BaseModel):
         values[list(self._fit.groups)] = [value(group) for group in self._fit.groups.values()]
         return values
 
-    def _chi(self, alpha: float) -> Floats:
+    def _margin(self, alpha: float) -> Floats:
         def calibrate(group: Any) -> float:
-            mixture, _, cells, chi = group
-            if alpha == ALPHA or np.isnan(chi):
-                return float(chi)
-            return critical_value(mixture, cells, alpha, cells, _calibration.SLACK)
+            mixture, cells, margin = group
+            if alpha == ALPHA or np.isnan(margin):
+                return float(margin)
+            return least_margin(mixture, cells, alpha)
 
         if (found := self._levels.get(alpha)) is None:
             if len(self._levels) >= LEVELS_KEPT:
@@ -163,20 +166,28 @@ class AdaptiveModel(BaseModel):
     @cached_property
     def _shift(self) -> Floats:
         shifts = self._each(lambda group: group.mixture.shift)
-        return np.where(self._chi(ALPHA) > 0, shifts, linear_shift(self._linear))
+        return np.where(self._margin(ALPHA) >= 0, shifts, linear_shift(self._linear))
 
     @cached_property
     def _scorer(self) -> Scorer:
         mixtures = {code: group.mixture for code, group in self._fit.groups.items()}
         return Scorer(self._likelihood.code, mixtures, self._layout.group_count)
 
+    @cached_property
+    def _with_null(self) -> dict[int, Mixture]:
+        """The priors for probabilities. A rate is seldom exactly zero, so counts need no others."""
+        return {
+            code: mixture if self._likelihood.code else mixture.with_point_mass(cells)
+            for code, (mixture, cells, _) in self._fit.groups.items()
+        }
+
     def _sample(self, rows: Rows) -> Sample:
         return read_sample(self._likelihood, self._linear, rows)
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         tally, others = Tally(), None
-        if settings.method == "robust" and np.any((chi := self._chi(settings.alpha)) > 0):
-            others, tally = self._score_by_prior(rows, chi, settings.alpha, scores)
+        if settings.method == "robust" and np.any((margin := self._margin(settings.alpha)) >= 0):
+            others, tally = self._score_by_prior(rows, margin, settings.alpha, scores)
         if others is None:
             return self._score_linearly(rows, settings, scores)
         if others.size:
@@ -186,10 +197,12 @@ class AdaptiveModel(BaseModel):
         return tally
 
     def _score_by_prior(
-        self, rows: Rows, chi: Floats, alpha: float, scores: Scores
+        self, rows: Rows, margin: Floats, alpha: float, scores: Scores
     ) -> tuple[Counts, Tally]:
         """Score what rows the priors can, and give the positions of the others."""
-        others, shrinkage, half_length, error = self._scorer.score(self._sample(rows), chi, scores)
+        others, shrinkage, half_length, error = self._scorer.score(
+            self._sample(rows), margin, alpha, scores
+        )
         statuses = (rows.size - len(others), *Tally().statuses[1:])
         return others, Tally(statuses, shrinkage, half_length, core.z_value(alpha) * error)
 
@@ -197,17 +210,17 @@ class AdaptiveModel(BaseModel):
         return self._linear._score_chunk(rows, settings, scores)
 
     def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
-        sample, chi = self._sample(rows), np.full(self._layout.group_count, np.nan)
+        sample, margin = self._sample(rows), np.full(self._layout.group_count, np.nan)
         shift = self._each(lambda group: group.mixture.shift)
         for code, picked in gather(sample, shift, linear_unit(self._linear)).by_group().items():
-            mixture, _, cells, _ = self._fit.groups[code]
+            mixture, cells, _ = self._fit.groups[code]
             # If most groups have no row selected, those that do were picked for their flukes.
             expected = levels.min() / alpha * cells.rows.sum()
-            slack = _calibration.SLACK - np.log(min(expected, 1))
-            chi[code] = critical_value(mixture, cells, alpha, picked, slack)
+            slack = _calibration.SEL-np.log(min(expected, 1))
+            margin[code] = least_margin(mixture, cells, alpha, picked, slack)
         others, tally = np.arange(rows.size), Tally()
-        if np.any(chi > 0):
-            others, tally = self._score_by_prior(rows, chi, alpha, scores)
+        if np.any(margin >= 0):
+            others, tally = self._score_by_prior(rows, margin, alpha, scores)
         part = Scores.empty(others.size)
         tally += super()._score_selected(rows.take(others), alpha, levels[others], part)
         scores.put(others, part)
@@ -257,13 +270,13 @@ class AdaptiveModel(BaseModel):
         sd = np.where(np.isnan(sd), estimates.values.se, sd)
         mixtures, fitted = [], np.ones(rows.size, bool)
         if self._fit.groups:
-            chi = self._each(lambda group: 1)
-            fitted[self._scorer.score(sample, chi, own := Scores.empty(rows.size))[0]] = False
-            mean = np.where(fitted & (self._chi(ALPHA) > 0)[sample.group], own.estimate, mean)
+            margin = self._each(lambda group: 1)
+            fitted[self._scorer.score(sample, margin, ALPHA, own := Scores.empty(rows.size))[0]] = (
+                False
+            )
+            mean = np.where(fitted & (self._margin(ALPHA) >= 0)[sample.group], own.estimate, mean)
             for code, positions in _by_group(sample.group, np.flatnonzero(fitted)):
-                mixture, with_null, *_ = self._fit.groups[code]
-                lines = np.vstack([mixture.lines[:2], with_null])
-                mixtures.append((mixture._replace(lines=lines), positions))
+                mixtures.append((self._with_null[code], positions))
         return Posterior(self._likelihood, sample, mixtures, mean, sd)
 
     def _moments(self, rows: Rows) -> Moments:
@@ -276,13 +289,13 @@ class AdaptiveModel(BaseModel):
         return self._linear._coefficients()
 
     def _parameters(self) -> dict[str, Column]:
-        names = ("n", "adaptive", "chi", "null_share")
+        names = ("n", "adaptive", "margin")
         columns = {name: np.atleast_1d(getattr(self, name)) for name in names}
         named = zip(self.coefficient_names, np.atleast_2d(self.delta).T, strict=True)
         return columns | {f"delta[{name}]": column for name, column in named}
 
     def _facts(self) -> list[Fact]:
-        adaptive = self._chi(ALPHA) > 0
+        adaptive = self._margin(ALPHA) >= 0
         if not adaptive.any():
             return self._linear._facts()
         parameters = self._parameters()
@@ -299,7 +312,7 @@ class AdaptiveModel(BaseModel):
                 else "The"
             )
 
-        fit, linear = self._fit, np.isnan(self._chi(ALPHA)) & (linear_unit(self._linear) > 0)
+        fit, linear = self._fit, np.isnan(self._margin(ALPHA)) & (linear_unit(self._linear) > 0)
         notes = (
             (
                 linear & ~fit.overstated & ~fit.rare,
@@ -335,9 +348,9 @@ class AdaptivePoissonModel(AdaptiveModel):
             column[rows] = self._likelihood.restore(column[rows])
 
     def _score_by_prior(
-        self, rows: Rows, chi: Floats, alpha: float, scores: Scores
+        self, rows: Rows, margin: Floats, alpha: float, scores: Scores
     ) -> tuple[Counts, Tally]:
-        others, _ = super()._score_by_prior(rows, chi, alpha, scores)
+        others, _ = super()._score_by_prior(rows, margin, alpha, scores)
         scores.status[others] = Status.MISSING
         self._restore(scores, scores.status == Status.OK.value)
         tally = Tally.of(scores)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ebci._backend import mixture as kernel
+from ebci._backend import core, mixture as kernel
 from ebci._utils.scores import Scores
 from ebci._utils.types import Counts, Floats
 from ebci.adaptive._cells import Sample
@@ -16,10 +16,10 @@ REACH = 4
 
 class Scorer:
     def __init__(self, likelihood: int, mixtures: Mapping[int, Mixture], count: int) -> None:
-        self._likelihood, self._groups = likelihood, np.ones((count, 5))
+        self._likelihood, self._groups = likelihood, np.ones((count, 6))
         sizes = np.zeros(count + 1, np.int64)
         for code, m in mixtures.items():
-            self._groups[code] = m.shift, m.power, m.low, m.high, REACH * m.high / m.low
+            self._groups[code] = m.shift, m.power, m.low, m.high, m.cap, REACH * m.high / m.low
             sizes[code + 1] = m.lines.shape[1]
         self._starts = sizes.cumsum()
         self._lines = np.hstack([mixtures[code].lines for code in sorted(mixtures)])
@@ -27,9 +27,8 @@ class Scorer:
         self._tables: list[Floats] = []
 
     def score(
-        self, sample: Sample, chi: Floats, scores: Scores
+        self, sample: Sample, margin: Floats, alpha: float, scores: Scores
     ) -> tuple[Counts, float, float, float]:
-        """The rows that are left, and over the others the total shrinkage, half-length and error."""
         shape = sample.inverse_df
         if self._likelihood:
             shape = sample.baseline + self._groups[sample.group, 0]
@@ -41,8 +40,17 @@ class Scorer:
             table = self._tables.pop()
         except IndexError:
             table = np.zeros((self._patches, 10))
-        groups = np.column_stack([self._groups, chi])
-        arguments = groups, self._starts, self._lines, table, columns, sample.group, scores
+        groups = np.column_stack([self._groups, margin])
+        arguments = (
+            groups,
+            self._starts,
+            self._lines,
+            table,
+            columns,
+            sample.group,
+            core.z_value(alpha),
+            scores,
+        )
         found = kernel.score(self._likelihood, *arguments)
         self._tables.append(table)
         return found

@@ -10,10 +10,10 @@ from ebci.adaptive._fit import Fit, Group
 from ebci.adaptive._mixture import Mixture
 
 _PRIORS = (
-    "group", "components", "cells", "critical_value",
-    "baseline_shift", "error_power", "least_error", "greatest_error",
+    "group", "components", "cells", "margin",
+    "baseline_shift", "error_power", "least_error", "greatest_error", "margin_error_cap",
 )  # fmt: skip
-_COMPONENTS = ("centre", "width", "weight", "weight_with_point_mass")
+_COMPONENTS = ("centre", "width", "weight")
 _CELLS = (
     "rows", "z", "error", "z_of_zero", "baseline", "relative_baseline_variance", "inverse_df",
     "error_level",
@@ -26,14 +26,16 @@ def write(fit: Fit) -> dict[str, Any]:
 
     groups = fit.groups.values()
     priors = [
-        np.c_[[code, len(weights), len(cells.z), chi, m.shift, m.power, m.low, m.high]]
-        for code, (m, weights, cells, chi) in fit.groups.items()
+        np.c_[
+            [code, m.lines.shape[1], len(cells.z), margin, m.shift, m.power, m.low, m.high, m.cap]
+        ]
+        for code, (m, cells, margin) in fit.groups.items()
     ]
     return {
         "rare_counts": fit.rare,
         "overstated_errors": fit.overstated,
         "priors": table(_PRIORS, priors),
-        "components": table(_COMPONENTS, [[*g.mixture.lines, g.with_null] for g in groups]),
+        "components": table(_COMPONENTS, [group.mixture.lines for group in groups]),
         "cells": table(_CELLS, [group.cells for group in groups]),
     }
 
@@ -54,9 +56,9 @@ def read(state: Mapping[str, Any], likelihood: int, count: int) -> Fit:
         parts("components", _COMPONENTS, 3),
         parts("cells", _CELLS, 1),
     )
-    for (code, _, _, chi, shift, power, low, high), lines, cells in zip(*tables, strict=True):
-        mixture = Mixture(likelihood, shift, power, low, high, lines[:3])
-        fit.groups[int(code)] = Group(mixture, lines[3], Cells(*cells), chi)
+    for (code, _, _, margin, *numbers), lines, cells in zip(*tables, strict=True):
+        mixture = Mixture(likelihood, *numbers, lines)
+        fit.groups[int(code)] = Group(mixture, Cells(*cells), margin)
     if not set(fit.groups) <= set(range(count)) or {len(fit.rare), len(fit.overstated)} != {count}:
         raise ValueError("the priors do not match the groups")
     return fit

@@ -20,6 +20,7 @@ def score(
     table: Floats,
     columns: Sequence[Floats],
     group: Codes,
+    normal: float,
     scores: Scores,
 ) -> tuple[Counts, float, float, float]:
     """The rows that are left, and over the others the total shrinkage, half-length and error."""

@@ -200,7 +200,7 @@ cdef struct Patch:
     double sd[4]
 
 cdef struct Group:  # a line of `groups`
-    double shift, power, low, high, limit, chi
+    double shift, power, low, high, cap, limit, margin
 
 
 cdef void fill(Patch* patch, Mixture m, const Group* group, uint64_t level, uint64_t place,
@@ -224,7 +224,7 @@ cdef void fill(Patch* patch, Mixture m, const Group* group, uint64_t level, uint
 
 def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
           const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
-          scores):
+          double normal, scores):
     cdef const double[:] y, se, baseline, shape, baseline_error
     y, se, baseline, shape, baseline_error = columns
     cdef double[::1] estimate = scores.estimate, lower = scores.lower, upper = scores.upper
@@ -234,7 +234,7 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
     cdef Py_ssize_t[::1] others = left
     cdef Py_ssize_t i, count = 0
     cdef uint64_t level, place, key, last = table.shape[0] - 1
-    cdef double centre, gap, z, ratio, across, down, mean, half, weight, doubt
+    cdef double centre, gap, z, ratio, across, down, mean, half, weight, scale, extra, margin
     cdef double weights = 0, halves = 0, errors = 0
     cdef const Group* own
     cdef Patch* patch
@@ -243,8 +243,10 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
             own = <Group*>&groups[max(group[i], 0), 0]
             centre = baseline[i] + own.shift
             gap = y[i] - centre
-            z, ratio = gap / se[i], se[i] / own.low
-            if not (group[i] >= 0 and own.chi > 0 and 1e-100 < ratio <= own.limit and fabs(z) < 1e100):
+            scale = 1 / own.low
+            z, ratio = gap / se[i], se[i] * scale
+            if not (group[i] >= 0 and own.margin >= 0 and 1e-100 < ratio <= own.limit
+                    and fabs(z) < 1e100):
                 others[count] = i
                 count += 1
                 continue
@@ -260,10 +262,10 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
             across, down = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
             mean, half = blend(patch.mean, across, down), blend(patch.sd, across, down)
             weight = smaller(larger(mean / gap, 0), 1)
-            if baseline_error[i] > 0:
-                doubt = (1 - weight) * baseline_error[i] / half
-                half *= sqrt(1 + doubt * doubt)
-            half *= own.chi
+            # In units of the least error, so that no square overflows.
+            half, extra = half * scale, (1 - weight) * baseline_error[i] * scale
+            margin = own.margin * smaller(se[i], own.cap) * scale
+            half = own.low * sqrt(normal * normal * (half * half + extra * extra) + margin * margin)
             mean += centre
             estimate[i], lower[i], upper[i] = mean, mean - half, mean + half
             shrinkage[i], status[i] = weight, 0
