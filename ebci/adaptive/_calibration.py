@@ -12,7 +12,7 @@ from ebci.adaptive._mixture import Mixture
 
 SLACK = 0.6
 """How far a plausible prior's log likelihood may fall short of the best. Set by simulation."""
-LIST_SLACK = 0.5
+LIST_SLACK = 1.6
 BANDS, BAND_ROWS = 5, 60
 ROUNDS = 8
 BAND_ALLOWANCE = 3
@@ -193,4 +193,4 @@ def list_length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, a
         listed[order] = np.clip(length - earlier, 0, rows)
         risk.worsen(listed)
     return int(length)
-SEL=0
+SEL=2

@@ -17,7 +17,6 @@ STRAY_ROWS = 1e-3
 # Accounts of the effects near zero: the least width of a component in standard errors, whether
 # there is a point mass, and what is taken off the log likelihood. Set by simulation.
 ACCOUNTS = (1.2, True, 0), (0.6, False, 3), (0.6, True, 3), (0.0, True, 7)
-CORE, WIDTH = 1.3, 0.45
 
 
 class Mixture(NamedTuple):
@@ -85,7 +84,7 @@ class Mixture(NamedTuple):
 def _grid(x: Floats, s: Floats, cells: Cells, step: float) -> Floats:
     """Components at core * sinh(k * step), for the whole numbers k that some cell comes near."""
     fine, typical = cells.quantile(s, [0.1, 0.5])
-    core, x, s = CORE * fine, np.append(x, 0), np.append(s, 2 * typical)
+    core, x, s = 1.3 * fine, np.append(x, 0), np.append(s, 2 * typical)
     ends = np.arcsinh(np.clip([x - s, x + s], min(x.min(), -s[-1]), max(x.max(), s[-1])) / core)
     while True:
         places = np.rint(ends / step).astype(int)
@@ -97,22 +96,24 @@ def _grid(x: Floats, s: Floats, cells: Cells, step: float) -> Floats:
             break
         step *= 1.25
     lines = np.zeros((3, len(t) + 2))
-    lines[0, 1:-1], lines[1, 1:-1] = core * np.sinh(t), WIDTH * step * core * np.cosh(t)
+    lines[0, 1:-1], lines[1, 1:-1] = core * np.sinh(t), 0.45 * step * core * np.cosh(t)
     return lines
 
 
 def best_mixture(likelihood: int, choices: Sequence[tuple[float, Cells]]) -> tuple[Mixture, Cells]:
-    """The likeliest of some baselines, each with its cells, and of three powers of the error."""
-
-    def attempt(choice: int, power: float) -> tuple[float, Mixture, Cells]:
-        shift, cells = choices[choice]
+    """The likeliest of some baselines, each with its cells, and of the powers of the error."""
+    attempts = []
+    for shift, cells in choices:
         errors = cells.error.min(), cells.error.max(), cells.quantile(cells.error, 0.95)
-        mixture = Mixture(likelihood, shift, power, *errors, np.empty(0))
-        s = cells.error / mixture.unit(cells.error)
-        step = np.clip(0.11 * (5000 / cells.rows.sum()) ** 0.2, 0.11, 0.2)  # finer for more rows
-        mixture = mixture._replace(lines=_grid(cells.z * s, s, cells, step))
-        return *mixture.fitted(cells, PSEUDO_ROWS), cells
-
-    powers = (0.0, 0.5, 1.0) if np.ptp(choices[0][1].level) else (0.0,)
-    attempts = [attempt(choice, power) for choice in range(len(choices)) for power in powers]
-    return max(attempts, key=lambda each: each[0])[1:]
+        rows, before = cells.rows.sum(), -np.inf
+        step = np.clip(0.11 * (5000 / rows) ** 0.2, 0.11, 0.2)
+        for power in (0.0, 0.25, 0.5, 0.75, 1.0) if np.ptp(cells.level) else (0.0,):
+            mixture = Mixture(likelihood, shift, power, *errors, np.empty(0))
+            s = cells.error / mixture.unit(cells.error)
+            mixture = mixture._replace(lines=_grid(cells.z * s, s, cells, step))
+            fit, mixture = mixture.fitted(cells, PSEUDO_ROWS)
+            # Errors that come from the estimates' own noise favour a power of 1: it must earn more.
+            if (fit := fit - 0.005 * rows * (power == 1)) < before:
+                break
+            attempts.append((before := fit, mixture, cells))
+    return max(attempts, key=lambda attempt: attempt[0])[1:]
