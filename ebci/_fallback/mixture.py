@@ -1,14 +1,12 @@
 """Posteriors under a mixture of normal components, by whole arrays."""
 
-from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, xlogy
 
-from ebci._utils.scores import Scores
-from ebci._utils.types import Codes, Counts, Floats
+from ebci._utils.types import Floats
 
 
 def _normal(z: Floats, centre: Floats, prior: Floats, inverse_df: Floats) -> list[Any]:
@@ -84,35 +82,27 @@ def _between(x: Floats, steps: int) -> list[tuple[Floats, Floats]]:
     return [(node * spacing, 1 - part), ((node + 1) * spacing, part)]
 
 
-def score(
-    likelihood: int,
-    groups: Floats,
-    starts: Counts,
-    mixtures: Floats,
-    table: Floats,
-    columns: Sequence[Floats],
-    group: Codes,
-    normal: float,
-    scores: Scores,
-) -> tuple[Counts, float, float, float]:
-    done = np.zeros(len(group), bool)
+def score(*arguments: Any) -> tuple[float, float, float]:
+    likelihood, groups, starts, mixtures, _, columns, group, scores = arguments
+    scores.status[:] = 1
     for code in np.flatnonzero(groups[:, 6] >= 0):
-        (shift, power, low, high, cap, limit, margin), (y, se, baseline, *_) = groups[code], columns
+        (shift, power, low, high, cap, limit, margin, normal), (y, se, *_) = groups[code], columns
         with np.errstate(all="ignore"):
-            usable = (abs((y - baseline) / se) < 1e100) & (se / low > 1e-100) & (se / low <= limit)
+            usable = (abs((y - columns[2]) / se) < 1e100) & (se > 1e-100 * low) & (se / low <= limit)
         rows = np.flatnonzero(usable & (group == code))
         y, se, baseline, shape, baseline_error = (column[rows] for column in columns)
-        gap, found = y - baseline - shift, np.zeros((2, len(rows)))
+        gap, shrunk, half = y - baseline - shift, 0 * y, 0 * y
         for (ratio, a), (z, b) in product(_between(se / low, 8), _between(abs(gap / se) + 8, 64)):
-            scale = np.clip(ratio, 1, high / low) ** power / ratio
-            points = np.c_[np.copysign(z - 8, gap), scale, 0 * z, ratio * low, shape]
-            lines = mixtures[:, starts[code] : starts[code + 1]]
-            found += a * b * ratio * low * posterior(likelihood, points, lines)
+            scale, error = np.clip(ratio, 1, high / low) ** power / ratio, ratio * low
+            points = np.c_[np.copysign(z - 8, gap), scale, 0 * z, error, shape]
+            mean, sd = posterior(likelihood, points, mixtures[:, starts[code] : starts[code + 1]])
+            shrunk += a * b * mean * error
+            half += a * b * np.hypot(normal * sd * error, margin * np.minimum(error, cap))
         with np.errstate(all="ignore"):
-            scores.shrinkage[rows] = w = np.minimum(np.fmax(found[0] / gap, 0), 1)
-        centre, sd = baseline + shift + found[0], np.hypot(found[1], (1 - w) * baseline_error)
-        half = np.hypot(normal * sd, margin * np.minimum(se, cap))
-        scores.estimate[rows], scores.status[rows], done[rows] = centre, 0, True
+            scores.shrinkage[rows] = w = np.minimum(np.fmax(shrunk / gap, 0), 1)
+        centre, half = baseline + shift + shrunk, np.hypot(half, normal * (1 - w) * baseline_error)
+        scores.estimate[rows], scores.status[rows] = centre, 0
         scores.lower[rows], scores.upper[rows] = centre - half, centre + half
+    done = scores.status == 0
     half = (scores.upper[done] - scores.lower[done]) / 2
-    return np.flatnonzero(~done), scores.shrinkage[done].sum(), half.sum(), columns[1][done].sum()
+    return scores.shrinkage[done].sum(), half.sum(), columns[1][done].sum()

@@ -23,7 +23,7 @@ class Scorer:
             sizes[code + 1] = m.lines.shape[1]
         self._starts = sizes.cumsum()
         self._lines = np.hstack([mixtures[code].lines for code in sorted(mixtures)])
-        self._patches = 1 << min(15 + (len(mixtures) - 1).bit_length(), 19)
+        self._patches = 1 << min(17 + (len(mixtures) - 1).bit_length(), 19)
         self._tables: list[Floats] = []
 
     def score(
@@ -39,21 +39,11 @@ class Scorer:
         try:  # each thread needs a table of its own
             table = self._tables.pop()
         except IndexError:
-            table = np.zeros((self._patches, 10))
-        groups = np.column_stack([self._groups, margin])
-        arguments = (
-            groups,
-            self._starts,
-            self._lines,
-            table,
-            columns,
-            sample.group,
-            core.z_value(alpha),
-            scores,
-        )
-        found = kernel.score(self._likelihood, *arguments)
+            table = np.zeros((self._patches, 12))
+        groups = np.column_stack([self._groups, margin, 0 * margin + core.z_value(alpha)])
+        found = kernel.score(self._likelihood, groups, self._starts, self._lines, table, columns, sample.group, scores)
         self._tables.append(table)
-        return found
+        return np.flatnonzero(scores.status), *found
 
     def _rounded(self, baseline: Floats) -> Floats:
         """To 1% of the distance from the nearer bound, so that rows share the table's patches."""

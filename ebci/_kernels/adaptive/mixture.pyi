@@ -20,7 +20,6 @@ def score(
     table: Floats,
     columns: Sequence[Floats],
     group: Codes,
-    normal: float,
     scores: Scores,
-) -> tuple[Counts, float, float, float]:
-    """The rows that are left, and over the others the total shrinkage, half-length and error."""
+) -> tuple[float, float, float]:
+    """The total shrinkage, half-length and error. A row that is left unscored gets status 1."""

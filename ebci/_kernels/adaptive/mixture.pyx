@@ -3,7 +3,7 @@
 Everything about a row is measured from its baseline, in units of its standard error.
 """
 
-from libc.math cimport M_PI_2, acos, copysign, cos, exp, fabs, pow, sqrt
+from libc.math cimport M_PI_2, acos, copysign, cos, exp, fabs, hypot, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ebci._kernels.common.vector cimport (
@@ -194,83 +194,33 @@ cdef enum:
     ERROR_BITS = 49
     Z_BITS = 46
 
-cdef struct Patch:
-    double key, shape
-    double mean[4]
-    double sd[4]
+cdef uint64_t SCRAMBLE = 0x9E3779B97F4A7C15ULL
 
 cdef struct Group:  # a line of `groups`
-    double shift, power, low, high, cap, limit, margin
+    double shift, power, low, high, cap, limit, margin, normal
+
+cdef struct Patch:  # a line of `table`: what it was made for, then bilinear coefficients
+    uint64_t key
+    double shape, margin, normal
+    double mean[4]
+    double half[4]
 
 
-cdef void fill(Patch* patch, Mixture m, const Group* group, uint64_t level, uint64_t place,
+cdef void fill(Patch* patch, Mixture m, const Group* own, uint64_t level, uint64_t place,
                double sign, double* work) noexcept nogil:
-    """The coefficients of bilinear interpolation, in the units of the estimates."""
     cdef double error, z, unit, mean, sd
-    cdef double* values
+    cdef double* c
     cdef int corner
     for corner in range(4):
-        error = from_bits((level + (corner >> 1)) << ERROR_BITS) * group.low
+        error = from_bits((level + (corner >> 1)) << ERROR_BITS) * own.low
         z = sign * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
-        unit = pow(smaller(larger(error, group.low), group.high) / group.low, group.power)
-        summarise(Point(z, group.low * unit / error, 0, error, patch.shape), m, work, &mean, &sd)
-        patch.mean[corner], patch.sd[corner] = mean * error, sd * error
+        unit = own.low * pow(smaller(larger(error, own.low), own.high) / own.low, own.power)
+        summarise(Point(z, unit / error, 0, error, patch.shape), m, work, &mean, &sd)
+        patch.mean[corner] = mean * error
+        patch.half[corner] = hypot(own.normal * sd * error, own.margin * smaller(error, own.cap))
     for corner in range(2):
-        values = &patch.sd[0] if corner else &patch.mean[0]
-        values[3] -= values[2] + values[1] - values[0]
-        values[1] -= values[0]
-        values[2] -= values[0]
-
-
-def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
-          const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
-          double normal, scores):
-    cdef const double[:] y, se, baseline, shape, baseline_error
-    y, se, baseline, shape, baseline_error = columns
-    cdef double[::1] estimate = scores.estimate, lower = scores.lower, upper = scores.upper
-    cdef double[::1] shrinkage = scores.shrinkage, work = np.empty(3 * np.diff(starts).max() + 1)
-    cdef uint8_t[::1] status = scores.status
-    left = np.empty(y.shape[0], np.intp)
-    cdef Py_ssize_t[::1] others = left
-    cdef Py_ssize_t i, count = 0
-    cdef uint64_t level, place, key, last = table.shape[0] - 1
-    cdef double centre, gap, z, ratio, across, down, mean, half, weight, scale, extra, margin
-    cdef double weights = 0, halves = 0, errors = 0
-    cdef const Group* own
-    cdef Patch* patch
-    with nogil:
-        for i in range(y.shape[0]):
-            own = <Group*>&groups[max(group[i], 0), 0]
-            centre = baseline[i] + own.shift
-            gap = y[i] - centre
-            scale = 1 / own.low
-            z, ratio = gap / se[i], se[i] * scale
-            if not (group[i] >= 0 and own.margin >= 0 and 1e-100 < ratio <= own.limit
-                    and fabs(z) < 1e100):
-                others[count] = i
-                count += 1
-                continue
-            level, place = bits(ratio) >> ERROR_BITS, bits(fabs(z) + 8) >> Z_BITS
-            key = ((<uint64_t>group[i] << 14 | level) << 17 | place) << 1 | bits(z) >> 63
-            patch = <Patch*>&table[last & (
-                2 * place + (key & 1) + 277 * level + 40503 * <uint64_t>group[i]
-                + (bits(shape[i]) * 0x9E3779B97F4A7C15ULL >> 40)), 0]
-            if bits(patch.key) != key or patch.shape != shape[i]:
-                patch.key, patch.shape = from_bits(key), shape[i]
-                fill(patch, view(likelihood, mixtures, starts[group[i]], starts[group[i] + 1]),
-                     own, level, place, copysign(1, z), &work[0])
-            across, down = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
-            mean, half = blend(patch.mean, across, down), blend(patch.sd, across, down)
-            weight = smaller(larger(mean / gap, 0), 1)
-            # In units of the least error, so that no square overflows.
-            half, extra = half * scale, (1 - weight) * baseline_error[i] * scale
-            margin = own.margin * smaller(se[i], own.cap) * scale
-            half = own.low * sqrt(normal * normal * (half * half + extra * extra) + margin * margin)
-            mean += centre
-            estimate[i], lower[i], upper[i] = mean, mean - half, mean + half
-            shrinkage[i], status[i] = weight, 0
-            weights, halves, errors = weights + weight, halves + half, errors + se[i]
-    return left[:count], weights, halves, errors
+        c = &patch.half[0] if corner else &patch.mean[0]
+        c[1], c[2], c[3] = c[1] - c[0], c[2] - c[0], (c[3] - c[2]) - (c[1] - c[0])
 
 
 cdef inline double fraction(double x, int count) noexcept nogil:
@@ -280,3 +230,52 @@ cdef inline double fraction(double x, int count) noexcept nogil:
 
 cdef inline double blend(const double* c, double across, double down) noexcept nogil:
     return (c[0] + across * c[1]) + down * (c[2] + across * c[3])
+
+
+def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
+          const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
+          scores):
+    cdef const double[:] y, se, baseline, shape, baseline_error
+    y, se, baseline, shape, baseline_error = columns
+    cdef double[::1] estimate = scores.estimate, lower = scores.lower, upper = scores.upper
+    cdef double[::1] shrinkage = scores.shrinkage, work = np.empty(3 * np.diff(starts).max())
+    cdef uint8_t[::1] status = scores.status
+    cdef Py_ssize_t i, code
+    cdef uint64_t level, place, key, last = table.shape[0] - 1
+    cdef double centre, gap, z, ratio, across, down, mean, half, weight
+    cdef double weights = 0, halves = 0, errors = 0
+    cdef const Group* own
+    cdef Patch* patch
+    with nogil:
+        for i in range(y.shape[0]):
+            code = group[i]
+            own = <Group*>&groups[0, 0] + max(code, 0)
+            centre = baseline[i] + own.shift
+            gap = y[i] - centre
+            z, ratio = gap / se[i], se[i] / own.low
+            if not (code >= 0 and own.margin >= 0 and 1e-100 < ratio <= own.limit
+                    and fabs(z) < 1e100):
+                status[i] = 1
+                continue
+            level = bits(ratio) >> ERROR_BITS
+            place = bits(fabs(z) + 8) >> Z_BITS << 1 | bits(z) >> 63
+            key = (<uint64_t>code << 14 | level) << 18 | place
+            patch = <Patch*>&table[0, 0] + (last & (
+                place + 1031 * level + 40503 * code + (bits(shape[i]) * SCRAMBLE >> 40)))
+            if (patch.key != key or patch.shape != shape[i] or patch.margin != own.margin
+                    or patch.normal != own.normal):
+                patch.key, patch.shape = key, shape[i]
+                patch.margin, patch.normal = own.margin, own.normal
+                fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]), own, level,
+                     place >> 1, copysign(1, z), &work[0])
+            across, down = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
+            mean, half = blend(patch.mean, across, down), blend(patch.half, across, down)
+            weight = smaller(larger(mean / gap, 0), 1)
+            if baseline_error[i] > 0:
+                z = own.normal * (1 - weight) * baseline_error[i] / half
+                half *= sqrt(1 + z * z)
+            mean += centre
+            estimate[i], lower[i], upper[i] = mean, mean - half, mean + half
+            shrinkage[i], status[i] = weight, 0
+            weights, halves, errors = weights + weight, halves + half, errors + se[i]
+    return weights, halves, errors
