@@ -85,11 +85,11 @@ def _between(x: Floats, steps: int) -> list[tuple[Floats, Floats]]:
 def score(*arguments: Any) -> tuple[float, float, float]:
     likelihood, groups, starts, mixtures, _, columns, group, scores = arguments
     scores.status[:] = 1
-    for code in np.flatnonzero(groups[:, 6] >= 0):
+    for code in np.flatnonzero(groups[:, 5] > 0):
         (shift, power, low, high, cap, limit, margin, normal), (y, se, *_) = groups[code], columns
         with np.errstate(all="ignore"):
             usable = (abs((y - columns[2]) / se) < 1e100) & (se > 1e-100 * low) & (se / low <= limit)
-        rows = np.flatnonzero(usable & (group == code))
+        rows = np.flatnonzero(usable & (group + 1 == code))
         y, se, baseline, shape, baseline_error = (column[rows] for column in columns)
         gap, shrunk, half = y - baseline - shift, 0 * y, 0 * y
         for (ratio, a), (z, b) in product(_between(se / low, 8), _between(abs(gap / se) + 8, 64)):

@@ -3,7 +3,7 @@
 Everything about a row is measured from its baseline, in units of its standard error.
 """
 
-from libc.math cimport M_PI_2, acos, copysign, cos, exp, fabs, hypot, pow, sqrt
+from libc.math cimport M_PI_2, acos, cos, exp, fabs, hypot, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ebci._kernels.common.vector cimport (
@@ -193,27 +193,28 @@ def outside(const double[:, ::1] mean, const double[:, ::1] sd, const double[::1
 cdef enum:
     ERROR_BITS = 49
     Z_BITS = 46
+    TILE = 256
 
-cdef uint64_t SCRAMBLE = 0x9E3779B97F4A7C15ULL
+cdef uint64_t MIX = 0x9E3779B97F4A7C15ULL
 
 cdef struct Group:  # a line of `groups`
     double shift, power, low, high, cap, limit, margin, normal
 
 cdef struct Patch:  # a line of `table`: what it was made for, then bilinear coefficients
     uint64_t key
-    double shape, margin, normal
+    double shape
     double mean[4]
     double half[4]
 
 
-cdef void fill(Patch* patch, Mixture m, const Group* own, uint64_t level, uint64_t place,
-               double sign, double* work) noexcept nogil:
+cdef void fill(Patch* patch, Mixture m, const Group* own, double* work) noexcept nogil:
+    cdef uint64_t level = patch.key >> 18 & 0x3FFF, place = patch.key >> 1 & 0x1FFFF
     cdef double error, z, unit, mean, sd
     cdef double* c
     cdef int corner
     for corner in range(4):
         error = from_bits((level + (corner >> 1)) << ERROR_BITS) * own.low
-        z = sign * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
+        z = (-1 if patch.key & 1 else 1) * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
         unit = own.low * pow(smaller(larger(error, own.low), own.high) / own.low, own.power)
         summarise(Point(z, unit / error, 0, error, patch.shape), m, work, &mean, &sd)
         patch.mean[corner] = mean * error
@@ -232,50 +233,87 @@ cdef inline double blend(const double* c, double across, double down) noexcept n
     return (c[0] + across * c[1]) + down * (c[2] + across * c[3])
 
 
+cdef struct Tile:  # the rows in hand
+    double y[TILE]
+    double se[TILE]
+    double centre[TILE]
+    double low[TILE]
+    double limit[TILE]
+    double across[TILE]
+    double down[TILE]
+    double mean[TILE]
+    double half[TILE]
+    uint64_t key[TILE]
+
+
+cdef wide locate(Tile* t, Py_ssize_t n) noexcept nogil:
+    """Each row's place in the table. The key is 0 where the prior does not apply."""
+    cdef double z, ratio
+    cdef Py_ssize_t i
+    for i in range(n):
+        t.y[i] -= t.centre[i]
+        z, ratio = t.y[i] / t.se[i], t.se[i] / t.low[i]
+        t.across[i], t.down[i] = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
+        t.key[i] = (bits(ratio) >> ERROR_BITS << 18 | bits(fabs(z) + 8) >> Z_BITS << 1
+                    | bits(z) >> 63) if (
+            (ratio > 1e-100) & (ratio <= t.limit[i]) & (fabs(z) < 1e100)) else 0
+
+
+cdef wide write(Tile* t, Py_ssize_t n, Output estimate, Output lower, Output upper,
+                Output shrinkage, double* sums) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        estimate[i] = t.centre[i] + t.mean[i]
+        lower[i], upper[i] = estimate[i] - t.half[i], estimate[i] + t.half[i]
+        shrinkage[i] = smaller(larger(t.mean[i] / t.y[i], 0), 1)
+    sums[0] += total(shrinkage, n)
+    sums[1] += total(t.half, n)
+    sums[2] += total(t.se, n)
+
+
 def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
           const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
           scores):
     cdef const double[:] y, se, baseline, shape, baseline_error
     y, se, baseline, shape, baseline_error = columns
-    cdef double[::1] estimate = scores.estimate, lower = scores.lower, upper = scores.upper
-    cdef double[::1] shrinkage = scores.shrinkage, work = np.empty(3 * np.diff(starts).max())
-    cdef uint8_t[::1] status = scores.status
-    cdef Py_ssize_t i, code
-    cdef uint64_t level, place, key, last = table.shape[0] - 1
-    cdef double centre, gap, z, ratio, across, down, mean, half, weight
-    cdef double weights = 0, halves = 0, errors = 0
+    cdef double[::1] estimate, lower, upper, shrinkage, work = np.empty(3 * np.diff(starts).max())
+    cdef uint8_t[::1] status
+    estimate, lower, upper, shrinkage, status = scores
+    cdef Py_ssize_t tile, first, n, i, code
+    cdef uint64_t key, last = table.shape[0] - 1
+    cdef double extra
+    cdef double sums[3]
     cdef const Group* own
     cdef Patch* patch
+    cdef Tile t
+    sums[:] = [0, 0, 0]
     with nogil:
-        for i in range(y.shape[0]):
-            code = group[i]
-            own = <Group*>&groups[0, 0] + max(code, 0)
-            centre = baseline[i] + own.shift
-            gap = y[i] - centre
-            z, ratio = gap / se[i], se[i] / own.low
-            if not (code >= 0 and own.margin >= 0 and 1e-100 < ratio <= own.limit
-                    and fabs(z) < 1e100):
-                status[i] = 1
-                continue
-            level = bits(ratio) >> ERROR_BITS
-            place = bits(fabs(z) + 8) >> Z_BITS << 1 | bits(z) >> 63
-            key = (<uint64_t>code << 14 | level) << 18 | place
-            patch = <Patch*>&table[0, 0] + (last & (
-                place + 1031 * level + 40503 * code + (bits(shape[i]) * SCRAMBLE >> 40)))
-            if (patch.key != key or patch.shape != shape[i] or patch.margin != own.margin
-                    or patch.normal != own.normal):
-                patch.key, patch.shape = key, shape[i]
-                patch.margin, patch.normal = own.margin, own.normal
-                fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]), own, level,
-                     place >> 1, copysign(1, z), &work[0])
-            across, down = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
-            mean, half = blend(patch.mean, across, down), blend(patch.half, across, down)
-            weight = smaller(larger(mean / gap, 0), 1)
-            if baseline_error[i] > 0:
-                z = own.normal * (1 - weight) * baseline_error[i] / half
-                half *= sqrt(1 + z * z)
-            mean += centre
-            estimate[i], lower[i], upper[i] = mean, mean - half, mean + half
-            shrinkage[i], status[i] = weight, 0
-            weights, halves, errors = weights + weight, halves + half, errors + se[i]
-    return weights, halves, errors
+        for tile in range((y.shape[0] + TILE - 1) // TILE):
+            first = tile * TILE
+            n = min(TILE, y.shape[0] - first)
+            for i in range(n):
+                own = <Group*>&groups[0, 0] + (group[first + i] + 1)
+                t.y[i], t.se[i], t.low[i], t.limit[i] = y[first + i], se[first + i], own.low, own.limit
+                t.centre[i] = baseline[first + i] + own.shift
+            locate(&t, n)
+            for i in range(n):
+                key, code = t.key[i], group[first + i] + 1
+                status[first + i] = key == 0
+                if key == 0:
+                    t.mean[i] = t.half[i] = t.se[i] = 0
+                    continue
+                key |= <uint64_t>code << 32
+                patch = <Patch*>&table[0, 0] + (last & (
+                    key + 1031 * (key >> 18) + 40503 * code + (bits(shape[first + i]) * MIX >> 40)))
+                if patch.key != key or patch.shape != shape[first + i]:
+                    patch.key, patch.shape = key, shape[first + i]
+                    fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]),
+                         <Group*>&groups[code, 0], &work[0])
+                t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
+                t.half[i] = blend(patch.half, t.across[i], t.down[i])
+                if baseline_error[first + i] > 0:
+                    extra = smaller(larger(1 - t.mean[i] / t.y[i], 0), 1) * groups[code, 7]
+                    extra *= baseline_error[first + i] / t.half[i]
+                    t.half[i] *= sqrt(1 + extra * extra)
+            write(&t, n, &estimate[first], &lower[first], &upper[first], &shrinkage[first], sums)
+    return sums[0], sums[1], sums[2]
