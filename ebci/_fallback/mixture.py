@@ -1,6 +1,5 @@
 """Posteriors under a mixture of normal components, by whole arrays."""
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -75,32 +74,22 @@ def outside(mean: Floats, sd: Floats, lower: Floats, upper: Floats) -> Floats:
         return np.asarray(np.where(sd > 0, ndtr(gaps / sd), gaps > 0).sum(0))
 
 
-def _between(x: Floats, steps: int) -> list[tuple[Floats, Floats]]:
-    """The nodes on either side, of which each doubling has `steps`, and their weights."""
-    spacing = np.ldexp(0.5 / steps, np.frexp(x)[1])
-    node, part = np.divmod(x / spacing, 1)
-    return [(node * spacing, 1 - part), ((node + 1) * spacing, part)]
-
-
 def score(*arguments: Any) -> tuple[float, float, float]:
     likelihood, groups, starts, mixtures, _, columns, group, scores = arguments
     scores.status[:] = 1
     for code in np.flatnonzero(groups[:, 5] > 0):
         (shift, power, low, high, cap, limit, margin, normal), (y, se, *_) = groups[code], columns
         with np.errstate(all="ignore"):
-            usable = (abs((y - columns[2]) / se) < 1e100) & (se > 1e-100 * low) & (se / low <= limit)
+            usable = (
+                (abs((y - columns[2]) / se) < 1e100) & (se > 1e-100 * low) & (se / low <= limit)
+            )
         rows = np.flatnonzero(usable & (group + 1 == code))
-        y, se, baseline, shape, baseline_error = (column[rows] for column in columns)
-        gap, shrunk, half = y - baseline - shift, 0 * y, 0 * y
-        for (ratio, a), (z, b) in product(_between(se / low, 8), _between(abs(gap / se) + 8, 64)):
-            scale, error = np.clip(ratio, 1, high / low) ** power / ratio, ratio * low
-            points = np.c_[np.copysign(z - 8, gap), scale, 0 * z, error, shape]
-            mean, sd = posterior(likelihood, points, mixtures[:, starts[code] : starts[code + 1]])
-            shrunk += a * b * mean * error
-            half += a * b * np.hypot(normal * sd * error, margin * np.minimum(error, cap))
-        with np.errstate(all="ignore"):
-            scores.shrinkage[rows] = w = np.minimum(np.fmax(shrunk / gap, 0), 1)
-        centre, half = baseline + shift + shrunk, np.hypot(half, normal * (1 - w) * baseline_error)
+        y, se, baseline, shape = (column[rows] for column in columns)
+        z, scale = (y - baseline - shift) / se, low * np.clip(se / low, 1, high / low) ** power / se
+        lines = mixtures[:, starts[code] : starts[code + 1]]
+        mean, sd = posterior(likelihood, np.c_[z, scale, 0 * z, se, shape], lines)
+        scores.shrinkage[rows] = np.clip(mean / np.where(z, z, 1e-300), 0, 1)
+        centre, half = y + (mean - z) * se, np.hypot(normal * sd * se, margin * np.minimum(se, cap))
         scores.estimate[rows], scores.status[rows] = centre, 0
         scores.lower[rows], scores.upper[rows] = centre - half, centre + half
     done = scores.status == 0

@@ -16,11 +16,15 @@ _MODELS: dict[str, type[AdaptiveModel]] = {
 }
 
 
-def _columns(family: str, y: Any, se: Any, df: Any) -> tuple[type[AdaptiveModel], Values]:
+def _columns(
+    family: str, y: Any, se: Any, df: Any, dispersion: Any
+) -> tuple[type[AdaptiveModel], Values]:
     model = _MODELS[check_choice("family", family, tuple(_MODELS))]
-    if df is not None and family != "normal":
-        raise ValueError(f"df describes standard errors, which {family} counts lack; leave it out")
-    return model, Values(**dict(zip(model._roles, (y, se, df), strict=False)))
+    name, extra = ("dispersion", dispersion) if family == "normal" else ("df", df)
+    if extra is not None:
+        raise ValueError(f"{name} does not apply to family={family!r}; leave it out")
+    columns = y, se, df if family == "normal" else dispersion
+    return model, Values(**dict(zip(model._roles, columns, strict=True)))
 
 
 def fit(
@@ -32,6 +36,7 @@ def fit(
     data: Any = None,
     intercept: bool = True,
     df: Any = None,
+    dispersion: Any = None,
     by: Any = None,
     on_invalid: str = "raise",
     workers: int = 1,
@@ -47,11 +52,8 @@ def fit(
         The law of `y` given the effect.
     X, data, intercept, df, by, on_invalid, workers
         As in `ebci.fit`. Only the normal family has `df`.
-
-    Returns
-    -------
-    AdaptiveModel
-        It saves, loads and scores like any model.
+    dispersion : array_like, float or str, optional
+        For counts, as in `ebci.poisson.fit`.
 
     Examples
     --------
@@ -62,7 +64,7 @@ def fit(
     >>> model.intervals([1.0, 6.0], 1.0).estimate.round()
     array([0., 6.])
     """
-    model, values = _columns(family, y, se, df)
+    model, values = _columns(family, y, se, df, dispersion)
     return model._fit_inputs(Inputs(values, X, data, by, intercept), None, on_invalid, workers)[0]
 
 
@@ -75,6 +77,7 @@ def intervals(
     data: Any = None,
     intercept: bool = True,
     df: Any = None,
+    dispersion: Any = None,
     by: Any = None,
     alpha: float = 0.05,
     method: str = "robust",
@@ -92,7 +95,7 @@ def intervals(
 
     Parameters
     ----------
-    y, se, X, family, data, intercept, df, by, workers
+    y, se, X, family, data, intercept, df, dispersion, by, workers
         As in `ebci.adaptive.fit`.
     method : {"robust", "unshrunk"}
         "unshrunk" is the ordinary interval, or for counts the exact one.
@@ -119,6 +122,6 @@ def intervals(
     >>> bool(np.mean(effects[result.above(0).rows] > 0) > 0.9)
     True
     """
-    model, values = _columns(family, y, se, df)
+    model, values = _columns(family, y, se, df, dispersion)
     scoring = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
     return model._fit_and_score(Inputs(values, X, data, by, intercept), None, scoring)

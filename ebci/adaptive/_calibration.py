@@ -10,13 +10,12 @@ from ebci._utils.types import Counts, Floats
 from ebci.adaptive._cells import Cells
 from ebci.adaptive._mixture import Mixture
 
-SLACK = 0.6
-"""How far a plausible prior's log likelihood may fall short of the best. Set by simulation."""
-LIST_SLACK = 1.6
+# How far a plausible prior's log likelihood may fall short of the best. Set by simulation.
+SLACK, LIST_SLACK, SELECTED_SLACK = 0.6, 1.6, 2.3
 BANDS, BAND_ROWS = 5, 60
-ROUNDS = 8
 BAND_ALLOWANCE = 3
-BLUR = 0.05
+"""No band of the errors may miss more than this many times alpha."""
+ROUNDS = 8
 
 
 def crossing(
@@ -37,7 +36,7 @@ def crossing(
 
 def _bands(cells: Cells) -> Counts:
     """The first cell of each band of the errors. The bands hold about equally many rows."""
-    firsts = np.flatnonzero(np.diff(cells.level, prepend=-1))
+    firsts = np.flatnonzero(np.diff(cells.error_level, prepend=-1))
     rows = np.add.reduceat(cells.rows, firsts)
     bands = np.clip(rows.sum() // BAND_ROWS, 1, BANDS)
     band = np.floor((rows.cumsum() - rows / 2) / rows.sum() * bands)
@@ -120,29 +119,25 @@ def least_margin(
     cells: Cells,
     alpha: float,
     picked: Cells | None = None,
-    slack: float = 0.0,
-    too_long: Callable[[Floats], bool] = lambda half: False,
+    expected: float = 1.0,
+    too_long: Callable[[Floats, Floats], bool] = lambda lower, upper: False,
 ) -> float:
     """The least margin with which the intervals miss a share alpha of the rows at most.
 
-    `cells` are those of the fit, and the share is of the `picked` rows if those are given. `slack`
-    adds to the usual one. The result is NaN as soon as the half-lengths are `too_long`.
+    `cells` are those of the fit. The share is of the `picked` rows if those are given, and then
+    `expected` is how many a group of this size has on average. NaN once the ends are `too_long`.
     """
     rows = cells if picked is None else picked
     mean, sd = mixture.posterior(rows)
-    moved = 1 - np.clip(mean / np.where(rows.z, rows.z, inf), 0, 1)
     usual, reach = core.z_value(alpha) * sd, np.minimum(mixture.cap / rows.error, 1)
-    added = core.z_value(alpha) * moved * np.sqrt(rows.baseline_variance)
-    if too_long(np.hypot(usual, added)):
+    if too_long(mean - usual, mean + usual):
         return nan
-    risk = Risk(
-        Plausible(mixture, cells, SLACK / sqrt(len(_bands(cells))) + slack), rows, BLUR * sd
-    )
-    shares = risk.members * rows.rows
-    shares = (
-        shares / (BAND_ALLOWANCE * shares.sum(1, keepdims=True)) if picked is None else 0 * shares
-    )
-    shares = np.vstack([shares, rows.rows / rows.rows.sum()])
+    # Each band's own best fit adds slack. If few groups have a picked row, it may be their fluke.
+    slack = SLACK / sqrt(len(_bands(cells))) if picked is None else SELECTED_SLACK
+    risk = Risk(Plausible(mixture, cells, slack - log(min(expected, 1))), rows, 0.05 * sd)
+    shares = np.vstack([rows.rows, risk.members * rows.rows] if picked is None else [rows.rows])
+    shares /= shares.sum(1, keepdims=True)
+    shares[1:] /= BAND_ALLOWANCE
 
     def excess(x: float) -> float:
         half = np.hypot(usual, sinh(max(x, 0)) * reach)
@@ -155,7 +150,8 @@ def least_margin(
         before = x
         if excess(x) > 0.005:
             x = crossing(excess, x + 0.02 if x else 0.3, -3.0, 0.005)
-        if too_long(np.hypot(np.hypot(usual, added), sinh(x) * reach)):
+        half = np.hypot(usual, sinh(x) * reach)
+        if too_long(mean - half, mean + half):
             return nan
         if x - before < 0.005:
             break
@@ -193,4 +189,3 @@ def list_length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, a
         listed[order] = np.clip(length - earlier, 0, rows)
         risk.worsen(listed)
     return int(length)
-SEL=2

@@ -6,205 +6,122 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._backend import core
 from ebci._base.passes import Source
-from ebci._base.rules import refuse_invalid
-from ebci._inputs import Layout
-from ebci._linear.model import Model
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings
 from ebci._utils.types import Floats, Mask
 from ebci.adaptive._calibration import least_margin, overstated_errors
-from ebci.adaptive._cells import Cells, CellSums, Sample, gather
+from ebci.adaptive._cells import Cells, CellSums, gather
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import Mixture, best_mixture
 
 ALPHA = 0.05
 """The level at which the two answers are compared, so that no estimate depends on `alpha`."""
-FEWEST_ROWS, FEWEST_RARE_COUNTS = 100, 20
+FEWEST_ROWS, ROWS_PER_COEFFICIENT = 100, 50
 NORMALITY = 8.0
 """Below this Jarque-Bera statistic the effects look normal, and the linear answer is shorter."""
-LONGEST = (1, 1.015)
-RARE_COUNT = 1.5
-NOISIEST = 1e3
-"""Rows whose error is this many times that of the most precise tenth get the linear answer."""
 
 
 class Group(NamedTuple):
-    """A group with a fitted prior."""
+    """A group with a fitted prior. The margin is at `ALPHA`; NaN if the linear answer wins."""
 
     mixture: Mixture
     cells: Cells
     margin: float
-    """At `ALPHA`; NaN if the linear answer is shorter."""
 
 
-class Fit(NamedTuple):
-    groups: dict[int, Group]
-    rare: Mask
-    """Groups whose counts are too small for the linear answer. Exact intervals stand in for it."""
-    overstated: Mask
-
-
-class Estimates(NamedTuple):
-    """A source of rows as the linear model takes them. With a layout, invalid rows are refused."""
-
-    source: Source
-    likelihood: Normal
-    layout: Layout | None
-
-    def total(self, summarise: Callable[[Rows], Any]) -> Any:
-        return self.source.total(partial(_on_estimates, summarise, self.likelihood, self.layout))
-
-
-def _on_estimates(summarise: Any, likelihood: Normal, layout: Layout | None, rows: Rows) -> Any:
-    estimates = likelihood.estimates(rows, smooth=True)
-    if likelihood.code and layout is not None and np.any(estimates.values.se < 0):
-        refuse_invalid(rows, likelihood.rules, layout)
-    return summarise(estimates)
-
-
-def read_sample(likelihood: Normal, linear: Model, rows: Rows) -> Sample:
-    """A row that cannot be shrunk has a NaN, an infinity, or an error that is not positive."""
-    rows, layout = likelihood.estimates(rows, smooth=False), linear._layout
-    y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
-    sample = Sample(y, error, 0.0, 0.0, 0.0, rows.group_codes())
-    if rows.unseen is not None:
-        sample = sample._replace(y=np.where(rows.unseen, np.nan, y))
-    if layout.covariate_names or "df" in layout.roles:
-        row = linear._row_moments(rows)
-        sample = sample._replace(error=row.error)
-        if layout.covariate_names:
-            sample = sample._replace(baseline=row.baseline, baseline_error=row.baseline_error)
-        if "df" in layout.roles:  # rounded, so that rows share the scorer's table
-            sample = sample._replace(inverse_df=np.rint(128 / np.maximum(row.df, 1)) / 128)
-    return sample
-
-
-def linear_shift(linear: Model) -> Floats:
-    """The shift that gives the linear baseline; NaN for a group that was not fitted."""
-    layout, shift = linear._layout, 0 * np.atleast_1d(linear.mu2)
-    constant = layout.intercept and not layout.covariate_names
-    return np.asarray(shift + (np.ravel(linear.delta) if constant else 0))
-
-
-def linear_unit(linear: Model) -> Floats:
-    """A length that scales with the data, so that the cells do not depend on their units."""
-    return np.asarray(np.sqrt(np.atleast_1d(linear.mu2)))
-
-
-def _cells(likelihood: Normal, linear: Model, shift: Floats, scored: bool, rows: Rows) -> CellSums:
-    """With `scored`, the extra columns are the linear half-length, in errors, and shrinkage."""
-    sample, extra = read_sample(likelihood, linear, rows), []
+def _cells(likelihood: Normal, linear: Any, shift: Floats, scored: bool, rows: Rows) -> CellSums:
+    """With `scored`, the extra columns are the linear model's half-length and shrinkage."""
+    extra = []
     if scored:
         scores = Scores.empty(rows.size)
-        settings = Settings(ALPHA, "robust", rows.size)
-        linear._score_chunk(likelihood.estimates(rows, smooth=True), settings, scores)
-        with np.errstate(all="ignore"):
-            extra = [scores.half_lengths() / sample.error, scores.shrinkage]
-    return gather(sample, shift, linear_unit(linear), extra=extra)
+        linear._score_chunk(rows, Settings(ALPHA, "robust", 1 << 30), scores)
+        extra = [scores.half_lengths(), scores.shrinkage]
+    return gather(likelihood.read(linear, rows), shift, likelihood.anchors(linear)[1], 0.0, extra)
 
 
-def _screen(likelihood: Normal, sums: CellSums, groups: int) -> tuple[Mask, Mask]:
-    """The groups that are worth a fitted prior, and those of rare counts."""
-    cells, (_, shrinkage) = sums.means()
-
+@np.errstate(all="ignore")
+def _far_from_normal(sums: CellSums, groups: int) -> Mask:
     def total(values: Any) -> Floats:
         return np.bincount(sums.group, cells.rows * values, groups).astype(np.float64)
 
-    rows, rare = total(1), np.zeros(groups, bool)
-    with np.errstate(all="ignore"):
-        residual = np.clip(cells.z * np.sqrt(1 - np.minimum(shrinkage, 1 - 1e-12)), -1e9, 1e9)
-        residual -= (total(residual) / rows)[sums.group]
-        m2, m3, m4 = (total(residual**power) / rows for power in (2, 3, 4))
-        odd = rows * (m3**2 / m2**3 / 6 + (m4 / m2**2 - 3) ** 2 / 24) > NORMALITY
-    if likelihood.code:
-        # The count that is expected, or for a proportion near 1 the failures, plus a quarter.
-        expected = (likelihood.slope(cells.baseline) / cells.error) ** 2 / 16
-        rare = total(expected < RARE_COUNT) > rows / 4
-    return np.where(rare, rows >= FEWEST_RARE_COUNTS, odd & (rows >= FEWEST_ROWS)), rare
+    cells, (_, shrinkage) = sums.means()
+    rows, residual = (
+        total(1),
+        np.clip(cells.z * np.sqrt(np.maximum(1 - shrinkage, 1e-12)), -1e9, 1e9),
+    )
+    residual -= (total(residual) / rows)[sums.group]
+    m2, m3, m4 = (total(residual**power) / rows for power in (2, 3, 4))
+    statistic = rows * (m3**2 / m2**3 / 6 + (m4 / m2**2 - 3) ** 2 / 24)
+    return np.asarray((statistic > NORMALITY) & (rows >= FEWEST_ROWS))
 
 
-def informative(cells: Cells) -> Mask:
-    return np.asarray(cells.error <= NOISIEST * cells.quantile(cells.error, 0.1))
+def _off_centre(cells: Cells, offset: float = 0.0) -> float:
+    """`offset` plus the weighted median of the residuals; 0 if that is too small to matter."""
+    fine = cells.quantile(cells.error, 0.1)
+    offset += cells.quantile(cells.z * cells.error, 0.5, 1 / np.hypot(2, cells.error / fine) ** 2)
+    return offset if abs(offset) > 0.15 * fine else 0.0
 
 
-def _recentre(likelihood: Normal, cells: Cells) -> tuple[float, float]:
-    """How far the middle of the estimates is from the baseline, and how far matters."""
-    fine, residual = cells.quantile(cells.error, 0.1), cells.z * cells.error
-    weights = 1 / (4 + (cells.error / fine) ** 2)
-    if not likelihood.code:
-        return cells.quantile(residual, 0.5, weights), 0.15 * fine
-    rate = cells.mean(weights * likelihood.restore(cells.baseline + residual))
-    middle = likelihood.stabilise(np.array(rate / cells.mean(weights)))
-    return float(middle) - cells.mean(weights * cells.baseline) / cells.mean(weights), 0.15 * fine
-
-
-def fit_priors(source: Source, likelihood: Normal, linear: Model) -> Fit:
-    layout, shift = linear._layout, linear_shift(linear)
-    count = layout.group_count
-
-    def gathered(shifts: dict[int, float]) -> dict[int, Cells]:
-        by_group = np.full(count, np.nan)
-        by_group[list(shifts)] = list(shifts.values())
-        return source.total(partial(_cells, likelihood, linear, by_group, False)).by_group()
-
-    large = np.atleast_1d(linear.n) >= (1 if likelihood.code else FEWEST_ROWS)
-    fit = Fit({}, np.zeros(count, bool), np.zeros(count, bool))
-    if not large.any():
-        return fit
-    first = source.total(partial(_cells, likelihood, linear, np.where(large, shift, np.nan), True))
-    worthy, fit.rare[:] = _screen(likelihood, first, count)
-    cells, (half_length, _) = first.means()
-    middles, lengths = {}, {}
-    for group, own in first.spans():
-        if worthy[group]:
-            middles[group] = float(shift[group]), cells.take(own)
-            kept = informative(cells.take(own))
-            half = core.z_value(ALPHA) if fit.rare[group] else half_length[own][kept]
-            lengths[group] = _mean_lengths(cells.take(own).take(kept), half)
-
-    # A wild row can put the linear baseline anywhere. Each pass then comes far nearer the middle.
-    moving = list(middles) if layout.intercept else []
-    zero = {}
+def _baselines(
+    start: dict[int, tuple[float, Cells]], cells_at: Callable[[dict[int, float]], Any], zero: bool
+) -> dict[int, list[tuple[float, Cells]]]:
+    """The shifts to choose from, with their cells: the median and, if it is within reach, zero."""
+    # A wild row can put the linear baseline anywhere. Each pass then comes far nearer the median.
+    middles, moved = dict(start), start
     for _ in range(20):
-        moves = {}
-        for group in moving:
-            start, own = middles[group]
-            step, small = _recentre(likelihood, own)
-            if abs(step) > small:
-                moves[group] = start + step
-        if not moves:
-            break
-        moving = list(found := gathered(moves))
-        middles |= {group: (moves[group], found[group]) for group in moving}
-    # Effects that are exactly zero need a baseline that is exactly zero.
-    if layout.intercept and not layout.covariate_names and not likelihood.code:
-        for group, (_, own) in middles.items():
-            if 0.02 < own.mean(own.z > own.null) < 0.98:
-                zero[group] = 0.0
-    at_zero = gathered(zero) if zero else {}
-
-    for group, middle in middles.items():
-        choices = [(0.0, at_zero[group])] if group in at_zero else []
-        if not choices or abs(middle[0]) > _recentre(likelihood, middle[1])[1]:
-            choices.append(middle)
-        choices = [(start, own.take(informative(own))) for start, own in choices]
-        if not likelihood.code and any(overstated_errors(own) for _, own in choices):
-            fit.overstated[group] = True
-        else:
-            fit.groups[group] = _fit_group(*best_mixture(likelihood.code, choices), lengths[group])
-    return fit
+        moves = {g: at + step for g, (at, cells) in moved.items() if (step := _off_centre(cells))}
+        middles |= (moved := cells_at(moves))
+    near = [g for g, (_, c) in middles.items() if zero and 0.02 < c.mean(c.z > c.null) < 0.98]
+    choices = {group: [middle] for group, middle in middles.items()}
+    for group, at_zero in cells_at(dict.fromkeys(near, 0.0)).items():
+        choices[group] = [at_zero, *choices[group]] if _off_centre(at_zero[1]) else [at_zero]
+    return choices
 
 
-def _mean_lengths(cells: Cells, half: Any) -> Floats:
-    """From half-lengths in errors: their mean in errors, and in the units of the estimates."""
-    return np.array([cells.mean(half + 0 * cells.z), cells.mean(half * cells.error)])
+def fit_priors(source: Source, likelihood: Normal, linear: Any) -> tuple[dict[int, Group], Mask]:
+    """The groups with a prior, and a mask of those whose errors are plainly too large."""
+    layout, shift = linear._layout, likelihood.anchors(linear)[0]
+    groups: dict[int, Group] = {}
+    overstated = np.zeros(len(shift), bool)
+
+    def cells_at(shifts: dict[int, float]) -> dict[int, tuple[float, Cells]]:
+        if not shifts:
+            return {}
+        wanted = np.full(len(shift), np.nan)
+        wanted[list(shifts)] = list(shifts.values())
+        found = source.total(partial(_cells, likelihood, linear, wanted, False)).by_group()
+        return {group: (shifts[group], cells) for group, cells in found.items()}
+
+    large = linear.n >= np.maximum(FEWEST_ROWS, ROWS_PER_COEFFICIENT * linear._coefficients())
+    if not large.any():
+        return groups, overstated
+    first = source.total(partial(_cells, likelihood, linear, np.where(large, shift, np.nan), True))
+    cells, (half_length, _) = first.means()
+    worthy, spans = _far_from_normal(first, len(shift)), first.spans()
+    start = {g: (float(shift[g]), cells.take(own)) for g, own in spans.items() if worthy[g]}
+    choices = {group: [each] for group, each in start.items()}
+    if layout.intercept and not likelihood.code:
+        choices = _baselines(start, cells_at, not layout.covariate_names)
+    for group, options in choices.items():
+        options = [(at, own.take(own.informative())) for at, own in options]
+        overstated[group] = not likelihood.code and any(overstated_errors(c) for _, c in options)
+        if not overstated[group]:
+            kept = start[group][1].informative()
+            lengths = _mean_lengths(start[group][1].take(kept), half_length[spans[group]][kept])
+            mixture, own = best_mixture(likelihood.code, options)
+            too_long = partial(_longer, likelihood, own, lengths)
+            groups[group] = Group(
+                mixture, own, least_margin(mixture, own, ALPHA, too_long=too_long)
+            )
+    return groups, overstated
 
 
-def _fit_group(mixture: Mixture, cells: Cells, linear_lengths: Floats) -> Group:
-    def too_long(half: Floats) -> bool:
-        return bool(np.any(_mean_lengths(cells, half) > linear_lengths * LONGEST))
+def _mean_lengths(cells: Cells, half: Floats) -> Floats:
+    return np.array([cells.mean(half / cells.error), cells.mean(half)])
 
-    margin = least_margin(mixture, cells, ALPHA, too_long=too_long)
-    return Group(mixture, cells, margin)
+
+def _longer(likelihood: Normal, cells: Cells, linear: Floats, *ends: Floats) -> bool:
+    """Whether these ends, in errors from the baseline, give longer intervals than the linear."""
+    lower, upper = (likelihood.restore(cells.baseline + end * cells.error) for end in ends)
+    return not np.all(_mean_lengths(cells, (upper - lower) / 2) <= linear * (1, 1.012))

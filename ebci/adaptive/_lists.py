@@ -8,9 +8,9 @@ import numpy as np
 from ebci._utils.types import Counts, Floats
 from ebci.adaptive._calibration import list_length, overstated_errors, wrong_side
 from ebci.adaptive._cells import Sample, gather
-from ebci.adaptive._fit import FEWEST_ROWS, informative
+from ebci.adaptive._fit import FEWEST_ROWS
 from ebci.adaptive._mixture import best_mixture
-from ebci.adaptive._posterior import BLOCK_ROWS, each_row
+from ebci.adaptive._posterior import BLOCK_ROWS
 
 
 def listed_rows(
@@ -23,19 +23,18 @@ def listed_rows(
     if len(sample.y) < FEWEST_ROWS:
         return None
     sample = sample._replace(group=np.zeros(len(sample.y), np.int32))
-    samples = [sample._replace(baseline=threshold), sample][: 1 + shrunk]
+    samples = [sample._replace(baseline=threshold), sample][
+        : 1 + (shrunk and np.isfinite(sample.baseline).all())
+    ]
     unit = np.array([sample.error.min()])
     choices = [gather(each, np.zeros(1), unit, threshold).means()[0] for each in samples]
-    choices = [cells.take(informative(cells)) for cells in choices]
+    choices = [cells.take(cells.informative()) for cells in choices]
     if not likelihood and overstated_errors(choices[0]):
         return None
     mixture, cells = best_mixture(likelihood, [(0.0, cells) for cells in choices])
     ranking = mixture.with_point_mass(cells)
     length = list_length(mixture, cells, *wrong_side(ranking, cells, side), alpha)
-    if not length:
-        return np.empty(0, np.int64)
-
-    rows = each_row(samples[cells is not choices[0]], 0.0, threshold)
+    rows = samples[cells is not choices[0]].cells(0.0, threshold)
     blocks = (rows.take(slice(i, i + BLOCK_ROWS)) for i in range(0, len(rows.z), BLOCK_ROWS))
     wrong = np.concatenate([wrong_side(ranking, block, side)[0] for block in blocks])
     wrong[rows.error > 2 * mixture.high] = 1

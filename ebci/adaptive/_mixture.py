@@ -107,7 +107,7 @@ def best_mixture(likelihood: int, choices: Sequence[tuple[float, Cells]]) -> tup
         errors = cells.error.min(), cells.error.max(), cells.quantile(cells.error, 0.95)
         rows, before = cells.rows.sum(), -np.inf
         step = np.clip(0.11 * (5000 / rows) ** 0.2, 0.11, 0.2)
-        for power in (0.0, 0.25, 0.5, 0.75, 1.0) if np.ptp(cells.level) else (0.0,):
+        for power in (0.0, 0.25, 0.5, 0.75, 1.0) if np.ptp(cells.error_level) else (0.0,):
             mixture = Mixture(likelihood, shift, power, *errors, np.empty(0))
             s = cells.error / mixture.unit(cells.error)
             mixture = mixture._replace(lines=_grid(cells.z * s, s, cells, step))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ebci._backend import mixture as kernel
 from ebci._utils.types import Counts, Floats
-from ebci.adaptive._cells import Cells, Sample
+from ebci.adaptive._cells import Sample
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import Mixture
 
@@ -21,7 +21,18 @@ _NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # 
 def _above(weights: Floats, mean: Floats, sd: Floats, limit: Floats) -> Floats:
     """For each line of normal mixtures, the chance of exceeding its limit."""
     tails = kernel.outside(mean, sd, np.full(len(limit), -np.inf), limit)
-    return np.minimum(np.einsum("jk,jk->j", weights, tails), 1)
+    return np.where(np.isnan(limit), np.nan, np.einsum("jk,jk->j", weights, tails).clip(0, 1))
+
+
+def _limits(likelihood: Normal, effects: Any) -> Floats:
+    """On the scale of the shrinkage, where an effect out of range is infinite."""
+    effects, (low, high) = (
+        np.asarray(effects, float),
+        likelihood.restore(np.array([-np.inf, np.inf])),
+    )
+    return np.select(
+        [effects < low, effects >= high], [-np.inf, np.inf], likelihood.stabilise(effects)
+    )
 
 
 class Prior:
@@ -37,50 +48,27 @@ class Prior:
     (array([-3.,  3.]), np.float64(0.5))
     """
 
-    def __init__(self, likelihood: Normal, weights: Floats, mean: Floats, sd: Floats) -> None:
-        self._likelihood, self._lines = likelihood, (weights / weights.sum(), mean, sd)
-
-    def _cdf(self, value: Floats) -> Floats:
-        lines = (np.tile(line, (value.size, 1)) for line in self._lines)
-        return 1 - _above(*lines, value.ravel()).reshape(value.shape)  # type: ignore[call-arg]
+    def __init__(self, likelihood: Normal, lines: Floats) -> None:
+        self._likelihood, (self._mean, self._sd, weights) = likelihood, lines
+        self._weights = weights / weights.sum()
 
     def cdf(self, x: Any) -> Any:
         """The share of the effects that are at most `x`."""
-        x = np.array(x, np.float64)
-        value = self._likelihood.stabilise(x)
-        low, high = self._likelihood.restore(np.array([-np.inf, np.inf]))
-        return np.select([x < low, x >= high, x < high], [0, 1, self._cdf(value)], np.nan)[()]
-
-    def pdf(self, x: Any) -> Any:
-        """Their density at `x`."""
-        value, (weights, mean, sd) = self._likelihood.stabilise(np.array(x, float)), self._lines
-        density = np.exp(-0.5 * ((value[..., None] - mean) / sd) ** 2) @ (weights / sd)
-        slope = self._likelihood.slope(value) * np.sqrt(2 * np.pi)
-        return (density / np.where(slope > 1e-15, slope, np.inf))[()]
+        law = (np.tile(each, (np.size(x), 1)) for each in (self._weights, self._mean, self._sd))
+        return (1 - _above(*law, limit=_limits(self._likelihood, x).ravel())).reshape(np.shape(x))[
+            ()
+        ]
 
     def quantile(self, p: Any) -> Any:
         """The effect below which a share `p` of them lie."""
-        p, (_, mean, sd) = np.array(p, np.float64), self._lines
+        p, mean, sd = np.array(p, np.float64), self._mean, self._sd
         if not np.all((p >= 0) & (p <= 1)):
             raise ValueError(f"p must be between 0 and 1, not {p}")
         low, high = np.min(mean - 8 * sd) + 0 * p, np.max(mean + 8 * sd) + 0 * p
         for _ in range(100):
-            below = self._cdf(middle := np.asarray(low + high) / 2) < p
+            below = self.cdf(self._likelihood.restore(middle := (low + high) / 2)) < p
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return self._likelihood.restore(high)[()]
-
-    def __repr__(self) -> str:
-        return "<Prior: median {1:.4g}, 95% from {0:.4g} to {2:.4g}>".format(
-            *self.quantile([0.025, 0.5, 0.975])
-        )
-
-
-def each_row(sample: Sample, shift: float, threshold: Any = 0.0) -> Cells:
-    """Cells of one row each."""
-    baseline = sample.baseline + shift + 0 * sample.y
-    z, null = (sample.y - baseline) / sample.error, (threshold - baseline) / sample.error
-    variance, zeros = (sample.baseline_error / sample.error) ** 2, np.zeros(len(z))
-    return Cells(zeros + 1, z, sample.error, null, baseline, variance, zeros + sample.inverse_df, z)
 
 
 class Posterior:
@@ -112,7 +100,7 @@ class Posterior:
             own = own[wanted[own]]
             for first in range(0, len(own), BLOCK_ROWS):
                 rows = own[first : first + BLOCK_ROWS]
-                cells = each_row(self._sample.take(rows), mixture.shift)
+                cells = self._sample.take(rows).cells(mixture.shift)
                 weights, mean, variance = mixture.components(cells)
                 weights *= mixture.lines[2]
                 weights /= weights.sum(1, keepdims=True)
@@ -147,11 +135,8 @@ class Posterior:
         return self._each(wrong)
 
     def prob_above(self, threshold: Floats) -> Floats:
-        limit = np.broadcast_to(self._likelihood.stabilise(threshold), self._mean.shape)
-        low, high = self._likelihood.restore(np.array([-np.inf, np.inf]))
-        chance = self._each(lambda rows, *law: _above(*law, limit[rows]))
-        known = [np.isnan(chance + limit), threshold < low, threshold >= high]
-        return np.select(np.broadcast_arrays(*known), [np.nan, 1, 0], chance)
+        limit = np.broadcast_to(_limits(self._likelihood, threshold), self._mean.shape)
+        return self._each(lambda rows, *law: _above(*law, limit[rows]))
 
     @cached_property
     def _ranked(self) -> Any:

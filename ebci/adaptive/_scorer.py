@@ -1,17 +1,26 @@
 """Hands rows and fitted priors to the kernel, whose tables it keeps from call to call."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from ebci._backend import core, mixture as kernel
 from ebci._utils.scores import Scores, Tally
-from ebci._utils.types import Floats
+from ebci._utils.types import Floats, Mask
 from ebci.adaptive._cells import Sample
 from ebci.adaptive._mixture import Mixture
 
 REACH = 4
 """A row whose error is this many times the largest in the fit gets the linear answer."""
+
+
+@np.errstate(all="ignore")
+def scorable(sample: Sample, shift: Any, largest_error: float) -> Mask:
+    z = (sample.y - sample.baseline - shift) / sample.error
+    return np.asarray(
+        (abs(z) < 1e99) & (sample.error > 0) & (sample.error <= REACH * largest_error)
+    )
 
 
 class Scorer:
@@ -37,7 +46,7 @@ class Scorer:
                 bound = np.where((self._likelihood == 2) & (shape > np.pi / 4), np.pi / 2, 0)
                 fraction, exponent = np.frexp(shape - bound)
                 shape = bound + np.ldexp(np.rint(64 * fraction) / 64, exponent)
-        given = sample.y, sample.error, sample.baseline, shape, sample.baseline_error
+        given = sample.y, sample.error, sample.baseline, shape
         columns = [np.broadcast_to(column, sample.y.shape) for column in given]
         try:  # each thread needs a table of its own
             table = self._tables.pop()

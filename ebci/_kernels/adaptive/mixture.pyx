@@ -274,14 +274,13 @@ cdef wide write(Tile* t, Py_ssize_t n, Output estimate, Output lower, Output upp
 def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
           const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
           scores):
-    cdef const double[:] y, se, baseline, shape, baseline_error
-    y, se, baseline, shape, baseline_error = columns
+    cdef const double[:] y, se, baseline, shape
+    y, se, baseline, shape = columns
     cdef double[::1] estimate, lower, upper, shrinkage, work = np.empty(3 * np.diff(starts).max())
     cdef uint8_t[::1] status
     estimate, lower, upper, shrinkage, status = scores
     cdef Py_ssize_t tile, first, n, i, code
     cdef uint64_t key, last = table.shape[0] - 1
-    cdef double extra
     cdef double sums[3]
     cdef const Group* own
     cdef Patch* patch
@@ -311,9 +310,5 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
                          <Group*>&groups[code, 0], &work[0])
                 t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
                 t.half[i] = blend(patch.half, t.across[i], t.down[i])
-                if baseline_error[first + i] > 0:
-                    extra = smaller(larger(1 - t.mean[i] / t.y[i], 0), 1) * groups[code, 7]
-                    extra *= baseline_error[first + i] / t.half[i]
-                    t.half[i] *= sqrt(1 + extra * extra)
             write(&t, n, &estimate[first], &lower[first], &upper[first], &shrinkage[first], sums)
     return sums[0], sums[1], sums[2]
