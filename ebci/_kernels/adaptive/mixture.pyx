@@ -7,7 +7,7 @@ from libc.math cimport M_PI_2, acos, cos, exp, fabs, hypot, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ebci._kernels.common.vector cimport (
-    bits, dot, from_bits, larger, smaller, total, vector_exp, vector_log, wide,
+    bits, dot, from_bits, larger, prefetch, smaller, total, vector_exp, vector_log, wide,
 )
 
 import numpy as np
@@ -193,7 +193,7 @@ def outside(const double[:, ::1] mean, const double[:, ::1] sd, const double[::1
 cdef enum:
     ERROR_BITS = 49
     Z_BITS = 46
-    TILE = 256
+    TILE = 240  # not a power of two, so that the arrays do not compete for cache lines
 
 cdef uint64_t MIX = 0x9E3779B97F4A7C15ULL
 
@@ -244,6 +244,7 @@ cdef struct Tile:  # the rows in hand
     double mean[TILE]
     double half[TILE]
     uint64_t key[TILE]
+    Patch* patch[TILE]
 
 
 cdef wide locate(Tile* t, Py_ssize_t n) noexcept nogil:
@@ -280,7 +281,7 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
     cdef uint8_t[::1] status
     estimate, lower, upper, shrinkage, status = scores
     cdef Py_ssize_t tile, first, n, i, code
-    cdef uint64_t key, last = table.shape[0] - 1
+    cdef uint64_t key, slot, last = table.shape[0] - 1
     cdef double sums[3]
     cdef const Group* own
     cdef Patch* patch
@@ -290,20 +291,27 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
         for tile in range((y.shape[0] + TILE - 1) // TILE):
             first = tile * TILE
             n = min(TILE, y.shape[0] - first)
-            for i in range(n):
-                own = <Group*>&groups[0, 0] + (group[first + i] + 1)
-                t.y[i], t.se[i], t.low[i], t.limit[i] = y[first + i], se[first + i], own.low, own.limit
-                t.centre[i] = baseline[first + i] + own.shift
+            for i in range(first, first + n):
+                own = <Group*>&groups[0, 0] + (group[i] + 1)
+                t.y[i - first], t.se[i - first] = y[i], se[i]
+                t.centre[i - first] = baseline[i] + own.shift
+                t.low[i - first], t.limit[i - first] = own.low, own.limit
             locate(&t, n)
             for i in range(n):
-                key, code = t.key[i], group[first + i] + 1
-                status[first + i] = key == 0
-                if key == 0:
+                key = t.key[i] = t.key[i] | <uint64_t>(group[first + i] + 1) << 32
+                slot = key + 1031 * (key >> 18) + 40503 * (key >> 32)
+                slot += bits(shape[first + i]) * MIX >> 40
+                t.patch[i] = <Patch*>&table[0, 0] + (slot & last)
+                prefetch(t.patch[i])
+                prefetch(&t.patch[i].half[3])
+            for i in range(n):
+                prefetch(&y[first + i + TILE])
+                prefetch(&se[first + i + TILE])
+                key, patch, code = t.key[i], t.patch[i], t.key[i] >> 32
+                status[first + i] = key << 32 == 0
+                if key << 32 == 0:
                     t.mean[i] = t.half[i] = t.se[i] = 0
                     continue
-                key |= <uint64_t>code << 32
-                patch = <Patch*>&table[0, 0] + (last & (
-                    key + 1031 * (key >> 18) + 40503 * code + (bits(shape[first + i]) * MIX >> 40)))
                 if patch.key != key or patch.shape != shape[first + i]:
                     patch.key, patch.shape = key, shape[first + i]
                     fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]),
