@@ -63,9 +63,7 @@ def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel
     with open_writer(options.output, separator) as writer:
         model = plan.model(source.learn)
         if selects:
-            ranked = scoring._replace(
-                method="unshrunk" if options.rank_by == "estimate" else method
-            )
+            ranked = scoring._replace(method={"estimate": "unshrunk"}.get(options.rank_by, method))
             kept, most = source.rows(model._layout), (options.top or 0, options.bottom or 0)
             positions, counts = ranking.select(model, kept, *most, ranked, source.threads)
         if whole is not None:

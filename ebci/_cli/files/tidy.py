@@ -27,10 +27,9 @@ def data_rows(
     batches = file.batches(needed)
     if not file.typed:
         batches = _without_notes((_without_blanks(batch, file) for batch in batches), file)
-    file.skipped["of totals"] = 0
+    if options.total_row != "keep":
+        batches = _without_totals(batches, file, options)
     for batch in batches:
-        if options.total_row != "keep":
-            batch = _without(batch, _totals(batch, file, options), file, "of totals")
         for place in np.intersect1d(list(file.ragged), batch.places)[:1] if file.ragged else ():
             cells = file.ragged[int(place)]
             raise ValueError(
@@ -106,22 +105,34 @@ def _is_value(cell: str, in_sentence: bool) -> bool:
     return bool(cell and re.fullmatch(_VALUE, cell)) or cell in NOT_AVAILABLE
 
 
-def _totals(batch: Batch, file: TableFile, options: ReadOptions) -> Mask:
-    texts = [as_text(whole(cells)) for cells in batch.table.columns if is_text(cells.type, True)]
-    totals = np.zeros(len(batch.places), bool)
-    for cells in texts:
-        if options.total_label:
-            totals |= as_mask(pc.is_in(pc.utf8_trim(cells, " "), pa.array(options.total_label)))
-        found = _labelled_total(cells, texts) & ~totals
-        if found.any() and options.total_row is None:
-            at = int(found.argmax())
-            raise ValueError(
-                f"The label on {file.where(batch.places[at])} is {cells[at].as_py()!r}, and totals "
-                "would distort the fit. Pass --total-row skip, or --total-row keep if such rows "
-                "are like the others."
-            )
-        totals |= found
-    return totals
+def _without_totals(
+    batches: Iterable[Batch], file: TableFile, options: ReadOptions
+) -> Iterator[Batch]:
+    file.skipped["of totals"] = 0  # a typed file is read more than once
+    everywhere = None  # which columns say Total in every row, as of both sexes together
+    for table, places in batches:
+        texts = [as_text(whole(cells)) for cells in table.columns if is_text(cells.type, True)]
+        labelled = [_labelled_total(cells, texts) for cells in texts]
+        everywhere = everywhere or [found.all() for found in labelled]
+        totals = np.zeros(len(places), bool)
+        for cells, found, is_uniform in zip(texts, labelled, everywhere, strict=True):
+            if is_uniform and not found.all():
+                raise ValueError(
+                    f"{file.name} starts with too many totals to skip. Remove them, or pass "
+                    "--total-row keep if they are rows like the others."
+                )
+            if options.total_label:
+                totals |= as_mask(pc.is_in(pc.utf8_trim(cells, " "), pa.array(options.total_label)))
+            found &= ~totals & ~is_uniform
+            if found.any() and options.total_row is None:
+                at = int(found.argmax())
+                raise ValueError(
+                    f"The label on {file.where(places[at])} is {cells[at].as_py()!r}, and totals "
+                    "would distort the fit. Pass --total-row skip, or --total-row keep if such "
+                    "rows are like the others."
+                )
+            totals |= found
+        yield _without(Batch(table, places), totals, file, "of totals")
 
 
 def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
@@ -129,8 +140,8 @@ def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
     if not marks_in(cells, "lLmMvV"):  # each of the words has one, and numbers have none
         return np.zeros(len(cells), bool)
     found = matches(cells, rf"(?i)\b({_TOTAL})\b|{_SUMMARY}")
-    if not found.any() or (len(cells) > 2 and len(cells.unique()) == 1):
-        return np.zeros(len(cells), bool)
+    if not found.any():
+        return found
     labels = cells.filter(found)
     words = rf"(?i)[^\pL\pN]*\b(({_AROUND})\W+)?({_TOTAL})\b(\W+({_AROUND})\b)?[^\pL\pN]*|\)$"
     rest = pc.replace_substring_regex(labels, words, "")
