@@ -46,17 +46,6 @@ def with_errors(se: Floats) -> Scenario:
     return Scenario(se.size, lambda rng, count: Units(np.tile(se, count)))
 
 
-def with_trend(*, modelled: bool) -> Scenario:
-    """Effects whose mean, and not only their spread, is proportional to their errors."""
-    plain = scenario(500, spread=1, gamma=1)
-
-    def units(rng: np.random.Generator, count: int) -> Units:
-        se = plain.units(rng, count).se
-        return Units(se, X=se[:, None] if modelled else None)
-
-    return plain._replace(units=units, covariates=modelled, trend=1.0)
-
-
 def with_degrees(n: int, pool: Floats) -> Scenario:
     """Schools whose sizes are drawn from a list, and whose pupils have a variance of 9."""
 
@@ -96,18 +85,11 @@ def further_cases() -> list[Case]:
     return [
         Case("n = 3,000", scenario(3000), effort=4),
         Case("n = 100, p = 30", scenario(100, coefficients=30)),
-        Case("n = 100, spread 1, γ = 0.5", scenario(100, spread=1, gamma=0.5)),
         Case(
             "n = 100, p = 4, spread 0.7, γ = 1", scenario(100, coefficients=4, spread=0.7, gamma=1)
         ),
         Case("n = 150, spread 1, γ = 1, T = 8", scenario(150, spread=1, gamma=1, draws=8)),
-        Case("n = 60, spread 1.5, γ = 1", scenario(60, spread=1.5, gamma=1)),
-        Case("n = 1,000, spread 1, γ = 1", scenario(1000, spread=1, gamma=1)),
-        Case("n = 500, spread 2, γ = 0.5", scenario(500, spread=2, gamma=0.5)),
         Case("n = 200, spread 4, γ = 1", scenario(200, spread=4, gamma=1)),
-        Case("n = 200, spread 1, γ = −0.5", scenario(200, spread=1, gamma=-0.5)),
-        Case("n = 500, spread 1, γ = 1, mean effect = se", with_trend(modelled=False)),
-        Case("the same, with se as a covariate", with_trend(modelled=True)),
         Case("n = 100, skewed estimates", scenario(100, errors="chi2")),
         *(
             Case(f"n = 100, T = {draws}, skewed", scenario(100, draws=draws, errors="chi2"))

@@ -26,9 +26,9 @@ def scan(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[in
 @np.errstate(all="ignore")
 def error_sums(terms: Terms, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
     row = Chunk(terms.parameters, rows)
-    d, (origin, cut, slope) = row.df, lines[row.group].T
+    d, (origin, reach, cut, slope) = row.df, lines[row.group].T
     e = 2 * np.log(row.se) - special.digamma(d / 2) + np.log(d / 2) - origin
-    x, w, height = np.log(d + 1), d**4 / (d**4 + 50), e + 1 + 40 / d
+    x, w, height = np.log(d + 1), d**4 / (d**4 + 50), e + 1 + reach / d
     used = (row.se > 0) & (d < np.inf) & (height >= cut + slope * x)
     ends = np.full((len(lines), 2), np.inf)
     np.minimum.at(ends, row.group[used], np.column_stack([height, -height])[used])

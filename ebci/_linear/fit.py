@@ -122,6 +122,8 @@ def _enough_rows(
             f"{count[largest]:,.0f} usable, but {need}. Each group is fitted on its own rows, so "
             f"`by` must not name an identifier. Leave it out or use larger groups{remedy}."
         )
+    if layout.design.categories:
+        remedy += ". Is a category an identifier? Leave it out"
     weightless = statuses[Status.OK] - int(count.sum())
     of = status_counts(statuses) + f", of which {weightless:,} have weight 0" * bool(weightless)
     raise ValueError(

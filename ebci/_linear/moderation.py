@@ -22,7 +22,9 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
     least_error, greatest_error = found.range(scan.NOISE)
     low, high = np.log1p(found.range(scan.DF))
     origin = 2 * np.log(np.maximum(greatest_error, 1e-300))
-    lines, kept = np.stack([origin, np.full(len(low), -np.inf), 0 * low], axis=1), None
+    # In 19 samples of 20, chance takes no row's log s^2 down by more than 1 + reach/d.
+    reach = 2 * np.log(20 * found.count)
+    lines, kept = np.stack([origin, reach, np.full(len(low), -np.inf), 0 * low], axis=1), None
     for _ in range(MOST_PASSES):
         read = passes.reader(_error_sums, parameters, passes.for_cells(lines))
         errors = passes.source.total(read).pooled(passes)
@@ -38,7 +40,7 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
         moves = outliers & (count != kept)
         if not moves.any():
             break
-        lines[moves, 1], lines[moves, 2], kept = cut[moves], slope[moves], count
+        lines[moves, 2], lines[moves, 3], kept = cut[moves], slope[moves], count
 
     solution = 2 * special.inverse_trigammas(np.where(solvable, excess, 1))
     prior_df = np.where(solvable, np.minimum(solution, total_df), total_df)

@@ -18,7 +18,7 @@ from ebci._utils.types import Floats, Mask
 ROUGH_PILOT = 1000.0
 SETTLED = 0.1  # the change in log t that ends the rounds
 MOST_ROUNDS = 30
-BEYOND_CHANCE = 3.5  # standard errors
+BEYOND_CHANCE = 3  # standard errors
 
 
 class Audit(NamedTuple):
@@ -190,7 +190,8 @@ def misfits(spread: Spread) -> tuple[Misfit | None, Misfit | None]:
     )
 
     def beyond_chance(share: Floats, size: Floats, least: float) -> Misfit | None:
-        found = (share > BEYOND_CHANCE * audit.error) & (size > least)
+        errors = np.sqrt(BEYOND_CHANCE**2 + 2 * np.log(len(share)))  # more groups, more chances
+        found = (share > errors * audit.error) & (size > least)
         groups = found.any(axis=1)
         if not groups.any():
             return None

@@ -184,3 +184,29 @@ def test_bad_options(options, message):
 def test_zero_weights_are_named_when_they_leave_too_few_rows():
     with pytest.raises(ValueError, match="9 have weight 0"):
         ebci.fit(*sample(9), weights=np.zeros(9), correction="pmt")
+
+
+@pytest.mark.parametrize("options", [{}, {"df": INF}, {"correction": "pmt"}])
+def test_zero_with_no_error_is_invalid(options):
+    p = np.random.default_rng(0).binomial(30, 0.05, 100) / 30
+    se = np.sqrt(p * (1 - p) / 30)
+    with pytest.raises(ValueError, match=r"empty count.*reference category.*code for missing"):
+        ebci.fit(p, se, **options)
+    result = ebci.intervals(p, se, on_invalid="flag", **options)
+    assert_array_equal(result.status == Status.INVALID, p == 0)
+    with pytest.raises(ValueError, match="empty count"):
+        result.model.intervals(0.0, 0.0, df=options.get("df"))
+
+
+def test_zero_with_no_error_is_usable_with_degrees_of_freedom():
+    y, se, _ = sample(30)
+    y[0] = se[0] = 0
+    assert ebci.intervals(y, se, df=4).half_length[0] > 0.1
+
+
+@pytest.mark.parametrize("correction", ["finite", "pmt"])
+def test_groups_of_which_none_can_be_fitted_are_an_error(correction):
+    with pytest.raises(ValueError, match=r"no group can be fitted.*identifier"):
+        ebci.fit(*sample(30), by=np.arange(30), correction=correction)
+    with pytest.raises(ValueError, match="0 in every group"):
+        ebci.fit(np.ones(30), 1.0, by=np.arange(30) % 2, correction="none")

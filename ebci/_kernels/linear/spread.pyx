@@ -155,8 +155,9 @@ cdef class SpreadCurve(Curve):
 
 cdef struct Batch:
     # A tile of points, with its groups' entries of the law, and u = 1/(t + v).
-    Py_ssize_t size
-    Tile v, ell, r, a, tail, t, u
+    Py_ssize_t size, runs
+    Input v, log_v, r, a, tail
+    Tile ell, t, u
     Tile law[5]
     Tile terms[<int>AUDIT_SUMS]
 
@@ -167,39 +168,44 @@ ctypedef void (*Formula)(Batch* batch) noexcept nogil
 
 cdef wide read_law(Input law, Py_ssize_t width, const int32_t* group, Batch* x) noexcept nogil:
     cdef Py_ssize_t i, j, n = x.size
-    cdef int32_t differ = 0
-    for i in range(n):
-        differ |= group[i] ^ group[0]
+    cdef int32_t changes = 0
+    cdef double value
+    for i in range(1, n):
+        changes += group[i] != group[i - 1]
+    x.runs = changes + 1
     for j in range(width):
-        for i in range(n):
-            x.law[j][i] = law[(group[i] if differ else group[0]) * width + j]
+        value = law[group[0] * width + j]
+        for i in range(0 if changes else n):
+            x.law[j][i] = value
+        for i in range(n if changes else 0):
+            x.law[j][i] = law[group[i] * width + j]
     for i in range(n):
-        x.ell[i] -= x.law[2][i]
+        x.ell[i] = x.log_v[i] - x.law[2][i]
         x.t[i] = vector_exp(x.law[0][i] + x.law[1][i] * x.ell[i])
         x.u[i] = 1 / (x.t[i] + x.v[i])
 
 
 cdef wide add_by_group(Batch* x, const int32_t* group, Py_ssize_t count,
                        double* sums) noexcept nogil:
-    cdef Py_ssize_t k, i = 0, run, n = x.size
-    cdef double* own
-    while i < n:
-        own, run = sums + count * group[i], 1
-        while i + run < n and group[i + run] == group[i]:
-            run += 1
-        if run == 1:
+    cdef Py_ssize_t i, k, start = 0, end, n = x.size
+    if 8 * x.runs > n:
+        for i in range(n):
             for k in range(count):
-                own[k] += x.terms[k][i]
-        else:
-            for k in range(count):
-                own[k] += total(&x.terms[k][i], run)
-        i += run
+                sums[count * group[i] + k] += x.terms[k][i]
+        return
+    while start < n:
+        end = n if x.runs == 1 else start + 1
+        while end < n and group[end] == group[start]:
+            end += 1
+        for k in range(count):
+            sums[count * group[start] + k] += total(&x.terms[k][start], end - start)
+        start = end
 
 
 cdef object apply(Formula formula, Py_ssize_t count, law, points, bint add=True):
     """The formula's first `count` terms: their sums by group, or else a line for each term."""
     cdef Buffers held = Buffers()
-    cdef Py_ssize_t k, size, groups, width, first = 0, n = len(points.v)
+    cdef Py_ssize_t k, groups, width, first = 0, n = len(points.v)
     groups, width = law.shape
     cdef Input lines = held.doubles(law, groups * width)
     cdef Input v = held.doubles(points.v, n), log_v = held.doubles(points.log_v, n)
@@ -212,18 +218,14 @@ cdef object apply(Formula formula, Py_ssize_t count, law, points, bint add=True)
     with nogil:
         while first < n:
             x.size = min(<Py_ssize_t>TILE, n - first)
-            size = x.size * sizeof(double)
-            memcpy(x.v, v + first, size)
-            memcpy(x.ell, log_v + first, size)
-            memcpy(x.r, r + first, size)
-            memcpy(x.a, a + first, size)
-            memcpy(x.tail, <Input>NO_TAIL if tail == NULL else tail + first, size)
+            x.v, x.log_v, x.r, x.a = v + first, log_v + first, r + first, a + first
+            x.tail = <Input>NO_TAIL if tail == NULL else tail + first
             read_law(lines, width, group + first, &x)
             formula(&x)
             if add:
                 add_by_group(&x, group + first, count, out)
             for k in range(0 if add else count):
-                memcpy(out + k * n + first, x.terms[k], size)
+                memcpy(out + k * n + first, x.terms[k], x.size * sizeof(double))
             first += x.size
     return results
 
@@ -277,16 +279,17 @@ cdef wide moment_terms(Batch* x) noexcept nogil:
 
 cdef wide audit_terms(Batch* x) noexcept nogil:
     cdef Py_ssize_t i, k, knot
+    cdef Tile misfit
     cdef double H
     for i in range(x.size):
         x.ell[i] = place_among_knots((x.ell[i] - x.law[3][i]) / x.law[4][i])
-        x.r[i] = (x.r[i] * x.r[i] - x.tail[i] * x.v[i]) * x.u[i] - 1
+        misfit[i] = (x.r[i] * x.r[i] - x.tail[i] * x.v[i]) * x.u[i] - 1
     for knot in range(<int>KNOTS):
         k = <int>KNOT_SUMS * knot
         for i in range(x.size):
             H = ease(larger(1 - fabs(x.ell[i] - <int>knot), 0))
             x.terms[k + <int>SUM_H][i], x.terms[k + <int>SUM_HH][i] = x.a[i] * H, x.a[i] * H * H
-            x.terms[k + <int>SUM_HE][i] = x.a[i] * H * x.r[i]
+            x.terms[k + <int>SUM_HE][i] = x.a[i] * H * misfit[i]
             x.terms[k + <int>SUM_HW][i] = x.a[i] * H * (x.t[i] * x.u[i])
 
 

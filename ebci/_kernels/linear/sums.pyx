@@ -166,17 +166,16 @@ cdef LogChiSquare LOG_CHI_SQUARE = LogChiSquare()
 LOG_CHI_SQUARE.tabulate(1)
 
 
-cdef wide error_terms(Input se, Input df, Input bias, Input origin, Input cut, Input slope,
-                      Py_ssize_t n, Output x, Output e, Output height, Output used, Output d,
-                      Output weight) noexcept nogil:
-    """`height` is e plus a distance that sampling takes it down with a chance near 1e-8."""
+cdef wide error_terms(Input se, Input df, Input d, Input bias, Tile* line, Py_ssize_t n, Output x,
+                      Output e, Output height, Output used, Output weight) noexcept nogil:
+    cdef Input origin = line[0], reach = line[1], cut = line[2], slope = line[3]
     cdef Py_ssize_t i
     cdef double power
     for i in range(n):
         x[i] = vector_log(d[i] + 1)
         e[i] = 2 * vector_log(larger(se[i], 1e-300)) + bias[i] - origin[i]
     for i in range(n):
-        height[i], power = e[i] + 1 + 40 / d[i], (d[i] * d[i]) * (d[i] * d[i])
+        height[i], power = e[i] + 1 + reach[i] / d[i], (d[i] * d[i]) * (d[i] * d[i])
         used[i] = (se[i] > 0) & (df[i] < INFINITY) & (height[i] >= cut[i] + slope[i] * x[i])
         height[i] = height[i] if used[i] > 0 else INFINITY
         weight[i] = used[i] * power / (power + 50)
@@ -184,8 +183,9 @@ cdef wide error_terms(Input se, Input df, Input bias, Input origin, Input cut, I
 
 def error_sums(Terms terms, lines, rows):
     cdef Tiles tiles = terms.tiles(rows)
-    cdef Input line = tiles.doubles(lines, terms.groups * 3)
-    cdef Tile bias, noise, origin, cut, slope, x, e, height, used, d, weight
+    cdef Input table = tiles.doubles(lines, terms.groups * 4)
+    cdef Tile bias, noise, x, e, height, used, d, weight
+    cdef Tile line[4]
     cdef Py_ssize_t i
     if tiles.columns[DF].data == NULL and tiles.length:
         raise ValueError("these rows have no degrees of freedom")
@@ -197,11 +197,10 @@ def error_sums(Terms terms, lines, rows):
             for i in range(tiles.size):
                 d[i] = smaller(tiles.values[DF][i], 1e15)
             LOG_CHI_SQUARE.evaluate(d, NULL, tiles.size, bias, noise)
-            tiles.gather(line, 3, origin)
-            tiles.gather(line + 1, 3, cut)
-            tiles.gather(line + 2, 3, slope)
-            error_terms(tiles.values[SE], tiles.values[DF], bias, origin, cut, slope, tiles.size, x,
-                        e, height, used, d, weight)
+            for i in range(4):
+                tiles.gather(table + i, 4, line[i])
+            error_terms(tiles.values[SE], tiles.values[DF], d, bias, line, tiles.size, x, e, height,
+                        used, weight)
             add_range(tiles, height, ends, 2)
             tiles.add(used, NULL, sums, 10)
             tiles.add(used, d, sums + 1, 10)
