@@ -29,7 +29,6 @@ class Values(NamedTuple):
     successes: Any = None
     trials: Any = None
     dispersion: Any = None
-    frequency: Any = None
 
     def present(self) -> dict[str, Column]:
         return {role: c for role, c in zip(self._fields, self, strict=True) if c is not None}

@@ -62,7 +62,7 @@ def test_the_list_keeps_its_promise_where_ordinary_intervals_do_not():
 @pytest.mark.compiled
 def test_many_groups_with_nothing_to_find_give_no_list():
     y = np.random.default_rng(2).standard_normal(1200)
-    result = ebci.intervals(y, 1.0, by=np.arange(1200) // 3, correction="pmt")
+    result = ebci.intervals(y, 1.0, by=np.arange(1200) // 3, mu2=1e6, kappa=3, intercept=False)
     assert len(result.apart_from(0)) == 0
     assert len(result.apart_from(0, within_groups=True)) > 5
 
