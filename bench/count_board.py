@@ -1,7 +1,7 @@
 """Coverage of count intervals where rates and sizes are related: `python -m bench.count_board`.
 
-Each design is crossed with six laws of the rates and three spreads. A line gives the lowest coverage
-of those 18 cells, and the mean length and squared error over the classical interval's.
+Each design is crossed with six laws of the rates and three spreads. A line gives the lowest
+coverage of those 18 cells, and the mean length and squared error over the classical method's.
 """
 
 import sys

@@ -4,38 +4,24 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing
-from ebci._counts.fitting import CountOptions, Fit
+from ebci._base.summary import Fact, figure, fitted_on, listing
+from ebci._counts.fitting import Fit
 from ebci._counts.spread import KNOTS
 from ebci._inputs import Layout
 from ebci._utils.types import Column, Mask
 
 
-def facts(
-    layout: Layout,
-    fit: Fit,
-    given: CountOptions,
-    parameters: Mapping[str, Column],
-    kept: Mask,
-    bounded: bool,
-) -> list[Fact]:
+def facts(layout: Layout, fit: Fit, parameters: Mapping[str, Column], kept: Mask) -> list[Fact]:
+    """`kept` marks, by group, the covariates that were not dropped."""
     fitted, grouped = ~np.isnan(fit.spread.second_moment), layout.grouped
-    found = [
-        ("family", "binomial counts" if bounded else "Poisson counts"),
-        fitted_on(fit.n.sum(where=fitted | (not grouped)), fitted, fit.statuses, grouped),
-    ]
-    for name, value in given._asdict().items():
+    found = [fitted_on(fit.n.sum(where=fitted | (not grouped)), fitted, fit.statuses, grouped)]
+    for name, value in fit.given._asdict().items():
         found.append((name, figure(parameters[name]) + " (given)" * (value is not None)))
-    if names := layout.covariate_names:
-        found.append(("baseline", f"linear in the log {'odds' if bounded else 'rate'}"))
-        coefficients = [name for name in parameters if name.startswith("delta[")]
-        found += [(name, figure(parameters[name])) for name in coefficients[:NAMES_SHOWN]]
-        if hidden := len(coefficients[NAMES_SHOWN:]):
-            found.append(("...", f"{hidden:,} more coefficients, in to_frame()"))
-        if dropped := [names[at] for at in np.flatnonzero(~kept[fitted].all(0))]:
-            found.append(
-                ("dropped", f"{listing(dropped)} (collinear{' in some groups' * grouped})")
-            )
+    if terms := {name[6:-1]: each for name, each in parameters.items() if "[" in name}:
+        shown = [name if grouped else f"{name} {figure(each)}" for name, each in terms.items()]
+        found.append(("coefficients", "by group: " * grouped + listing(shown)))
+    if dropped := [layout.covariate_names[at] for at in np.flatnonzero(~kept[fitted].all(0))]:
+        found.append(("dropped", f"{listing(dropped)} (collinear{' in some groups' * grouped})"))
     return found
 
 

@@ -21,6 +21,7 @@ from ebci._utils.types import Column, Counts, Floats, Mask
 
 SPARE_ROWS = 3
 """A fit needs this many rows beyond its coefficients."""
+MOST_COLUMNS, MOST_SUMS = 2001, 50_000_000
 
 
 class CountOptions(NamedTuple):
@@ -31,8 +32,9 @@ class CountOptions(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """By group, apart from `statuses` and `origin`."""
+    """By group, apart from `given`, `statuses` and `origin`."""
 
+    given: CountOptions
     n: Counts
     statuses: Counts
     mean: Floats
@@ -77,6 +79,12 @@ def _totals(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> _Totals:
 def fit_counts(
     source: Source, layout: Layout, reader: Reader, given: CountOptions, flag: bool
 ) -> Fit:
+    columns = 1 + len(reader.origin)
+    if columns > MOST_COLUMNS or layout.group_count * reader.levels * columns**2 > MOST_SUMS:
+        raise ValueError(
+            f"{len(layout.covariate_names):,} covariates in {layout.group_count:,} groups are too "
+            "many for a fit of counts. Use fewer covariates or levels, or fit groups in batches."
+        )
     totals = source.total(partial(_totals, reader, layout, flag))
     if totals.error is not None:
         raise totals.error
@@ -116,14 +124,14 @@ def fit_counts(
         )
     if layout.grouped and not live.any():
         raise ValueError(
-            f"None of the {len(rows):,} groups can be fitted. A group needs at least "
-            f"{needed.min()} usable rows (the largest has {rows.max()}), and counts that show how "
-            "the rates vary. Group by a column with fewer values, or leave out by=."
+            f"no group can be fitted: each of the {len(rows):,} needs at least {needed.min()} "
+            f"usable rows (the largest has {rows.max():,}), and counts that show how its rates "
+            "vary. `by` must not name an identifier. Leave it out, or use larger groups."
         )
     spread = Spread._make(_only(live, each, 0) for each in spread)
     spread = spread._replace(second_moment=_only(live, spread.second_moment, np.nan))
     baseline = Baseline(_only(live, fit.baseline.coefficients, np.nan), _only(live, covariance, 0))
-    return Fit(rows, totals.statuses, mean, reader.origin, fit.kept, baseline, spread)
+    return Fit(given, rows, totals.statuses, mean, reader.origin, fit.kept, baseline, spread)
 
 
 def _relative(variance: float, mean: Floats, bounded: bool) -> Floats:

@@ -41,14 +41,13 @@ def robust(sample: Sample, prior: Prior, alpha: Floats, estimate: Floats, total:
     pull = prior.size(prior.allowance) * prior.slope / prior.information
     chi = core.critical_values(pull * pull * signal, kappa, alpha)
     levels = alpha if (alpha != alpha[0]).any() else alpha[:1]
-    z = core.critical_values(0 * levels, 3 + 0 * levels, levels)
-    # At strict levels so strong a pull costs length. With w = 1 / (1 + pull), find the best one
-    # where w * chi passes the geometric mean of the parametric and the classical half-length.
-    long = np.flatnonzero(alpha < 0.05)
-    long = long[(chi / z)[long] > 1.01 * (1 + pull[long]) ** 0.75]
-    if long.size:
-        w, rest, half_length = core.optimal_weights(signal[long], kappa[long], alpha[long])
-        pull[long], chi[long] = rest / w, half_length / w
+    z = np.broadcast_to(core.critical_values(0 * levels, 3 + 0 * levels, levels), len(chi))
+    # At stricter levels so strong a pull costs length. At those of lists it also hides rows that
+    # lie apart from the baseline, and must save a quarter of the length to be worth that.
+    if (strict := np.flatnonzero(alpha < 0.05)).size:
+        w, rest, half_length = core.optimal_weights(signal[strict], kappa[strict], alpha[strict])
+        pulled = (alpha[strict] >= 0.01) | (half_length < 0.75 * z[strict])
+        pull[strict], chi[strict] = pulled * rest / w, np.where(pulled, half_length / w, z[strict])
     lower, upper = ends = _backend.tilted.ends(
         sample.y, sample.size, prior.rate, pull, chi, bounded
     )

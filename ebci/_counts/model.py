@@ -36,13 +36,7 @@ class CountModel(BaseModel):
     _bounded: ClassVar[bool]
 
     _fit: Fit
-    _given: CountOptions
-    _format_1: Ends | None
-
-    def __init__(
-        self, layout: Layout, fit: Fit, given: CountOptions, format_1: Ends | None = None
-    ) -> None:
-        super().__init__(layout, _fit=fit, _given=given, _format_1=format_1)
+    _format_1: Ends | None = None
 
     @classmethod
     def _reader(cls, layout: Layout, origin: Floats | None = None) -> Reader:
@@ -54,7 +48,7 @@ class CountModel(BaseModel):
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: CountOptions, flag: bool) -> Self:
         given = check_options(options, layout, cls._ceiling)
-        return cls(layout, fit_counts(source, layout, cls._reader(layout), given, flag), given)
+        return cls(layout, _fit=fit_counts(source, layout, cls._reader(layout), given, flag))
 
     @property
     def n(self) -> Any:
@@ -116,8 +110,8 @@ class CountModel(BaseModel):
 
     def _facts(self) -> list[Fact]:
         kept = self._in_order(self._fit.kept)[:, int(self._layout.intercept) :]
-        parameters = self._parameters()
-        return facts.facts(self._layout, self._fit, self._given, parameters, kept, self._bounded)
+        family = "binomial counts (logistic)" if self._bounded else "Poisson counts (log-linear)"
+        return [("family", family), *facts.facts(self._layout, self._fit, self._parameters(), kept)]
 
     def _cautions(self) -> list[str]:
         return facts.cautions(self._layout, self._fit, self._bounded, self._format_1 is not None)
@@ -126,7 +120,7 @@ class CountModel(BaseModel):
         fit = self._fit
         baseline = {"mean": fit.mean, "origin": fit.origin, "kept": fit.kept}
         return {
-            "options": self._given._asdict(),
+            "options": fit.given._asdict(),
             "rows": {"usable": fit.n, "by_status": fit.statuses},
             "baseline": baseline | fit.baseline._asdict(),
             "spread": fit.spread._asdict(),
@@ -139,12 +133,13 @@ class CountModel(BaseModel):
         baseline = Baseline(line["coefficients"], line["covariance"])
         n, statuses = state["rows"]["usable"], state["rows"]["by_status"]
         shape = layout.group_count, reader.levels, 1 + len(reader.origin), 1 + len(reader.origin)
-        fit = Fit(n, statuses, line["mean"], line["origin"], line["kept"], baseline, spread)
+        given = CountOptions(**state["options"])
+        fit = Fit(given, n, statuses, line["mean"], line["origin"], line["kept"], baseline, spread)
         lengths = {len(each) for each in (n, fit.mean, *baseline, *spread)}
         if lengths != {layout.group_count} or baseline.covariance.shape != shape:
             raise ValueError("the parameters do not match the groups and covariates")
         format_1 = state["format_1"] and Ends(n, cls._bounded, **state["format_1"])
-        return cls(layout, fit, CountOptions(**state["options"]), format_1)
+        return cls(layout, _fit=fit, _format_1=format_1)
 
     @classmethod
     def _from_format_1(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
@@ -157,8 +152,8 @@ class CountModel(BaseModel):
             baseline = Baseline(link(mean, bounded)[:, None, None], np.zeros((len(n), 1, 1, 1)))
         given = CountOptions(state["given_mean"], state["given_variance"])
         kept = np.full((len(n), 1), given.mean is None)
-        fit = Fit(n, state["statuses"], mean, np.zeros(0), kept, baseline, spread)
-        return cls._from_state(layout, cls(layout, fit, given, ends)._state())
+        fit = Fit(given, n, state["statuses"], mean, np.zeros(0), kept, baseline, spread)
+        return cls._from_state(layout, cls(layout, _fit=fit, _format_1=ends)._state())
 
     def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
         """New rows may have an exposure or a dispersion where the fitted ones had none."""

@@ -131,7 +131,7 @@ def test_errors_name_the_cause():
         ebci.poisson.fit("won ~ offset(log(x))", data=table)
     with pytest.raises(ValueError, match="leave out the covariates"):
         ebci.poisson.fit("won ~ x", data=table, mean=1.0)
-    with pytest.raises(ValueError, match="None of the 4 groups can be fitted"):
+    with pytest.raises(ValueError, match="no group can be fitted: each of the 4"):
         ebci.poisson.fit("won", data=table, by="x")
     with pytest.raises(ValueError, match=r"6\.4 in row 1.*effective sample size.*normal family"):
         ebci.binomial.fit([1, 6.4, 2, 3], 10)
