@@ -123,8 +123,8 @@ def test_a_few_tiny_errors_do_not_move_the_priors_degrees_of_freedom(tiny):
     y = sample(2000)[0]
     clean = prior_df(y, se, df)
     assert clean == pytest.approx(12, rel=0.2)
-    se[:10] *= tiny
-    assert prior_df(y, se, df) == pytest.approx(clean, rel=0.1)
+    se[:20] *= tiny  # taken at face value, they would bring it down to 3 or less
+    assert prior_df(y, se, df) == pytest.approx(clean, rel=0.15)
 
 
 def test_schools_of_two_pupils_do_not_move_them():

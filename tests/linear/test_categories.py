@@ -67,5 +67,6 @@ def test_a_level_with_one_row_keeps_about_its_own_interval():
 
 
 def test_too_many_covariates_are_refused():
+    k = np.arange(3000)
     with pytest.raises(ValueError, match="covariates, and the limit is"):
-        ebci.fit(np.zeros(3), 1.0, np.zeros((3, 1990)))
+        ebci.fit("y ~ C(k) + C(j)", 1.0, data=pd.DataFrame({"y": 0.0, "k": k, "j": k % 300}))

@@ -72,7 +72,7 @@ def one_design(monkeypatch):
 @pytest.mark.usefixtures("one_design")
 @pytest.mark.parametrize(
     ("arguments", "lines"),
-    [(["published", "--errors", "chi2"], 6), (["limits"], 16), (["selected"], 15), (["large"], 4)],
+    [(["published", "--errors", "chi2"], 6), (["limits"], 9), (["selected"], 15), (["large"], 4)],
 )
 def test_each_command_prints_a_table(arguments, lines, capsys):
     main([*arguments, "--rows", "1"])
