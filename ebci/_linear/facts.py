@@ -73,7 +73,7 @@ def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
     if wider:
         said.append(
             f"The intervals were widened for {_which_rows(layout, fit, wider)}: their effects lie "
-            f"up to {wider.size**0.5:.1f} times as far from the baseline as the other rows "
+            f"up to {wider.size**0.5:.1f} times as far from the baseline as mu2 and gamma "
             "suggest. To shorten them, add a covariate that explains the difference, such as the "
             "logarithm of the sample size (never the standard error itself), or fit rows that are "
             "alike as groups."

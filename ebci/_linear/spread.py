@@ -195,10 +195,14 @@ def misfits(spread: Spread) -> tuple[Misfit | None, Misfit | None]:
         groups = found.any(axis=1)
         if not groups.any():
             return None
+        # The knots around the greatest finding, as far as they go without a gap.
         g = groups.argmax()
-        low, high = log_v[g, found[g]][[0, -1]] + audit.step[g] * np.array([-0.5, 0.5])
-        low = 0 if found[g, 0] or low <= spread.low[g] else np.exp(low)
-        high = np.inf if found[g, -1] or high >= spread.high[g] else np.exp(high)
+        peak, gaps = np.where(found[g], size[g], 0).argmax(), np.flatnonzero(~found[g])
+        below, above = gaps[gaps < peak], gaps[gaps > peak]
+        low = np.exp(log_v[g, below[-1]] + audit.step[g] / 2) if below.size else 0
+        high = np.exp(log_v[g, above[0]] - audit.step[g] / 2) if above.size else np.inf
+        low = low if low > np.exp(spread.low[g]) else 0
+        high = high if high < np.exp(spread.high[g]) else np.inf
         return Misfit(groups, (low, high), size[found].max())
 
     wider = beyond_chance(audit.seen, 1 + excess, 1.25)
