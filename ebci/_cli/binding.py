@@ -68,8 +68,6 @@ class NewFit(NewColumns):
         unnamed = _roles_of_units(options, header)
         self.family = family = _choose_family(options, unnamed)
         self.assumed = {role: name for role, name in unnamed.items() if role in family._roles}
-        if "dispersion" in unnamed.keys() - self.assumed and family._roles[0] == "counts":
-            raise ValueError(f"The {family.family} family cannot allow for the column dispersion.")
         values = _values(options, family) | self.assumed
         response, precision, *_ = family._roles
         values[response] = options.formula or values[response]

@@ -97,7 +97,7 @@ def test_no_rows(frame, refused, name):
 
 
 def test_an_identifier_as_a_covariate(frame, refused):
-    Path("in.csv").write_text("id,y,se\n" + "".join(f"u{row},1,1\n" for row in range(1500)))
+    Path("in.csv").write_text("id,y,se\n" + "".join(f"u{row},1,1\n" for row in range(10_500)))
     message = refused(f"{BASIC} --covariates id")
     assert "identifier" in message
     assert "--by " in message

@@ -113,7 +113,7 @@ def _without_totals(
     for table, places in batches:
         texts = [as_text(whole(cells)) for cells in table.columns if is_text(cells.type, True)]
         labelled = [_labelled_total(cells, texts) for cells in texts]
-        everywhere = everywhere or [found.all() for found in labelled]
+        everywhere = everywhere or [found.any() and found.all() for found in labelled]
         totals = np.zeros(len(places), bool)
         for cells, found, is_uniform in zip(texts, labelled, everywhere, strict=True):
             if is_uniform and not found.all():
