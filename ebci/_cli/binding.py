@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from ebci._base.model import BaseModel
@@ -108,13 +109,10 @@ class SavedModel:
             if source is not None and role != FIT_ONLY and self._values.get(role) is None:
                 numbers += source.columns
         design, groups = layout.design, layout.groups
-        self._covariates, self._by = options.covariates, options.by
-        if design.named:
-            self._covariates = _in_order(self._covariates, design.columns, "--covariates")
-        if groups is not None and groups.named:
-            self._by = _in_order(self._by, groups.names, "--by")
-        covariates = _renamed(design.columns, self._covariates, design.named)
-        by = _renamed(groups.names, self._by, groups.named) if groups else {}
+        covariates = _renamed(options.covariates, design.columns, design.named, "--covariates")
+        by = _renamed(options.by, groups.names, groups.named, "--by") if groups else {}
+        self._covariates = options.covariates and list(covariates)
+        self._by = options.by and (list(by) or options.by)
         numeric = reads_of(design.factors, ()).numbers
         numbers += [new for new, old in covariates.items() if old in numeric]
         self.reads = Reads.of(numbers, [*covariates, *by, *(self._by or ())])
@@ -167,26 +165,18 @@ def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None
     return {role: getattr(options, role) for role in roles}
 
 
-def _in_order(given: list[str] | None, fitted: Sequence[str], option: str) -> list[str] | None:
-    """Names stand for fitted columns by position, unless they are other spellings of theirs."""
-    if given is None or set(given) == set(fitted):
-        return given
-    folded = [fold(name) for name in fitted]
+def _renamed(
+    given: list[str] | None, fitted: Sequence[str], named: bool, option: str
+) -> dict[str, str | None]:
+    """The fitted column that each name stands for: by its spelling, or else by its position."""
+    if given is None or (named and set(given) == set(fitted)):
+        return {name: name for name in fitted if named}
+    folded = [fold(name) for name in fitted if named]
     if sorted(map(fold, given)) == sorted(folded):
-        return sorted(given, key=lambda name: folded.index(fold(name)))
-    pairs = zip(map(fold, given), folded, strict=False)
-    if any(name != old and name in folded for name, old in pairs):
+        given = sorted(given, key=lambda name: folded.index(fold(name)))
+    elif any(new != old and new in folded for new, old in zip_longest(map(fold, given), folded)):
         raise ValueError(
             f"{option} names {quoted(given)}, but the model was fitted on {quoted(fitted)}. "
             "List as many columns, in that order."
         )
-    return given
-
-
-def _renamed(fitted: Sequence[str], given: list[str] | None, named: bool) -> dict[str, str | None]:
-    """For each column to read, the fitted one that it stands for."""
-    if given is None:
-        given = list(fitted) if named else []
-    if set(given) == set(fitted):
-        return {name: name for name in given}
-    return {name: fitted[at] if at < len(fitted) else None for at, name in enumerate(given)}
+    return dict(zip_longest(given, fitted[: len(given)]))
