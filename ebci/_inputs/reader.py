@@ -20,8 +20,9 @@ def column_names(value: Any) -> list[str] | None:
     """`value` as a list of names, if it is a name or several."""
     if isinstance(value, str):
         return [value]
-    listed = isinstance(value, _LISTS) or type(value).__name__ == "Index"
-    if listed and len(value) and isinstance(value[0], str):
+    if type(value).__name__ == "Index" and library_of(value) == "pandas":
+        value = list(value)
+    if isinstance(value, _LISTS) and value and isinstance(value[0], str):
         return list(value) if all(isinstance(each, str) for each in value) else None
     return None
 
