@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._utils.types import Column, Floats
+from ebci._utils.types import Column
 
 
 def totals(x: Column, centre: Any, scale: Any, square: bool) -> Any:
@@ -32,14 +32,3 @@ def strawderman_factors(distances: Any, s: float) -> Any:
         series = 1 + np.cumprod(y[:, None] / (s + 2 + k), axis=1).sum(axis=1)  # 1F1(1; s + 2; y)
         out[rows] = s / (y + (s + 1) / series)
     return out.reshape(np.shape(distances))[()]
-
-
-def posterior_moments(
-    t: Floats, level: Floats, log_prior: Floats, used: Column, mean: Floats, variance: Floats
-) -> None:
-    for rows in np.array_split(np.arange(t.size), 1 + t.size * level.size // 2**20):
-        log_weight = log_prior - t[rows, None] / 2 * level
-        weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
-        weight /= weight.sum(axis=1, keepdims=True)
-        mean[rows] = weight @ level
-        variance[rows] = (weight * (level - mean[rows, None]) ** 2).sum(axis=1)

@@ -14,6 +14,8 @@ from ebci.stein._rule import Rule, where
 from ebci.stein._spherical import shrink_normal_means
 from ebci.stein._targets import Target
 
+BLOCK_VALUES = 1 << 14
+
 
 @dataclass(frozen=True, kw_only=True)
 class Strawderman(Rule):
@@ -93,14 +95,19 @@ class Student(Rule):
         # The posterior of u = log(prior variance) can have two modes, so the grid is uniform.
         step = min(0.1, 0.5 / math.sqrt(p + nu))
         start = math.log(beta / (p + nu)) - 5
-        ends = np.log1p(near + beta) + (3 + 100 / (p + nu))
-        used = ((ends - start) / step).astype(np.intp) + 2
-        u = start + step * np.arange(used.max(initial=1))
-        v = np.exp(u)
-        log_prior = -p / 2 * np.log1p(v) - nu / 2 * u - beta / (2 * v)
-        factor, variance = np.empty_like(t), np.empty_like(t)
-        spherical.posterior_moments(near, 1 / (1 + v), log_prior, used, factor, variance)
-        sure = p - 2 * p * factor + near * (factor**2 + 2 * variance)
+        end = math.log1p(near.max(initial=0) + beta) + 3 + 100 / (p + nu)
+        u = np.arange(start, end + step, step)
+        level = 1 / (1 + np.exp(u))
+        log_prior = -p / 2 * np.log1p(np.exp(u)) - nu / 2 * u - beta / 2 * np.exp(-u)
+        powers, sums = np.vander(level, 3, increasing=True), np.empty((t.size, 3))
+        length = 1 + BLOCK_VALUES // u.size
+        for first in range(0, t.size, length):
+            log_weight = log_prior - near[first : first + length, None] * (level / 2)
+            log_weight -= log_weight.max(axis=1, keepdims=True)
+            # The floor keeps the weights out of the slow subnormal range.
+            sums[first : first + length] = np.exp(np.maximum(log_weight, -400)) @ powers
+        factor, mean_square = sums.T[1:] / sums[:, 0]
+        sure = p - 2 * p * factor + near * (2 * mean_square - factor**2)
         factor[far], sure[far] = (p + nu) / t[far], p
         return factor, sure
 

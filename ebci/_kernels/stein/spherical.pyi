@@ -13,8 +13,3 @@ def within(values: Floats | float, low: float, high: float, whole: bool = False)
 
 def strawderman_factors(t: Floats | float, s: float) -> Any:
     """E[L] under the density proportional to L^(s - 1) exp(-t L / 2) on (0, 1)."""
-
-def posterior_moments(
-    t: Floats, level: Floats, log_prior: Floats, used: Column, mean: Floats, variance: Floats
-) -> None:
-    """Moments of the first used[i] levels L under the weights exp(log_prior - t[i] L / 2)."""

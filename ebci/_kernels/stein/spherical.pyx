@@ -1,4 +1,4 @@
-"""The passes over the data that Stein's rules share, and the posterior means of the Bayes rules.
+"""The passes over the data that Stein's rules share, and Strawderman's posterior mean.
 
 `x` is one problem, or a matrix with a problem in each column, of float32 or float64 with any
 aligned strides. The other arguments are floats or float64 arrays that broadcast against it.
@@ -6,9 +6,9 @@ aligned strides. The other arguments are floats or float64 arrays that broadcast
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
-from libc.math cimport INFINITY, fabs, floor, sqrt
+from libc.math cimport fabs, floor, sqrt
 
-from ebci._kernels.common.vector cimport dot, larger, total, vector_exp, wide
+from ebci._kernels.common.vector cimport wide
 
 cdef object empty, float64
 from numpy import empty, float64
@@ -164,7 +164,10 @@ def within(values, double low, double high, bint whole=False):
 
 
 cdef inline double strawderman_factor(double y, double s) noexcept nogil:
-    """s / (y + (s + 1) / 1F1(1; s + 2; y)). The series has positive terms only."""
+    """s / (y + (s + 1) / 1F1(1; s + 2; y)). The series has positive terms only.
+
+    SciPy's hyp1f1 loses a digit or two when s is large.
+    """
     cdef double series = 1, part = 1, k = s + 2
     if not y <= s + 10 * sqrt(s) + 50:  # 1F1 is past 1e20
         return s / y
@@ -185,35 +188,3 @@ def strawderman_factors(distances, double s):
         for i in range(t.shape[0]):
             out.data[i] = strawderman_factor(t.data[i * t.step[0]] / 2, s)
     return result if axes else float64(out.number)
-
-
-cdef wide weigh_levels(
-    double t, const double* level, const double* log_prior, Py_ssize_t n, double* weight,
-    double* mean, double* variance,
-) noexcept nogil:
-    cdef double peak = -INFINITY, mass, centre
-    cdef Py_ssize_t k
-    for k in range(n):
-        weight[k] = log_prior[k] - t / 2 * level[k]
-        peak = larger(weight[k], peak)
-    for k in range(n):
-        # The floor keeps products of weights out of the slow subnormal range.
-        weight[k] = vector_exp(larger(weight[k] - peak, -400))
-    mass = total(weight, n)
-    centre = dot(weight, level, n) / mass
-    for k in range(n):
-        weight[k] *= (level[k] - centre) * (level[k] - centre)
-    mean[0], variance[0] = centre, total(weight, n) / mass
-
-
-def posterior_moments(
-    const double[::1] t, const double[::1] level, const double[::1] log_prior,
-    const Py_ssize_t[::1] used, double[::1] mean, double[::1] variance,
-):
-    cdef double[::1] weight = level.base.copy()
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(t.shape[0]):
-            weigh_levels(
-                t[i], &level[0], &log_prior[0], used[i], &weight[0], &mean[i], &variance[i]
-            )
