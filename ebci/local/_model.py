@@ -9,17 +9,19 @@ import numpy as np
 from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout
+from ebci._inputs.design import check_covariates
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.options import Options
 from ebci._utils.options import check_choice, whole_number
 from ebci._utils.rows import CHUNK_VALUES, MISSING_GROUP, Rows
 from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
 from ebci._utils.types import Floats
 from ebci.local._fit import LocalFit, features, fit_local
 from ebci.local._sites import Axes, Sites
 
 DEFAULT_SITES = 2048
+# A saved file's names for the arrays of `LocalFit` that have an entry for each site.
+SITE_FIELDS = ("position", "group", "mu2_ratio", "kappa", "optimal_kappa_margin")
 
 
 class LocalOptions(NamedTuple):
@@ -40,11 +42,12 @@ class LocalModel(Model):
     _title = ", with local moments"
     _options_type = LocalOptions
 
+    _linear: Model
     _local: LocalFit
 
     def __init__(self, linear: Model, local: LocalFit) -> None:
         super().__init__(linear._layout, linear._options, linear._fit)
-        self.__dict__["_local"] = local
+        self.__dict__.update(_linear=linear, _local=local)
 
     @classmethod
     def _fit_source(  # type: ignore[override]
@@ -54,9 +57,9 @@ class LocalModel(Model):
         check_choice("correction", correction, ("finite", "pmt"))
         size = None if neighbours is None else whole_number("neighbours", neighbours, 3)
         most_sites = whole_number("max_sites", max_sites, 2)
+        check_covariates(len(layout.covariate_names))
         linear = Model._fit_source(source, layout, Options(correction, kappa=kappa), flag)
-        dropped = linear._dropped[:, int(layout.intercept) :]
-        return cls(linear, fit_local(source, linear, dropped, size, most_sites, progress))
+        return cls(linear, fit_local(source, linear, size, most_sites, progress))
 
     @property
     def neighbours(self) -> Any:
@@ -68,29 +71,32 @@ class LocalModel(Model):
         return Sites(self._local.axes, self._local.points, self._local.group)
 
     def _localised(self, rows: Rows) -> Iterator[tuple[Model, Rows]]:
-        """Blocks in which each row is its own group, with models that hold the sites' moments."""
-        local = self._local
-        has_sites = np.bincount(local.group, minlength=self._layout.group_count) > 0
-        width = len(self._layout.covariate_names) + 6
-        for block in rows.chunks(max(1, CHUNK_VALUES // width**2)):
-            described, group = super()._row_moments(block), block.group_codes()
-            shrunk = np.isin(described.status, [Status.OK.value, Status.NO_INFORMATION.value])
-            used = np.flatnonzero(shrunk & has_sites[group])
-            site = self._sites.nearest(features(block, described, used), group[used])
-            fit = self._fit.regrouped(group)
-            own: Any = fit.parameters
-            own.spread.level[used] += np.log(local.ratio[site])
-            own.kappa[used] = local.kappa[site]
-            if own.optimal_margins is not None:
-                own.optimal_margins.kappa[used] = local.kappa_caution[site]
-            codes = np.arange(block.size, dtype=np.int32)
+        """Blocks of rows, each with a linear model that has a group for each of their sites."""
+        local, groups = self._local, self._layout.group_count
+        if not (local.group.size and rows.size):
+            yield self._linear, rows
+            return
+        has_sites = np.diff(self._sites.starts) > 0
+        # Each site needs its own copy of the baseline's matrix.
+        most_sites = max(1, CHUNK_VALUES // (len(self._layout.covariate_names) + 6) ** 2)
+        for block in rows.chunks(rows.size if local.group.size <= most_sites else most_sites):
+            moments, group = self._linear._row_moments(block), block.group_codes()
+            used = np.flatnonzero(~np.isnan(moments.spread) & has_sites[group])
+            # A row with no site keeps its group. The groups are numbered after the sites.
+            place = local.group.size + np.maximum(group, 0).astype(np.int64)
+            place[used] = self._sites.nearest(features(block, moments, used), group[used])
+            occupied = np.bincount(place, minlength=local.group.size + groups) > 0
+            sites, plain = map(np.flatnonzero, np.split(occupied, [local.group.size]))
+            own = np.full((3, sites.size + plain.size), [[1], [np.nan], [np.nan]])
+            own[:, : sites.size] = local.ratio[sites], local.kappa[sites], local.kappa_margin[sites]
+            codes = (occupied.cumsum(dtype=np.int32) - 1)[place]
             codes[group == MISSING_GROUP] = MISSING_GROUP
-            alone = block.replace(group=codes)
-            yield Model(self._layout, self._options, fit), alone
+            model = self._linear._regrouped(np.append(local.group[sites], plain), *own)
+            yield model, block.replace(group=codes)
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        if not (self._local.group.size and rows.size):
-            return super()._score_chunk(rows, settings, scores)
+        if settings.method == "unshrunk" or not self._local.group.size:
+            return self._linear._score_chunk(rows, settings, scores)
         tally, without_tables = Tally(), settings._replace(size=0)
         for model, block in self._localised(rows):
             part = scores.part(block.start - rows.start, block.size)
@@ -98,17 +104,12 @@ class LocalModel(Model):
         return tally
 
     def _row_moments(self, rows: Rows) -> RowMoments:
-        if not (self._local.group.size and rows.size):
-            return super()._row_moments(rows)
         parts = (model._row_moments(block) for model, block in self._localised(rows))
         return RowMoments._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:
-        if not (self._local.group.size and rows.size):
-            return super()._parametric_noncoverage(rows, alpha)
-        return np.concatenate(
-            [m._parametric_noncoverage(block, alpha) for m, block in self._localised(rows)]
-        )
+        parts = self._localised(rows)
+        return np.concatenate([m._parametric_noncoverage(block, alpha) for m, block in parts])
 
     def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         return super()._parameters() | {"neighbours": self._local.neighbours}
@@ -128,17 +129,32 @@ class LocalModel(Model):
         ]
 
     def _state(self) -> dict[str, Any]:
-        local = self._local._asdict()
-        local |= local.pop("axes")._asdict()
-        return super()._state() | {f"local_{name}": values for name, values in local.items()}
+        neighbours, axes, *sites = self._local
+        return super()._state() | {
+            "neighbours": neighbours,
+            "features": axes._asdict(),
+            "sites": dict(zip(SITE_FIELDS, sites, strict=True)),
+        }
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        fields = {name: state[f"local_{name}"] for name in LocalFit._fields if name != "axes"}
-        fields["group"] = fields["group"].astype(np.int32)
-        local = LocalFit(axes=Axes(*(state[f"local_{name}"] for name in Axes._fields)), **fields)
-        groups, sites, width = layout.group_count, len(local.group), len(layout.covariate_names) + 1
-        shapes = [part.shape for part in (*local.axes, *local[2:])]
-        if shapes != [(groups, width)] * 3 + [(sites, width)] + [(sites,)] * 4:
+        axes = Axes(**state["features"])
+        points, group, *moments = (state["sites"][name] for name in SITE_FIELDS)
+        groups, sites, width = layout.group_count, len(group), len(layout.covariate_names) + 1
+        shapes = [part.shape for part in (*axes, points, *moments)]
+        if shapes != [(groups, width)] * 3 + [(sites, width)] + [(sites,)] * 3:
             raise ValueError("the sites do not match the columns")
+        local = LocalFit(state["neighbours"], axes, points, group.astype(np.int32), *moments)
         return cls(Model._from_state(layout, state), local)
+
+    @classmethod
+    def _from_format_1(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
+        old = ("points", "group", "ratio", "kappa", "kappa_caution")
+        local = {
+            "neighbours": state["local_neighbours"],
+            "features": {name: state[f"local_{name}"] for name in Axes._fields},
+            "sites": {
+                new: state[f"local_{name}"] for new, name in zip(SITE_FIELDS, old, strict=True)
+            },
+        }
+        return cls._from_state(layout, Model._from_format_1(layout, state)._state() | local)

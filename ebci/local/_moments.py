@@ -4,14 +4,12 @@ Everything is in units of the linear model's second moment for the row, so a rat
 the neighbourhood is like the whole.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ebci._utils.types import Floats
 
-SECOND_MOMENT_TERMS = 7
 TINY = 1e-300
 
 
@@ -63,16 +61,12 @@ def row_terms(residual: Floats, noise: Floats, a: Floats, o: Floats, root_k: Flo
     )
 
 
-def second_moment(sums: Sequence[Floats], padded: bool) -> Floats:
-    """From the first SECOND_MOMENT_TERMS sums, with the published floor.
-
-    `padded` adds one standard error, as the default estimator does.
-    """
-    o_a, o_w2, o, o_n, oo_nn, oo_a_n, oo_a_nn = sums[:SECOND_MOMENT_TERMS]
-    second = o_w2 / o_a
+def second_moment(sums: Sums, padded: bool) -> Floats:
+    """With the published floor. `padded` adds one standard error, as the default estimator does."""
+    second = sums.o_w2 / sums.o_a
     if padded:
-        second += np.sqrt(2 * oo_a_nn + 4 * np.maximum(second, 0) * oo_a_n) / o_a
-    return np.maximum(np.maximum(second, 2 * oo_nn / (o * o_n + TINY)), 1e-100)
+        second += np.sqrt(2 * sums.oo_a_nn + 4 * np.maximum(second, 0) * sums.oo_a_n) / sums.o_a
+    return np.maximum(np.maximum(second, 2 * sums.oo_nn / (sums.o * sums.o_n + TINY)), 1e-100)
 
 
 def kurtosis(sums: Sums, second: Floats, padded: bool) -> Floats:
@@ -82,15 +76,14 @@ def kurtosis(sums: Sums, second: Floats, padded: bool) -> Floats:
     return np.maximum(sums.k_w4 / sums.k_aa / second**2, 1 + margin / sums.k / second**2)
 
 
-def prediction_error(own: Sums, sums: Sequence[Floats], padded: bool) -> Floats:
+def prediction_error(own: Sums, sums: Sums, padded: bool) -> Floats:
     """The squared error of predicting each W2 at a site from the other rows of its neighbourhood.
 
     The row left out is taken to have its site's mean weight, which is exact for a site of one row
     or of equal weights. A `padded` prediction carries the allowance that the intervals will, so
     that a small neighbourhood has to repay the length which it adds.
     """
-    weight, total = sums[:2]
-    mean = total / weight
+    weight, mean = sums.o_a, sums.o_w2 / sums.o_a
     stretch = weight / np.maximum(weight - own.o_a / own.rows, 1e-12 * weight)
     centre = mean + (second_moment(sums, True) - mean) / stretch if padded else mean
     return stretch**2 * (own.k_w2w2 - 2 * centre * own.k_a_w2 + centre**2 * own.k_aa)

@@ -68,34 +68,34 @@ class SoftThresholdModel(Model):
         return [("family", "soft thresholding"), *facts]
 
 
+@np.errstate(all="ignore")
 def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Scores) -> None:
     """Score the ordinary rows, of which there must be one, and leave anything in the others."""
     y, usual = rows.values.y, core.z_value(alpha)
-    with np.errstate(all="ignore"):
-        # Long before this cap, the interval has reached that of a row with no information.
-        error = np.minimum(moments.error, 1e100 * moments.spread)
-        # The baseline's own error adds to the effect's distance from it.
-        doubt, noise = (moments.baseline_error / moments.spread) ** 2, error / moments.spread
-        threshold = noise * np.sqrt(2 / (1 + doubt))
-        threshold[moments.status != Status.OK.value] = np.nan
-        z = (y - moments.baseline) / moments.error
-        below, above = scores.lower, scores.upper
-        kernel.sets(z, threshold, depths(threshold, alpha), below, above)
-        empty = np.isnan(below)
-        if empty.any():
-            below[empty] = above[empty] = 0
-            scores.status[empty] = Status.EMPTY.value
-        np.fmax(1 - threshold / np.abs(z), 0, out=scores.shrinkage)
-        pull = np.minimum(np.maximum(z, -threshold), threshold)
-        scores.estimate[:] = np.where(pull == z, moments.baseline, y - error * pull)
+    # Long before this cap, the interval has reached that of a row with no information.
+    error = np.minimum(moments.error, 1e100 * moments.bound)
+    # The baseline's own variance adds to the second moment. Both are in units of the bound.
+    baseline_variance, noise = (moments.baseline_error / moments.bound) ** 2, error / moments.bound
+    threshold = noise * np.sqrt(2 / (1 + baseline_variance))
+    threshold[moments.status != Status.OK.value] = np.nan
+    z = (y - moments.baseline) / moments.error
+    below, above = scores.lower, scores.upper
+    kernel.sets(z, threshold, depths(threshold, alpha), below, above)
+    empty = np.isnan(below)
+    if empty.any():
+        below[empty] = above[empty] = 0
+        scores.status[empty] = Status.EMPTY.value
+    np.fmax(1 - threshold / np.abs(z), 0, out=scores.shrinkage)
+    pull = np.minimum(np.maximum(z, -threshold), threshold)
+    scores.estimate[:] = np.where(pull == z, moments.baseline, y - error * pull)
 
-        # A row draws the fitted baseline toward its own noise, which the calibration knows nothing
-        # of. Each end moves out toward the unshrunk one by the row's leverage: all the way if the
-        # baseline is the row itself.
-        leverage = np.minimum(doubt / (1 + noise * noise), 1)
-        below += leverage * np.maximum(usual - pull - below, 0)
-        above += leverage * np.maximum(usual + pull - above, 0)
-        if rows.values.df is not None:
-            error *= student_factors(moments.df, alpha)
-        np.subtract(scores.estimate, below * error, out=scores.lower)
-        np.add(scores.estimate, above * error, out=scores.upper)
+    # A row draws the fitted baseline toward its own noise, which the calibration knows nothing
+    # of. Each end moves out toward the unshrunk one by the row's leverage: all the way if the
+    # baseline is the row itself.
+    leverage = np.minimum(baseline_variance / (1 + noise * noise), 1)
+    below += leverage * np.maximum(usual - pull - below, 0)
+    above += leverage * np.maximum(usual + pull - above, 0)
+    if rows.values.df is not None:
+        error *= student_factors(moments.df, alpha)
+    np.subtract(scores.estimate, below * error, out=scores.lower)
+    np.add(scores.estimate, above * error, out=scores.upper)

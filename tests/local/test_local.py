@@ -71,7 +71,7 @@ def test_the_tree_and_the_sort_find_the_same_neighbours(monkeypatch):
     by_sort = local.fit(y, se, X, neighbours=30)._state()
     monkeypatch.setattr(_neighbours, "MOST_NEARBY_SITES", 32)
     by_tree = local.fit(y, se, X, neighbours=30)._state()
-    np.testing.assert_allclose(by_tree["local_ratio"], by_sort["local_ratio"], rtol=1e-12)
+    np.testing.assert_allclose(by_tree["sites"]["mu2_ratio"], by_sort["sites"]["mu2_ratio"], rtol=1e-12)
 
 
 def test_all_neighbours_give_the_linear_model():
@@ -191,7 +191,8 @@ def test_coverage_of_fitted_rows_new_rows_and_the_widest_effects(n, discrete):
 
 def test_the_model_keeps_no_more_than_its_sites():
     state = local.fit(*sample(5000), max_sites=64)._state()
-    assert max(len(value) for value in state.values() if np.ndim(value)) == 64
+    assert {len(values) for values in state["sites"].values()} == {64}
+    assert len(pickle.dumps(state)) < 10_000
 
 
 def test_progress_bar(capsys):
