@@ -32,8 +32,6 @@ class Scenario(NamedTuple):
     """Each effect's distance from the mean is multiplied by its true error to this power."""
     errors: str = "normal"
     alpha: float = 0.05
-    trend: float = 0.0
-    """This many true standard errors are added to each effect."""
 
 
 class Procedure(NamedTuple):
@@ -115,7 +113,6 @@ def _replicate(
     shape = count, scenario.n
     sigma, df, X, weights = scenario.units(rng, count)
     theta = (design.draw(sigma.size, seed=rng) - design.mean) * sigma**scenario.gamma
-    theta += scenario.trend * sigma
     y, se = estimates(theta, sigma, df=df, errors=scenario.errors, seed=rng)
     by = np.repeat(np.arange(count), scenario.n)
     chosen = np.ones(shape, bool)
