@@ -12,7 +12,7 @@ from ebci.adaptive._mixture import Mixture
 
 # How far a plausible prior's log likelihood may fall short of the best. Set by simulation.
 SLACK, LIST_SLACK, SELECTED_SLACK = 0.6, 1.6, 2.3
-BANDS, BAND_ROWS = 5, 60
+BANDS, BAND_ROWS = 5, 40
 BAND_ALLOWANCE = 3
 """No band of the errors may miss more than this many times alpha."""
 ROUNDS = 8
@@ -51,6 +51,14 @@ def overstated_errors(cells: Cells) -> bool:
     crowding = cells.rows * (np.exp(-0.5 * cells.z**2) - sqrt(0.5))
     rows, excess = (np.add.reduceat(each, _bands(cells)) for each in (cells.rows, crowding))
     return bool(np.any(excess > np.maximum(3 * 0.278 * np.sqrt(rows), 0.015 * rows)))
+
+
+def _slack(cells: Cells, mean: Floats) -> float:
+    """Less for many bands, whose own best fits add some; more if effects move with the errors."""
+    starts, pull = _bands(cells), cells.z - mean
+    total, variance = (np.add.reduceat(cells.rows * pull**power, starts) for power in (1, 2))
+    trend = np.sum(total**2 / (variance + 1e-9))  # chi-square, if all bands have the same prior
+    return float(SLACK / sqrt(len(starts)) + np.clip((trend - len(starts) - 2) / 2, 0, 8))
 
 
 class Plausible:
@@ -132,8 +140,8 @@ def least_margin(
     usual, reach = core.z_value(alpha) * sd, np.minimum(mixture.cap / rows.error, 1)
     if too_long(mean - usual, mean + usual):
         return nan
-    # Each band's own best fit adds slack. If few groups have a picked row, it may be their fluke.
-    slack = SLACK / sqrt(len(_bands(cells))) if picked is None else SELECTED_SLACK
+    slack = _slack(cells, mean) if picked is None else SELECTED_SLACK
+    # If few groups have a picked row, theirs may be a fluke.
     risk = Risk(Plausible(mixture, cells, slack - log(min(expected, 1))), rows, 0.05 * sd)
     shares = np.vstack([rows.rows, risk.members * rows.rows] if picked is None else [rows.rows])
     shares /= shares.sum(1, keepdims=True)

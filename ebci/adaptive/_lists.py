@@ -13,6 +13,10 @@ from ebci.adaptive._mixture import best_mixture
 from ebci.adaptive._posterior import BLOCK_ROWS
 
 
+WRONGEST = 1 / 3
+"""A row this likely to be wrong is never listed, however sure the others are."""
+
+
 def listed_rows(
     likelihood: int, sample: Sample, threshold: Floats, side: str, alpha: float, shrunk: bool
 ) -> Counts | None:
@@ -39,4 +43,6 @@ def listed_rows(
     wrong = np.concatenate([wrong_side(ranking, block, side)[0] for block in blocks])
     wrong[rows.error > 2 * mixture.high] = 1
     # Rows that tie are listed together or not at all.
-    return np.flatnonzero(wrong < np.partition(np.append(wrong, 1), length)[length])
+    return np.flatnonzero(
+        wrong < np.partition(np.append(wrong, 1), length)[length].clip(0, WRONGEST)
+    )

@@ -195,7 +195,7 @@ class AdaptiveModel(BaseModel):
         # A baseline that a few rows fix follows their noise, and then says little of their effects.
         shrunk = ROWS_PER_COEFFICIENT * self._coefficients().sum() <= np.sum(self.n)
         usable = np.flatnonzero(
-            scorable(sample._replace(baseline=limit), 0, 1e99) & (sample.group >= 0)
+            scorable(sample._replace(baseline=limit), 0, 1e300) & (sample.group >= 0)
         )
         level = np.zeros(rows.size)
         for _, pool in _by_group(sample.group, usable) if within_groups else [(0, usable)]:

@@ -12,7 +12,7 @@ from ebci.adaptive._cells import Sample
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import Mixture
 
-BLOCK_ROWS = 1024
+BLOCK_ROWS = 256
 RANKED_ROWS = 8192
 """The effects' distribution, against which rows are ranked, comes from this many of them."""
 _NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
@@ -108,6 +108,7 @@ class Posterior:
                 mean *= cells.error[:, None]
                 yield rows, weights, mean, np.sqrt(variance, out=variance) * cells.error[:, None]
 
+    @np.errstate(all="ignore")
     def _each(self, summarise: Any, wanted: Any = True) -> Floats:
         found = np.full(len(self._mean), np.nan)
         for rows, *law in self._blocks(wanted):
