@@ -20,7 +20,7 @@ def size_class(size: int, groups: int) -> int:
 
 class Scorer:
     def __init__(self, parameters: Any, alpha: float, method: str, size: int) -> None:
-        self.parameters, self.alpha, self.method = parameters, alpha, method
+        self.parameters, self.alpha, self.method = parameters.by_cell(), alpha, method
 
     @np.errstate(all="ignore")
     def moments(self, rows: Rows) -> tuple[Statuses, Floats]:

@@ -2,8 +2,8 @@
 # joins two lanes, so a row's result does not depend on its neighbours.
 
 cdef enum:
-    LANES = 120  # A block stays in the first-level cache.
-    VECTOR = 4
+    LANES = 96  # A block stays in the first-level cache.
+    VECTOR = 8
     MOST_STEPS = 40
 
 

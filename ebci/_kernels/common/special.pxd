@@ -3,4 +3,3 @@ cdef double student_critical_value(double df, double alpha) noexcept nogil
 # For positive arguments.
 cdef double digamma(double x) noexcept nogil
 cdef double trigamma(double x) noexcept nogil
-cdef double inverse_trigamma(double y) noexcept nogil

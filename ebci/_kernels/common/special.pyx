@@ -4,6 +4,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, hypot, log, log1p, pow, sqrt
 
 from ebci._core cimport normal_critical_value
+from ebci._kernels.common.roots cimport falling_root
 
 import numpy as np
 
@@ -24,38 +25,24 @@ cdef double digamma(double x) noexcept nogil:
     return log(x) - skipped - 0.5 / x - tail
 
 
-cdef inline double trigamma_with_slope(double x, double* slope) noexcept nogil:
-    """The slope is within 1e-7, which is enough for Newton's method."""
-    cdef double squares = 0, cubes = 0, inverse = 1 / x
-    while x < SERIES_START:
-        squares += inverse * inverse
-        cubes += inverse * inverse * inverse
+cdef double trigamma(double x) noexcept nogil:
+    cdef double skipped = 0
+    while 0 <= x < SERIES_START:
+        skipped += 1 / (x * x)
         x += 1
-        inverse = 1 / x
-    cdef double q = inverse * inverse
+    cdef double q = 1 / (x * x)
     cdef double tail = 1.0 / 30 - q * (5.0 / 66 - q * (691.0 / 2730 - q * (7.0 / 6)))
     tail = q * (1.0 / 6 - q * (1.0 / 30 - q * (1.0 / 42 - q * tail)))
-    slope[0] = -2 * cubes - q * (1 + inverse + q * (0.5 - q / 6))
-    return squares + inverse * (1 + 0.5 * inverse + tail)
+    return skipped + (1 + 0.5 / x + tail) / x
 
 
-cdef double trigamma(double x) noexcept nogil:
-    cdef double slope
-    return trigamma_with_slope(x, &slope) if x >= 0 else NAN
+cdef double trigamma_equation(double x, void* y) noexcept nogil:
+    return 1 - (<double*>y)[0] / trigamma(x)
 
 
 cdef double inverse_trigamma(double y) noexcept nogil:
-    """Newton's method on 1 / trigamma, which is convex and nearly straight."""
-    if not 1e-8 < y < 1e17:
-        return 1 / sqrt(y) if y > 1 else 0.5 + 1 / y if y >= 0 else NAN
-    cdef double x = 0.5 + 1 / y if y < 2 else 1 / sqrt(y - 1), value, slope, step
-    for _ in range(20):
-        value = trigamma_with_slope(x, &slope)
-        step = value * (1 - value / y) / slope
-        x += step
-        if fabs(step) < 1e-9 * x:
-            break
-    return x
+    cdef double low = max(1 / y, 1 / sqrt(y))
+    return falling_root(trigamma_equation, &y, low, 2 * low, 0)
 
 
 cdef double gamma_ratio(double a) noexcept nogil:

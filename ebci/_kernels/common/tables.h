@@ -33,7 +33,7 @@ EBCI_INLINE void ebci_polynomials(const double *c, double x, double *first, doub
 
 /* Both loops below give the same bits, and return the number of rows done. They leave the memory
  * bus idle, so they also fetch what the caller needs next. */
-#ifdef EBCI_SHUFFLE
+#ifdef EBCI_EXTENSIONS
 EBCI_INLINE ptrdiff_t ebci_by_fours(const ebci_places *at, ptrdiff_t n, double *first,
                                     double *second) {
     double **index = at->index;
@@ -43,8 +43,9 @@ EBCI_INLINE ptrdiff_t ebci_by_fours(const ebci_places *at, ptrdiff_t n, double *
         if (ahead && i % 8 == 0) EBCI_EACH(j, EBCI_AHEAD) ebci_prefetch(ahead[j] + 8 * i);
         EBCI_EACH(j, 4) {
             const ebci_quad *c = (const ebci_quad *)ebci_fetch(index + at->keys[i + j]);
-            ebci_quad square = at->x[i + j] * (ebci_quad){1, 1, 1, 1}, fourth;
-            square *= square, fourth = at->fourth_power[i + j] * (ebci_quad){1, 1, 1, 1};
+            ebci_quad square = at->x[i + j] * (ebci_quad){1, 1, 1, 1};
+            double fourth = at->fourth_power[i + j];
+            square *= square;
             row[j] = (c[0] + fourth * c[2]) + square * (c[1] + fourth * c[3]);
         }
 #define EBCI_FINISH(out, a, b)                               \
@@ -60,7 +61,7 @@ EBCI_INLINE ptrdiff_t ebci_by_fours(const ebci_places *at, ptrdiff_t n, double *
 #define ebci_by_fours(at, n, first, second) 0
 #endif
 
-#if defined(EBCI_X86) && defined(EBCI_SHUFFLE)
+#ifdef EBCI_X86
 __attribute__((target("avx512f"))) static ptrdiff_t ebci_by_eights(
     const ebci_places *at, ptrdiff_t n, double *first, double *second) {
     double **index = at->index;
@@ -88,15 +89,15 @@ __attribute__((target("avx512f"))) static ptrdiff_t ebci_by_eights(
     }
     return n & ~7;
 }
+#define ebci_by_vectors(...) \
+    (ebci_has_avx512() ? ebci_by_eights(__VA_ARGS__) : ebci_by_fours(__VA_ARGS__))
 #else
-#define ebci_by_eights ebci_by_fours
+#define ebci_by_vectors ebci_by_fours
 #endif
 
 EBCI_INLINE void ebci_many_polynomials(const ebci_places *at, ptrdiff_t n, double *first,
                                        double *second) {
-    ptrdiff_t i = ebci_has_avx512() ? ebci_by_eights(at, n, first, second)
-                                    : ebci_by_fours(at, n, first, second);
-    for (; i < n; i++)
+    for (ptrdiff_t i = ebci_by_vectors(at, n, first, second); i < n; i++)
         ebci_polynomials(ebci_fetch(at->index + at->keys[i]), at->x[i], first + i, second + i);
 }
 

@@ -8,10 +8,9 @@ ctypedef double* Cell
 cdef class Curve(Buffers):
     cdef Cell* index  # NULL until `tabulate` is called
     cdef double* last_block  # of a chain that holds all the cells
-    cdef bint grouped
-    cdef int shift
+    cdef Py_ssize_t groups, levels
 
-    cdef void tabulate(self, Py_ssize_t groups, bint fine=*) except *
+    cdef void tabulate(self, Py_ssize_t groups, Py_ssize_t levels=*) except *
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil
     cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,

@@ -39,7 +39,8 @@ cdef enum:
     PART_BITS = 4
     PARTS = 16
     SPLITS = 3
-    OCTAVES = 128  # around 1; a group's first and last cell stand for all that lies beyond them
+    SHIFT = 48  # mantissa bits below those that name a cell, which gives 16 cells to an octave
+    CELLS = 2048  # of a group, around 1; the first and last stand for all that lies beyond them
 
 # The bound on the two Chebyshev terms that the polynomials leave out, relative to the value.
 cdef double TOLERANCE = 5e-13
@@ -82,24 +83,20 @@ cdef inline double place(double x, int shift) noexcept nogil:
     return from_bits((bits(x) << (64 - shift) >> 12) | bits(1.0)) - 1.5
 
 
-cdef inline uint64_t cell_count(int shift) noexcept nogil:
-    return <uint64_t>OCTAVES << (52 - shift)
-
-
 cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, const Address* ahead,
                   double* first, double* second) noexcept nogil:
     cdef Places at
     cdef int64_t* keys = at.keys
     cdef int32_t missed[TILE]
     cdef Py_ssize_t i, j, last = -1
-    cdef int splits, shift = curve.shift
-    cdef int64_t count = cell_count(shift), lowest = (bits(1.0) >> shift) - count // 2
+    cdef int splits
+    cdef int64_t lowest = (bits(1.0) >> SHIFT) - CELLS // 2
     for i in range(n):
-        keys[i] = min(max(<int64_t>(bits(x[i]) >> shift) - lowest, 0), count - 1)
-        at.x[i] = place(x[i], shift)
+        keys[i] = min(max(<int64_t>(bits(x[i]) >> SHIFT) - lowest, 0), CELLS - 1)
+        at.x[i] = place(x[i], SHIFT)
         at.fourth_power[i] = (at.x[i] * at.x[i]) * (at.x[i] * at.x[i])
-    for i in range(n if curve.grouped else 0):
-        keys[i] += group[i] * count
+    for i in range(n if curve.groups > 1 else 0):
+        keys[i] += <int32_t>((group[i] + 0.5) / curve.levels) * <int64_t>CELLS
     at.index, at.ahead = curve.index, ahead
     many_polynomials(&at, n, first, second)
     for j in range(find_nans(first, n, missed)):
@@ -107,7 +104,7 @@ cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, cons
         if last >= 0 and x[i] == x[last] and keys[i] == keys[last]:
             first[i], second[i] = first[last], second[last]
         else:
-            splits = SPLITS if 0 < keys[i] & (count - 1) < count - 1 else -1
+            splits = SPLITS if 0 < keys[i] % CELLS < CELLS - 1 else -1
             refine(curve, curve.index + keys[i], splits, x[i], group[i], first + i, second + i)
         last = i
 
@@ -115,7 +112,7 @@ cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, cons
 cdef inline void refine(Curve curve, Cell* entry, int splits, double x, int32_t group,
                         double* first, double* second) noexcept nogil:
     """Evaluate from the cell or its part. `splits` is -1 for the cells beyond the table's range."""
-    cdef int shift = curve.shift
+    cdef int shift = SHIFT
     cdef Cell cell
     while True:
         cell = fetch(entry)
@@ -176,10 +173,13 @@ cdef class Curve(Buffers):
             free(block)
         free(self.index)
 
-    cdef void tabulate(self, Py_ssize_t groups, bint fine=False) except *:
-        """Have `evaluate` use a table from now on, with 16 cells to an octave, or 32 if `fine`."""
-        self.grouped, self.shift = groups > 1, 47 if fine else 48
-        cdef size_t j, count = groups * cell_count(self.shift)
+    cdef void tabulate(self, Py_ssize_t groups, Py_ssize_t levels=1) except *:
+        """Have `evaluate` use a table from now on.
+
+        With `levels`, that many consecutive group numbers share each of the `groups` tables.
+        """
+        self.groups, self.levels = groups, levels
+        cdef size_t j, count = groups * CELLS
         self.index = <Cell*>malloc(count * sizeof(Cell))
         if self.index == NULL:
             raise MemoryError

@@ -39,13 +39,18 @@ cdef inline void* on_cache_line(void* memory) noexcept nogil:
     return <char*>memory + (CACHE_LINE - <size_t>memory % CACHE_LINE)
 
 
-cdef void multiply(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil
+cdef inline void multiply(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil:
+    """`out` may be either factor."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = a[i] * b[i]
 
 
 cdef class Buffers:
     cdef Py_buffer* views
     cdef Py_ssize_t held, capacity
     cdef Py_buffer* view(self, object array, int flags) except NULL
+    cdef Py_buffer* replace_view(self, object copy) except NULL
     cdef void* typed(self, object array, bytes codes, size_t width, Py_ssize_t count,
                      int flags) except? NULL
     cdef const double* doubles(self, object array, Py_ssize_t count) except? NULL

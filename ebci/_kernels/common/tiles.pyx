@@ -9,11 +9,10 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from libc.math cimport INFINITY, NAN, fabs, isnan
-from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strchr
 
-from ebci._kernels.common.vector cimport bits, dot, find_nans, prefetch, total, wide
+from ebci._kernels.common.vector cimport dot, find_nans, prefetch, total, wide
 
 import numpy as np
 
@@ -43,6 +42,11 @@ cdef class Buffers:
         self.held += 1
         return &self.views[self.held - 1]
 
+    cdef Py_buffer* replace_view(self, object copy) except NULL:
+        self.held -= 1
+        PyBuffer_Release(&self.views[self.held])
+        return self.view(copy, PyBUF_C_CONTIGUOUS)
+
     cdef void* typed(self, object array, bytes codes, size_t width, Py_ssize_t count,
                      int flags) except? NULL:
         """The `count` contiguous items of `array`, or NULL for None."""
@@ -51,9 +55,7 @@ cdef class Buffers:
         cdef Py_buffer* view = self.view(array, flags | PyBUF_C_CONTIGUOUS)
         if <size_t>view.buf % width and not flags & PyBUF_WRITABLE:
             # Arrays that came over a network can start at any byte.
-            self.held -= 1
-            PyBuffer_Release(view)
-            view = self.view(array.copy(), PyBUF_C_CONTIGUOUS)
+            view = self.replace_view(array.copy())
         if view.format[1] or not strchr(codes, view.format[0]) or <size_t>view.itemsize != width:
             raise TypeError(f"expected items of type {codes!r}, got {<bytes>view.format!r}")
         if view.len != count * view.itemsize:
@@ -70,8 +72,8 @@ cdef class Buffers:
 cdef wide copy_columns(Column column, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n,
                        Output out) noexcept nogil:
     """Copy a column, and the `count` - 1 that lie beside it in a row-major matrix, to tiles."""
-    cdef Py_ssize_t i, c, done = transpose(column, count, first, n, out)
-    for c in range(count):
+    cdef Py_ssize_t i, done = transpose(column, count, first, n, out)
+    for _ in range(count):
         if column.single and column.stride == 4:  # a literal stride vectorises
             for i in range(done, n):
                 out[i] = value_at(Column(column.data, 4, True), first + i)
@@ -90,40 +92,24 @@ cdef inline bint follows(Column column, Column other, Py_ssize_t distance) noexc
             and column.stride == other.stride and column.single == other.single)
 
 
-cdef wide screen(const Input* values, Py_ssize_t columns, Py_ssize_t n,
-                 bint* suspect) noexcept nogil:
-    """Whether any value is not finite or, where it must be, not positive. The top bit tells."""
-    cdef uint64_t flaws = 0, carry = 1ULL << 52
-    cdef Input column
-    cdef Py_ssize_t i, c
-    for c in range(columns):
-        column = values[c]
-        if column != NULL and SE <= c <= WEIGHTS:
-            for i in range(n):
-                flaws |= (bits(column[i]) - 1) | (bits(column[i]) + carry)
-        elif column != NULL:
-            for i in range(n):
-                flaws |= bits(fabs(column[i])) + carry
-    suspect[0] = flaws >> 63
-
-
-cdef wide find_flaws(const Input* values, Py_ssize_t columns, Py_ssize_t n,
-                     Output flaw) noexcept nogil:
-    """Zero for a row whose values are all finite and, where they must be, positive; else NaN."""
-    cdef Input column
-    cdef Py_ssize_t i, c
+cdef wide find_odd_rows(Tiles tiles, const uint8_t* fitted) noexcept nogil:
+    """List the rows that are not fitted, or have a value that is not finite or not in range."""
+    cdef Tile marks  # NaN for those rows
+    cdef Input x, y = tiles.values[Y], se = tiles.values[SE]
+    cdef Py_ssize_t i, c, n = tiles.size
     for i in range(n):
-        flaw[i] = values[Y][i] - values[Y][i]
-    for c in range(SE, columns):
-        column = values[c]
-        for i in range(n if column != NULL and c != DF else 0):
-            flaw[i] += column[i] - column[i]
-        for i in range(n if column != NULL and c <= WEIGHTS else 0):
-            flaw[i] += 0.0 if column[i] > 0 else NAN
-
-
-cdef wide list_flaws(Input flaw, Py_ssize_t n, int32_t* rows, Py_ssize_t* count) noexcept nogil:
-    count[0] = find_nans(flaw, n, rows)
+        marks[i] = (y[i] - y[i]) + (se[i] - se[i]) + (0.0 if se[i] > 0 else NAN)
+    for c in range(DF, X + tiles.covariates):
+        x = tiles.values[c]
+        for i in range(n if x != NULL and c != DF else 0):
+            marks[i] += x[i] - x[i]
+        for i in range(n if x != NULL and c <= WEIGHTS else 0):
+            marks[i] += 0.0 if x[i] > 0 else NAN
+    for i in range(n if tiles.only < 0 or not fitted[tiles.only] else 0):
+        marks[i] += 0.0 if tiles.group[i] >= 0 and fitted[tiles.group[i]] else NAN
+    for i in range(0 if tiles.unseen == NULL else n):
+        marks[i] += NAN if tiles.unseen[tiles.first + i] else 0
+    tiles.odd_count = find_nans(marks, n, tiles.odd)
 
 
 cdef wide find_range(const int32_t* group, Py_ssize_t n, int32_t* ends) noexcept nogil:
@@ -139,17 +125,6 @@ cdef wide fill(double value, Py_ssize_t n, Output out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = value
-
-
-cdef wide products(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = a[i] * b[i]
-
-
-cdef void multiply(Input a, Input b, Py_ssize_t n, double* out) noexcept nogil:
-    """`out` may be either factor."""
-    products(a, b, n, out)
 
 
 cdef wide add_total(Input a, Input b, Py_ssize_t n, double* into) noexcept nogil:
@@ -197,9 +172,9 @@ cdef class Tiles(Buffers):
         free(self.memory)
 
     cdef void attach(self, Py_ssize_t column, object array) except *:
-        if array.dtype.char not in ("d", "f") or not array.dtype.isnative:
-            array = array.astype(np.float64)
         cdef Py_buffer* view = self.view(array, PyBUF_STRIDES)
+        if view.format[1] or not strchr(b"df", view.format[0]):
+            view = self.replace_view(array.astype(np.float64))
         if view.ndim != 1 or view.shape[0] != self.length:
             raise ValueError(f"every column must have {self.length} rows")
         self.columns[column] = Column(<const char*>view.buf, view.strides[0], view.itemsize == 4)
@@ -207,42 +182,21 @@ cdef class Tiles(Buffers):
     cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil:
         """Move to the next tile, if any, and list its odd rows."""
         cdef Py_ssize_t i, n = min(<Py_ssize_t>TILE, self.length - self.position)
-        cdef Tile flaw
-        cdef bint suspect
         cdef int32_t ends[2]
         if n <= 0:
             return False
         self.first, self.size = self.position, n
         self.position += n
         self.load()
-        screen(self.values, X + self.covariates, n, &suspect)
-
         self.group, self.only = FIRST_GROUP, 0
         if self.all_groups != NULL:
             self.group = self.all_groups + self.first
             find_range(self.group, n, ends)
             self.only = ends[0] if ends[0] == ends[1] else -1
-            suspect |= ends[0] < 0
-        if not suspect:
-            for i in range(n if self.only < 0 else 1):
-                suspect |= not fitted[self.group[i]]
-        if self.unseen != NULL:
-            for i in range(n):
-                suspect |= self.unseen[self.first + i]
-        self.odd_count = 0
-        if not suspect:
-            return True
-
-        find_flaws(self.values, X + self.covariates, n, flaw)
-        for i in range(n if self.only < 0 or not fitted[self.only] else 0):
-            if self.group[i] < 0 or not fitted[self.group[i]]:
-                flaw[i] = NAN
-        for i in range(0 if self.unseen == NULL else n):
-            flaw[i] += NAN if self.unseen[self.first + i] else 0
-        list_flaws(flaw, n, self.odd, &self.odd_count)
+        find_odd_rows(self, fitted)
         for i in range(self.odd_count):
             self.odd_status[i] = self.classify(self.odd[i], fitted, prior_df)
-        if self.all_groups != NULL:
+        if self.odd_count and self.all_groups != NULL:
             for i in range(n):
                 self.group_copy[i] = max(self.group[i], 0)
             self.group = self.group_copy

@@ -8,57 +8,52 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Compiles a function for each instruction set, and picks by processor at load time. -DEBCI_PLAIN
- * builds only the path that older processors and other systems take. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(EBCI_PLAIN)
-#if __has_attribute(target_clones)
+#define EBCI_TILE 192 /* rows; not a power of two, so that tiles do not share sets of the cache */
+#define EBCI_AHEAD 4  /* streams of memory that one look-up in a table fetches on its way */
+
+/* Clang for Windows has GCC's extensions, but does not define __GNUC__. */
+#if defined(__GNUC__) || defined(__clang__)
+#define EBCI_EXTENSIONS
+#define EBCI_INLINE static inline __attribute__((always_inline))
+#define EBCI_EACH(j, count) _Pragma("GCC unroll 16") for (int j = 0; j < count; j++)
+#define ebci_prefetch(address) __builtin_prefetch(address)
+typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
+typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
+typedef double ebci_octet __attribute__((vector_size(64), aligned(8), may_alias));
+#else
+#define EBCI_INLINE static inline
+#define EBCI_EACH(j, count) for (int j = 0; j < count; j++)
+#define ebci_prefetch(address) ((void)(address))
+typedef double ebci_tile[EBCI_TILE];
+#endif
+
+#ifdef __clang__
+#define EBCI_SHUFFLE __builtin_shufflevector
+#else
+#define EBCI_SHUFFLE(a, b, ...) \
+    __builtin_shuffle(a, b, (int64_t __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
+#endif
+
+/* EBCI_WIDE compiles a function for each instruction set, and picks by processor at load time.
+ * -DEBCI_PLAIN builds only the path that older processors and other systems take. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(EBCI_PLAIN) && \
+    (!defined(__clang__) || __clang_major__ >= 14)
+#include <immintrin.h>
 #define EBCI_X86
-#endif
-#endif
-#ifndef EBCI_X86
-#define EBCI_WIDE
-#elif defined(__clang__) /* It cannot flatten a clone, so callees must insist on being inlined. */
+#define ebci_has_avx512() __builtin_cpu_supports("avx512f")
+#define ebci_end_streaming() _mm_sfence()
+#ifdef __clang__ /* It cannot flatten a clone, so callees must insist on being inlined. */
 #define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline))
 #else
 #define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
 #endif
-#define EBCI_WIDE_VOID EBCI_WIDE void
-
-#define EBCI_TILE 192
-#define EBCI_AHEAD 4 /* streams of memory that one look-up in a table fetches on its way */
-/* Clang for Windows has GCC's extensions, but does not define __GNUC__. */
-#if defined(__GNUC__) || defined(__clang__)
-#define EBCI_EXTENSIONS
-#define EBCI_INLINE static inline __attribute__((always_inline))
-#define ebci_prefetch(address) __builtin_prefetch(address)
-typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
-typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
-typedef uint64_t ebci_quad_unsigned __attribute__((vector_size(32)));
-typedef int64_t ebci_quad_bits __attribute__((vector_size(32), aligned(8), may_alias));
 #else
-#define EBCI_INLINE static inline
-#define ebci_prefetch(address) ((void)(address))
-typedef double ebci_tile[EBCI_TILE];
-#endif
-
-#if defined(__clang__) || __GNUC__ >= 12
-#define EBCI_SHUFFLE __builtin_shufflevector
-#define EBCI_EACH(j, count) _Pragma("GCC unroll 8") for (int j = 0; j < count; j++)
-#else
-#define EBCI_EACH(j, count) for (int j = 0; j < count; j++)
-#endif
-
-#ifdef EBCI_X86
-#include <immintrin.h>
-#define ebci_has_avx512() __builtin_cpu_supports("avx512f")
-#define ebci_end_streaming() _mm_sfence()
-typedef double ebci_octet __attribute__((vector_size(64), aligned(8), may_alias));
-#else
-#define ebci_has_avx512() 0
+#define EBCI_WIDE
 #define ebci_end_streaming() ((void)0)
 #endif
+#define EBCI_WIDE_VOID EBCI_WIDE void
 
 /* A column of doubles or of floats, with any stride and alignment. */
 typedef struct {
@@ -75,11 +70,11 @@ EBCI_INLINE double ebci_value(ebci_column column, ptrdiff_t row) {
 }
 
 /* Copies `count` adjacent columns of a row-major matrix to consecutive tiles, in squares of four.
- * Returns how many of the n rows it did. Spare lanes read into the rows after, so it leaves some. */
+ * Returns how many of the n rows it did. Spare lanes read into the next row, so it leaves one. */
 EBCI_INLINE ptrdiff_t ebci_transpose(ebci_column column, ptrdiff_t count, ptrdiff_t first,
                                      ptrdiff_t n, double *out) {
     ptrdiff_t i = 0;
-#ifdef EBCI_SHUFFLE
+#ifdef EBCI_EXTENSIONS
     typedef double doubles __attribute__((vector_size(32), aligned(1), may_alias));
     typedef float floats __attribute__((vector_size(16), aligned(1), may_alias));
     if (count == 1 || column.stride < count * (column.single ? 4 : 8)) return 0;
@@ -97,8 +92,8 @@ EBCI_INLINE ptrdiff_t ebci_transpose(ebci_column column, ptrdiff_t count, ptrdif
             }
             EBCI_EACH(j, 4) if (c + j < count)
                 *(ebci_quad *)(out + (c + j) * EBCI_TILE + i) =
-                    j % 2 ? EBCI_SHUFFLE(pairs[j - 1], pairs[j], 1, 5, 3, 7)
-                          : EBCI_SHUFFLE(pairs[j], pairs[j + 1], 0, 4, 2, 6);
+                    j % 2 ? EBCI_SHUFFLE(pairs[j & 2], pairs[j | 1], 1, 5, 3, 7)
+                          : EBCI_SHUFFLE(pairs[j & 2], pairs[j | 1], 0, 4, 2, 6);
         }
 #endif
     return i;
@@ -209,37 +204,19 @@ EBCI_INLINE void ebci_add_powers(double x, double weight, double ratio, int coun
 #endif
 }
 
-/* A bit for each NaN among 64 values. */
-#ifdef EBCI_X86
-__attribute__((target("avx512f"))) static inline uint64_t ebci_nan_bits_avx512(const double *a) {
-    uint64_t found = 0;
-    for (int j = 0; j < 64; j += 8) {
-        __m512d x = _mm512_loadu_pd(a + j);
-        found |= (uint64_t)_mm512_cmp_pd_mask(x, x, _CMP_UNORD_Q) << j;
-    }
-    return found;
-}
-#else
-#define ebci_nan_bits_avx512(a) 0
-#endif
-
 /* Lists the positions of the NaNs among a tile's n values, and returns their number. */
 EBCI_INLINE ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *positions) {
     ptrdiff_t count = 0, i = 0;
 #ifdef EBCI_EXTENSIONS
     for (; i + 64 <= n; i += 64) {
-        uint64_t left;
-        if (ebci_has_avx512()) left = ebci_nan_bits_avx512(a + i);
-        else {
-        ebci_quad_bits found = {0, 0, 0, 0}, place = {1, 2, 4, 8};
-        for (int j = 0; j < 64; j += 4) {
-            ebci_quad x = *(const ebci_quad *)(a + i + j);
-            found |= (x != x) & place;
-            place = (ebci_quad_bits)((ebci_quad_unsigned)place << 4);
+        typedef uint64_t flags __attribute__((vector_size(32)));
+        flags found = {0}, place = {1, 2, 4, 8};
+        EBCI_EACH(j, 16) {
+            ebci_quad x = *(const ebci_quad *)(a + i + 4 * j);
+            found |= (flags)(x != x) & (place << 4 * j);
         }
-        left = found[0] | found[1] | found[2] | found[3];
-        }
-        for (; left; left &= left - 1) positions[count++] = (int32_t)i + __builtin_ctzll(left);
+        for (uint64_t left = found[0] | found[1] | found[2] | found[3]; left; left &= left - 1)
+            positions[count++] = (int32_t)i + __builtin_ctzll(left);
     }
 #endif
     for (; i < n; i++)

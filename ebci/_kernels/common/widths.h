@@ -8,7 +8,7 @@
 
 #define EBCI_JOIN(name, width) name##_##width
 #define EBCI_NAME(name, width) EBCI_JOIN(name, width)
-#define EBCI_LOOP(name) EBCI_TARGET static ptrdiff_t EBCI_NAME(name, LANES)
+#define EBCI_LOOP(name) EBCI_TARGET ptrdiff_t EBCI_NAME(name, LANES)
 #define EBCI_AT(address) (*(lanes *)(address))
 
 #ifdef EBCI_X86
@@ -18,7 +18,7 @@
 #define EBCI_CHOOSE EBCI_PICK
 #define LANES 8
 #define lanes ebci_octet
-#define EBCI_TARGET __attribute__((target("avx512f")))
+#define EBCI_TARGET static __attribute__((target("avx512f")))
 #define EBCI_STREAM _mm512_stream_pd
 #include EBCI_TEMPLATE
 #undef LANES
@@ -27,7 +27,7 @@
 #undef EBCI_STREAM
 #define LANES 4
 #define lanes ebci_quad
-#define EBCI_TARGET __attribute__((target("avx2")))
+#define EBCI_TARGET static __attribute__((target("avx2")))
 #define EBCI_STREAM _mm256_stream_pd
 #include EBCI_TEMPLATE
 #undef LANES
@@ -41,7 +41,7 @@
 
 #define LANES 1
 #define lanes double
-#define EBCI_TARGET
+#define EBCI_TARGET EBCI_INLINE
 #define EBCI_STREAM(address, x) (*(address) = (x))
 #define EBCI_CHOOSE(condition, a, b) ((condition) ? (a) : (b))
 #include EBCI_TEMPLATE

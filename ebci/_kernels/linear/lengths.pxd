@@ -10,7 +10,7 @@ cdef class Lengths(Curve):
     cdef Curve signal, critical, missing_noise, optimal_signal, optimal
     cdef Input constant_q, optimal_q_factor
 
-    cdef void tabulate_parts(self, Py_ssize_t groups, bint fine) except *
+    cdef void tabulate_parts(self, Py_ssize_t groups, Py_ssize_t levels) except *
     cdef void evaluate_with(self, Input v, Input q, const int32_t* group, Py_ssize_t n,
                             double* odds, double* length, const Address* ahead) noexcept nogil
     cdef void measure(self, Input v, Input q, Input odds, Input inverse_root, const int32_t* group,

@@ -163,13 +163,13 @@ cdef class Lengths(Curve):
                 self.optimal_q_factor = self.doubles(margins.baseline, terms.groups)
             self.optimal = Optimal(kappa, terms.groups, alpha)
 
-    cdef void tabulate_parts(self, Py_ssize_t groups, bint fine) except *:
+    cdef void tabulate_parts(self, Py_ssize_t groups, Py_ssize_t levels) except *:
         """Make `evaluate_with` fast, as `tabulate` does `evaluate`."""
         cdef Curve part
         for part in (self.signal, self.critical, self.missing_noise, self.optimal_signal,
                      self.optimal):
             if part is not None:
-                part.tabulate(groups, fine)
+                part.tabulate(groups, levels)
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:

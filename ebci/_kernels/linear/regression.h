@@ -47,7 +47,7 @@ EBCI_LOOP(ebci_standardise)(ptrdiff_t i, ptrdiff_t n, ebci_regression m, const d
 }
 
 /* Makes the design's columns orthogonal, the last first as it needs the others as they were. `q`,
- * if any, gets the leverage times `inflation`. On the way it fetches the `spans` addresses ahead. */
+ * if any, gets the leverage times `inflation`. On the way it fetches `spans` addresses `ahead`. */
 EBCI_LOOP(ebci_orthogonalise)(ptrdiff_t i, ptrdiff_t n, ebci_regression m, double inflation,
                               double *q, const char *const *ahead, ptrdiff_t spans) {
     const ptrdiff_t side = m.intercept + m.covariates + 1;

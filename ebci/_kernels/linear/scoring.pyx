@@ -50,10 +50,7 @@ cdef extern from "output.h" nogil:
     void write "ebci_write"(Py_ssize_t n, Rows rows, Destination* out, Py_ssize_t first)
     void end_streaming "ebci_end_streaming"()
 
-# The rows that a group needs to repay building its tables, and finer ones.
-cdef enum:
-    TABLE_ROWS = 3000
-    FINE_TABLE_ROWS = 300_000
+cdef Py_ssize_t TABLE_ROWS = 4000  # in each group, to repay building its tables
 
 # A row is outside the span of the fitted rows if a dropped column differs from what the others
 # imply by more than a thousandth of its range.
@@ -68,9 +65,7 @@ cdef struct Work:
 
 def size_class(Py_ssize_t size, Py_ssize_t groups):
     """The least number of rows that gets the same tables as `size`."""
-    cdef Py_ssize_t each = size // groups
-    return groups * (FINE_TABLE_ROWS if each >= FINE_TABLE_ROWS else
-                     TABLE_ROWS if each >= TABLE_ROWS else 0)
+    return TABLE_ROWS * groups if size >= TABLE_ROWS * groups else 0
 
 
 cdef wide allow_for_clamp(Work* work, Py_ssize_t n) noexcept nogil:
@@ -90,10 +85,12 @@ cdef inline void keep(Work* work, Py_ssize_t i, double y, double half) noexcept 
     work.baseline[i], work.scale[i], work.filled_for = y, half, -1
 
 
-cdef wide widen_errors(Input se, Py_ssize_t n, Output factor) noexcept nogil:
+cdef wide widen(Input se, Input pooled, Py_ssize_t n, Output usual, Output length) noexcept nogil:
+    """Apply Student's factors to the unshrunk interval and the shrunk one."""
     cdef Py_ssize_t i
     for i in range(n):
-        factor[i] = se[i] * factor[i] if se[i] != 0 else 0  # the factor may be infinite
+        usual[i] = se[i] * usual[i] if se[i] != 0 else 0  # the factor may be infinite
+        length[i] *= pooled[i]
 
 
 cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
@@ -116,15 +113,16 @@ cdef class Scorer(Buffers):
     cdef bint shrinks, q_varies
 
     def __cinit__(self, parameters, double alpha, str method, Py_ssize_t size):
+        # The kernels see each level of an absorbed category as a group, but it shares its tables.
+        cdef Py_ssize_t groups = len(parameters.fitted), levels = parameters.levels
+        parameters = parameters.by_cell()
         cdef Terms terms = Terms(parameters, 0)
-        cdef Py_ssize_t groups = terms.groups
-        cdef bint fine = size >= FINE_TABLE_ROWS * groups
         if terms.signal is None or terms.transform == NULL or terms.precision == NULL:
             raise ValueError("these parameters are not those of a finished fit")
         self.terms, self.shrinks = terms, method != "unshrunk"
-        self.inflation = self.doubles(parameters.inflation, groups)
-        self.scale = self.doubles(1 / parameters.unit, groups)
-        self.q_varies = self.inflation != NULL and terms.covariates > 0
+        self.inflation = self.doubles(parameters.inflation, terms.groups)
+        self.scale = self.doubles(1 / parameters.unit, terms.groups)
+        self.q_varies = self.inflation != NULL and (terms.covariates > 0 or levels > 1)
         constant_q = None
         if self.inflation != NULL and terms.intercept and not self.q_varies:
             constant_q = parameters.inflation * parameters.precision[:, 0]
@@ -134,12 +132,12 @@ cdef class Scorer(Buffers):
         if size < TABLE_ROWS * groups:
             return
         if self.q_varies:
-            self.lengths.tabulate_parts(groups, fine)
+            self.lengths.tabulate_parts(groups, levels)
         else:
-            self.lengths.tabulate(groups, fine)
+            self.lengths.tabulate(groups, levels)
         if terms.prior_df != NULL:
-            self.quantiles.tabulate(groups)
-            terms.moderation.tabulate(groups)
+            self.quantiles.tabulate(groups, levels)
+            terms.moderation.tabulate(groups, levels)
 
     cdef Tiles tiles(self, rows):
         cdef Tiles tiles = self.terms.tiles(rows)
@@ -203,24 +201,20 @@ cdef class Scorer(Buffers):
     cdef void score_tile(self, Tiles tiles, Work* work, Destination* out) noexcept nogil:
         cdef Tile pooled, widened
         cdef uint8_t status
-        cdef const Address* ahead
         cdef Py_ssize_t i, j, n = tiles.size, spans = 2 * AHEAD
+        cdef const Address* ahead = tiles.delegate(&spans)
+        cdef const int32_t* group = tiles.group
         cdef Input y = tiles.values[Y], df = tiles.values[DF]
         cdef Input usual = tiles.values[SE]  # the unshrunk half-length over z
+        if self.shrinks and self.q_varies:
+            self.lengths.evaluate_with(work.v, work.q, group, n, work.odds, work.length, ahead)
+        elif self.shrinks:
+            self.lengths.evaluate(work.v, group, n, work.odds, work.length, ahead)
         if df != NULL:
-            self.quantiles.evaluate(df, tiles.group, n, pooled, widened)
-            widen_errors(usual, n, widened)
+            self.quantiles.evaluate(df, group, n, pooled, widened)
+            widen(usual, pooled, n, widened, work.length)
             usual = widened
-        if self.shrinks:
-            ahead = tiles.delegate(&spans)
-            if self.q_varies:
-                self.lengths.evaluate_with(
-                    work.v, work.q, tiles.group, n, work.odds, work.length, ahead)
-            else:
-                self.lengths.evaluate(work.v, tiles.group, n, work.odds, work.length, ahead)
-            if df != NULL:
-                multiply(pooled, work.length, n, work.length)
-            allow_for_clamp(work, n)
+        allow_for_clamp(work, n if self.shrinks else 0)
         for i in range(0 if self.shrinks else n):
             keep(work, i, y[i], self.lengths.z * usual[i])
 
