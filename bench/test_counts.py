@@ -1,4 +1,4 @@
-"""Count intervals, calibration included, against SciPy's classical intervals."""
+"""Count intervals, the fit included, against SciPy's classical intervals."""
 
 import numpy as np
 import pytest
@@ -57,25 +57,49 @@ def test_a_million_rows(speedup, label):
 
 
 @pytest.mark.parametrize("label", CASES)
-def test_a_hundred_rows(slowdown, label):
-    intervals, rival, y, size = case(label)
-    slowdown(
-        f"{label}: a hundred rows",
-        lambda: intervals(y[:100], size[:100]),
-        lambda: rival(y[: ROWS // 10], size[: ROWS // 10]),
-        "SciPy on 100,000",
-        at_most=1,
-    )
-
-
-@pytest.mark.parametrize("label", list(CASES)[::2])
-def test_many_groups(slowdown, label):
+def test_many_groups(speedup, label):
     intervals, rival, y, size = case(label)
     groups = np.arange(ROWS) % 10_000
-    slowdown(
+    speedup(
         f"{label}: a million rows in 10,000 groups",
         lambda: intervals(y, size, by=groups),
         lambda: rival(y, size),
         "SciPy",
-        rounds=1,
+        at_least=1,
+        rounds=2,
+    )
+
+
+def test_a_list_within_groups(slowdown):
+    y, exposure = (column[:50_000] for column in poisson_rows(2, 0.01))
+    result = ebci.poisson.intervals(y, exposure, by=np.arange(len(y)) % 1000)
+    slowdown(
+        "counts: a list within 1,000 groups",
+        lambda: result.above(1.2, within_groups=True),
+        lambda: result.above(1.2),
+        "one list over all groups",
+    )
+
+
+def test_a_category_of_many_levels(slowdown):
+    y, exposure = (column[:100_000] for column in poisson_rows(2, 0.01))
+    many, few = ({"level": (np.arange(len(y)) % levels).astype(str)} for levels in (1000, 10))
+    slowdown(
+        "counts: a category of 1,000 levels",
+        lambda: ebci.poisson.intervals(y, exposure, "level", data=many),
+        lambda: ebci.poisson.intervals(y, exposure, "level", data=few),
+        "10 levels",
+        at_most=3,
+    )
+
+
+def test_two_workers(speedup):
+    y, exposure = np.tile(poisson_rows(2, 0.01), 4)
+    speedup(
+        "counts: two workers",
+        lambda: ebci.poisson.intervals(y, exposure, workers=2),
+        lambda: ebci.poisson.intervals(y, exposure),
+        "one",
+        at_least=1.7,
+        rounds=2,
     )

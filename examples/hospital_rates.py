@@ -10,7 +10,7 @@ hospitals = pd.read_csv(Path(__file__).with_name("hospitals.csv"), index_col="ho
 
 # Deaths out of operations, with no allowance for how ill the patients were.
 crude = ebci.binomial.intervals("deaths", "operations", data=hospitals)
-per_cent = crude.back_transform(lambda rate: 100 * rate).to_frame()
+per_cent = crude.back_transform(100).to_frame()
 report = hospitals[["operations", "deaths"]].join(per_cent[["estimate", "lower", "upper"]])
 print("Death rates in per cent, where deaths were fewest")
 print(report.nsmallest(5, "deaths").round(1), end="\n\n")

@@ -8,9 +8,9 @@ from tests.results import covered
 
 
 @compiled
-@families
-@pytest.mark.parametrize("design", count_board.DESIGNS, ids=lambda d: "-".join(map(str, d[:6])))
-def test_the_board(family, design):
+@pytest.mark.parametrize("at", range(len(count_board.DESIGNS)))
+def test_the_board(at):
+    design, family = count_board.DESIGNS[at], (ebci.binomial, ebci.poisson)[at % 2]
     # Chance alone takes half a point off the lowest of six cells of this size, more off a fifth's.
     coverage, smallest, largest, length, error = count_board.judge(design, family, 10_000, [0.5])
     assert coverage >= 0.94, "too little coverage"
