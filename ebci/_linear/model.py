@@ -128,6 +128,11 @@ class Model(BaseModel):
         """By group, the coefficients that were left out as collinear."""
         return ~coefficients(self._fit.parameters, self._layout)[1]
 
+    @property
+    def _kappa_bound(self) -> Floats:
+        """By group, the kurtosis that the intervals use, which the audit may have raised."""
+        return np.asarray(self._fit.parameters.kappa)
+
     def intervals(
         self,
         y: Any = None,
@@ -197,7 +202,7 @@ class Model(BaseModel):
             m2 = (row.robust_bound / noise) ** 2
         m2 = np.minimum(m2, 1e100)
         chi = core.z_value(check_alpha(alpha)) * np.sqrt(1 + m2)
-        kappa = np.asarray(self._fit.parameters.kappa)[rows.group_codes()]
+        kappa = self._kappa_bound[rows.group_codes()]
         return np.asarray(max_noncoverage(m2, chi, kappa))
 
     def _scorer(self, alpha: float, method: str, size: int) -> "scoring.Scorer":
@@ -210,6 +215,19 @@ class Model(BaseModel):
                 self._scorers.clear()
             scorer = self._scorers.setdefault(key, scoring.Scorer(parameters.by_cell(), *key))
         return scorer
+
+    def _regrouped(self, groups: Counts, factor: Floats, kappa: Floats, margin: Floats) -> "Model":
+        """A model whose group j is this one's `groups[j]`, with its power law times `factor[j]`.
+
+        `kappa` and the optimal method's `margin` on it replace the group's, unless they are NaN.
+        """
+        fit = self._fit.regrouped(groups)
+        own: Any = fit.parameters
+        own.spread.level[:] += np.log(factor)
+        np.copyto(own.kappa, kappa, where=~np.isnan(kappa))
+        if own.optimal_margins is not None:
+            np.copyto(own.optimal_margins.kappa, margin, where=~np.isnan(margin))
+        return Model(self._layout, self._options, fit)
 
     def _by_cell(self, rows: Rows) -> Rows:
         return rows if self._fit.parameters.levels == 1 else by_cell(self._layout, rows)
