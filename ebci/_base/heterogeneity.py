@@ -240,7 +240,7 @@ def solve(
             if kappa is None or kappa == np.inf:
                 second = q.add(share * q.products[-1])
                 tails = np.fmax(n * q.add(share**2 * q.fourth) / second**2 - 3, 0)
-                tails = n * tails * (1 + TAIL_MARGINS * np.sqrt(tails / n))
+                tails = n * (tails + np.minimum(TAIL_MARGINS * tails**1.5 / n**0.5, 8))
             else:
                 tails = max(kappa - 3, 0) * q.add(q.n * (1 - share) ** 2) * np.ones((2, 1))
             extra = tails + 2 * q.add(share**2 * q.looseness)

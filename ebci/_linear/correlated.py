@@ -171,7 +171,8 @@ class CorrelatedModel(Model):
             np.add(scores.estimate, half, out=scores.upper)
             if tally.statuses[Status.EXACT]:
                 scores.status[(scores.status == Status.EXACT.value) & (half > 0)] = Status.UNSHRUNK
-            return Tally.of(scores, z * se)
+            exact = rows.values.df is None or np.isinf(rows.values.df).all()
+            return Tally.of(scores, z * se if exact else None)
 
     def _moments(self, rows: Rows) -> Moments:
         return super()._moments(_independent(rows))

@@ -39,7 +39,7 @@ def covariance_matrix(cov: Any, size: int, labels: Any = None) -> Floats:
                 "The labels of cov's rows, of its columns and of the estimates disagree. Put them "
                 "in one order, as with cov.loc[labels, labels]."
             )
-    matrix = np.asarray(cov, np.float64)
+    matrix = np.asarray(cov.toarray() if hasattr(cov, "toarray") else cov, np.float64)
     known = np.flatnonzero(~np.isnan(matrix.diagonal()))
     scaled = matrix[np.ix_(known, known)]
     if not np.isfinite(scaled).all():
@@ -154,9 +154,8 @@ class Dense:
 
     def __init__(self, cov: Any, rows: Rows, origin: Origin, intercept: bool) -> None:
         self._matrix = covariance_matrix(cov, rows.size, _labels(cov, origin))
-        self._design = np.reshape(
-            [*[np.ones(rows.size)] * intercept, *rows.covariates()], (-1, rows.size)
-        ).T
+        columns = [np.ones(rows.size)] * intercept + [*rows.covariates()]
+        self._design = np.column_stack([np.empty((rows.size, 0)), *columns])
         self._group = rows.group_codes()
         se = np.sqrt(abs(self._matrix.diagonal()))
         self._split = split = Split(se.copy(), *np.zeros((3, rows.size)))

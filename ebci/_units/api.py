@@ -11,12 +11,12 @@ from ebci._utils.options import flags_invalid
 
 def units(
     formula: str,
-    unit: str | list[str],
+    unit: Any,
     *,
     data: Any,
     family: str = "normal",
     weights: Any = None,
-    cluster: str | None = None,
+    cluster: Any = None,
     exposure: Any = None,
     on_invalid: str = "raise",
     workers: int = 1,
@@ -31,7 +31,7 @@ def units(
     formula : str
         The outcome and the observations' covariates, such as ``"score ~ prior + gender"``, or the
         outcome's name alone.
-    unit : str or list of str
+    unit : str, list of str or array_like
         The column, or the columns, that say which unit a row belongs to.
     data : pandas, polars or pyarrow table, or dict of columns
         The observations.
@@ -39,7 +39,7 @@ def units(
         For a continuous outcome, one that is 0 or 1, or a count.
     weights : array_like or str, optional
         Weights of the observations, for sampling or for precision. The errors allow for either.
-    cluster : str, optional
+    cluster : str or array_like, optional
         A column that divides each unit into clusters with noise in common, such as classes.
     exposure : array_like or str, optional
         Each observation's time at risk, for counts.

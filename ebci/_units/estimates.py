@@ -1,7 +1,7 @@
 """One row for each unit, from passes over a source of observations."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,15 +78,14 @@ def _nesting(labels: dict[str, Column], clustered: bool) -> Nesting:
     return Nesting(np.cumsum(first) - 1, np.flatnonzero(first), clustered)
 
 
-def label_columns(unit: str | list[str], cluster: str | None) -> list[str]:
+def label_columns(unit: Any, cluster: Any) -> list[Any]:
     """The `by` with which observations are bound."""
-    names = [*(unit if isinstance(unit, list | tuple) else [unit]), cluster]
-    names = names[: len(names) - (cluster is None)]
-    if not all(isinstance(name, str) for name in names) or len(names) == (cluster is not None):
-        raise TypeError("unit and cluster must be names of columns in data")
-    if len(set(names)) < len(names):
+    columns = [*unit] if isinstance(unit, list | tuple) else [unit]
+    if unit is None or not columns:
+        raise TypeError("unit is required: the column that says which unit a row belongs to")
+    if isinstance(cluster, str) and any(cluster == c for c in columns if isinstance(c, str)):
         raise ValueError("unit and cluster must be different columns: a cluster is part of a unit")
-    return [*map(str, names)]
+    return columns if cluster is None else [*columns, cluster]
 
 
 def estimate_units(
