@@ -66,12 +66,12 @@ class Heterogeneity:
         known = np.flatnonzero(~np.isnan(self.variance))
         if not known.size:
             return "Too few rows were shrunk to say how much the effects vary."
-        numbers = np.reshape([self.variance, self.lower, self.upper, self.reliability], (4, -1))
-        ordered = numbers[:, known[np.argsort(numbers[0, known])]]
-        *variances, reliability = ordered[:, (known.size - 1) // 2]
-        sd, low, high, least, most = map(
-            _rounded, per * np.sqrt([*variances, *ordered[0, [0, -1]]])
-        )
+        variances = np.ravel(self.variance)[known]
+        median = known[np.argsort(variances)[(known.size - 1) // 2]]
+        fields = self.variance, self.lower, self.upper, self.reliability
+        *shown, reliability = (np.ravel(each)[median] for each in fields)
+        shown += variances.min(), variances.max()
+        sd, low, high, least, most = map(_rounded, per * np.sqrt(shown))
         level = f" at {percent(1 - self.alpha)}" * (self.alpha != 0.05)
         text = (
             f"effects' standard deviation is {sd} ({low} to {high}{level}); "
@@ -93,28 +93,25 @@ def _rounded(value: float) -> str:
 
 
 class Bins(NamedTuple):
-    """Parts of keys and sums, which add up. A key holds the group, then the leading bits of v.
+    """Keys and sums, which add up. A key holds the group, then the leading bits of v.
 
     The sums are of 1, v, the looseness of v, r^4 / v^2, and the products of (x, r) over v.
     """
 
-    parts: list[tuple[Counts, Floats]]
+    keys: Counts
+    sums: Any
     merge: bool
 
     def __add__(self, other: Any) -> "Bins":
-        total = Bins(self.parts + other.parts, self.merge)
-        waiting = sum(len(keys) for keys, _ in total.parts[1:])
-        return total.joined() if self.merge and waiting > len(self.parts[0][0]) else total
+        keys, sums = np.hstack([self.keys, other.keys]), np.hstack([self.sums, other.sums])
+        return Bins(keys, sums, self.merge).merged()
 
-    def joined(self) -> "Bins":
-        keys, sums = map(np.hstack, zip(*self.parts, strict=True))
-        return Bins([_merged(keys, sums) if self.merge else (keys, sums)], self.merge)
-
-
-def _merged(keys: Counts, sums: Any) -> tuple[Counts, Floats]:
-    codes, first = number_rows(keys)
-    places = codes.astype(np.intp)
-    return keys[first], np.array([np.bincount(places, each, len(first)) for each in sums])
+    def merged(self) -> "Bins":
+        if not self.merge:
+            return self
+        codes, first = number_rows(self.keys)
+        places = codes.astype(np.intp)
+        return Bins(self.keys[first], [np.bincount(places, s, len(first)) for s in self.sums], True)
 
 
 def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
@@ -128,18 +125,13 @@ def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
         scale = 1 / np.sqrt(v)
         z = [column * scale for column in (*x, model._raw(rows) - baseline)]
         products = [a * b for at, a in enumerate(z) for b in z[: at + 1]]
-        sums = [
-            np.ones(rows.size),
-            v,
-            looseness + np.zeros(rows.size),
-            products[-1] ** 2,
-            *products,
-        ]
+        one = np.ones(rows.size)
+        sums = [one, v, looseness * one, products[-1] ** 2, *products]
         usable = np.isfinite(v + products[-1])
     keys = (rows.group_codes().astype(np.int64) << GROUP_SHIFT) + (v.view(np.int64) >> 46)
     if not usable.all():
         keys, sums = keys[usable], [each[usable] for each in sums]
-    return Bins([_merged(keys, sums) if merge else (keys, np.array(sums))], merge)
+    return Bins(keys, sums, merge).merged()
 
 
 class Profile:
@@ -228,7 +220,7 @@ def solve(
     layout, alpha = model._layout, check_alpha(alpha)
     if alpha < LEAST_ALPHA:
         raise ValueError(f"alpha must be at least {LEAST_ALPHA} for the variance's interval")
-    found, q = np.full((6, layout.group_count), np.nan), Profile(*bins.joined().parts[0])
+    found, q = np.full((6, layout.group_count), np.nan), Profile(bins.keys, np.array(bins.sums))
     if len(q.groups):
         with np.errstate(all="ignore"):
             n = q.add(q.n)

@@ -11,13 +11,11 @@ def _usable(columns: Any, weights: Any, cells: Any) -> tuple[Any, Any, Any]:
     return z[kept, :-1], z[kept, -1], cells[kept]
 
 
-def add_sums(
-    columns: Any, weights: Any, cells: Any, centres: Any, sums: Any, products: Any
-) -> None:
+def add_sums(columns: Any, weights: Any, cells: Any, centres: Any, sums: Any, gram: Any) -> None:
     z, w, cells = _usable(columns, weights, cells)
     z -= 0 if centres is None else centres[cells]
     np.add.at(sums, cells, np.column_stack([w**0, w[:, None] * z, w])[:, : sums.shape[1]])
-    products += np.tril(w * z.T @ z)
+    gram += np.tril(w * z.T @ z)
 
 
 def add_squares(columns: Any, weights: Any, cells: Any, slopes: Any, means: Any, sums: Any) -> None:

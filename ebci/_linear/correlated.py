@@ -1,8 +1,7 @@
 """The linear model when errors are correlated: `shared_se` and `cov`.
 
-The model is fitted and scored on each row's independent noise. What the rest of the noise adds to
-the variance of a shrunk estimate, with shrinkage w, is w^2 own + 2 w (1 - w) cross + (1 - w)^2
-baseline, and z^2 times that is added to the squared half-length.
+The model is fitted and scored on each row's independent noise. The rest of the noise adds to the
+variance of a shrunk estimate, and z^2 times that is added to the squared half-length.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,11 +15,11 @@ from ebci._base.contract import Contract, Moments
 from ebci._base.model import Inputs
 from ebci._base.passes import MemorySource, Source, Sums
 from ebci._base.result import Result, result_of
-from ebci._base.rules import Rule, first_invalid
+from ebci._base.rules import Rule, refuse_invalid
 from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout, Origin, bind_for_fit
-from ebci._linear.covariance import Dense, Split, WithSplit, split_of
+from ebci._linear.covariance import WithSplit, split_of, with_covariance
 from ebci._linear.model import Model
 from ebci._linear.options import Options
 from ebci._utils.options import flags_invalid
@@ -39,7 +38,7 @@ def _independent(rows: Rows) -> Rows:
     """The rows with their independent errors, which are negative where `shared_se` is invalid."""
     values = rows.values
     if isinstance(rows.expand, WithSplit):
-        *factors, se = rows.factors[: 1 - len(Split._fields)]
+        *factors, se = rows.factors[:-3]
         return rows.replace(values=values._replace(se=se), factors=factors, expand=rows.expand[0])
     if values.shared_se is None:
         return rows
@@ -50,22 +49,20 @@ def _independent(rows: Rows) -> Rows:
     return rows.replace(values=values._replace(se=se, shared_se=None))
 
 
-def _on_independent(summarise: Callable[[Rows], Sums], rows: Rows) -> Sums:
-    return summarise(_independent(rows))
-
-
 class Independent(NamedTuple):
-    """A source of `_independent` rows."""
+    """A source of `_independent` rows. Given a layout to name columns, it refuses invalid ones."""
 
     source: Source
+    layout: Layout | None
 
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
-        return self.source.total(partial(_on_independent, summarise))
+        return self.source.total(partial(self._summarise, summarise, self.layout))
 
-
-def _invalid(layout: Layout, rows: Rows) -> list[ValueError]:
-    error = _too_large(rows).any() and first_invalid(rows, CorrelatedModel._rules, layout)
-    return [error] if error else []
+    @staticmethod
+    def _summarise(summarise: Callable[[Rows], Sums], layout: Layout | None, rows: Rows) -> Sums:
+        if layout and rows.values.shared_se is not None and _too_large(rows).any():
+            refuse_invalid(rows, CorrelatedModel._rules, layout)
+        return summarise(_independent(rows))
 
 
 def _without_errors(inputs: Inputs) -> Inputs:
@@ -89,31 +86,38 @@ class CorrelatedModel(Model):
     def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
         if options.tstat:
             raise ValueError("tstat cannot be combined with cov or shared_se. Leave it out.")
-        shared = "shared_se" in layout.roles
-        for error in source.total(partial(_invalid, layout)) if shared and not flag else ():
-            raise error
-        model = super()._fit_source(Independent(source), layout, options, flag)
-        baseline_sd = model.__dict__["_baseline_sd"] = np.zeros(layout.group_count)
-        if shared and (layout.intercept or layout.covariate_names):
-            total, weight = source.total(model._shared_sums)
-            np.divide(total, weight, out=baseline_sd, where=weight > 0)
+        independent = Independent(source, None if flag else layout)
+        model = super()._fit_source(independent, layout, options, flag)
+        total, weight = source.total(model._baseline_sums)
+        model.__dict__["_baseline_sd"] = total / np.where(weight > 0, weight, np.inf)
         return model
+
+    def _baseline_sums(self, rows: Rows) -> Floats:
+        """By group, the sums that average the shared error as the baseline's regression does."""
+        (_, error, spread), split, layout = self._moments(rows), split_of(rows), self._layout
+        shared = rows.values.shared_se if split is None else np.sqrt(np.maximum(split.baseline, 0))
+        with np.errstate(all="ignore"):
+            weights = np.nan_to_num(1 / (error**2 + spread**2))
+        if self.correction != "finite":
+            weights = np.where(weights > 0, 1 if (w := rows.values.weights) is None else w, 0)
+        weights *= bool(layout.intercept or layout.covariate_names)
+        terms = np.where(weights > 0, shared, 0) * weights, weights
+        group = np.maximum(rows.group_codes(), 0)
+        return np.array([np.bincount(group, term, layout.group_count) for term in terms])
 
     @classmethod
     def _fit_dense(
         cls, inputs: Inputs, cov: Any, options: Options, on_invalid: str
     ) -> tuple[Self, Rows, Origin]:
         """`_fit_inputs` with a covariance matrix in place of the standard errors."""
-        values, X, data, by, intercept = _without_errors(inputs)
-        layout, rows, origin = bind_for_fit(
-            values.present(), X, data=data, by=by, intercept=intercept
-        )
-        dense = Dense(cov, rows, origin, layout.intercept)
-        source = MemorySource(dense.rows, layout.group_count)
+        given, X, data, by, intercept = _without_errors(inputs)
+        values = given.present()
+        layout, rows, origin = bind_for_fit(values, X, data=data, by=by, intercept=intercept)
+        rows = with_covariance(cov, rows, origin, layout.intercept, options.correction != "finite")
+        source = MemorySource(rows, layout.group_count)
         model = cls._fit_source(source, layout, options, flags_invalid(on_invalid))
-        model._baseline_sd[:] = dense.finish(model._weights(dense.rows), layout.group_count)
         model.__dict__["_origin"] = origin.unindexed()
-        return model, dense.rows, origin
+        return model, rows, origin
 
     def intervals(
         self, y: Any = None, se: Any = None, X: Any = None, *, cov: Any = None, **options: Any
@@ -129,26 +133,9 @@ class CorrelatedModel(Model):
         if cov is None:
             return self._score(inputs, Scoring(**options))
         rows, origin = self._bind(_without_errors(inputs))
-        dense = Dense(cov, rows, origin, self._layout.intercept)
-        dense.finish(self._weights(dense.rows), self._layout.group_count)
-        return result_of(self, dense.rows, origin, Scoring(**options))
-
-    def _weights(self, rows: Rows) -> Floats:
-        """Each row's weight in the baseline's regression; 0 if it is not shrunk."""
-        _, error, spread = super()._moments(_independent(rows))
-        with np.errstate(all="ignore"):
-            weights = np.hypot(error, spread) ** -2.0
-            if self.correction != "finite":
-                weights = (weights > 0) * (
-                    1.0 if rows.values.weights is None else rows.values.weights
-                )
-        return np.where(weights > 0, weights, 0)
-
-    def _shared_sums(self, rows: Rows) -> Floats:
-        weights = self._weights(rows)
-        terms = np.where(weights > 0, rows.values.shared_se, 0) * weights, weights
-        group, groups = np.maximum(rows.group_codes(), 0), self._layout.group_count
-        return np.array([np.bincount(group, term, groups) for term in terms])
+        published = self.correction != "finite"
+        rows = with_covariance(cov, rows, origin, self._layout.intercept, published)
+        return result_of(self, rows, origin, Scoring(**options))
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         se, split, z = rows.values.se, split_of(rows), core.z_value(settings.alpha)

@@ -1,6 +1,6 @@
 """A dense covariance matrix of the errors, as independent noise plus what is left of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from ebci._inputs.tables import library_of
 from ebci._linear.model import Model
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
-from ebci._utils.types import Column, Counts, Floats, Mask
+from ebci._utils.types import Column, Floats
 
 MOST_ROWS = 20_000
 BLOCK = 256
@@ -50,153 +50,89 @@ def covariance_matrix(cov: Any, size: int, labels: Any = None) -> Floats:
     scaled /= sd[:, None]
     for first in range(0, len(sd), BLOCK):
         part = slice(first, first + BLOCK)
-        for i, j in np.argwhere(abs(scaled[part, first:] - scaled[first:, part].T) > ROUNDING)[:1]:
-            i, j = known[[first + i, first + j]]
-            raise ValueError(
-                f"cov must be symmetric, but its entries {i}, {j} and {j}, {i} differ."
-            )
+        if np.any(abs(scaled[part, first:] - scaled[first:, part].T) > ROUNDING):
+            raise ValueError("cov must be symmetric, but it differs from its transpose.")
     from scipy.linalg.lapack import dpotrf
 
     np.fill_diagonal(scaled, scaled.diagonal() + ROUNDING * len(sd) ** 0.5)
-    if failed := dpotrf(scaled.T, overwrite_a=True, clean=False)[1]:
-        raise ValueError(
-            f"cov must be positive semi-definite, but a combination of its first "
-            f"{known[failed - 1] + 1:,} rows has a negative variance."
-        )
+    if dpotrf(scaled.T, overwrite_a=True, clean=False)[1]:
+        raise ValueError("cov must be positive semi-definite, but it has a negative eigenvalue.")
     return matrix
 
 
-class Hat(NamedTuple):
-    """The hat matrix of a weighted regression, as left @ right.T."""
-
-    left: Floats
-    right: Floats
-
-    @classmethod
-    def of(cls, design: Floats, weights: Floats) -> "Hat":
-        root = np.sqrt(np.maximum(weights / weights.max(), 1e-100))[:, None]
-        scaled = design * root
-        norms = np.linalg.norm(scaled, axis=0)
-        basis, sizes, _ = np.linalg.svd(scaled[:, norms > 0] / norms[norms > 0], False)
-        basis = basis[:, sizes > 1e-9]
-        return cls(basis / root, basis * root)
-
-    def diagonals(self, times_right: Floats) -> tuple[Floats, Floats]:
-        """Those of H D and H D H', given D @ right for a symmetric D."""
-        inner = self.left @ (self.right.T @ times_right)
-        return np.sum(self.left * times_right, axis=1), np.sum(self.left * inner, axis=1)
-
-
-def _independent_part(matrix: Floats, design: Floats) -> tuple[Floats, Floats]:
-    """The variances of independent errors that would leave residuals as variable as `matrix` does.
-
-    Also, for each row, the sum of its residual's squared correlations that these do not explain.
-    """
-    total = matrix.diagonal()
-    if not total.any():
-        return total, total
-    hat = Hat.of(design, 1 / (total + np.median(total[total > 0])))
-    times_right = matrix @ hat.right
-
-    def residual_variances(diagonal: Floats, times_right: Floats) -> Floats:
-        cross, baseline = hat.diagonals(times_right)
-        return np.maximum(diagonal - 2 * cross + baseline, 0)
-
-    target, own = residual_variances(total, times_right), total
-    free = 1 - np.sum(hat.left * hat.right, axis=1)
-    floor, gain = 1e-6 * np.minimum(target, total), (free > 1e-9) / np.maximum(free, 1e-9)
-    for _ in range(100):
-        step = gain * (target - residual_variances(own, own[:, None] * hat.right))
-        own, before = np.maximum(own + step, floor), own
-        if np.all(abs(own - before) <= 1e-10 * own):
-            break
-    # With D = matrix - diag(own), the residuals' covariance is D - left half' - half left'.
-    times_right -= own[:, None] * hat.right
-    half = times_right - hat.left @ (hat.right.T @ times_right) / 2
-    left, right = np.hstack([hat.left, half]), np.hstack([half, hat.left])
-    scale = np.where((target > 0) & (gain > 0), np.maximum(target, own), np.inf) ** -0.5
-    overlap = np.empty(len(own))
-    for first in range(0, len(own), BLOCK):
-        part = slice(first, first + BLOCK)
-        rest = (matrix[part] - left[part] @ right.T) * scale * scale[part, None]
-        np.fill_diagonal(rest[:, part], 0)
-        overlap[part] = np.einsum("ij,ij->i", rest, rest)
-    return own, overlap
-
-
 class Split(NamedTuple):
-    """What a dense covariance matrix says of each row."""
+    """What a covariance matrix says of each row. D is the matrix less diag(se^2), H the hat."""
 
     se: Column
-    """Of the independent noise."""
-    overlap: Column
+    """Of independent errors that would leave the residuals as variable as the matrix does."""
     cross: Column
     baseline: Column
+    """The diagonals of H D and of H D H'."""
+    overlap: Column
+    """The sum of the squared correlations that D gives the row's residual."""
 
 
 class WithSplit(NamedTuple):
-    """`Rows.expand` for rows whose last factors are a `Split`, which so travels with them."""
+    """`Rows.expand` for rows whose last four factors are a `Split`, which so travels with them."""
 
     expand: Any
 
     def __call__(self, factors: Sequence[Column]) -> Sequence[Column]:
-        given = factors[: -len(Split._fields)]
-        return given if self.expand is None else self.expand(given)
+        return factors[:-4] if self.expand is None else self.expand(factors[:-4])
 
 
 def split_of(rows: Rows) -> Split | None:
-    dense = isinstance(rows.expand, WithSplit)
-    return Split(*rows.factors[-len(Split._fields) :]) if dense else None
+    return Split(*rows.factors[-4:]) if isinstance(rows.expand, WithSplit) else None
 
 
-class Dense:
-    """Makes `rows` with their `Split`, whose last columns `finish` fills once there is a fit."""
-
-    def __init__(self, cov: Any, rows: Rows, origin: Origin, intercept: bool) -> None:
-        self._matrix = covariance_matrix(cov, rows.size, _labels(cov, origin))
-        columns = [np.ones(rows.size)] * intercept + [*rows.covariates()]
-        self._design = np.column_stack([np.empty((rows.size, 0)), *columns])
-        self._group = rows.group_codes()
-        se = np.sqrt(abs(self._matrix.diagonal()))
-        self._split = split = Split(se.copy(), *np.zeros((3, rows.size)))
-        usable = (classify(rows, Model._rules) == Status.OK.value) & ~np.isnan(se)
-        for members, block in self._blocks(usable):
-            own, split.overlap[members] = _independent_part(block, self._design[members])
-            split.se[members] = np.sqrt(own)
-        self.rows = rows.replace(
-            values=rows.values._replace(se=se),
-            factors=[*rows.factors, *split],
-            expand=WithSplit(rows.expand),
-        )
-
-    def _blocks(self, usable: Mask) -> Iterator[tuple[Counts, Floats]]:
-        """Each group's usable rows, and their part of the matrix."""
-        for group in np.unique(self._group[usable]):
-            members = np.flatnonzero(usable & (self._group == group))
-            yield (
-                members,
-                self._matrix
-                if len(members) == len(usable)
-                else self._matrix[np.ix_(members, members)],
-            )
-
-    def finish(self, weights: Floats, groups: int) -> Floats:
-        """Given the baseline's weights. Returns the error left in each group's baseline."""
-        split, errors = self._split, np.zeros(groups)
-        for members, block in self._blocks(weights > 0):
-            hat = Hat.of(self._design[members], weights[members])
-            times_right = block @ hat.right - split.se[members, None] ** 2 * hat.right
-            split.cross[members], split.baseline[members] = hat.diagonals(times_right)
-            errors[self._group[members[0]]] = max(split.baseline[members].mean(), 0) ** 0.5
-        return errors
+def _split(matrix: Floats, design: Floats, weights: Floats) -> Split:
+    root = np.sqrt(np.maximum(weights / weights.max(), 1e-100))[:, None]
+    norms = np.maximum(np.linalg.norm(design * root, axis=0), 1e-300)
+    basis, sizes, _ = np.linalg.svd(design * root / norms, full_matrices=False)
+    left, right = (basis[:, sizes > 1e-9] * root**power for power in (-1, 1))  # H = left right'
+    whole = matrix @ right
+    free = 1 - np.sum(left * right, axis=1)
+    gain, own = (free > 1e-9) / np.maximum(free, 1e-9), matrix.diagonal()
+    # Jacobi's iteration, until D adds nothing to any residual's variance.
+    for _ in range(100):
+        product = whole - own[:, None] * right
+        inner = left @ (right.T @ product)
+        cross, baseline = np.sum(left * product, axis=1), np.sum(left * inner, axis=1)
+        added = matrix.diagonal() - own - 2 * cross + baseline
+        own, before = np.maximum(own + gain * added, 1e-6 * matrix.diagonal()), own
+        if np.all(abs(own - before) <= 1e-10 * own):
+            break
+    # Off its diagonal, the residuals' share of D is matrix - left half' - half left'.
+    half = product - left @ (right.T @ product) / 2
+    left, right = np.hstack([left, half]), np.hstack([half, left])
+    scale, overlap = np.where(own * gain > 0, own + np.abs(added), np.inf) ** -0.5, 0 * own
+    for first in range(0, len(own), BLOCK):
+        part = slice(first, first + BLOCK)
+        rest = (matrix[part] - left[part] @ right.T) * scale * scale[part, None]
+        np.fill_diagonal(rest[:, part], 0)
+        overlap[part] = np.minimum(rest * rest, 1).sum(axis=1)
+    return Split(np.sqrt(own), cross, baseline, overlap)
 
 
-def _labels(cov: Any, origin: Origin) -> list[Any]:
-    """The estimates' names: their index, or else a column of the table that holds cov's labels."""
-    index = [] if origin.index is None else [*origin.index]
-    if library_of(cov) == library_of(origin.data) == "pandas" and index == [*range(origin.size)]:
-        columns = ([*column] for _, column in origin.data.items() if column.isin(cov.index).all())
-        return next(
-            (each for each in columns if len({*each}) == len(index) and {*each} != {*index}), index
-        )
-    return index
+def with_covariance(cov: Any, rows: Rows, origin: Origin, intercept: bool, published: bool) -> Rows:
+    """The rows with their standard errors and their `Split`."""
+    labels = [] if origin.index is None else [*origin.index]
+    if library_of(cov) == library_of(origin.data) == "pandas" and labels == [*range(rows.size)]:
+        for _, column in origin.data.items():  # a column may hold the labels instead
+            if {*column} == {*cov.index} != {*range(rows.size)}:
+                labels = [*column]
+    matrix, group = covariance_matrix(cov, rows.size, labels), rows.group_codes()
+    design = np.column_stack([np.full(rows.size, float(intercept)), *rows.covariates()])
+    variance = abs(matrix.diagonal())
+    split = np.sqrt(variance) * [[1], [0], [0], [0]]
+    usable = (classify(rows, Model._rules) == Status.OK.value) & ~np.isnan(variance)
+    for each in np.unique(group[usable & (variance > 0)]):
+        at = np.flatnonzero(usable & (group == each))
+        # The default's weights depend on the fit, but these are near enough for D's sake.
+        weights = 1 / (variance[at] + np.median(variance[at][variance[at] > 0]))
+        if published:
+            weights = np.ones(len(at)) if rows.values.weights is None else rows.values.weights[at]
+        block = matrix if len(at) == rows.size else matrix[np.ix_(at, at)]
+        split[:, at] = _split(block, design[at], weights)
+    values, expand = rows.values._replace(se=np.sqrt(variance)), WithSplit(rows.expand)
+    return rows.replace(values=values, factors=[*rows.factors, *split], expand=expand)

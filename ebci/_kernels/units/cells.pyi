@@ -1,28 +1,11 @@
-"""Both skip rows with a negative cell, a weight that is not positive, or a value not finite."""
+from typing import Any
 
-from collections.abc import Sequence
+def add_sums(columns: Any, weights: Any, cells: Any, centres: Any, sums: Any, gram: Any) -> None:
+    """With z a row less its cell's centres, add 1, w z and (given w) w to its cell's sums.
 
-from ebci._utils.types import Codes, Column, Floats
-
-def add_sums(
-    columns: Sequence[Column],
-    weights: Column | None,
-    cells: Codes,
-    centres: Floats | None,
-    sums: Floats,
-    products: Floats,
-) -> None:
-    """With z a row less its cell's centres, add 1, w z and (if given) w to the cell's sums.
-
-    Add w z z' to the lower triangle of `products`.
+    Add w z z' to the lower triangle of `gram`. Skip a row with a negative cell, a weight that is
+    not positive, or a value that is not finite.
     """
 
-def add_squares(
-    columns: Sequence[Column],
-    weights: Column | None,
-    cells: Codes,
-    slopes: Floats,
-    means: Floats,
-    sums: Floats,
-) -> None:
+def add_squares(columns: Any, weights: Any, cells: Any, slopes: Any, means: Any, sums: Any) -> None:
     """With r = row @ slopes - mean, add 1, (w r)^2, (w r)^3 and (given w) w r^2, w^2 and w^3."""

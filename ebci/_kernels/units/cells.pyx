@@ -9,7 +9,7 @@ import numpy as np
 
 cdef enum:
     TILE = 256
-    SPARE = 6  # lines for the weights, and for products
+    SPARE = 6  # lines for the weights, and for gram
 
 ctypedef const double* Input
 
@@ -126,7 +126,7 @@ cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nog
             start = end
 
 
-cdef wide sum_tiles(Tile tile, double* sums, double* products) noexcept nogil:
+cdef wide sum_tiles(Tile tile, double* sums, double* gram) noexcept nogil:
     cdef Py_ssize_t width = tile.width, j, k
     while advance(tile):
         tile.terms[width] = tile.values[width]
@@ -135,7 +135,7 @@ cdef wide sum_tiles(Tile tile, double* sums, double* products) noexcept nogil:
             if tile.weighted:
                 set_product(tile, j, tile.values[j], tile.values[width])
             for k in range(j + 1):
-                products[j * width + k] += dot(tile.terms[j], tile.values[k], tile.size)
+                gram[j * width + k] += dot(tile.terms[j], tile.values[k], tile.size)
                 fetch(tile, 8)
         scatter(tile, width + tile.weighted, sums)
 
@@ -163,12 +163,12 @@ cdef wide square_tiles(Tile tile, Input slopes, Input means, double* sums) noexc
         scatter(tile, 5 if tile.weighted else 2, sums)
 
 
-def add_sums(columns, weights, cells, centres, double[:, ::1] sums, double[:, ::1] products):
+def add_sums(columns, weights, cells, centres, double[:, ::1] sums, double[:, ::1] gram):
     cdef Tile tile = Tile(columns, weights, cells, centres, sums.shape[0])
-    if {sums.shape[1] - 1 - tile.weighted, *np.shape(products)} != {tile.width}:
+    if {sums.shape[1] - 1 - tile.weighted, *np.shape(gram)} != {tile.width}:
         raise ValueError("the sums do not match the columns")
     with nogil:
-        sum_tiles(tile, &sums[0, 0], &products[0, 0])
+        sum_tiles(tile, &sums[0, 0], &gram[0, 0])
 
 
 def add_squares(columns, weights, cells, slopes, means, double[:, ::1] sums):
