@@ -132,7 +132,7 @@ def main(table, samples="100"):
     elif table == "correlated":
         for kind, n in product(KINDS, (10, 50, 200, 1000)):
             draws = (partial(correlated, kind=kind, n=n, variance=v) for v in (0.1, 1, 4))
-            cells = (measure(draw, max(samples * 20 // (n + 10), 40)) for draw in draws)
+            cells = (measure(draw, max(samples * 20 // (n + 10), 30)) for draw in draws)
             print(*("{:.1f} ({:.2f})".format(*cell) for cell in cells), kind, n, sep=" | ")
     else:
         for law, n in product([*LAWS][:4], (30, 200, 1000)):

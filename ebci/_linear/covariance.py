@@ -67,7 +67,7 @@ class Split(NamedTuple):
     """Of independent errors that would leave the residuals as variable as the matrix does."""
     cross: Column
     baseline: Column
-    """The diagonals of H D and of H D H'."""
+    """The diagonals of H D, with a margin, and of H D H'."""
     overlap: Column
     """The sum of the squared correlations that D gives the row's residual."""
 
@@ -111,7 +111,8 @@ def _split(matrix: Floats, design: Floats, weights: Floats) -> Split:
         rest = (matrix[part] - left[part] @ right.T) * scale * scale[part, None]
         np.fill_diagonal(rest[:, part], 0)
         overlap[part] = np.minimum(rest * rest, 1).sum(axis=1)
-    return Split(np.sqrt(own), cross, baseline, overlap)
+    # An error that many residuals share passes for signal when it is large, and is shrunk less.
+    return Split(np.sqrt(own), cross + own * overlap / len(own) / 2, baseline, overlap)
 
 
 def with_covariance(cov: Any, rows: Rows, origin: Origin, intercept: bool, published: bool) -> Rows:

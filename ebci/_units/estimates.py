@@ -15,6 +15,7 @@ from ebci._utils.options import check_choice
 from ebci._utils.rows import Rows
 from ebci._utils.types import Column, Floats, Mask
 
+MOST_COVARIATES = 2000
 LARGEST = np.float64(1e150)
 OUTCOMES = {
     "normal": ("finite", -np.finfo(float).max, np.finfo(float).max),
@@ -95,6 +96,11 @@ def estimate_units(
     if check_choice("family", family, [*OUTCOMES]) != "poisson" and "exposure" in layout.roles:
         raise ValueError("exposure belongs to counts: pass family='poisson', or leave it out.")
     labels, names = layout.group_columns(), layout.covariate_names
+    if len(names) > MOST_COVARIATES:
+        raise ValueError(
+            f"There are {len(names):,} covariates, and the limit is {MOST_COVARIATES:,}. Leave "
+            "identifiers out of the formula, or merge their levels."
+        )
     labels = dict([*labels.items()][: len(labels) - clustered])
     nesting, read = _nesting(labels, clustered), partial(_read, family)
     with np.errstate(all="ignore"):
