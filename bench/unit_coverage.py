@@ -27,7 +27,10 @@ def panel(r, _, family="normal", count=200, size=12, sd=0.3, noise="normal", **f
     shock = 0.0
     if features.get("clusters"):
         data["class"], options["cluster"] = r.poisson(1, rows), "class"
+        if "days" in features:  # all units meet the same clusters
+            data["class"] = r.integers(10, size=rows)
         shock = features["clusters"] * r.normal(size=(count, 20))[unit, data["class"]]
+        shock = shock + features.get("days", 0) * r.normal(size=20)[data["class"]]
     if family == "normal":
         scale = np.exp(features.get("unequal", 0) * r.normal(size=count))[unit]
         w = np.exp(r.normal(size=rows))
@@ -106,6 +109,7 @@ PANELS = [
     {"clusters": 0.4},
     {"clusters": 0.4, "size": 50, "sd": 1.0},
     {"clusters": 0.4, "noise": "chi2(3)", "unequal": 0.5},
+    {"clusters": 0.2, "days": 0.8, "size": 50},
     {"weights": "precision"},
     {"weights": "sampling"},
 ]
@@ -120,6 +124,7 @@ COUNTS = [
     {"family": "poisson", "level": 2, "shape": 2.4, "size": 30, "count": 54},
     {"family": "poisson", "level": 0, "shape": 0.5},
     {"family": "poisson", "level": 0, "size": 30, "clusters": 0.3},
+    {"family": "poisson", "level": 0, "size": 50, "clusters": 0.1, "days": 0.5},
 ]
 KINDS = ("shared control", "reference category", "five blocks", "blocks of 5", "AR 0.8", "AR -0.6")
 

@@ -71,7 +71,8 @@ class Heterogeneity:
         fields = self.variance, self.lower, self.upper, self.reliability
         *shown, reliability = (np.ravel(each)[median] for each in fields)
         shown += variances.min(), variances.max()
-        sd, low, high, least, most = map(_rounded, per * np.sqrt(shown))
+        digits = 2 if shown[2] > 2 * shown[1] else 3
+        sd, low, high, least, most = (_rounded(per * each**0.5, digits) for each in shown)
         level = f" at {percent(1 - self.alpha)}" * (self.alpha != 0.05)
         text = (
             f"effects' standard deviation is {sd} ({low} to {high}{level}); "
@@ -88,8 +89,9 @@ class Heterogeneity:
         return self._origin.frame(labels | {n: np.atleast_1d(getattr(self, n)) for n in names})
 
 
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if 10 <= value < 1e6 else f"{value:#.2g}".rstrip(".") if value else "0"
+def _rounded(value: float, digits: int) -> str:
+    whole = value == 0 or 0.99 * 10 ** (digits - 1) <= value < 1e6
+    return f"{value:,.0f}" if whole else f"{value:#.{digits}g}"
 
 
 class Bins(NamedTuple):

@@ -1,6 +1,7 @@
 """Each unit's mean, or its observed and expected counts, with their sampling variance."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -93,20 +94,46 @@ def _between_clusters(
     return Noise(predicted, squares, expected, df, _skewness(df, *powers)), common
 
 
+def _common_effects(used: Mask, means: Floats, nesting: Nesting) -> tuple[Floats, float]:
+    """What a cluster's label does to all units alike, as a day may; and its degrees of freedom.
+
+    That part cancels between units, so counting it as noise would hide their differences.
+    """
+    by_label = partial(np.bincount, np.asarray(nesting.cluster))
+
+    def centred(values: Floats) -> Floats:
+        mean = nesting.add(values * used) / nesting.add(1.0 * used)
+        return np.where(used, values - mean[nesting.unit], 0)
+
+    r, count = centred(means), by_label(used)
+    effects, r = np.zeros(len(count)), r / abs(r).max()
+    products = np.sum(by_label(r) ** 2 - by_label(r**2))
+    if not products > 6 * np.sqrt(2 * np.sum(by_label(r**2) ** 2 - by_label(r**4))):
+        return 0 * means, 0
+    ridge = max(r @ r / count.sum() / (products / (count @ (count - 1))) - 1, 1e-3)
+    for _ in range(50):
+        left = by_label(centred(means - effects[nesting.cluster]))
+        effects = (left + count * effects) / (count + ridge)
+    return effects[nesting.cluster], float(np.sum(count / (count + ridge)) - 1)
+
+
 def _by_unit(
     noise: Noise, cells: Cells, means: Floats, design: Cells, nesting: Nesting, bread: Floats
-) -> tuple[Noise, Floats]:
-    """Go from the cells' noise to the units', and to the covariance of the slopes.
+) -> tuple[Noise, Floats, Any]:
+    """The units' noise, the slopes' covariance, and each unit's share of `_common_effects`.
 
     `design` has the regression's own weights, and `bread` is its `inverse`.
     """
     cov = bread * (cells.weight**2 @ noise.predicted / design.weight.sum())
-    if not nesting.clustered:
-        return noise, cov
+    if nesting.cluster is None:
+        return noise, cov, 0
     x = (design.means - nesting.pooled(design).means[nesting.unit])[:, :-1]
-    fitted = float(np.sum(bread * scatter(x, design.weight)))
-    noise, common = _between_clusters(cells, means, noise.predicted, nesting, fitted)
-    return noise, cov + common * scatter(x @ bread, cells.weight**2)
+    effects, fitted = _common_effects(cells.n > 0, means, nesting)
+    fitted += float(np.sum(bread * scatter(x, design.weight)))
+    noise, variance = _between_clusters(cells, means - effects, noise.predicted, nesting, fitted)
+    effects -= np.average(effects, weights=cells.weight)
+    shift = np.nan_to_num(nesting.add(cells.weight * effects) / nesting.add(cells.weight))
+    return noise, cov + variance * scatter(x @ bread, cells.weight**2), shift
 
 
 def _slopes_variance(units: Cells, cov: Floats) -> tuple[Floats, Floats]:
@@ -124,10 +151,10 @@ def unit_means(source: Source, read: Read, cells: Cells, nesting: Nesting, kept:
     means = cells.means @ residual
     sums = cell_squares(source, read, residual, means)
     noise = _between_observations(cells, sums, float(np.sum(bread * cells.within[:-1, :-1])))
-    noise, cov = _by_unit(noise, cells, means, cells, nesting, bread)
+    noise, cov, shift = _by_unit(noise, cells, means, cells, nesting, bread)
     variance, apart = _slopes_variance(units, cov)
     se, df = np.sqrt(noise.own() + variance), np.where(noise.df > 0, noise.df, np.inf)
-    return {"estimate": apart @ residual, "se": se, "df": df}, slopes, kept, cov
+    return {"estimate": apart @ residual - shift, "se": se, "df": df}, slopes, kept, cov
 
 
 def unit_ratios(
@@ -162,9 +189,10 @@ def unit_ratios(
         noise = _between_observations(ratios, sums, kept.sum())
         if not (weighted and noise.predicted.any()):
             noise = noise._replace(predicted=np.maximum(noise.predicted, least))
-    noise, cov = _by_unit(noise, ratios, means, average, nesting, bread)
+    noise, cov, shift = _by_unit(noise, ratios, means, average, nesting, bread)
     expected, average = nesting.add(ratios.weight), nesting.pooled(average)
     variance = noise.predicted * expected**2 + _slopes_variance(average, cov)[0] * average.weight**2
+    expected = expected * np.maximum(1 + shift, 0.01)
     whole = np.rint(observed)
     observed = np.where(abs(observed - whole) <= 1e-12 * whole, whole, observed)
     columns = {"observed": observed, "expected": expected, "dispersion": variance / expected}

@@ -8,6 +8,7 @@ import numpy as np
 from ebci._base.passes import Source
 from ebci._base.rules import Rule, first_invalid
 from ebci._inputs import Layout
+from ebci._inputs.coding import code
 from ebci._units.effects import unit_means, unit_ratios
 from ebci._units.passes import Working, blocks, cell_means
 from ebci._units.slopes import Link, Nesting, identified, log_exposure
@@ -73,10 +74,11 @@ def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]
     return []
 
 
-def _nesting(labels: dict[str, Column], clustered: bool) -> Nesting:
+def _nesting(labels: dict[str, Column], cluster: Column | None) -> Nesting:
     """Cells are sorted by their labels, so a unit starts wherever one of its labels changes."""
     first = np.append(True, np.any([each[1:] != each[:-1] for each in labels.values()], axis=0))
-    return Nesting(np.cumsum(first) - 1, np.flatnonzero(first), clustered)
+    codes = None if cluster is None else code([cluster], ["cluster"]).codes
+    return Nesting(np.cumsum(first) - 1, np.flatnonzero(first), codes)
 
 
 def label_columns(unit: Any, cluster: Any) -> list[Any]:
@@ -101,8 +103,8 @@ def estimate_units(
             f"There are {len(names):,} covariates, and the limit is {MOST_COVARIATES:,}. Leave "
             "identifiers out of the formula, or merge their levels."
         )
-    labels = dict([*labels.items()][: len(labels) - clustered])
-    nesting, read = _nesting(labels, clustered), partial(_read, family)
+    cluster = labels.popitem()[1] if clustered else None
+    nesting, read = _nesting(labels, cluster), partial(_read, family)
     with np.errstate(all="ignore"):
         cells = cell_means(source, read, layout.group_count)
         left_out = cells.rows - int(cells.n.sum())

@@ -9,7 +9,7 @@ import numpy as np
 from ebci._base.passes import Source
 from ebci._units.passes import Cells, Read, Working, cell_means
 from ebci._utils.rows import Rows
-from ebci._utils.types import Column, Counts, Floats, Mask
+from ebci._utils.types import Codes, Column, Counts, Floats, Mask
 
 MOST_STEPS = 200
 
@@ -19,7 +19,8 @@ class Nesting(NamedTuple):
 
     unit: Counts
     starts: Counts
-    clustered: bool = False
+    cluster: Codes | None = None
+    """Numbers the clusters' labels, which may recur in other units."""
 
     def add(self, values: Column) -> Floats:
         return values if len(self.starts) == len(values) else np.add.reduceat(values, self.starts)

@@ -103,6 +103,18 @@ def test_counts_agree_with_a_regression_on_indicators(pupils, outcome, family):
     np.testing.assert_allclose(table.expected, np.bincount(pupils.school, average.mu), rtol=1e-6)
 
 
+def test_a_shock_to_all_units_on_one_day_is_not_noise():
+    r = np.random.default_rng(2)
+    unit, day, _ = np.indices((100, 8, 3)).reshape(3, -1)
+    day += unit % 4
+    y = r.normal(size=100)[unit] + r.normal(size=len(day))
+    calm, shocked = (
+        numbers(ebci.units("y", "unit", data={"y": each, "unit": unit, "day": day}, cluster="day"))
+        for each in (y, y + 3 * r.normal(size=11)[day])
+    )
+    np.testing.assert_allclose(shocked, calm, atol=0.08)
+
+
 def test_a_level_without_events_does_no_harm(pupils):
     pupils.loc[pupils.kind == "c", "passed"] = False
     both = pupils, pupils[pupils.kind != "c"]
