@@ -13,15 +13,14 @@ import numpy as np
 from ebci import _backend
 from ebci._base.passes import Source
 from ebci._counts.sample import Reader, Sample
-from ebci._utils.rows import Rows
 from ebci._utils.types import Counts, Floats, Mask
 
 MOST_PASSES = 50
-COLLINEAR = 1e-9
+COLLINEAR = 1e-8
 """A column is dropped if the earlier ones leave less than this share of its sum of squares."""
 UNKNOWN = 100.0
 """The variance, over a covariate's range, of a direction on which a group's rows say nothing."""
-LEAST_SPREAD, GREATEST_SPREAD = 1e-16, 1e8
+LEAST_SPREAD = 1e-16
 
 
 class Baseline(NamedTuple):
@@ -109,7 +108,7 @@ def regress(
     shape = len(rows), levels, columns, -1
     gram = rows.reshape(-1, 1, 1, 1).astype(float)
     if levels * columns > 1:
-        gram = source.total(partial(_gram, reader, live)).reshape(shape)
+        gram = reader.total(source, partial(_gram, len(rows) * levels), live).reshape(shape)
     filled = (gram[..., 0, 0] > 0) & intercepts
     kept, unknown = _independent(gram, filled, ranges)
     unknown[..., 0, 0] += UNKNOWN * (intercepts & ~filled)
@@ -126,7 +125,7 @@ def regress(
     for passes in range(1, MOST_PASSES + 1):
         if not live.any():
             break
-        sums = source.total(partial(sums_of, Baseline(coefficients, inverse), spread, live))
+        sums = reader.total(source, partial(sums_of, Baseline(coefficients, inverse), spread), live)
         curvature, terms = np.split(sums.reshape(shape)[live], [columns], axis=3)
         covariance[live], step = _solve(curvature, terms[..., 0], filled[live], kept[live])
         coefficients[live] += step
@@ -136,7 +135,7 @@ def regress(
         leverage = rank[live] / rows[live]
         scale = (1 - leverage) * squares + 1e-200
         new = positive_part((second + leverage * noise) / scale, np.sqrt(2 / scale))
-        new = np.clip(new, LEAST_SPREAD, GREATEST_SPREAD)
+        new = np.clip(new, LEAST_SPREAD, 1e8)
         # The weights need not be the best ones, so the demand on them eases until they settle.
         change = np.log(np.maximum(1 + (new - spread[live]) * squares / weights, 1e-16))
         unsettled = (abs(change) > 0.15 * passes) & (given is None)
@@ -147,16 +146,14 @@ def regress(
     return Regression(Baseline(coefficients, covariance), fitted, spread, logs, unknown)
 
 
-def _gram(reader: Reader, live: Mask, rows: Rows) -> Floats:
-    *_, X, _, cell = reader.usable(rows, live)
-    return _backend.by_group.products(X, np.ones(len(X)), [], cell, len(live) * reader.levels)
+def _gram(cells: int, sample: Sample) -> Floats:
+    return _backend.by_group.products(sample.X, np.ones(len(sample.y)), [], sample.cell, cells)
 
 
 def _newton_sums(
-    reader: Reader, counted: Counts, baseline: Baseline, spread: Floats, live: Mask, rows: Rows
+    reader: Reader, counted: Counts, baseline: Baseline, spread: Floats, sample: Sample
 ) -> Floats:
     """The baseline comes with the inverse of X'X in place of its covariance."""
-    sample = reader.usable(rows, live)
     at = Residuals.of(sample, baseline, spread, reader.bounded)
     score, curvature = at.first, at.weight
     if sample.X.shape[1] * reader.levels > 1:
@@ -170,9 +167,8 @@ def _newton_sums(
     curvature = curvature + score * at.skew / (2 * at.share)
     terms = [score, at.weight, at.weight**2 * at.pairs, at.second, at.weight * at.share]
     terms += [logs := np.log(at.information), logs * logs]
-    return _backend.by_group.products(
-        sample.X, curvature, terms, sample.cell, len(live) * reader.levels
-    )
+    cells = len(spread) * reader.levels
+    return _backend.by_group.products(sample.X, curvature, terms, sample.cell, cells)
 
 
 def _within(gram: Floats, filled: Mask) -> tuple[Floats, Floats, Floats]:
@@ -204,9 +200,8 @@ def _independent(gram: Floats, filled: Mask, ranges: Floats) -> tuple[Mask, Floa
     ridge = np.where(squares > 0, 1e-3 * COLLINEAR * squares, 1)
     left = np.linalg.cholesky(within + ridge[:, None] * identity).diagonal(0, 1, 2) ** 2
     kept = (squares > 0) & (left > COLLINEAR * squares)
-    unseen = (
-        lift @ ((identity - _inverse(within, kept) @ within) * ~kept[:, None] / ranges)[:, None]
-    )
+    unseen = (identity - _inverse(within, kept) @ within) * ~kept[:, None] / ranges
+    unseen = lift @ unseen[:, None]
     return kept, UNKNOWN * unseen @ unseen.swapaxes(2, 3)
 
 

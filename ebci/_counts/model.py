@@ -13,7 +13,7 @@ from ebci._counts import facts, intervals
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
 from ebci._counts.fitting import CountOptions, Fit, check_options, fit_counts
 from ebci._counts.format1 import Ends
-from ebci._counts.sample import Reader, Sample, absorbable, where
+from ebci._counts.sample import BLOCK_ROWS, Reader, Sample, absorbable, where
 from ebci._counts.spread import Spread
 from ebci._inputs import Layout, Origin, bind
 from ebci._utils.arrays import read_only
@@ -24,8 +24,6 @@ from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
 
 MOST_ROWS_COMPARED = 100_000
 """Beyond this, the summary does not repay computing the classical intervals as well."""
-BLOCK_ROWS = 1 << 15
-"""Rows that are scored at a time, so that the temporary arrays stay in the cache."""
 
 
 class CountModel(BaseModel):

@@ -4,11 +4,13 @@ A size is an exposure or a number of trials. Binomial rates are `bounded` by 1, 
 this folder gives the Poisson's when that flag is 0.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._base.passes import Source
 from ebci._base.rules import Rule, classify
 from ebci._inputs import Layout
 from ebci._inputs.design import Absorbable
@@ -16,6 +18,8 @@ from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
 
+BLOCK_ROWS = 1 << 15
+"""Rows that are worked on at a time, so that temporary arrays stay in the cache."""
 LARGEST_COUNT = 1e15
 WHOLE = (
     "a whole number. Weighted counts need dispersion= (the size over the effective sample size), "
@@ -78,11 +82,20 @@ class Reader(NamedTuple):
             np.subtract(column, origin, out=X[:, 1 + at], dtype=float)
         return status, Sample(y, size, X, group, cell)
 
-    def usable(self, rows: Rows, groups: Mask) -> Sample:
-        """The ordinary rows of some groups."""
-        status, sample = self.read(rows)
-        keep = status == Status.OK.value
-        return sample.take(where(keep if groups.all() else keep & groups[sample.group]))
+    def total(self, source: Source, sums_of: Callable[[Sample], Floats], groups: Mask) -> Floats:
+        """One pass over the ordinary rows of some groups."""
+        return source.total(partial(self._add_blocks, sums_of, groups))
+
+    def _add_blocks(self, sums_of: Callable[[Sample], Floats], groups: Mask, rows: Rows) -> Floats:
+        def sums(block: Rows) -> Floats:
+            status, sample = self.read(block)
+            keep = status == Status.OK.value
+            return sums_of(
+                sample.take(where(keep if groups.all() else keep & groups[sample.group]))
+            )
+
+        blocks = rows.chunks(max(BLOCK_ROWS, 16 * len(groups) * self.levels))
+        return reduce(np.add, map(sums, blocks))
 
 
 def absorbable(layout: Layout) -> Absorbable | None:

@@ -10,15 +10,8 @@ import numpy as np
 
 from ebci import _backend
 from ebci._base.passes import Source
-from ebci._counts.baseline import (
-    GREATEST_SPREAD,
-    LEAST_SPREAD,
-    Regression,
-    Residuals,
-    positive_part,
-)
-from ebci._counts.sample import Reader
-from ebci._utils.rows import Rows
+from ebci._counts.baseline import LEAST_SPREAD, Regression, Residuals, positive_part
+from ebci._counts.sample import Reader, Sample
 from ebci._utils.types import Counts, Floats, Mask
 
 KNOTS = 5
@@ -60,7 +53,9 @@ class Spread(NamedTuple):
         """Each row's second moment, allowance and kurtosis, given its baseline's variance."""
         knot, upper = _knots(information, self.knot_centre, self.knot_step, group)
         moment, pooled = self.second_moment.take(group), self.allowance.take(group)
-        total = moment + 1 / np.maximum(information, self._least_information().take(group))
+        # Far below the lowest knot, what the audit adds stops growing with the noise.
+        least = np.exp(self.knot_centre - (KNOTS // 2 + 1) * self.knot_step)
+        total = moment + 1 / np.maximum(information, least.take(group))
         evident, margin = (
             total * (table.take(knot) * (1 - upper) + table.take(knot + 1) * upper)
             for table in (self.evident, self.margin)
@@ -75,21 +70,17 @@ class Spread(NamedTuple):
         allowance += np.expm1(np.minimum(variance, 200))
         return moment + np.maximum(variance - 3 * total, 0), allowance, kappa
 
-    def _least_information(self) -> Floats:
-        """Far below the lowest knot, what the audit adds stops growing with the noise."""
-        return np.exp(self.knot_centre - (KNOTS // 2 + 1) * self.knot_step)
-
 
 def measure(
     source: Source, reader: Reader, fit: Regression, rows: Counts, live: Mask
 ) -> tuple[Spread, Floats, Floats]:
     """The spread, each group's typical baseline, and the factor that its covariance needs."""
     centre, step = fit.log_information[0], np.maximum(fit.log_information[1], LEAST_STEP)
-    sums = source.total(partial(_sums, reader, fit, centre, step, live))
+    sums = reader.total(source, partial(_sums, reader.bounded, fit, centre, step), live)
     weights, rates, second, scale, second_noise, squares, fourth, scale4, fourth_noise = sums[:9]
 
     raw, error = second / scale, np.sqrt(2 * second_noise) / scale
-    moment = np.clip(positive_part(raw, 0.7 * error), LEAST_SPREAD, GREATEST_SPREAD)
+    moment = np.maximum(positive_part(raw, 0.7 * error), LEAST_SPREAD)
     # With few rows, or a few that outweigh the rest, the error itself is often far too low.
     effective = scale**2 / squares * (1 - fit.kept.sum(1) / rows)
     allowance = np.maximum(positive_part(raw + error, error / 2), moment)
@@ -141,11 +132,8 @@ def _knots(
     return knot + KNOTS * group, place - knot
 
 
-def _sums(
-    reader: Reader, fit: Regression, centre: Floats, step: Floats, live: Mask, rows: Rows
-) -> Floats:
-    sample, groups = reader.usable(rows, live), len(live)
-    at = Residuals.of(sample, fit.baseline, fit.spread, reader.bounded)
+def _sums(bounded: bool, fit: Regression, centre: Floats, step: Floats, sample: Sample) -> Floats:
+    at, groups = Residuals.of(sample, fit.baseline, fit.spread, bounded), len(centre)
     weight, pairs, first, second = at.weight, at.pairs, at.first, at.second
     leverage, noise = np.minimum(at.variance * weight, 1), weight * at.share
     # Charlier's or Krawtchouk's recurrence gives unbiased estimates of the higher powers.

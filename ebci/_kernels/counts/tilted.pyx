@@ -40,7 +40,7 @@ cdef inline void start(Tile* tile, int i, double bounded) noexcept nogil:
     cdef double factor = 1 + reach / larger(mean * (1 - bounded * mean), 1e-300)
     cdef double odds = mean * (1 - bounded * centre) / (centre * larger(1 - bounded * mean, 1e-16))
     tile.shift[i] = vector_log(odds * (factor if z > 0 else 1 / factor))
-    tile.low[i], tile.high[i], tile.moving[i] = -INFINITY, INFINITY, 1
+    tile.low[i], tile.high[i] = -INFINITY, INFINITY
 
 
 cdef inline void improve(Tile* tile, int i, double bounded) noexcept nogil:
@@ -124,8 +124,8 @@ def ends(
                     mirrored[i] = bounded and 2 * y[row] > size[row]
                     rare = size[row] - y[row] if mirrored[i] else y[row]
                     empty[i] = not side and rare < 0.5
-                    tile.count[i] = max(rare + side, 0.5 + 0.5 * empty[i]) - 1.0 / 3
-                    tile.centre[i] = tile.count[i] / (size[row] + bounded * (1.0 / 3 + empty[i]))
+                    tile.count[i], tile.moving[i] = max(rare + side, 0.5) - 1.0 / 3, not empty[i]
+                    tile.centre[i] = tile.count[i] / (size[row] + bounded * (1.0 / 3))
                     mean = baseline[row]
                     tile.baseline[i] = 1 - mean if mirrored[i] else mean
                     tile.tilt[i] = pull[row] * sqrt(size[row] / (mean * (1 - bounded * mean)))
