@@ -1,57 +1,71 @@
-"""What Dask's graphs add to the same work in memory, on one thread."""
+"""A local cluster of two workers, against two threads in memory."""
 
-import dask
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster, wait
 
 import ebci
 import ebci.dask
 
-ROWS = 10_000_000
+LOOPBACK = "127.0.0.1"
 PARTITIONS = 10
 
 
+def partition(number, rows):
+    random = np.random.default_rng(number)
+    se = random.lognormal(0, 0.5, rows)
+    columns = {"y": random.normal(size=rows) * np.hypot(0.7, se), "se": se}
+    return pd.DataFrame(columns, pd.RangeIndex(number * rows, (number + 1) * rows))
+
+
 @pytest.fixture(scope="module")
-def frame():
-    random = np.random.default_rng(0)
-    se = random.lognormal(0, 0.5, ROWS)
-    with dask.config.set(scheduler="synchronous"):
-        yield pd.DataFrame({"y": random.normal(size=ROWS) * np.hypot(0.7, se), "se": se})
+def client(tmp_path_factory):
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        worker_dashboard_address=f"{LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        local_directory=tmp_path_factory.mktemp("workers"),
+        memory_limit=None,
+    )
+    with cluster, Client(cluster) as client:
+        yield client
 
 
-def test_fit_a_frame(slowdown, frame):
-    lazy = dd.from_pandas(frame, npartitions=PARTITIONS).persist()
+@pytest.fixture(scope="module", params=[10, 100], ids="{}-million".format)
+def frames(request, client):
+    """The same rows in memory and on the workers. A hundred million need about 8 GB in all."""
+    rows = request.param * 1_000_000 // PARTITIONS
+    lazy = dd.from_map(partition, range(PARTITIONS), rows=rows, meta=partition(0, 0)).persist()
+    wait(lazy)
+    return pd.concat(partition(number, rows) for number in range(PARTITIONS)), lazy
+
+
+def test_fit(slowdown, frames):
+    frame, lazy = frames
     slowdown(
-        "fit 10 million rows of a Dask frame",
+        f"fit {len(frame):,} rows on two Dask workers",
         lambda: ebci.dask.fit("y", "se", data=lazy),
-        lambda: ebci.fit("y", "se", data=frame),
-        "one frame in memory",
+        lambda: ebci.fit("y", "se", data=frame, workers=2),
+        "two threads in memory",
+        at_most=1.5,
         rounds=3,
     )
 
 
-def test_fit_arrays(slowdown, frame):
-    arrays = [frame[name].to_numpy() for name in ("y", "se")]
-    lazy = dask.persist(*(da.from_array(array, ROWS // PARTITIONS) for array in arrays))
-    slowdown(
-        "fit 10 million rows of Dask arrays",
-        lambda: ebci.dask.fit(*lazy),
-        lambda: ebci.fit(*arrays),
-        "arrays in memory",
-        rounds=3,
-    )
-
-
-def test_score_a_frame(slowdown, frame):
-    lazy = dd.from_pandas(frame, npartitions=PARTITIONS).persist()
+def test_score(slowdown, frames):
+    frame, lazy = frames
     model = ebci.fit("y", "se", data=frame)
     slowdown(
-        "score 10 million rows of a Dask frame",
-        lambda: ebci.dask.intervals(model=model, data=lazy).persist(),
-        lambda: model.intervals(data=frame).to_frame(),
-        "one frame in memory",
+        f"score {len(frame):,} rows on two Dask workers",
+        # Each partition's results are made and dropped, as when they are written to files.
+        lambda: ebci.dask.intervals(model=model, data=lazy).map_partitions(len).compute(),
+        lambda: model.intervals(data=frame, workers=2).half_length,
+        "two threads in memory",
+        at_most=1.5,
         rounds=3,
     )

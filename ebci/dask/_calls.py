@@ -1,4 +1,4 @@
-"""The two public calls."""
+"""The public calls."""
 
 from collections.abc import Collection
 from functools import partial
@@ -20,8 +20,8 @@ from ebci._units.table import Units
 from ebci._utils.options import check_alpha, check_choice, flags_invalid
 from ebci._utils.rows import InvalidRowError
 from ebci._utils.types import Counts
-from ebci.dask._partitions import Arguments, Partitions
-from ebci.dask._source import DaskSource, add_up, bind_part
+from ebci.dask._partitions import Part, Partitions
+from ebci.dask._source import DaskSource, add_up
 
 
 def fit(
@@ -68,10 +68,14 @@ def fit(
     """
     cls = _family(family, options)
     values = _take_roles(cls, y, se, options)
-    _check_names(cls, options)
+    known = cls._options_type._fields
+    if unknown := [name for name in options if name not in known]:
+        listed = ", ".join([*cls._roles, *known])
+        raise TypeError(f"Unknown option {unknown[0]!r}. The {cls.family} family takes: {listed}")
     flag = flags_invalid(on_invalid)
     source = _source(values, X, data, by, intercept, workers)
-    return cls._fit_source(source, source.layout, cls._options_type(**options), flag)
+    with source.numbering_rows():
+        return cls._fit_source(source, source.layout, cls._options_type(**options), flag)
 
 
 def units(
@@ -95,12 +99,11 @@ def units(
     >>> ebci.dask.units("score", "school", data=pupils).to_frame()["n"].tolist()
     [2, 2, 2]
     """
-    values, flag = (
-        {"y": formula, "weights": weights, "exposure": exposure},
-        flags_invalid(on_invalid),
-    )
+    values = {"y": formula, "weights": weights, "exposure": exposure}
+    flag = flags_invalid(on_invalid)
     source = _source(values, None, data, label_columns(unit, cluster), True, workers)
-    found = estimate_units(source, source.layout, family, cluster is not None, flag)
+    with source.numbering_rows():
+        found = estimate_units(source, source.layout, family, cluster is not None, flag)
     return Units(found, Origin(library="pandas"))
 
 
@@ -170,10 +173,11 @@ def intervals(
     needed = [*model._layout.reads.columns, *named]
     partitions = Partitions({"data": _keep(data, needed), **arguments})
     # Scoring no rows reports every mistake in the call now, and not when the frame is computed.
-    sample, index = partitions.sample()
-    meta = _score(model, scoring, None, {**sample, "data": getattr(data, "_meta", None)}, index)
-    selection = None if selected is None else add_up(partitions.tasks(partial(_count, model)))
-    return partitions.frame(partial(_score, model, scoring, selection), meta)
+    empty = partitions.empty()
+    whole = {**empty.arguments, "data": getattr(data, "_meta", None)}
+    meta = _score(model, scoring, None, empty._replace(arguments=whole))
+    counts = None if selected is None else add_up(partitions, partial(_count, model))
+    return partitions.frame(partial(_score, model, scoring, counts), meta)
 
 
 def _family(name: str, options: dict[str, Any]) -> type[BaseModel]:
@@ -209,15 +213,6 @@ def _take_roles(
     return values
 
 
-def _check_names(cls: type[BaseModel], options: Collection[str]) -> None:
-    """A misspelt option must not cost a pass over the rows."""
-    known = cls._options_type._fields
-    for name in options:
-        if name not in known:
-            listed = ", ".join([*cls._roles, *known])
-            raise TypeError(f"Unknown option {name!r}. The {cls.family} family takes: {listed}")
-
-
 def _keep(data: Any, names: Collection[str]) -> Any:
     """Selecting columns lets Dask read no others."""
     if not isinstance(data, dd.DataFrame):
@@ -225,23 +220,17 @@ def _keep(data: Any, names: Collection[str]) -> Any:
     return data[[column for column in data.columns if str(column) in names]]
 
 
-def _count(model: BaseModel, arguments: Arguments, index: Any) -> Counts:
-    rows, origin = bind_part(model._layout, arguments)
-    return count_selection(model, rows, origin.mask(arguments["selected"], "selected"))
+def _count(model: BaseModel, part: Part) -> Counts:
+    rows, origin = part.bind(model._layout)
+    return count_selection(model, rows, origin.mask(part.arguments["selected"], "selected"))
 
 
-def _score(
-    model: BaseModel,
-    scoring: Scoring,
-    selection: Counts | None,
-    arguments: Arguments,
-    index: Any,
-) -> Any:
-    rows, origin = bind_part(model._layout, arguments)
-    selected = arguments["selected"]
-    mask = None if selected is None else origin.mask(selected, "selected")
+def _score(model: BaseModel, scoring: Scoring, counts: Counts | None, part: Part) -> Any:
+    (rows, origin), index = part.bind(model._layout), part.pandas_index
+    if (selected := part.arguments["selected"]) is not None:
+        scoring = scoring._replace(selected=origin.mask(selected, "selected"))
     try:
-        scores = score_rows(model, rows, scoring._replace(selected=mask), counts=selection).scores
+        scores = score_rows(model, rows, scoring, counts=counts).scores
     except InvalidRowError as error:
         # A partition does not know how many rows come before it.
         raise ValueError(error.describe(f"the row with index {index[error.row]}")) from None

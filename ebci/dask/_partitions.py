@@ -1,10 +1,9 @@
 """Cuts the arguments of a call into partitions that hold the same rows."""
 
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -12,82 +11,82 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from ebci._inputs import Layout, Origin, bind
 from ebci._inputs.origin import check_index
 from ebci._inputs.reader import column_names
 from ebci._inputs.tables import library_of
-
-Arguments: TypeAlias = Mapping[str, Any]
-Job: TypeAlias = Callable[[Arguments, Any], Any]
-"""Takes the arguments cut to one partition, and that partition's pandas index."""
+from ebci._utils.rows import Rows, Values
 
 
-class _Columns(NamedTuple):
-    """Stands for a frame or a series, which is these columns of the joined frame."""
+class Part(NamedTuple):
+    """The arguments of a call, cut to one partition, with its pandas index and its number."""
 
-    first: int
-    names: list[Any]
-    is_series: bool
+    arguments: Mapping[str, Any]
+    pandas_index: Any
+    number: int
+
+    def roles(self) -> dict[str, Any]:
+        return {role: value for role, value in self.arguments.items() if role in Values._fields}
+
+    def bind(self, layout: Layout) -> tuple[Rows, Origin]:
+        X, data, by = map(self.arguments.get, ("X", "data", "by"))
+        return bind(layout, self.roles(), X, data=data, by=by)
 
 
-class _Block(NamedTuple):
-    """Stands for an array."""
+class _Slot(NamedTuple):
+    """Stands for a partition's piece of a frame or series, or else of an array."""
 
+    is_frame: bool
     position: int
 
 
 class Partitions:
-    """Frames are joined into one, since Dask may otherwise regroup the partitions of each."""
+    """The arguments by name, among which are Dask frames, series or arrays."""
 
-    def __init__(self, arguments: Arguments) -> None:
-        self._frames: list[tuple[str, Any]] = []
-        self._arrays: list[tuple[str, Any]] = []
-        if not any(map(dask.is_dask_collection, _flatten(arguments.values()))):
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        lists = (v if isinstance(v, list | tuple) else [v] for v in arguments.values())
+        if not any(dask.is_dask_collection(value) for each in lists for value in each):
             raise TypeError(
                 "ebci.dask needs a Dask data frame as data=, or Dask arrays or series. For rows "
                 "in memory use ebci.fit or ebci.intervals."
             )
+        self._frames: list[tuple[str, Any]] = []
+        self._arrays: list[tuple[str, Any]] = []
         self._has_data = arguments["data"] is not None
-        self._template = {name: self._stand_in(value, name) for name, value in arguments.items()}
-        self._joined: Any = _join(self._frames) if self._frames else None
-        self._sizes: tuple[int, ...] = ()
-        self._parts: list[tuple[Any, ...]] | None = None
+        template = {name: self._stand_in(value, name) for name, value in arguments.items()}
+        self._run = partial(_run, template, [name for name, _ in self._frames])
 
-    def sample(self) -> tuple[Arguments, Any]:
-        """The arguments and the index, with no rows."""
-        frame = None if self._joined is None else self._joined._meta
+    def empty(self) -> Part:
+        """A partition of no rows, which has the types of the others."""
+        frames = tuple(frame._meta for _, frame in self._frames)
         blocks = [np.empty((0, *array.shape[1:]), array.dtype) for _, array in self._arrays]
-        return _fill(self._template, frame, 0, *blocks)
+        return self._run(lambda part: part, 0, 0, frames, *blocks)  # type: ignore[no-any-return]
 
-    def tasks(self, job: Callable[..., Any], extras: Sequence[Any] | None = None) -> list[Any]:
-        """`job` delayed on each partition, with that partition's entry of `extras` first."""
-        # One copy of the job in the graph serves all the tasks.
-        shared = dask.delayed(partial(_call_with, job, self._template), traverse=False)
-        parts = self._cut()
-        leading = [()] * len(parts) if extras is None else [(extra,) for extra in extras]
-        run = dask.delayed(operator.call)
-        return [run(shared, first, *part) for first, part in zip(leading, parts, strict=True)]
+    def tasks(self, job: Callable[[Part], Any]) -> list[Any]:
+        """One delayed call of `job` for each partition."""
+        run = dask.delayed(partial(self._run, job), pure=False, traverse=False)
+        return [run(number, *pieces) for number, pieces in enumerate(self._pieces)]
 
-    def frame(self, job: Job, meta: Any) -> Any:
+    def frame(self, job: Callable[[Part], Any], meta: Any) -> Any:
         """The lazy frame of `job` on each partition."""
         if not self._arrays:
-            call = partial(_call, job, self._template)
-            return self._joined.map_partitions(call, 0, meta=meta, enforce_metadata=False)
-        tasks = self.tasks(job)
-        divisions = None
-        if self._joined is None:
-            edges = [0, *accumulate(self._sizes)]
-            divisions = (*edges[:-1], edges[-1] - 1) if all(self._sizes) else None
-        elif self._joined.npartitions == len(tasks):
+            run = partial(self._run, job, 0, 0)
+            return self._joined.map_partitions(run, meta=meta, enforce_metadata=False)
+        tasks, divisions = self.tasks(job), None
+        if not self._frames and all(self.sizes):
+            divisions = (0, *accumulate(self.sizes[:-1]), sum(self.sizes) - 1)
+        elif self._frames and self._joined.npartitions == len(tasks):
             divisions = self._joined.divisions
         return dd.from_delayed(tasks, meta=meta, divisions=divisions, verify_meta=False)
 
     def _stand_in(self, value: Any, name: str) -> Any:
+        """The argument itself if every partition gets it whole, and otherwise a slot for it."""
         if isinstance(value, dd.Index):
             value = value.astype(object).values if value.dtype.kind == "O" else value.values
         if isinstance(value, dd.DataFrame | dd.Series):
-            first = sum(len(_names(frame)) for _, frame in self._frames)
-            self._frames.append((name, value))
-            return _Columns(first, _names(value), value.ndim == 1)
+            aligned = _aligned(name, value, *self._frames[0]) if self._frames else value
+            self._frames.append((name, aligned))
+            return _Slot(True, len(self._frames) - 1)
         if isinstance(value, list | tuple):
             if name == "by" and any(hasattr(each, "shape") and each.shape for each in value):
                 return [self._stand_in(each, name) for each in value]
@@ -106,49 +105,63 @@ class Partitions:
             return value
         if not dask.is_dask_collection(value):
             value = da.from_array(np.asanyarray(value), chunks=-1, asarray=False, name=False)
+        elif np.isnan(value.shape).any():
+            value = value.copy().compute_chunk_sizes()
         self._arrays.append((name, value))
-        return _Block(len(self._arrays) - 1)
+        return _Slot(False, len(self._arrays) - 1)
 
-    def _cut(self) -> list[tuple[Any, ...]]:
-        """For each partition: its frame, its first row's position, and its block of each array."""
-        if self._parts is not None:
-            return self._parts
-        frames = None if self._joined is None else self._joined.to_delayed()
-        if frames is not None and not self._arrays:
-            self._parts = [(frame, 0) for frame in frames]
-            return self._parts
-        arrays = [(name, _with_known_chunks(array)) for name, array in self._arrays]
-        if frames is None:
-            leader, array = max(arrays, key=lambda each: each[1].numblocks[0])
-            self._sizes = array.chunks[0]
-        else:
-            leader = self._frames[0][0]
-            self._sizes = dask.compute(*map(dask.delayed(len), frames))
+    @cached_property
+    def _joined(self) -> Any:
+        """Several frames become one whose partitions are tuples, or Dask might regroup each."""
+        first, *others = (frame for _, frame in self._frames)
+        options = {"meta": first._meta, "enforce_metadata": False, "align_dataframes": False}
+        return dd.map_partitions(_as_tuple, first, *others, **options) if others else first
+
+    @cached_property
+    def _delayed_frames(self) -> list[Any]:
+        return self._joined.to_delayed() if self._frames else [()] * len(self.sizes)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The rows in each partition. For frames, finding them takes a pass."""
+        if self._frames:
+            return tuple(dask.compute(*map(dask.delayed(_length), self._delayed_frames)))
+        return tuple(max((array.chunks[0] for _, array in self._arrays), key=len))
+
+    @cached_property
+    def _pieces(self) -> list[tuple[Any, ...]]:
+        """For each partition: its first row's position, its frames, and its array blocks."""
         blocks = []
-        for name, array in arrays:
-            if len(array) != sum(self._sizes):
-                raise _unequal(name, len(array), leader, sum(self._sizes))
-            blocks.append(array.rechunk((self._sizes, *array.shape[1:])).to_delayed().ravel())
-        starts = [0, *accumulate(self._sizes)][:-1]
-        self._parts = list(zip(frames or [None] * len(starts), starts, *blocks, strict=True))
-        return self._parts
+        for name, array in self._arrays:
+            if len(array) != sum(self.sizes):
+                longest = max(self._arrays, key=lambda each: each[1].numblocks[0])
+                leader = (self._frames or [longest])[0][0]
+                raise _unequal(name, len(array), leader, sum(self.sizes))
+            blocks.append(array.rechunk((self.sizes, *array.shape[1:])).to_delayed().ravel())
+        frames = self._delayed_frames
+        starts = [0] * len(frames) if self._frames else [0, *accumulate(self.sizes[:-1])]
+        return list(zip(starts, frames, *blocks, strict=True))
 
 
-def _flatten(values: Iterable[Any]) -> Iterable[Any]:
-    for value in values:
-        yield from value if isinstance(value, list | tuple) else [value]
+def _aligned(name: str, frame: Any, leader_name: str, leader: Any) -> Any:
+    """The frame, in the partitions of the leader."""
+    ours, theirs = frame.divisions, leader.divisions
+    if frame.known_divisions and ours != theirs and (ours[0], ours[-1]) == (theirs[0], theirs[-1]):
+        frame = frame.repartition(divisions=theirs)
+    if frame.npartitions != leader.npartitions:
+        raise ValueError(
+            f"{name} has {frame.npartitions} partitions but {leader_name} has "
+            f"{leader.npartitions}, so their rows cannot be paired. Make them columns of one frame."
+        )
+    return frame
 
 
-def _names(frame: Any) -> list[Any]:
-    return [frame.name] if frame.ndim == 1 else list(frame.columns)
+def _as_tuple(*frames: Any) -> tuple[Any, ...]:
+    return frames
 
 
-def _ends(frame: Any) -> tuple[Any, Any]:
-    return frame.divisions[0], frame.divisions[-1]
-
-
-def _with_known_chunks(array: Any) -> Any:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+def _length(frames: Any) -> int:
+    return len(frames[0] if isinstance(frames, tuple) else frames)
 
 
 def _unequal(name: str, size: int, other: str, other_size: int) -> ValueError:
@@ -158,57 +171,26 @@ def _unequal(name: str, size: int, other: str, other_size: int) -> ValueError:
     )
 
 
-def _join(frames: Sequence[tuple[str, Any]]) -> Any:
-    leader_name, leader = frames[0]
-    aligned = []
-    for name, frame in frames:
-        both_known = frame.known_divisions and leader.known_divisions
-        if both_known and _ends(frame) == _ends(leader) and frame.divisions != leader.divisions:
-            frame = frame.repartition(divisions=leader.divisions)
-        if frame.npartitions != leader.npartitions:
-            raise ValueError(
-                f"{name} has {frame.npartitions} partitions but {leader_name} has "
-                f"{leader.npartitions}, so their rows cannot be paired. Make them columns of one "
-                "frame."
-            )
-        aligned.append(frame)
-    side_by_side = partial(_side_by_side, [name for name, _ in frames])
-    meta = side_by_side(*(frame._meta for frame in aligned))
-    return dd.map_partitions(
-        side_by_side, *aligned, meta=meta, enforce_metadata=False, align_dataframes=False
-    )
-
-
-def _side_by_side(names: Sequence[str], *parts: Any) -> Any:
-    for name, part in zip(names, parts, strict=True):
-        if len(part) != len(parts[0]):
-            raise _unequal(
-                f"A partition of {name}", len(part), f"that of {names[0]}", len(parts[0])
-            )
-        check_index(part.index, name, parts[0].index, names[0])
-    return pd.concat(parts, axis=1, ignore_index=True)
-
-
-def _call_with(
-    job: Callable[..., Any], template: Arguments, first: Sequence[Any], *part: Any
+def _run(
+    template: Mapping[str, Any],
+    names: list[str],
+    job: Callable[[Part], Any],
+    number: int,
+    start: int,
+    frames: Any,
+    *blocks: Any,
 ) -> Any:
-    return _call(partial(job, *first), template, *part)
+    """Put one partition's pieces in the slots of `template`, and call `job`."""
+    frames = frames if isinstance(frames, tuple) else (frames,)
+    index = frames[0].index if frames else pd.RangeIndex(start, start + len(blocks[0]))
+    for name, frame in zip(names, frames, strict=True):
+        if len(frame) != len(index):
+            raise _unequal(f"A partition of {name}", len(frame), f"that of {names[0]}", len(index))
+        check_index(frame.index, name, index, names[0])
 
-
-def _call(job: Job, template: Arguments, *part: Any) -> Any:
-    return job(*_fill(template, *part))
-
-
-def _fill(template: Arguments, frame: Any, start: int, *blocks: Any) -> tuple[Arguments, Any]:
     def fill(value: Any) -> Any:
-        if isinstance(value, _Block):
-            return blocks[value.position]
-        if isinstance(value, _Columns):
-            if value.is_series:
-                return frame[value.first].rename(value.names[0])
-            columns = frame.iloc[:, value.first : value.first + len(value.names)]
-            return columns.set_axis(value.names, axis=1)
+        if isinstance(value, _Slot):
+            return (frames if value.is_frame else blocks)[value.position]
         return list(map(fill, value)) if isinstance(value, list) else value
 
-    index = pd.RangeIndex(start, start + len(blocks[0])) if frame is None else frame.index
-    return {name: fill(value) for name, value in template.items()}, index
+    return job(Part({name: fill(value) for name, value in template.items()}, index, number))

@@ -1,71 +1,38 @@
-"""The passes of a fit, as Dask graphs."""
+"""The passes of a fit, as Dask graphs of one task a partition."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
-from itertools import accumulate
 from typing import Any
 
 import dask
 
 from ebci._base.passes import MemorySource, Sums
-from ebci._inputs import Layout, Origin, Request, bind
+from ebci._inputs import Layout, Request
 from ebci._utils.rows import InvalidRowError, Rows
-from ebci.dask._partitions import Arguments, Partitions
+from ebci.dask._partitions import Part, Partitions
 
-_FAN_IN = 8
-_NOT_ROLES = ("X", "data", "by", "selected")
-
-
-def roles_of(arguments: Arguments) -> dict[str, Any]:
-    return {role: value for role, value in arguments.items() if role not in _NOT_ROLES}
+_FAN_IN = 16
+_STRIDE = 1 << 40
+"""Partition i numbers its rows from i times this, which spares a pass to count them."""
 
 
-def bind_part(layout: Layout, arguments: Arguments) -> tuple[Rows, Origin]:
-    values, data, by = roles_of(arguments), arguments["data"], arguments["by"]
-    return bind(layout, values, arguments["X"], data=data, by=by)
-
-
-def add_up(tasks: Sequence[Any]) -> Any:
-    """The sum of the tasks that are not None, in order. Only the total comes to the client."""
-    add = dask.delayed(_add)
-    while len(tasks) > 1:
+def add_up(partitions: Partitions, job: Callable[[Part], Any]) -> Any:
+    """The sum of `job` over the partitions with rows, in order. Few sums come to the client."""
+    tasks, add = partitions.tasks(partial(_unless_empty, job)), dask.delayed(_add)
+    while len(tasks) > _FAN_IN:
         tasks = [add(*tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
-    (total,) = dask.compute(tasks[0])
-    if isinstance(total, _Refusal):
-        raise total.error
-    return total
+    return _add(*dask.compute(*tasks))
 
 
-class _Refusal:
-    """An invalid row travels as a value, so that the first one wins and not the quickest."""
-
-    def __init__(self, error: InvalidRowError) -> None:
-        self.error = error
+def _unless_empty(job: Callable[[Part], Any], part: Part) -> Any:
+    return job(part) if len(part.pandas_index) else None
 
 
-def _add(*parts: Any) -> Any:
-    present = [part for part in parts if part is not None]
-    refusal = next((part for part in present if isinstance(part, _Refusal)), None)
-    return refusal or (reduce(operator.add, present) if present else None)
-
-
-class _Census:
-    """The size of each partition, and the layout of those that have rows."""
-
-    def __init__(self, sizes: list[int], layout: Layout | None) -> None:
-        self.sizes = sizes
-        self.layout = layout
-
-    def __add__(self, other: "_Census") -> "_Census":
-        return _Census(self.sizes + other.sizes, _add(self.layout, other.layout))
-
-
-def _census(make_request: Callable[..., Request], arguments: Arguments, index: Any) -> _Census:
-    if not len(index):
-        return _Census([0], None)
-    request = make_request(roles_of(arguments), arguments["X"], by=arguments["by"])
-    return _Census([len(index)], request.layout_of(arguments["data"]))
+def _add(*sums: Any) -> Any:
+    present = [each for each in sums if each is not None]
+    return reduce(operator.add, present) if present else None
 
 
 class DaskSource:
@@ -74,35 +41,38 @@ class DaskSource:
     def __init__(
         self, partitions: Partitions, make_request: Callable[..., Request], workers: int
     ) -> None:
-        census = add_up(partitions.tasks(partial(_census, make_request)))
-        if census.layout is None:
-            raise ValueError("There are no rows to fit: every partition is empty")
-        self.layout: Layout = census.layout
+        self._partitions, self._workers = partitions, workers
+        self.layout = _layout_of(make_request, partitions.empty())
+        if self.layout.has_labels:
+            self.layout = self._add_up(partial(_layout_of, make_request))
         self.layout.check_whole()
-        self._partitions = partitions
-        self._starts = [0, *accumulate(census.sizes)][:-1]
-        self._workers = workers
 
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
-        job = partial(_total, summarise, self.layout, self._workers)
-        total: Sums = add_up(self._partitions.tasks(job, self._starts))
+        total: Sums = self._add_up(partial(_total, summarise, self.layout, self._workers))
         return total
 
+    def _add_up(self, job: Callable[[Part], Any]) -> Any:
+        if (total := add_up(self._partitions, job)) is None:
+            raise ValueError("There are no rows to fit: every partition is empty")
+        return total
 
-def _total(
-    summarise: Callable[[Rows], Any],
-    layout: Layout,
-    workers: int,
-    start: int,
-    arguments: Arguments,
-    index: Any,
-) -> Any:
-    if not len(index):
-        return None
-    rows, _ = bind_part(layout, arguments)
-    rows.start = start
-    source = MemorySource(rows, layout.group_count, workers)
-    try:
-        return source.total(summarise)
-    except InvalidRowError as error:
-        return _Refusal(error)
+    @contextmanager
+    def numbering_rows(self) -> Iterator[None]:
+        """Give an invalid row its position in the whole input."""
+        try:
+            yield
+        except InvalidRowError as error:
+            number, row = divmod(error.row, _STRIDE)
+            row += sum(self._partitions.sizes[:number])
+            raise InvalidRowError(error.column, row, error.value, error.rule) from None
+
+
+def _layout_of(make_request: Callable[..., Request], part: Part) -> Layout:
+    request = make_request(part.roles(), part.arguments["X"], by=part.arguments["by"])
+    return request.layout_of(part.arguments["data"])
+
+
+def _total(summarise: Callable[[Rows], Sums], layout: Layout, workers: int, part: Part) -> Sums:
+    rows, _ = part.bind(layout)
+    rows.start = part.number * _STRIDE
+    return MemorySource(rows, layout.group_count, workers).total(summarise)
