@@ -31,7 +31,7 @@ cdef struct Lanes:
     double excess[LANES]  # kappa - 1
     double level[LANES]
     double bias[LANES]
-    double chi[LANES]  # zero asks for starting values
+    double chi[LANES]
     double rise[LANES]
     # Once the lanes have started, only the optimal w needs these four.
     double z[LANES]
@@ -41,7 +41,6 @@ cdef struct Lanes:
     # These last for one step. A narrow flag in a loop has compilers interleave two vectors, which
     # hides the delay of the divisions.
     double fall[LANES]
-    int started[LANES]
     int settled[LANES]
     Side low
     Side high
@@ -51,8 +50,8 @@ cdef inline int add_lane(Lanes* lanes, int row, double kappa, double level) noex
     cdef int i = lanes.count
     lanes.count += 1
     lanes.row[i], lanes.excess[i], lanes.level[i] = row, smaller(kappa - 1, 1e150), level
-    lanes.bias[i] = lanes.chi[i] = lanes.rise[i] = lanes.z[i] = lanes.signal[i] = 0
-    lanes.least_bias[i], lanes.greatest_bias[i] = 1e-100, 1e100
+    lanes.bias[i] = lanes.chi[i] = lanes.z[i] = lanes.signal[i] = 0
+    lanes.rise[i], lanes.least_bias[i], lanes.greatest_bias[i] = -1, 1e-100, 1e100
     return i
 
 
@@ -81,17 +80,19 @@ cdef wide start_biases(Lanes* lanes, int n) noexcept nogil:
         lanes.bias[i] = guess_bias(lanes.signal[i], lanes.excess[i], lanes.level[i], lanes.z[i])
 
 
-cdef wide start_lanes(Lanes* lanes, int n, bint chi_is_given) noexcept nogil:
+cdef wide start_lanes(Lanes* lanes, int n) noexcept nogil:
+    """Guess chi where it is zero, and the rise there and where it is negative."""
+    cdef double[LANES] chi, rise
     cdef int i
-    cdef double guess
     for i in range(n):
-        lanes.started[i] = not chi_is_given and lanes.chi[i] > 0
-    for i in range(0 if chi_is_given else n):
-        guess = guess_chi(lanes.bias[i], lanes.excess[i], lanes.level[i], lanes.z[i])
-        lanes.chi[i] = lanes.chi[i] if lanes.started[i] else guess
+        chi[i] = guess_chi(lanes.bias[i], lanes.excess[i], lanes.level[i], lanes.z[i])
     for i in range(n):
-        guess = guess_rise(lanes.bias[i], lanes.excess[i], lanes.level[i], lanes.chi[i])
-        lanes.rise[i] = lanes.rise[i] if lanes.started[i] else guess
+        chi[i] = lanes.chi[i] if lanes.chi[i] > 0 else chi[i]
+    for i in range(n):
+        rise[i] = guess_rise(lanes.bias[i], lanes.excess[i], lanes.level[i], chi[i])
+    for i in range(n):
+        if not lanes.chi[i] > 0 or lanes.rise[i] < 0:
+            lanes.chi[i], lanes.rise[i] = chi[i], rise[i]
 
 
 cdef inline void place_points(Lanes* lanes, int n) noexcept nogil:
@@ -174,7 +175,7 @@ cdef inline void settle(Lanes* lanes, Job job, double* result, double* bias) noe
         if lanes.count == 0:
             return
         if unstarted:
-            start_lanes(lanes, n, job == NONCOVERAGE)
+            start_lanes(lanes, n)
         evaluate_lanes(lanes, n)
         step_lanes(lanes, n, job)
         kept, unstarted = 0, False
