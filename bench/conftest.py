@@ -40,19 +40,21 @@ def in_ndtr(race, record):
     def run(label, work, *, per=1, at_most=None, rounds=7):
         ours, theirs = race(work, yardsticks.ndtr, rounds)
         cost = ours / per / (theirs / yardsticks.NDTR_VALUES)
-        record(label, f"{cost:,.1f} ndtr", f"at most {at_most:,}" if at_most else "")
+        measured = f"{cost:,.1f} ndtr ({ours / per * 1e9:,.0f} ns)"
+        record(label, measured, f"at most {at_most:,}" if at_most else "")
 
     return run
 
 
 @pytest.fixture
 def speedup(race, record):
-    """Report how many times as fast as the yardstick `work` is."""
+    """Report how many times as fast as the yardstick `work` is, and its time for each of `rows`."""
 
-    def run(label, work, yardstick, name, *, at_least=None, rounds=5):
+    def run(label, work, yardstick, name, *, at_least=None, rounds=5, rows=None):
         ours, theirs = race(work, yardstick, rounds)
         target = f"at least {at_least}" if at_least else ""
-        record(label, f"{theirs / ours:.2f} times as fast as {name}", target)
+        each = f" ({ours / rows * 1e9:.1f} ns a row)" if rows else ""
+        record(label, f"{theirs / ours:.2f} times as fast as {name}{each}", target)
 
     return run
 

@@ -22,7 +22,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_critical_value(in_ndtr, case):
     label = f"a critical value, m2 {case}"
-    in_ndtr(label, lambda: ebci.critical_value(*CASES[case]), per=N, at_most=15)
+    in_ndtr(label, lambda: ebci.critical_value(*CASES[case]), per=N, at_most=8)
 
 
 @pytest.mark.parametrize("case", CASES)

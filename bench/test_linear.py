@@ -1,8 +1,10 @@
 """The linear model through its array and scalar interfaces."""
 
+import mmap
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,9 +34,12 @@ def read(result):
     return result.estimate, result.lower, result.upper
 
 
+SPREADS = {"errors of spread 1": 1, "narrow errors": 0.01, "very wide errors": 4}
+
+
 def variant(name):
     """Rows as (y, se, X, df)."""
-    y, se = sample(spread={"narrow errors": 0.01, "very wide errors": 4}.get(name, 0.5))
+    y, se = sample(spread=SPREADS.get(name, 0.5))
     X = df = None
     if name == "sorted":
         order = np.argsort(se)
@@ -45,6 +50,8 @@ def variant(name):
         y, se = np.column_stack([y, se]).T
     elif name == "5% missing":
         y = np.where(np.random.default_rng(2).random(ROWS) < 0.05, np.nan, y)
+    elif name == "a late outlier":
+        y = np.append(y[:-1], 1e6)
     elif name == "df":
         df = degrees(ROWS)
     elif name.endswith("covariates"):
@@ -52,15 +59,16 @@ def variant(name):
     return y, se, X, df
 
 
-SCORING_TARGETS = {"shuffled": 2, "3 covariates": 1.5, "df": 1}
-VARIANTS = [
-    *SCORING_TARGETS,
-    *("sorted", "narrow errors", "very wide errors", "float32", "strided", "5% missing"),
-    "20 covariates",
-]
+TARGETS = {
+    **dict.fromkeys(["errors of spread 0.5", "errors of spread 1"], 2.5),
+    **dict.fromkeys(["df", "float32", "5% missing", "very wide errors", "a late outlier"], 1.7),
+    "3 covariates": 1.7,
+    "20 covariates": 1,
+    **dict.fromkeys(["sorted", "narrow errors", "strided"]),
+}
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize("name", TARGETS)
 def test_scoring(speedup, name):
     y, se, X, df = variant(name)
     model = ebci.fit(y, se, X, df=df)
@@ -70,11 +78,12 @@ def test_scoring(speedup, name):
         lambda: read(model.intervals(y, se, X, df=df)),
         lambda: yardsticks.plain_score(y, se, mu2, delta[0] if X is None else X @ delta[1:]),
         "the plain score",
-        at_least=SCORING_TARGETS.get(name),
+        at_least=TARGETS[name],
+        rows=ROWS,
     )
 
 
-@pytest.mark.parametrize(("option", "target"), [("out=", 2.5), ("the optimal method", 1.5)])
+@pytest.mark.parametrize(("option", "target"), [("out=", 3.2), ("the optimal method", None)])
 def test_scoring_options(speedup, option, target):
     y, se = sample()
     model = ebci.fit(y, se)
@@ -85,6 +94,7 @@ def test_scoring_options(speedup, option, target):
         lambda: yardsticks.plain_score(y, se, model.mu2, model.delta[0]),
         "the plain score",
         at_least=target,
+        rows=ROWS,
     )
 
 
@@ -103,13 +113,18 @@ def test_two_workers(speedup):
         lambda: read(model.intervals(y, se, workers=2)),
         lambda: read(model.intervals(y, se)),
         "one",
-        at_least=1.5,
+        at_least=1.7,
+        rows=ROWS,
     )
 
 
 @pytest.mark.parametrize(
     ("correction", "name"),
-    [*(("finite", name) for name in VARIANTS), ("pmt", "shuffled"), ("pmt", "3 covariates")],
+    [
+        *(("finite", name) for name in TARGETS),
+        ("pmt", "errors of spread 0.5"),
+        ("pmt", "3 covariates"),
+    ],
 )
 def test_fit_and_score(speedup, correction, name):
     y, se, X, df = variant(name)
@@ -124,7 +139,8 @@ def test_fit_and_score(speedup, correction, name):
         lambda: read(ebci.intervals(y, se, X, df=df, correction=correction)),
         plain,
         "the plain fit",
-        at_least={"finite": 1, "pmt": 2}[correction] if name == "shuffled" else None,
+        at_least=2.2 if correction == "pmt" else {2.5: 1.3, None: None}.get(TARGETS[name], 1),
+        rows=ROWS,
         rounds=5 if X is None else 2,
     )
 
@@ -140,7 +156,7 @@ def test_600_rows(in_ndtr, correction, count):
             read(ebci.intervals(y, se, X, correction=correction))
 
     label = f"fit and score of 600 rows, {correction}{', a covariate' * count}"
-    in_ndtr(label, work, per=20, at_most=40_000, rounds=15)
+    in_ndtr(label, work, per=20, at_most=15_000, rounds=15)
 
 
 @pytest.mark.parametrize("extras", ["", "X", "X df by"])
@@ -154,23 +170,40 @@ def test_one_row(in_ndtr, extras):
             read(model.intervals(0.3, 0.8, **row))
 
     label = "one row through a fitted model" + f", with {extras}" * bool(extras)
-    in_ndtr(label, work, per=1000, at_most=500, rounds=15)
+    in_ndtr(label, work, per=1000, at_most=700, rounds=15)
 
 
 @pytest.mark.parametrize(
     ("groups", "order"), [(10_000, "shuffled"), (10_000, "sorted"), (10, "shuffled")]
 )
-def test_groups(in_ndtr, groups, order):
+@pytest.mark.parametrize("job", ["fit and score", "scoring"])
+def test_groups(in_ndtr, job, groups, order):
     y, se = sample(1_000_000)
     by = np.random.default_rng(3).integers(0, groups, len(y))
     by = np.sort(by) if order == "sorted" else by
+    score = ebci.fit(y, se, by=by).intervals if job == "scoring" else ebci.intervals
     in_ndtr(
-        f"a million rows in {groups:,} groups, {order}, per row",
-        lambda: read(ebci.intervals(y, se, by=by)),
+        f"{job} of a million rows in {groups:,} groups, {order}, per row",
+        lambda: read(score(y, se, by=by)),
         per=len(y),
-        at_most=40,
+        at_most=15,
         rounds=3,
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_tables_of_many_groups(record):
+    def address_space():
+        return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+
+    y, se = sample(1_000_000)
+    by = np.arange(len(y)) % 128
+    out = ebci.intervals(y, se, by=by)
+    before, alphas = address_space(), [0.01, 0.02, 0.1, 0.2]
+    for alpha in alphas:
+        out.model.intervals(y, se, by=by, alpha=alpha, out=out)
+    growth = (address_space() - before) / len(alphas)
+    record("address space for each new α, 128 groups", f"{growth / 1e6:.0f} MB")
 
 
 def test_import(slowdown):

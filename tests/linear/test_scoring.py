@@ -3,10 +3,12 @@
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import ndtri
 
 import ebci
 from tests.linear.samples import FLOATS, METHODS, assert_same, degrees, sample
@@ -26,7 +28,7 @@ def in_short_calls(model, rows, **options):
 @pytest.mark.parametrize("kappa", [1, 1.0000001, 1.5, 3, 40, np.inf])
 @pytest.mark.parametrize("alpha", [1e-8, 0.05, 0.3])
 def test_tables_agree_with_the_solver_in_every_cell(kappa, alpha):
-    # Some thirty values fall in each cell, so the cells with a kink are among them.
+    # Some fifty values fall in each cell, so the cells with a kink are among them.
     se = np.geomspace(0.02, 2000, 30_000)
     model = ebci.fit([], [], intercept=False, mu2=1, kappa=kappa)
     result = model.intervals(np.ones(len(se)), se, alpha=alpha)
@@ -101,14 +103,100 @@ def test_weights_decide_the_status_in_a_long_call():
     assert np.isnan(result.lower).sum() == 3
 
 
+def rows_with(extras, n, covariates=2, spread=1.5):
+    y, se, X = sample(n, covariates, spread)
+    optional = {"X": X, "df": degrees(n), "by": np.arange(n) % 3}
+    return {"y": y, "se": se} | {name: optional[name] for name in extras.split()}
+
+
 @pytest.mark.compiled
-def test_threads_can_fill_one_models_tables_together():
-    y, se, _ = sample(100_000, spread=3)
-    expected = ebci.fit(y, se).intervals(y, se)
-    model = ebci.fit(y, se)
+@pytest.mark.parametrize("method", ["robust", "optimal"])
+@pytest.mark.parametrize("extras", ["", "X df by"])
+def test_threads_can_fill_one_models_tables_together(extras, method):
+    rows = rows_with(extras, 30_000, spread=3)
+    rows["se"][::100] = np.inf
+    expected = ebci.intervals(**rows, method=method)
+    model, barrier = ebci.fit(**rows), Barrier(4)
+
+    def score(_):
+        barrier.wait()
+        return model.intervals(**rows, method=method)
+
     with ThreadPoolExecutor(4) as pool:
-        for result in pool.map(lambda _: model.intervals(y, se), range(4)):
-            assert_array_equal(result.lower, expected.lower)
+        for result in pool.map(score, range(4)):
+            assert_same(result, expected, tolerance=0)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("n", [1001, 13_001, 170_001], ids=["solver", "tables", "streamed"])
+@pytest.mark.parametrize("covariates", [1, 4, 7])
+def test_a_rows_bits_do_not_depend_on_its_neighbours(n, covariates, monkeypatch):
+    rows = rows_with("X df by", n, covariates)
+    rows["y"][::17] = np.nan
+    model = ebci.fit(**{name: values[:900] for name, values in rows.items()})
+    expected = model.intervals(**rows)
+    # Sorted, whole tiles have one group, and go through the vector loops instead of row by row.
+    order = np.argsort(rows["by"], kind="stable")
+    monkeypatch.setattr("ebci._utils.rows.CHUNK_ROWS", n // 11)
+    result = model.intervals(**{name: values[order] for name, values in rows.items()}, workers=2)
+    assert_same(result, expected, expected_rows=order, tolerance=0)
+
+
+def misaligned(table):
+    copy = np.empty(table.nbytes + 1, np.uint8)[1:].view(table.dtype).reshape(table.shape)
+    copy[:] = table
+    return copy
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("covariates", [1, 2, 3, 4, 5, 9])
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8"])
+def test_any_layout_in_memory_gives_the_same_bits(dtype, covariates):
+    table = np.column_stack(sample(400, covariates)).astype("f4").astype(dtype)
+
+    def split(table):
+        return table[:, 0], table[:, 1], table[:, 2:]
+
+    plain = split(np.asfortranarray(table, float))
+    model = ebci.fit(*plain)
+    for layout in (
+        table,
+        misaligned(table),
+        table[::-1].copy()[::-1],
+        np.repeat(table, 2, axis=0)[::2],
+        np.repeat(table, 2, axis=1)[:, ::2],
+    ):
+        assert_same(model.intervals(*split(layout)), model.intervals(*plain), tolerance=0)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("method", ["robust", "optimal"])
+def test_few_distinct_errors_on_kinks_and_beyond_the_tables(method):
+    # The spread is clamped at the least and the greatest error of the fit, so both are kinks.
+    rng = np.random.default_rng(0)
+    se = rng.choice([0.3, 1, 1.7], 6000)
+    y = rng.standard_normal(6000) * se * 2
+    model = ebci.fit(y, se)
+    se[::3] = rng.choice([1e-90, 1e-40, 1e-30, 0.3 + 1e-12, 1e30, 1e40, np.inf], 2000)
+    rows = {"y": 0 * y, "se": se}
+    result, expected = (
+        model.intervals(**rows, method=method),
+        in_short_calls(model, rows, method=method),
+    )
+    for name in ("lower", "upper", "shrinkage"):
+        assert_allclose(getattr(result, name), expected[name], rtol=1e-11, err_msg=name)
+    precise = se < 1e-20
+    assert_allclose(result.upper[precise], ndtri(0.975) * se[precise], rtol=1e-12)
+
+
+@pytest.mark.compiled
+def test_the_levels_of_an_absorbed_category_share_tables():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(rows_with("df by", 15_000))
+    table["level"] = (np.arange(len(table)) ** 2 % 41).astype(str)
+    model = ebci.fit("y ~ level", "se", data=table, df="df", by="by")
+    whole = model.intervals(data=table)
+    assert_same(whole, model.intervals(data=table[:3000]), slice(3000), tolerance=1e-11)
 
 
 @pytest.mark.compiled
