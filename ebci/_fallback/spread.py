@@ -1,14 +1,11 @@
 """The spread of the effects, in the symbols of docs/methods/linear.md."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ebci._utils.types import Codes, Floats, Mask
-
-NUDGE = 1e-6  # the search takes its Hessian from differences
+from ebci._utils.types import Codes, Floats
 
 
 def _hats(steps: Floats) -> Floats:
@@ -36,67 +33,6 @@ def row_spreads(spread: Any, v: Floats, g: Codes) -> Floats:
     return np.array([tau, shrinking, bound, robust, missing * T, tilt])
 
 
-def _read(law: Floats, points: Any) -> tuple[Floats, Floats]:
-    """l and t."""
-    b, gamma, mean_log = law[points.group, :3].T
-    ell = np.log(points.v) - mean_log
-    return ell, np.exp(b + gamma * ell)
-
-
-def _sums(law: Floats, points: Any, terms: Any) -> Floats:
-    weighted = (np.array(terms) * points.a).T
-    totals = np.zeros((len(law), *weighted.shape[1:]))
-    np.add.at(totals, points.group, weighted)
-    return totals
-
-
-def mean_sums(law: Floats, points: Any) -> Floats:
-    u = 1 / (_read(law, points)[1] + points.v)
-    return _sums(law, points, [u, u * points.r])
-
-
-def centred(law: Floats, points: Any) -> Any:
-    mean, q = law[points.group, 3:].T
-    kept = np.maximum(1 - q / (_read(law, points)[1] + points.v), 1e-15)
-    return points._replace(r=(points.r - mean) / np.sqrt(kept), a=points.a * kept)
-
-
-@np.errstate(all="ignore")
-def moment_sums(law: Floats, points: Any) -> Floats:
-    ell, t = _read(law, points)
-    w, T = t / (t + points.v), t + points.v
-    o, oR, oN = w * w, w * points.r**2 / T, w * points.v / T
-    terms = [ell**0, ell, ell**2, w, o, o * o, oN, oN**2, o * oN, oN**4]
-    return _sums(
-        law, points, [*terms, oR - oN * (1 + points.tail), oR**2 - 6 * oR * oN + 3 * oN**2]
-    )
-
-
-def moments(totals: Floats, fit_scale: bool) -> Floats:
-    n, ell, ell2, w, o, oo, oN, oN2, ooN, oN4, second, fourth = totals.T
-    padded = second / o + np.sqrt(2 * oN2 + 4 * np.maximum(second / o, 0) * ooN) / o
-    padded, floor = (padded, 2 * oN2 / oN / o) if fit_scale else (n**0, n**0)
-    c, m4, variance = (
-        np.fmax(padded, floor),
-        (fourth + np.sqrt(6 * oo)) / oo,
-        np.maximum(ell2 / n - (ell / n) ** 2, 0),
-    )
-    least_m4 = c * c + np.fmax(32 * oN4 / oN2, np.sqrt(6 * oN4)) / oo
-    estimates = [c, np.maximum(m4, least_m4) / c**2, padded < floor, m4 < least_m4]
-    allowances = [1 + np.maximum(c - 1, 0) * w / n, 2 * np.sqrt(24 * n) / (c * c * o)]
-    step = np.maximum(np.sqrt(variance), 2 * (100 / n) ** 0.2)
-    return np.array([*estimates, *allowances, ell / n, np.exp(-4 * variance), step])
-
-
-@np.errstate(all="ignore")
-def audit_sums(law: Floats, points: Any) -> Floats:
-    (ell, t), (centre, step) = _read(law, points), law[points.group, 3:].T
-    H, T = _hats((ell - centre) / step).T, t + points.v
-    return _sums(
-        law, points, [H, H * H, H * ((points.r**2 - points.tail * points.v) / T - 1), H * t / T]
-    )
-
-
 @np.errstate(all="ignore")
 def positive_mean(estimate: Any, deviation: Any) -> Any:
     x = np.divide(estimate, deviation)
@@ -106,65 +42,108 @@ def positive_mean(estimate: Any, deviation: Any) -> Any:
     return np.where(deviation > 0, deviation * mean, np.maximum(estimate, 0))
 
 
-def judge(totals: Floats, equal: Floats, kappa: Floats, trust_kappa: bool) -> tuple[Floats, Floats]:
-    def knot(H: Floats, HH: Floats, He: Floats, Hw: Floats) -> tuple[Floats, ...]:
-        n = np.maximum(H, 0) + 1e-6
+class _Points:
+    def __init__(self, parts: list[tuple[Floats, Codes]], table: Floats) -> None:
+        values, codes = map(np.concatenate, zip(*parts, strict=True))
+        self.groups, self.g = np.unique(codes, return_inverse=True)
+        self.v, self.r, self.a, self.tail = values.T
+        self.ell = np.log(self.v) - table[codes, 2]
+
+    def law(self, b: Floats, gamma: Floats) -> tuple[Floats, Floats]:
+        """t and t + v."""
+        t = np.exp(b[self.g] + gamma[self.g] * self.ell)
+        return t, t + self.v
+
+    def sums(self, *terms: Any) -> Floats:
+        return np.array([np.bincount(self.g, self.a * term) for term in terms])
+
+
+@np.errstate(all="ignore")
+def fit(
+    parts: list[tuple[Floats, Codes]],
+    table: Floats,
+    centre: bool,
+    search: bool,
+    fit_factor: bool,
+    given_kappa: float,
+) -> None:
+    x = _Points(parts, table)
+    r, a, line = x.r, x.a, table[x.groups].T
+    for searching in (True, False)[1 - search :]:
+        if centre:
+            x.a, T = a, x.law(*line[:2])[1]
+            weight, total = x.sums(1 / T, r / T)
+            line[3:5] = total / weight, 1 / weight
+            kept = np.maximum(1 - line[4, x.g] / T, 1e-15)
+            x.r, x.a = (r - line[3, x.g]) / np.sqrt(kept), a * kept
+        if searching and x.groups.size:
+            line[:2] = _minimum(x, line[2])
+            t, T = x.law(*line[:2])
+            i0, i1, i2 = x.sums(*((t / T) ** 2 * x.ell**power for power in range(3)))
+            line[11:13] = (8 + 2 * np.maximum(i2 - i1 * i1 / i0, 0)) ** -0.5, i1 / i0
+
+    t, T = x.law(*line[:2])
+    o, R, N = (t / T) ** 2, x.r**2 / t, x.v / t
+    n, ell, ell2, w, So, Soo = x.sums(1, x.ell, x.ell**2, t / T, o, o * o)
+    oN, oN2, ooN, oN4 = x.sums(o * N, (o * N) ** 2, o * o * N, (o * N) ** 4)
+    oR, noise = o * R, o * N
+    second, fourth = x.sums(oR - noise * (1 + x.tail), oR**2 - 6 * oR * noise + 3 * noise**2)
+    padded = (second + np.sqrt(2 * oN2 + 4 * np.maximum(second / So, 0) * ooN)) / So
+    padded, floor = (padded, 2 * oN2 / oN / So) if fit_factor else (n**0, n**0)
+    c, m4 = np.fmax(padded, floor), (fourth + np.sqrt(6 * Soo)) / Soo
+    least_m4 = c * c + np.fmax(32 * oN4 / oN2, np.sqrt(6 * oN4)) / Soo
+    line[5:9] = c, np.maximum(m4, least_m4) / c**2, padded < floor, m4 < least_m4
+    line[9:11] = 1 + np.maximum(c - 1, 0) * w / n, 2 * np.sqrt(24 * n) / (c * c * So)
+    variance = np.maximum(ell2 / n - (ell / n) ** 2, 0)
+    line[13:15] = ell / n, np.maximum(np.sqrt(variance), 2 * (100 / n) ** 0.2)
+
+    t, T = x.law(line[0] + np.log(c), line[1])
+
+    def knot(H: Any) -> Floats:
+        n, HH, He, Hw = x.sums(H, H * H, H * ((x.r**2 - x.tail * x.v) / T - 1), H * t / T)
+        n = np.maximum(n, 0) + 1e-6
         error = np.minimum(np.sqrt(2 * np.maximum(HH, 0) + 1e-12) / n, 0.7)
         e, w = np.maximum(He / n, -1), np.clip(Hw / n, 0, 1)
-        return n, error, e, w, np.maximum(positive_mean(w + e, error * np.sqrt(1 - w)) - w, 0)
+        possible = np.maximum(positive_mean(w + e, error * np.sqrt(1 - w)) - w, 0)
+        return np.array([n, error, e, w, possible])
 
-    rows, _, He, Hw = totals.sum(1).T
-    counted = knot(rows, rows, He, Hw)[-1] * equal
-    n, error, e, w, possible = knot(*totals.transpose(2, 0, 1))
+    hats = _hats((x.ell - line[13, x.g]) / line[14, x.g]).T
+    rows, error, e, w, possible = np.stack([knot(H) for H in hats], axis=1)
     seen = np.maximum(e - 2 * error**2, 0)
-    margin = 0.75 * np.maximum(possible - counted[:, None] - seen, 0)
-    missing = np.where(-(w + e) > 2 * error, -(w + e), 0)
-    added = (n * (seen + margin) / (w + seen + margin + 1e-300)).sum(1) / rows
-    heavy = 0 if trust_kappa else 16
-    kappa = kappa + np.maximum(heavy - kappa, 0) * added
-    return np.array([seen, margin, missing, error]), np.array(
-        [kappa, np.maximum(heavy / kappa - 1, 0)]
-    )
+    margin = 0.75 * np.maximum(possible - knot(1)[-1] * np.exp(-4 * variance) - seen, 0)
+    added, heavy = (rows * (seen + margin) / (w + seen + margin + 1e-300)).sum(0) / n, 16
+    if not np.isnan(given_kappa):
+        line[6], line[8], heavy = given_kappa, False, 0
+    kappa = line[6] + np.maximum(heavy - line[6], 0) * added
+    line[15:17] = kappa, np.maximum(heavy / kappa - 1, 0)
+    line[17:] = np.vstack([seen, margin, np.where(-(w + e) > 2 * error, -(w + e), 0), error])
+    table[x.groups] = line.T
 
 
-@np.errstate(all="ignore")
-def objective(law: Floats, points: Any) -> Floats:
-    """The value, its gradient and the information: at the law, then with b and gamma nudged."""
-    ell, t = _read(law, points)
-    t = t * np.exp(NUDGE * np.array([0 * ell, 1 + 0 * ell, ell]))
-    w, ratio = t / (t + points.v), points.r**2 / (t + points.v)
-    terms = [np.log(t + points.v) + ratio, w * (1 - ratio), w * (1 - ratio) * ell]
-    return _sums(law, points, [*terms, *(w * w * ell**power for power in range(3))])
+def _minimum(x: _Points, mean_log: Floats) -> Floats:
+    """b and gamma, by damped Newton steps on a Hessian from differences."""
 
+    def objective(law: Floats) -> Floats:
+        """The value and its gradient, a line for each group."""
+        b, gamma = law.T
+        t, T = x.law(b, gamma)
+        slope = t / T * (1 - x.r**2 / T)
+        penalty = [2 * (gamma - 0.5) ** 2 - b, -np.ones_like(b), 4 * (gamma - 0.5)]
+        totals: Floats = x.sums(np.log(T) + x.r**2 / T, slope, slope * x.ell) + penalty
+        return np.nan_to_num(totals).T
 
-@np.errstate(all="ignore")
-def minimise(
-    evaluate: Callable[[Floats, Mask], Floats], mean_log_variance: Floats, fitted: Mask
-) -> tuple[Floats, Floats]:
-    def penalised(x: Floats) -> tuple[Floats, Floats, Floats]:
-        totals = np.nan_to_num(evaluate(np.column_stack([x, mean_log_variance]), fitted))
-        b, gamma = x.T
-        gradient = totals[:, 0, 1:3] + np.column_stack([-np.ones_like(b), 4 * (gamma - 0.5)])
-        hessian = (totals[:, 1:, 1:3] - totals[:, :1, 1:3]) / NUDGE + np.diag([0, 4])
-        return totals[:, 0, 0] - b + 2 * (gamma - 0.5) ** 2, gradient, hessian
-
-    x = np.column_stack([mean_log_variance, np.full(len(fitted), 0.5)])
-    value, gradient, hessian = penalised(x)
-    damping = np.ones(len(x))
+    law, damping = np.column_stack([mean_log, 0.5 + 0 * mean_log]), np.ones(len(mean_log))
     for _ in range(1000):
-        stuck = np.where(gradient[:, 1] > 0, x[:, 1] == 0, x[:, 1] == 1)
-        free = np.column_stack([fitted, fitted & ~stuck])
+        here = objective(law)
+        hessian = np.stack([objective(law + h) - here for h in 1e-6 * np.eye(2)], 1)[..., 1:] / 1e-6
+        free = np.column_stack([damping > 0, law[:, 1] != (here[:, 2] <= 0)])
         curvature, axes = np.linalg.eigh(hessian * free[:, :, None] * free[:, None, :])
-        along = np.einsum("gij,gi->gj", axes, gradient * free) / (abs(curvature) + 1e-9)
+        along = np.einsum("gij,gi->gj", axes, here[:, 1:] * free) / (abs(curvature) + 1e-9)
         step = -np.einsum("gij,gj->gi", axes, along) * free
         step *= (damping / np.maximum(abs(step).max(1), 1))[:, None]
         if abs(step).max() < 1e-12:
             break
-        trial = np.clip(x + step, [-np.inf, 0], [np.inf, 1])
-        found = penalised(trial)
-        better = (found[0] < value) | (abs(step).max(1) < 1e-5)
-        for old, new in zip((x, value, gradient, hessian), (trial, *found), strict=True):
-            old[better] = new[better]
-        damping = np.where(better, 1, damping / 2)
-    law = np.column_stack([x, mean_log_variance])
-    return law, evaluate(law, fitted)[:, 0, 3:].T
+        trial = np.clip(law + step, [-np.inf, 0], [np.inf, 1])
+        better = (objective(trial)[:, 0] < here[:, 0]) | (abs(step).max(1) < 1e-5)
+        law[better], damping = trial[better], np.where(better, 1, damping / 2)
+    return law.T

@@ -68,14 +68,15 @@ def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
     a = np.ones_like(v)
     if p.precision is not None:
         a = np.maximum(1 - row.leverage(design) / (row.power(p.spread, v) + v), 0)
-    lines = [v, np.log(v), np.where(a > 1e-9, design[:, -1] / a**0.5, 0), a]
     d0 = 0 * v if p.prior_df is None else p.prior_df[row.group]
-    return np.array([*lines, (d0 > 0) * 2 / np.maximum(d0 + row.df - 3, 2)]), row.group
+    r, tail = design[:, -1] / a**0.5, (d0 > 0) * 2 / np.maximum(d0 + row.df - 3, 2)
+    return np.column_stack([v, np.where(a > 1e-9, r, 0), a, tail]), row.group
 
 
 @np.errstate(all="ignore")
 def band_sums(terms: Terms, origins: Counts, bands: int, rows: Rows) -> Floats:
-    (v, _, r, a, tail), group = points(terms, rows)
+    values, group = points(terms, rows)
+    v, r, a, tail = values.T
     x = 2 * (128 * np.frexp(v)[0] % 1) - 1
     weights = a[:, None] * np.column_stack([r[:, None] ** np.arange(5), tail])
     totals = np.zeros((bands, 6, 4))

@@ -4,20 +4,22 @@ On long input, one pass gathers moments of the residuals in bands of v, each 1/6
 Twenty points that match a band's moments give every sum that the fit needs, to about 1e-9.
 """
 
-from functools import partial
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ebci._backend import spread as kernel, sums
+from ebci._backend import sums
 from ebci._linear.parameters import Parameters
 from ebci._linear.passes import Passes
-from ebci._linear.points import Points, Residuals, chain
 from ebci._linear.regression import constant, regress
-from ebci._linear.spread import Spread, Variances
-from ebci._utils.types import Codes, Floats
+from ebci._linear.spread import Points, Spread, Variances
+from ebci._utils.types import Codes, Floats, Mask
 
 BAND_SHIFT = 46  # as in sums.pyx
 FEWEST_BANDS, MOST_BANDS, ROWS_PER_BAND = 400, 1 << 16, 50
+# Smaller groups are read whole: as many at a time as make this many rows, or this many passes.
+BATCH_ROWS, MOST_BATCHES = 1 << 21, 16
 # Fourth powers about a centre lose digits as the square of (mean - centre)^2/(t + v).
 FAR_CENTRE = 1000.0
 
@@ -28,64 +30,74 @@ TO_V_WEIGHTS, TO_R_WEIGHTS = (
 
 
 class Baseline:
-    """`parameters` holds the latest fit."""
+    """`parameters` holds the latest fit. The first has the weights 1/(t + v) for a constant t."""
 
     def __init__(
-        self, passes: Passes, parameters: Parameters, variances: Variances, counts: Floats
+        self, passes: Passes, parameters: Parameters, t: Floats, variances: Variances, n: Floats
     ) -> None:
-        self.parameters, self._passes = parameters, passes
-        self._variances, self._counts = variances, counts
-        self._about_centre: tuple[Floats, Residuals] | None = None
+        self.parameters, self._passes, self._variances, self._n = parameters, passes, variances, n
+        self.has_covariates = parameters.covariates > 0
+        self.is_mean = parameters.intercept and not self.has_covariates and parameters.levels == 1
+        self._centre = np.zeros(len(n))
+        self._bands: tuple[Mask, Points] | None = None
+        if self.is_mean:
+            self.parameters = constant(parameters, self._centre, n)
+        else:
+            self.reweigh(Spread.constant(t))
 
-    def refit(self, law: Floats) -> Residuals:
-        """Weighted least squares with the weights 1/(t + v) of this law."""
-        p = self.parameters
-        if p.covariates or p.levels > 1 or not p.intercept:
-            self.parameters = regress(self._passes, p._replace(spread=Spread.of_law(law)))
-            return self._residuals(self.parameters)
-        # A mean needs nothing but the points, so it takes no further pass.
-        centre, residuals = self._about_centre or self._about(np.zeros(len(law)))
-        weight, total = residuals.total(partial(kernel.mean_sums, law)).T
-        precision = np.divide(1, weight, out=np.zeros(len(law)), where=weight > 0)
-        shift, low = total * precision, self._variances.low
-        if self._passes.size >= FEWEST_BANDS * ROWS_PER_BAND:
-            b, gamma, mean_log = law.T
-            if np.any(
-                shift * shift > FAR_CENTRE * (low + np.exp(b + gamma * (np.log(low) - mean_log)))
-            ):
-                centre, residuals = self._about(centre + shift)
-                shift = residuals.total(partial(kernel.mean_sums, law))[:, 1] * precision
-        self.parameters = constant(p, centre + shift, precision)
-        line = np.concatenate([law, shift[:, None], precision[:, None]], axis=1)
-        return residuals.map(partial(kernel.centred, line))
+    def reweigh(self, law: Spread) -> None:
+        self.parameters = regress(self._passes, self.parameters._replace(spread=law))
+        self._bands = None
 
-    def _about(self, centre: Floats) -> tuple[Floats, Residuals]:
-        known = constant(self.parameters, centre, centre)._replace(precision=None)
-        self._about_centre = centre, self._residuals(known)
-        return self._about_centre
+    def accept_mean(self, mean: Floats, variance: Floats, least_total: Floats) -> bool:
+        """Take in the mean of the points. False asks for a new fit, on bands centred there."""
+        if not self.is_mean:
+            return True
+        if self._bands and np.any(far := self._bands[0] & (mean**2 > FAR_CENTRE * least_total)):
+            self._centre, self._bands = self._centre + mean * far, None
+            return False
+        self.parameters = constant(self.parameters, self._centre + mean, variance.copy())
+        return True
 
-    def _residuals(self, parameters: Parameters) -> Residuals:
-        passes, parts = self._passes, None
+    def points(self, groups: Mask) -> Iterator[Points]:
+        """The points of these groups, in batches that each hold all those of their own groups."""
+        passes, parameters = self._passes, self.parameters
+        if self.is_mean:
+            parameters = constant(parameters, self._centre, None)
         if passes.size >= FEWEST_BANDS * ROWS_PER_BAND:
-            first, last = np.array(self._variances[1:]).view(np.int64) >> BAND_SHIFT
-            first, lengths = first - 1, last - first + 3
-            if (bands := lengths.sum()) <= min(MOST_BANDS, passes.size // ROWS_PER_BAND):
-                origins = first - (np.cumsum(lengths) - lengths)
-                moments = passes.total(sums.band_sums, parameters, passes.for_cells(origins), bands)
-                group = np.repeat(np.arange(len(first), dtype=np.int32), lengths)
-                parts = [_band_points(moments, np.arange(bands) + origins[group], group)]
-        read = partial(
-            chain, passes.reader(sums.points, parameters), partial(_points, passes.levels)
-        )
-        return Residuals(passes.source, read, self._counts, parts)
+            banded, [(values, codes)] = self._bands = self._bands or self._gather_bands(parameters)
+            yield [
+                (values, codes) if groups.all() else (values[groups[codes]], codes[groups[codes]])
+            ]
+            groups = groups & ~banded
+        batches = [groups] if np.count_nonzero(groups) else []
+        if batches and passes.size > BATCH_ROWS:
+            number = np.cumsum(self._n * groups) // max(BATCH_ROWS, passes.size / MOST_BATCHES)
+            batches = [groups & (number == each) for each in np.unique(number[groups])]
+        for batch in batches:
+            parts = passes.total(_listed_points, parameters._replace(fitted=batch))
+            yield parts if passes.levels == 1 else [(x, cell // passes.levels) for x, cell in parts]
+
+    def _gather_bands(self, parameters: Parameters) -> tuple[Mask, Points]:
+        """Which groups have the rows to repay their bands, the largest first, and their points."""
+        first, last = np.array(self._variances[1:]).view(np.int64) >> BAND_SHIFT
+        first, lengths, order = first - 1, last - first + 3, np.argsort(-self._n, kind="stable")
+        lengths *= self._n >= ROWS_PER_BAND * np.maximum(lengths, FEWEST_BANDS)
+        lengths[order] *= np.cumsum(lengths[order]) <= MOST_BANDS
+        origins, bands = first - (np.cumsum(lengths) - lengths), lengths.sum()
+        group = np.repeat(np.arange(len(first), dtype=np.int32), lengths)
+        moments, passes = np.zeros((0, 6, 4)), self._passes
+        if bands:
+            parameters = parameters._replace(fitted=lengths > 0)
+            moments = passes.total(sums.band_sums, parameters, passes.for_cells(origins), bands)
+        return lengths > 0, [_band_points(moments, np.arange(bands) + origins[group], group)]
 
 
-def _points(levels: int, columns: tuple[Floats, Codes]) -> Points:
-    lines, cell = columns
-    return Points(cell if levels == 1 else cell // levels, *lines)
+def _listed_points(*arguments: Any) -> Points:
+    return [sums.points(*arguments)]
 
 
-def _band_points(moments: Floats, numbers: Codes, group: Codes) -> Points:
+def _band_points(moments: Floats, numbers: Codes, group: Codes) -> tuple[Floats, Codes]:
     """Five values of r at each of four of v, with weights of either sign that match the moments."""
     used = moments[:, 0, 0] > 0
     at_nodes, numbers = moments[used] @ TO_V_WEIGHTS, numbers[used]
@@ -94,6 +106,5 @@ def _band_points(moments: Floats, numbers: Codes, group: Codes) -> Points:
     scale = np.maximum(np.sqrt(moments[used, 2, :1] / moments[used, 0, :1]), 1e-70)
     a = TO_R_WEIGHTS.T @ (at_nodes[:, :5] / (scale ** np.arange(5))[..., None])
     tail = np.nan_to_num(at_nodes[:, 5] / at_nodes[:, 0], posinf=0, neginf=0)
-    r, codes = (scale * R_NODES)[..., None], group[used, None, None]
-    columns = np.broadcast_arrays(codes, v[:, None], np.log(v)[:, None], r, a, tail[:, None])
-    return Points(*map(np.ravel, columns))
+    columns = np.broadcast_arrays(v[:, None], (scale * R_NODES)[..., None], a, tail[:, None])
+    return np.stack(columns, axis=3).reshape(-1, 4), np.repeat(group[used], 4 * len(R_NODES))

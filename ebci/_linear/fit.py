@@ -13,7 +13,7 @@ from ebci._linear.moderation import moderate
 from ebci._linear.options import Options
 from ebci._linear.parameters import Estimates, Fit, OptimalMargins, Parameters, map_arrays
 from ebci._linear.passes import Passes, columns
-from ebci._linear.spread import Spread, Variances, constant_law, estimate_scale, fit_spread
+from ebci._linear.spread import Variances, fit_spread
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Mask
 
@@ -61,45 +61,28 @@ def _fit_default(
     if parameters.prior_df is None:
         unit = scan.unit_near(mean_log)
         mean_log = 2 * (mean_log + np.log(unit))
-        low, high = np.square([low * unit, high * unit]).clip(LEAST_VARIANCE, GREATEST_VARIANCE)
-    variances, groups = Variances(mean_log, low, high), len(unit)
-    baseline = Baseline(passes, scan.standardise(parameters, found, unit), variances, found.count)
-    mu2 = np.exp(mean_log) if options.mu2 is None else options.mu2 * unit * unit
-    law = constant_law(np.log(mu2))
-    residuals = baseline.refit(law)
+        squares = np.square([low * unit, high * unit])
+        low, high = np.minimum(np.maximum(squares, LEAST_VARIANCE), GREATEST_VARIANCE)
+    variances, count = Variances(mean_log, low, high), found.count
+    given = None if options.mu2 is None else options.mu2 * unit * unit
+    t = np.exp(mean_log) if given is None else given
+    baseline = Baseline(passes, scan.standardise(parameters, found, unit), t, variances, count)
     rank = baseline.parameters.rank()
     fitted = _enough_rows(baseline.parameters, rank, found, layout, options)
-
-    kappa = None if options.kappa is None else np.full(groups, options.kappa)
-    mu2_floored = kappa_floored = np.zeros(groups, bool)
-    if options.mu2 is not None:
-        if kappa is None:
-            scale = estimate_scale(residuals, law, False)
-            kappa, kappa_floored = scale.kappa, scale.kappa_floored > 0
-        spread, kappa_bound, inflation, margins = Spread.constant(mu2), kappa, np.ones(groups), None
-    else:
-        pilot_variance = 2 * rank * mu2 / found.count  # it weighs a typical row by 1/(2 mu2)
-        spread, mu2, scale, kappa_bound = fit_spread(
-            residuals,
-            baseline.refit,
-            variances,
-            pilot_variance,
-            fitted,
-            kappa,
-            parameters.covariates > 0,
+    pilot_variance = 2 * rank * t / count  # it weighs a typical row by 1/(2t)
+    spread, own = fit_spread(baseline, variances, pilot_variance, fitted, given, options.kappa)
+    kappa = own.kappa if options.kappa is None else np.full(len(t), options.kappa)
+    parameters = baseline.parameters._replace(fitted=fitted, spread=spread)
+    if given is None:
+        margins = OptimalMargins(own.kappa_error, np.full(len(t), 1.5))
+        parameters = parameters._replace(
+            kappa=own.kappa_bound, inflation=own.inflation, optimal_margins=margins
         )
-        if kappa is None:
-            kappa, kappa_floored = scale.kappa, scale.kappa_floored > 0
-        mu2_floored, inflation = scale.factor_floored > 0, scale.inflation
-        margins = OptimalMargins(scale.kappa_error, np.full(groups, 1.5))
-    parameters = baseline.parameters._replace(
-        fitted=fitted,
-        spread=spread,
-        kappa=kappa_bound,
-        inflation=inflation,
-        optimal_margins=margins,
-    )
-    return parameters, Estimates(mu2, kappa, spread.gamma, mu2_floored, kappa_floored)
+    else:
+        parameters = parameters._replace(kappa=kappa, inflation=np.ones(len(t)))
+    mu2 = own.factor * np.exp(own.b) if given is None else given
+    floors = own.factor_floored > 0, own.kappa_floored > 0
+    return parameters, Estimates(mu2, kappa, spread.gamma, *floors)
 
 
 def _enough_rows(

@@ -208,12 +208,12 @@ class Model(BaseModel):
     def _scorer(self, alpha: float, method: str, size: int) -> "scoring.Scorer":
         """Calls of like size share a scorer, and so its tables."""
         parameters = self._fit.parameters
-        key = alpha, method, scoring.size_class(size, len(parameters.fitted) * parameters.levels)
+        key = alpha, method, scoring.size_class(size, len(parameters.fitted))
         scorer = self._scorers.get(key)
         if scorer is None:
             if len(self._scorers) >= SCORERS_KEPT:
                 self._scorers.clear()
-            scorer = self._scorers.setdefault(key, scoring.Scorer(parameters.by_cell(), *key))
+            scorer = self._scorers.setdefault(key, scoring.Scorer(parameters, *key))
         return scorer
 
     def _regrouped(self, groups: Counts, factor: Floats, kappa: Floats, margin: Floats) -> "Model":

@@ -59,11 +59,10 @@ class Parameters(NamedTuple):
         """By group: which levels have an intercept, and which covariates are not collinear."""
         assert self.precision is not None
         kept = self.precision.reshape(len(self.fitted), self.levels, self.precision.shape[1]) != 0
-        return kept[:, :, : self.intercept].any(axis=2), kept[:, 0, self.intercept :]
+        return (kept[:, :, 0] if self.intercept else kept[:, 0, :0]), kept[:, 0, self.intercept :]
 
     def rank(self) -> Counts:
-        levels, covariates = self.kept_columns()
-        return np.asarray(levels.sum(axis=1) + covariates.sum(axis=1))
+        return np.asarray(np.add.reduce(np.concatenate(self.kept_columns(), axis=1), axis=1))
 
     def by_cell(self) -> "Parameters":
         """With each level of each group as a group. A level with no rows is not fitted."""

@@ -13,13 +13,12 @@ from ebci._backend import terms
 from ebci._base.passes import Source
 from ebci._inputs import Layout
 from ebci._linear.parameters import Parameters
-from ebci._linear.points import chain
 from ebci._utils.rows import MISSING_GROUP, Rows
 from ebci._utils.types import Floats
 
 FEWEST_LEVELS = 8  # below this, indicators cost less
 MOST_CELL_SUMS = 20_000_000
-MOST_COLUMNS = 1000
+MOST_COLUMNS = 2000
 
 
 def absorbed_levels(layout: Layout) -> int:
@@ -56,6 +55,10 @@ def columns(layout: Layout, levels: int) -> tuple[int, bool]:
     return len(layout.covariate_names) + layout.intercept - levels, True
 
 
+def _chain(first: Callable[[Rows], Rows], second: Callable[[Rows], Any], rows: Rows) -> Any:
+    return second(first(rows))
+
+
 class Passes:
     """`size` is the number of usable rows, once that is known."""
 
@@ -67,7 +70,7 @@ class Passes:
         self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any
     ) -> Callable[[Rows], Any]:
         read = partial(kernel, terms.Terms(parameters.by_cell(), self.size), *arguments)
-        return read if self.levels == 1 else partial(chain, self._by_cell, read)
+        return read if self.levels == 1 else partial(_chain, self._by_cell, read)
 
     def total(self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any) -> Any:
         return self.source.total(self.reader(kernel, parameters, *arguments))

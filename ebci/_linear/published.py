@@ -29,7 +29,7 @@ def fit_baseline(
         # The scan's sum saves a pass, unless y is so far from zero that it has lost digits.
         near_zero = np.all(np.maximum(low, -high) <= 16 * (high - low), where=parameters.fitted)
         if parameters.intercept and not parameters.covariates and passes.levels == 1 and near_zero:
-            mean = (found.mean_y() - np.ravel(parameters.centre)) * unit
+            mean = (found.mean_y() - np.asarray(parameters.centre)[:, 0]) * unit
             return constant(parameters, mean, 1 / np.maximum(found.count, 1))
         return regress(passes, parameters)
     weight_unit = scan.unit_near(np.log(found.range(scan.WEIGHTS)[1]))

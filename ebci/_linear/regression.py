@@ -28,16 +28,17 @@ def regress(passes: Passes, parameters: Parameters) -> Parameters:
         products = passes.total(sums.cross_products, parameters).reshape(groups, levels, k + 1, k)
         squares = products.diagonal(0, 2, 3).sum(axis=1)[:, first:]
         floor = COLLINEAR * squares if floor is None else floor
-        transform = np.tile(np.eye(k + 1), (groups, levels, 1, 1))
-        precision = np.zeros((groups, levels, k))
+        transform: Floats = np.zeros((groups, levels, k + 1, k + 1))
+        precision: Floats = np.zeros((groups, levels, k))
         if first:  # each level has its own intercept, and the levels share the slopes
             weight, totals = products[..., 0, 0], products[..., 1:, 0]
             np.divide(1, weight, out=precision[..., 0], where=weight > 0)
             means = totals * precision[..., :1]
-            transform[..., 1:, 0] = -means
+            transform[..., 0, 0], transform[..., 1:, 0] = 1, -means
             products = products[..., 1:, 1:] - means[..., None] * totals[..., None, :-1]
         slopes, precision[..., first:], settled = _eliminate(products.sum(axis=1), squares, floor)
-        transform[..., first:, :] = slopes[:, None] @ transform[..., first:, :]
+        transform[..., first:, :first] = slopes[:, None] @ transform[..., first:, :first]
+        transform[..., first:, first:] = slopes[:, None]
         transform = transform.reshape(groups * levels, k + 1, k + 1)
         if parameters.transform is not None:
             transform = transform @ parameters.transform
@@ -51,7 +52,7 @@ def regress(passes: Passes, parameters: Parameters) -> Parameters:
 def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats, Floats, bool]:
     """Gram-Schmidt on the products: the transform, the precisions, and whether they are exact."""
     groups, k = squares.shape
-    transform = np.tile(np.eye(k + 1), (groups, 1, 1))
+    transform = np.eye(k + 1)[None].repeat(groups, axis=0)
     pivots, precision = np.zeros((groups, k)), np.zeros((groups, 1, k))
     for j in range(k + 1):
         earlier = transform[:, :j, :j]
@@ -66,11 +67,12 @@ def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats
     return transform, precision, not np.any((pivots < ACCURATE * squares) & ~collinear)
 
 
-def constant(parameters: Parameters, mean: Floats, precision: Floats) -> Parameters:
+def constant(parameters: Parameters, mean: Floats, precision: Floats | None) -> Parameters:
     """The regression on a constant alone, given the mean of the standardised y."""
-    transform = np.zeros((len(mean), 4))
-    transform[:, ::3], transform[:, 2] = 1, -mean
-    return parameters._replace(transform=transform.reshape(-1, 2, 2), precision=precision[:, None])
+    transform = np.zeros((len(mean), 2, 2))
+    transform[:, 0, 0], transform[:, 1, 0], transform[:, 1, 1] = 1, -mean, 1
+    precision = None if precision is None else precision[:, None]
+    return parameters._replace(transform=transform, precision=precision)
 
 
 def coefficients(parameters: Parameters, layout: Layout) -> tuple[Floats, Mask]:
@@ -96,8 +98,5 @@ def coefficients(parameters: Parameters, layout: Layout) -> tuple[Floats, Mask]:
         means, present[base] = means - slopes[:, :1], False
     means, skip = np.where(present, means, 0), int(layout.intercept)
     at = skip + (category.span.start if category else 0)
-    delta, kept = (
-        np.hstack([others[:, :at], levels[:, skip:], others[:, at:]])
-        for others, levels in ((slopes, means), (kept, present))
-    )
-    return delta, kept
+    delta = np.hstack([slopes[:, :at], means[:, skip:], slopes[:, at:]])
+    return delta, np.hstack([kept[:, :at], present[:, skip:], kept[:, at:]])

@@ -103,17 +103,14 @@ def from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
     def fields(prefix: str, names: str) -> list[Any]:
         return [state.get(prefix + name) for name in names.split()]
 
-    law = "level slope low high"
     tilt, pivot, margin, factor = fields("scorer_caution_", "tilt pivot kappa baseline")
-    prior = fields("scorer_prior_variance_", law)
-    parameters = Parameters(
-        *fields("scorer_", "covariates intercept tstat"),
-        1,
-        *fields("scorer_", "fitted unit centre stretch transform precision inflation"),
-        prior_df=state["scorer_prior_df"],
+    prior = fields("scorer_prior_variance_", "level slope low high")
+    law = fields("scorer_second_moment_", "level slope low high")
+    same: dict[str, Any] = {name: state.get(f"scorer_{name}") for name in Parameters._fields}
+    parameters = Parameters(**same)._replace(
+        levels=1,
         prior_variance=None if prior[0] is None else PriorVariance(*prior),
-        spread=Spread(*fields("scorer_second_moment_", law), tilt, pivot),
-        kappa=state["scorer_kappa"],
+        spread=Spread(*law)._replace(tilt=tilt, pivot=pivot),
         optimal_margins=None if margin is None else OptimalMargins(margin, factor),
     )
     estimates = Estimates(*fields("", "mu2 kappa gamma mu2_floored kappa_floored"))

@@ -4,21 +4,22 @@ It is a power law, widened wherever an audit of the residuals finds that the law
 Only this file and the kernel of the same name know that form; docs/methods/linear.md derives it.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ebci._backend import spread as kernel
-from ebci._linear.points import Residuals
-from ebci._utils.types import Floats, Mask
+from ebci._utils.types import Codes, Floats, Mask
 
 # The pilot baseline's variance over the least v, beyond which a group is fitted in rounds.
 ROUGH_PILOT = 1000.0
 SETTLED = 0.1  # the change in log t that ends the rounds
 MOST_ROUNDS = 30
 BEYOND_CHANCE = 3  # standard errors
+KNOTS = 5
+
+Points = list[tuple[Floats, Codes]]
 
 
 class Audit(NamedTuple):
@@ -52,19 +53,12 @@ class Spread(NamedTuple):
     audit: Audit | None = None
 
     def lacks_noise(self) -> bool:
-        return self.audit is not None and np.count_nonzero(self.audit.missing) > 0
+        return self.audit is not None and bool(np.count_nonzero(self.audit.missing))
 
     @classmethod
     def constant(cls, mu2: Floats) -> "Spread":
         zeros = np.zeros(len(mu2))
         return cls(np.log(mu2), zeros, zeros, zeros)
-
-    @classmethod
-    def of_law(cls, law: Floats) -> "Spread":
-        """From the kernel's lines of (b, gamma, L)."""
-        b, gamma, mean_log = law.T.copy()
-        unbounded = np.full(len(law), np.inf)
-        return cls(b - gamma * mean_log, gamma, -unbounded, unbounded)
 
 
 class Variances(NamedTuple):
@@ -75,9 +69,26 @@ class Variances(NamedTuple):
     high: Floats
 
 
-class Scale(NamedTuple):
-    """What the second and fourth powers of the residuals say, given the power law."""
+class Baseline(Protocol):
+    """The residuals, under the weights 1/(t + v) of the latest law. At first t is a constant."""
 
+    has_covariates: bool
+    is_mean: bool
+    """The baseline is a constant, which the points still hold and the kernel fits from them."""
+
+    def reweigh(self, law: Spread) -> None: ...
+    def points(self, groups: Mask) -> Iterator[Points]: ...
+    def accept_mean(self, mean: Floats, variance: Floats, least_total: Floats) -> bool: ...
+
+
+class Found(NamedTuple):
+    """The kernel's line for each group. The law is t = exp(b + gamma (log v - mean_log))."""
+
+    b: Floats
+    gamma: Floats
+    mean_log: Floats
+    mean: Floats
+    mean_variance: Floats
     factor: Floats
     """Multiplies the law. It includes one standard error, as an allowance."""
     kappa: Floats
@@ -86,87 +97,68 @@ class Scale(NamedTuple):
     inflation: Floats
     kappa_error: Floats
     """Two standard errors of kappa."""
+    tilt: Floats
+    pivot: Floats
     centre: Floats
-    equality: Floats
-    """1 for equal standard errors, falling to 0 as they spread."""
     step: Floats
-
-
-class SpreadFit(NamedTuple):
-    spread: Spread
-    mu2: Floats
-    scale: Scale
     kappa_bound: Floats
+    heavy: Floats
 
-
-def constant_law(log_mu2: Floats) -> Floats:
-    law = np.zeros((len(log_mu2), 3))
-    law[:, 0] = log_mu2
-    return law
-
-
-def estimate_scale(residuals: Residuals, law: Floats, fit_factor: bool) -> Scale:
-    return Scale(*kernel.moments(residuals.total(partial(kernel.moment_sums, law)), fit_factor))
+    def log_law(self, log_v: Floats) -> Floats:
+        return self.b + self.gamma * (log_v - self.mean_log)
 
 
 def fit_spread(
-    residuals: Residuals,
-    refit: Callable[[Floats], Residuals],
+    baseline: Baseline,
     variances: Variances,
     pilot_variance: Floats,
     fitted: Mask,
-    kappa: Floats | None,
-    has_covariates: bool,
-) -> SpreadFit:
-    """From the pilot's residuals. `refit` fits the baseline again with the weights of a law."""
-    mean_log, low, high = variances[0], *np.log(variances[1:])
-    law, information = _search(residuals, mean_log, fitted)
-    residuals = refit(law)
+    mu2: Floats | None,
+    kappa: float | None,
+) -> tuple[Spread, Found]:
+    """Fit the law, the baseline under it, and the moments. A given mu2 is the law, unaudited."""
+    mean_log, ends, fields = variances.mean_log, np.log(variances[1:]), len(Found._fields)
+    table = np.zeros((len(fitted), fields + 4 * KNOTS))
+    found = Found(*table.T[:fields])  # views, which follow the kernel's writes
+    found.b[:], found.mean_log[:] = mean_log if mu2 is None else np.log(mu2), mean_log
+
+    def run(groups: Mask, search: bool) -> None:
+        start, given = table.copy(), np.nan if kappa is None else kappa
+        for _ in range(MOST_ROUNDS):
+            for points in baseline.points(groups):
+                kernel.fit(points, table, baseline.is_mean, search, mu2 is None, given)
+            least_total = variances.low + np.exp(found.log_law(ends[0]))
+            if baseline.accept_mean(found.mean, found.mean_variance, least_total):
+                break
+            table[:] = start
+
     # When the errors span many orders of magnitude, the pilot can be further off than the whole
     # spread of the most precise rows, and gamma comes out far too low. Each round gets closer.
-    active = fitted & (pilot_variance > ROUGH_PILOT * variances.low)
-    for _ in range(MOST_ROUNDS):
-        if not np.count_nonzero(active):
+    active, rough = fitted, pilot_variance > ROUGH_PILOT * variances.low
+    for _ in range(MOST_ROUNDS if mu2 is None else 0):
+        before = found.log_law(ends) if np.count_nonzero(rough) else None
+        run(active, True)
+        if not baseline.is_mean:
+            baseline.reweigh(Spread(found.log_law(0 * mean_log), found.gamma.copy(), *ends))
+        if before is not None:
+            active = active & rough & (abs(found.log_law(ends) - before).max(axis=0) > SETTLED)
+        if before is None or not active.any():
             break
-        new_law, new_information = _search(residuals, mean_log, active)
-        b, gamma, _ = (new_law - law).T
-        law = np.where(active[:, None], new_law, law)
-        information = np.where(active, new_information, information)
-        active = active & (abs(b + gamma * ([low, high] - mean_log)).max(axis=0) > SETTLED)
-        residuals = refit(law)
+    if mu2 is not None or not baseline.is_mean:
+        run(fitted, False)
+    found = Found(*table.T[:fields].copy())
+    if mu2 is not None:
+        return Spread.constant(mu2), found
 
-    scale = estimate_scale(residuals, law, True)
-    b = law[:, 0] + np.log(scale.factor)
-    gamma = np.where(low < high, law[:, 1], 0.5)  # with equal errors only rounding moves it
-    knots = np.array([b, gamma, mean_log, scale.centre, scale.step]).T.copy()
-    totals = residuals.total(partial(kernel.audit_sums, knots))
-    by_knot, (kappa_bound, heavy) = kernel.judge(
-        totals, scale.equality, scale.kappa if kappa is None else kappa, kappa is not None
-    )
-    seen, margin, missing, error = by_knot
-    if has_covariates:
+    seen, margin, missing, error = table[:, fields:].reshape(-1, 4, KNOTS).swapaxes(0, 1).copy()
+    if baseline.has_covariates:
         # If even precise rows lack noise, a covariate may hold it, and then it does for all rows.
-        certain = np.where(missing > BEYOND_CHANCE * error, missing, 0)[:, :3]
+        certain = np.where(missing > BEYOND_CHANCE * error, missing, 0)[:, : KNOTS // 2 + 1]
         missing = np.maximum(missing, np.sqrt(certain.max(axis=1, keepdims=True)))
-    audit = Audit(mean_log + scale.centre, scale.step, seen, margin, missing, error, heavy)
-    total, first, second = information
-    pivot = first / total
-    tilt = (8 + 2 * np.maximum(second - first * pivot, 0)) ** -0.5  # half of gamma's error
-    spread = Spread(b - gamma * mean_log, gamma, low, high, tilt, mean_log + pivot, audit)
-    return SpreadFit(spread, np.exp(b), scale, kappa_bound)
-
-
-def _search(residuals: Residuals, mean_log: Floats, fitted: Mask) -> tuple[Floats, Floats]:
-    carried = len(fitted)
-
-    def evaluate(law: Floats, active: Mask) -> Floats:
-        nonlocal residuals, carried
-        # Most groups settle in a few steps; the others need not carry their points along.
-        if 2 * np.count_nonzero(active) < carried:
-            residuals, carried = residuals.only(active.copy()), np.count_nonzero(active)
-        return residuals.total(partial(kernel.objective, law))
-
-    return kernel.minimise(evaluate, mean_log, fitted)
+    audit = Audit(mean_log + found.centre, found.step, seen, margin, missing, error, found.heavy)
+    gamma = np.where(ends[0] < ends[1], found.gamma, 0.5)  # else only rounding has moved it
+    level = found.b + np.log(found.factor) - gamma * mean_log
+    return Spread(level, gamma, ends[0], ends[1], found.tilt, mean_log + found.pivot, audit), found
 
 
 class Misfit(NamedTuple):
@@ -183,7 +175,7 @@ def misfits(spread: Spread) -> tuple[Misfit | None, Misfit | None]:
     audit = spread.audit
     if audit is None:
         return None, None
-    log_v = audit.centre[:, None] + audit.step[:, None] * np.arange(-2, 3)
+    log_v = audit.centre[:, None] + audit.step[:, None] * (np.arange(KNOTS) - KNOTS // 2)
     inside = np.clip(log_v, spread.low[:, None], spread.high[:, None])
     excess = audit.seen * (
         1 + np.exp(inside - spread.level[:, None] - spread.gamma[:, None] * inside)

@@ -1,11 +1,16 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import ebci
-from ebci._linear import baseline, points, spread
+from ebci._linear import baseline, spread
 from tests.linear.samples import assert_same, degrees, sample
+from tests.tables import TESTS
 
 
 def spread_objective(y, se):
@@ -54,7 +59,7 @@ def test_gamma_minimises_its_objective(signal, n, width, monkeypatch):
     ],
     ids=str,
 )
-def test_bands_and_repeated_passes_give_the_direct_fit(monkeypatch, errors, options):
+def test_bands_and_batches_give_the_direct_fit(monkeypatch, errors, options):
     n = 3000
     y, se, X = sample(n, 1, spread=0 if errors == "equal" else 0.4)
     if errors == "three values":
@@ -68,7 +73,7 @@ def test_bands_and_repeated_passes_give_the_direct_fit(monkeypatch, errors, opti
     columns = {"X": X, "df": degrees(n), "by": np.arange(n) % 2}
     given = {name: columns[name] for name in options if name in columns}
     direct = ebci.intervals(y, se, **options | given)
-    monkeypatch.setattr(points, "KEPT_POINTS", 1)
+    monkeypatch.setattr(baseline, "BATCH_ROWS", 1)
     assert_same(ebci.intervals(y, se, **options | given), direct)
     monkeypatch.setattr(baseline, "ROWS_PER_BAND", 0.1)
     assert_same(ebci.intervals(y, se, **options | given), direct, tolerance=1e-7)
@@ -150,3 +155,31 @@ def test_new_rows_keep_the_spread_at_the_edge_of_the_fitted_range():
 def test_options_of_the_other_estimator_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ebci.fit(*sample(9), **options)
+
+
+def varied_results():
+    """One array from fits that between them reach every formula of the default."""
+    y, se, X = sample(150, 2, spread=1)
+    y, df, by = y + se, degrees(150), np.arange(150) % 2
+    y[:40] *= 0.1 * (se[:40] > 1)
+    models = [
+        ((y, se), {}),
+        ((y, 3 * se, y / se), {}),
+        ((y, se, X), {"df": df, "by": by}),
+        ((y * se**3, se**4), {}),
+    ]
+    results = [
+        ebci.intervals(*columns, **options, method=method, **given)
+        for columns, options in models
+        for method, given in [("robust", {}), ("optimal", {}), ("parametric", {"kappa": 5})]
+    ]
+    return np.array([[result.shrinkage, result.half_length] for result in results])
+
+
+@pytest.mark.compiled
+def test_the_kernels_agree_with_the_fallback(tmp_path):
+    path = tmp_path / "fallback.npy"
+    code = f"from {__name__} import *; np.save({str(path)!r}, varied_results())"
+    environment = {**os.environ, "EBCI_BACKEND": "python"}
+    subprocess.run([sys.executable, "-c", code], env=environment, cwd=TESTS.parent, check=True)
+    assert_allclose(varied_results(), np.load(path), rtol=1e-8)

@@ -1,14 +1,12 @@
 """How the spread of the effects depends on the variance v: the fit, its audit, and its use.
 
-docs/methods/linear.md has the formulas. The fit reads `Points`, and a `law` with a line for each
-group: (b, gamma, L), which give t = exp(b + gamma l) for l = log v - L.
+docs/methods/linear.md has the formulas. The law is t = exp(b + gamma l), with l = log v - L.
 """
 
-from libc.math cimport INFINITY, M_PI, erfc, exp, fabs, log1p, pow, sqrt
-from libc.stdint cimport uint8_t
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, M_PI, erfc, exp, fabs, isnan, log1p, pow, sqrt
+from libc.string cimport memcpy, memset
 
-from ebci._kernels.common.tiles cimport TILE, Buffers
+from ebci._kernels.common.tiles cimport TILE, Buffers, on_cache_line
 from ebci._kernels.common.vector cimport larger, smaller, total, vector_exp, vector_log, wide
 
 from numpy import empty, zeros
@@ -62,17 +60,21 @@ cdef inline double between(Input knots, double share) noexcept nogil:
 
 cdef wide apply_audit(SpreadCurve curve, const int32_t* group, Py_ssize_t n,
                       RowSpread* row) noexcept nogil:
-    cdef Tile seen, margin, beyond, heavy
-    cdef Py_ssize_t i, g, knot
-    cdef double place, share, v, tau, T, allowed, shrinking, bound, rest, trusted
+    cdef Tile seen, margin, beyond, heavy, share
+    cdef int32_t knot[TILE]
+    cdef Py_ssize_t i, at
+    cdef double place, v, tau, T, allowed, shrinking, bound, rest, trusted
     for i in range(n):
-        g = group[i]
-        place = place_among_knots((row.log_v[i] - curve.centre[g]) / curve.step[g])
-        knot = min(<int>place, <int>KNOTS - 2)
-        share, knot = ease(place - knot), <int>KNOTS * g + knot
-        seen[i], margin[i] = between(curve.seen + knot, share), between(curve.margin + knot, share)
-        row.missing_noise[i], heavy[i] = between(curve.missing + knot, share), curve.heavy[g]
-        beyond[i] = larger(row.log_v[i] - curve.centre[g] - <int>MIDDLE * curve.step[g], 0)
+        beyond[i], share[i] = row.log_v[i] - curve.centre[group[i]], curve.step[group[i]]
+    for i in range(n):
+        place = place_among_knots(beyond[i] / share[i])
+        knot[i] = min(<int32_t>place, <int32_t>KNOTS - 2)
+        beyond[i], share[i] = larger(beyond[i] - <int>MIDDLE * share[i], 0), ease(place - knot[i])
+    for i in range(n):
+        at, heavy[i] = <int>KNOTS * group[i] + knot[i], curve.heavy[group[i]]
+        seen[i] = between(curve.seen + at, share[i])
+        margin[i] = between(curve.margin + at, share[i])
+        row.missing_noise[i] = between(curve.missing + at, share[i])
     for i in range(n):
         v, tau = vector_exp(row.log_v[i]), row.power_law[i]
         T, allowed = tau + v, margin[i] * vector_exp(-beyond[i])
@@ -153,252 +155,127 @@ cdef class SpreadCurve(Curve):
             ratio_and_root(x, row.shrinking, row.robust_bound, n, first, second)
 
 
+cdef struct Line:
+    # One group's fit: the fields of `Found`, then the knots of `Audit`.
+    double b, gamma, mean_log, mean, mean_variance, factor, kappa, factor_floored, kappa_floored
+    double inflation, kappa_error, tilt, pivot, centre, step, kappa_bound, heavy
+    double seen[<int>KNOTS]
+    double margin[<int>KNOTS]
+    double missing[<int>KNOTS]
+    double error[<int>KNOTS]
+
+cdef struct Point:
+    double v, r, a, tail
+
 cdef struct Batch:
-    # A tile of points, with its groups' entries of the law, and u = 1/(t + v).
-    Py_ssize_t size, runs
-    Input v, log_v, r, a, tail
-    Tile ell, t, u
-    Tile law[5]
+    # A tile of one group's points. Points that count 0 times fill it to a multiple of 16.
+    Py_ssize_t size
+    Tile v, ell, r, a, tail
+
+cdef struct Work:
+    # A group's batches, and for the current one t, u = 1/(t + v) and the terms of each sum.
+    Batch* batches
+    Py_ssize_t count
+    Tile t, u
     Tile terms[<int>AUDIT_SUMS]
 
-cdef Tile NO_TAIL
-
-ctypedef void (*Formula)(Batch* batch) noexcept nogil
+ctypedef void (*Formula)(Batch* x, const Line* line, Work* work) noexcept nogil
 
 
-cdef wide read_law(Input law, Py_ssize_t width, const int32_t* group, Batch* x) noexcept nogil:
-    cdef Py_ssize_t i, j, n = x.size
-    cdef int32_t changes = 0
-    cdef double value
-    for i in range(1, n):
-        changes += group[i] != group[i - 1]
-    x.runs = changes + 1
-    for j in range(width):
-        value = law[group[0] * width + j]
-        for i in range(0 if changes else n):
-            x.law[j][i] = value
-        for i in range(n if changes else 0):
-            x.law[j][i] = law[group[i] * width + j]
-    for i in range(n):
-        x.ell[i] = x.log_v[i] - x.law[2][i]
-        x.t[i] = vector_exp(x.law[0][i] + x.law[1][i] * x.ell[i])
-        x.u[i] = 1 / (x.t[i] + x.v[i])
-
-
-cdef wide add_by_group(Batch* x, const int32_t* group, Py_ssize_t count,
-                       double* sums) noexcept nogil:
-    cdef Py_ssize_t i, k, start = 0, end, n = x.size
-    if 8 * x.runs > n:
+cdef wide load(const Point* points, Py_ssize_t size, double mean_log, Work* work) noexcept nogil:
+    cdef Py_ssize_t i, j, n
+    cdef Batch* x
+    work.count = (size + TILE - 1) // TILE
+    for j in range(work.count):
+        x, n = work.batches + j, min(<Py_ssize_t>TILE, size - j * TILE)
+        x.size = (n + 15) // 16 * 16
         for i in range(n):
-            for k in range(count):
-                sums[count * group[i] + k] += x.terms[k][i]
-        return
-    while start < n:
-        end = n if x.runs == 1 else start + 1
-        while end < n and group[end] == group[start]:
-            end += 1
+            x.v[i], x.r[i] = points[i].v, points[i].r
+            x.a[i], x.tail[i] = points[i].a, points[i].tail
+        for i in range(n, x.size):
+            x.v[i], x.r[i], x.a[i], x.tail[i] = x.v[0], 0, 0, 0
+        for i in range(x.size):
+            x.ell[i] = vector_log(x.v[i]) - mean_log
+        points += n
+
+
+cdef wide add_up(Formula formula, Py_ssize_t count, const Line* line, Work* work,
+                 double* sums) noexcept nogil:
+    cdef Py_ssize_t i, j, k
+    cdef double b = line.b, gamma = line.gamma
+    cdef Batch* x
+    memset(sums, 0, count * sizeof(double))
+    for j in range(work.count):
+        x = work.batches + j
+        for i in range(x.size):
+            work.t[i] = vector_exp(b + gamma * x.ell[i])
+            work.u[i] = 1 / (work.t[i] + x.v[i])
+        formula(x, line, work)
         for k in range(count):
-            sums[count * group[start] + k] += total(&x.terms[k][start], end - start)
-        start = end
+            sums[k] += total(work.terms[k], x.size)
 
 
-cdef object apply(Formula formula, Py_ssize_t count, law, points, bint add=True):
-    """The formula's first `count` terms: their sums by group, or else a line for each term."""
-    cdef Buffers held = Buffers()
-    cdef Py_ssize_t k, groups, width, first = 0, n = len(points.v)
-    groups, width = law.shape
-    cdef Input lines = held.doubles(law, groups * width)
-    cdef Input v = held.doubles(points.v, n), log_v = held.doubles(points.log_v, n)
-    cdef Input r = held.doubles(points.r, n), a = held.doubles(points.a, n)
-    cdef Input tail = held.doubles(points.tail, n)
-    cdef const int32_t* group = <const int32_t*>held.typed(points.group, b"il", 4, n, 0)
-    cdef Batch x
-    results = zeros((groups, count)) if add else empty((count, n))
-    cdef double* out = held.output(results, count * (groups if add else n))
-    with nogil:
-        while first < n:
-            x.size = min(<Py_ssize_t>TILE, n - first)
-            x.v, x.log_v, x.r, x.a = v + first, log_v + first, r + first, a + first
-            x.tail = <Input>NO_TAIL if tail == NULL else tail + first
-            read_law(lines, width, group + first, &x)
-            formula(&x)
-            if add:
-                add_by_group(&x, group + first, count, out)
-            for k in range(0 if add else count):
-                memcpy(out + k * n + first, x.terms[k], x.size * sizeof(double))
-            first += x.size
-    return results
-
-
-cdef wide mean_terms(Batch* x) noexcept nogil:
+cdef wide mean_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(x.size):
-        x.terms[0][i] = x.a[i] * x.u[i]
-        x.terms[1][i] = x.a[i] * x.u[i] * x.r[i]
+        work.terms[0][i], work.terms[1][i] = x.a[i] * work.u[i], x.a[i] * work.u[i] * x.r[i]
 
 
-cdef wide centred_terms(Batch* x) noexcept nogil:
+cdef wide subtract_mean(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double kept
+    cdef double kept, mean = line.mean, q = line.mean_variance
     for i in range(x.size):
-        kept = larger(1 - x.u[i] * x.law[4][i], 1e-15)
-        x.terms[0][i], x.terms[1][i] = (x.r[i] - x.law[3][i]) / sqrt(kept), x.a[i] * kept
+        kept = larger(1 - work.u[i] * q, 1e-15)
+        x.r[i], x.a[i] = (x.r[i] - mean) / sqrt(kept) if x.a[i] != 0 else 0, x.a[i] * kept
 
 
-cdef wide objective_terms(Batch* x) noexcept nogil:
+cdef inline void set_powers(Work* work, int k, Py_ssize_t i, double term, double x) noexcept nogil:
+    work.terms[k][i], work.terms[k + 1][i], work.terms[k + 2][i] = term, term * x, term * x * x
+
+
+cdef wide objective_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double a, ell, w, ratio, slope, bend
+    cdef double a, ell, u, w, ratio, slope
     for i in range(x.size):
-        a, ell, w, ratio = x.a[i], x.ell[i], x.t[i] * x.u[i], x.r[i] * x.r[i] * x.u[i]
+        a, ell, u = x.a[i], x.ell[i], work.u[i]
+        w, ratio = work.t[i] * u, x.r[i] * x.r[i] * u
         slope = a * w * (1 - ratio)
-        bend = x.v[i] * x.u[i] * slope + a * w * w * ratio
-        x.terms[<int>VALUE][i] = a * (ratio - vector_log(x.u[i]))
-        x.terms[<int>BY_B][i], x.terms[<int>BY_GAMMA][i] = slope, slope * ell
-        set_matrix(x, BY_BB, i, bend, ell)
-        set_matrix(x, INFORMATION, i, a * w * w, ell)
+        set_powers(work, BY_BB, i, x.v[i] * u * slope + a * w * w * ratio, ell)
+        set_powers(work, INFORMATION, i, a * w * w, ell)
+        work.terms[<int>VALUE][i] = a * (ratio - vector_log(u))
+        work.terms[<int>BY_B][i], work.terms[<int>BY_GAMMA][i] = slope, slope * ell
 
 
-cdef inline void set_matrix(Batch* x, int k, Py_ssize_t i, double term, double ell) noexcept nogil:
-    x.terms[k][i], x.terms[k + 1][i], x.terms[k + 2][i] = term, term * ell, term * ell * ell
-
-
-cdef wide moment_terms(Batch* x) noexcept nogil:
+cdef wide moment_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double a, w, o, oR, oN
+    cdef double a, w, o, oR, oN, tail
     for i in range(x.size):
-        a, w = x.a[i], x.t[i] * x.u[i]
-        o, oR, oN = w * w, w * (x.r[i] * x.r[i] * x.u[i]), w * (x.v[i] * x.u[i])
-        set_matrix(x, ROWS, i, a, x.ell[i])
-        x.terms[<int>SUM_W][i], x.terms[<int>SUM_O][i] = a * w, a * o
-        x.terms[<int>SUM_OO][i], x.terms[<int>SUM_OON][i] = a * o * o, a * o * oN
-        x.terms[<int>SUM_ON][i], x.terms[<int>SUM_ON2][i] = a * oN, a * oN * oN
-        x.terms[<int>SUM_ON4][i] = a * (oN * oN) * (oN * oN)
-        x.terms[<int>SECOND][i] = a * (oR - oN * (1 + x.tail[i]))
-        x.terms[<int>FOURTH][i] = a * (oR * (oR - 6 * oN) + 3 * oN * oN)
+        a, w, tail = x.a[i], work.t[i] * work.u[i], x.tail[i]
+        o, oR, oN = w * w, w * (x.r[i] * x.r[i] * work.u[i]), w * (x.v[i] * work.u[i])
+        set_powers(work, ROWS, i, a, x.ell[i])
+        work.terms[<int>SUM_W][i], work.terms[<int>SUM_O][i] = a * w, a * o
+        work.terms[<int>SUM_OO][i], work.terms[<int>SUM_OON][i] = a * o * o, a * o * oN
+        work.terms[<int>SUM_ON][i], work.terms[<int>SUM_ON2][i] = a * oN, a * oN * oN
+        work.terms[<int>SUM_ON4][i] = a * (oN * oN) * (oN * oN)
+        work.terms[<int>SECOND][i] = a * (oR - oN * (1 + tail))
+        work.terms[<int>FOURTH][i] = a * (oR * (oR - 6 * oN) + 3 * oN * oN)
 
 
-cdef wide audit_terms(Batch* x) noexcept nogil:
+cdef wide audit_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i, k, knot
-    cdef Tile misfit
-    cdef double H
+    cdef Tile place, misfit
+    cdef double H, aH, centre = line.centre, inverse_step = 1 / line.step
     for i in range(x.size):
-        x.ell[i] = place_among_knots((x.ell[i] - x.law[3][i]) / x.law[4][i])
-        misfit[i] = (x.r[i] * x.r[i] - x.tail[i] * x.v[i]) * x.u[i] - 1
+        place[i] = place_among_knots((x.ell[i] - centre) * inverse_step)
+        misfit[i] = (x.r[i] * x.r[i] - x.tail[i] * x.v[i]) * work.u[i] - 1
     for knot in range(<int>KNOTS):
         k = <int>KNOT_SUMS * knot
         for i in range(x.size):
-            H = ease(larger(1 - fabs(x.ell[i] - <int>knot), 0))
-            x.terms[k + <int>SUM_H][i], x.terms[k + <int>SUM_HH][i] = x.a[i] * H, x.a[i] * H * H
-            x.terms[k + <int>SUM_HE][i] = x.a[i] * H * misfit[i]
-            x.terms[k + <int>SUM_HW][i] = x.a[i] * H * (x.t[i] * x.u[i])
-
-
-def mean_sums(law, points):
-    return apply(mean_terms, 2, law, points)
-
-
-def centred(law, points):
-    r, a = apply(centred_terms, 2, law, points, False)
-    return points._replace(r=r, a=a)
-
-
-def objective(law, points):
-    return apply(objective_terms, OBJECTIVE_SUMS, law, points)
-
-
-def moment_sums(law, points):
-    return apply(moment_terms, MOMENT_SUMS, law, points)
-
-
-def audit_sums(law, points):
-    return apply(audit_terms, AUDIT_SUMS, law, points)
-
-
-def moments(totals, bint fit_scale):
-    cdef Buffers held = Buffers()
-    cdef Py_ssize_t g, groups = len(totals)
-    cdef Input s = held.doubles(totals, groups * <int>MOMENT_SUMS)
-    results = empty((9, groups))
-    cdef double* out = held.output(results, 9 * groups)
-    cdef double n, o, noise, m, padded = 1, floor = 1, c, m4, least_m4, mean, variance
-    for g in range(groups):
-        n, o, noise = s[<int>ROWS], s[<int>SUM_O], s[<int>SUM_ON2]
-        if fit_scale:
-            m = s[<int>SECOND] / o
-            padded = m + sqrt(2 * noise + 4 * larger(m, 0) * s[<int>SUM_OON]) / o
-            floor = 2 * (noise / s[<int>SUM_ON]) / o
-        c, least_m4 = larger(padded, floor), s[<int>SUM_ON4]
-        m4 = (s[<int>FOURTH] + sqrt(6 * s[<int>SUM_OO])) / s[<int>SUM_OO]  # plus half its error
-        least_m4 = c * c + larger(32 * least_m4 / noise, sqrt(6 * least_m4)) / s[<int>SUM_OO]
-        mean = s[<int>SUM_L] / n
-        variance = larger(s[<int>SUM_LL] / n - mean * mean, 0)
-        out[g], out[groups + g] = c, larger(least_m4, m4) / (c * c)
-        out[2 * groups + g], out[3 * groups + g] = padded < floor, m4 < least_m4
-        out[4 * groups + g] = 1 + larger(c - 1, 0) * s[<int>SUM_W] / n
-        out[5 * groups + g] = 2 * sqrt(24 * n) / (c * c * o)
-        out[6 * groups + g], out[7 * groups + g] = mean, exp(-4 * variance)
-        out[8 * groups + g] = larger(sqrt(variance), 2 * pow(100 / n, 0.2))
-        s += <int>MOMENT_SUMS
-    return results
-
-
-cpdef double positive_mean(double estimate, double deviation) noexcept nogil:
-    """The mean of a normal law cut off below 0: estimate + deviation phi(x)/Phi(x)."""
-    cdef double x = estimate / deviation, fraction = 0
-    cdef int term
-    if not deviation > 0:
-        return larger(estimate, 0)
-    if not x < -5:
-        return estimate + deviation * sqrt(2 / M_PI) * exp(-x * x / 2) / erfc(-x / sqrt(2))
-    # That sum cancels in the left tail. From -5 on, Laplace's fraction errs by under 1e-16.
-    for term in range(40, 0, -1):
-        fraction = term / (fraction - x)
-    return deviation * fraction
-
-
-cdef struct Knot:
-    double rows, error, misfit, share, possible
-
-
-cdef Knot read_knot(Input s) noexcept nogil:
-    cdef double rows = larger(s[<int>SUM_H], 0) + 1e-6
-    cdef double error = smaller(sqrt(2 * larger(s[<int>SUM_HH], 0) + 1e-12) / rows, 0.7)
-    cdef double misfit = larger(s[<int>SUM_HE] / rows, -1)
-    cdef double share = smaller(larger(s[<int>SUM_HW] / rows, 0), 1)
-    cdef double possible = positive_mean(share + misfit, error * sqrt(1 - share)) - share
-    return Knot(rows, error, misfit, share, larger(possible, 0))
-
-
-def judge(totals, equal, kappa, bint trust_kappa):
-    cdef Buffers held = Buffers()
-    cdef Py_ssize_t g, j, at, groups = len(totals), size = groups * <int>KNOTS
-    cdef Input s = held.doubles(totals, groups * <int>AUDIT_SUMS)
-    cdef Input equality = held.doubles(equal, groups), fitted = held.doubles(kappa, groups)
-    by_knot, by_group = empty((4, groups, <int>KNOTS)), empty((2, groups))
-    cdef double* out = held.output(by_knot, 4 * size)
-    cdef double* kurtosis = held.output(by_group, 2 * groups)
-    cdef double pooled[<int>KNOT_SUMS]
-    cdef double counted, seen, margin, lacking, added, heavy
-    cdef Knot knot
-    for g in range(groups):
-        for j in range(<int>KNOT_SUMS):
-            pooled[j] = 0
-            for at in range(j, <int>AUDIT_SUMS, <int>KNOT_SUMS):
-                pooled[j] += s[at]
-        pooled[<int>SUM_HH] = pooled[<int>SUM_H]
-        counted, added = read_knot(pooled).possible * equality[g], 0
-        for at in range(g * <int>KNOTS, (g + 1) * <int>KNOTS):
-            knot, s = read_knot(s), s + <int>KNOT_SUMS
-            seen = larger(knot.misfit - 2 * knot.error * knot.error, 0)
-            margin = 0.75 * larger(knot.possible - counted - seen, 0)
-            lacking = -knot.share - knot.misfit
-            out[at], out[size + at], out[3 * size + at] = seen, margin, knot.error
-            out[2 * size + at] = lacking if lacking > 2 * knot.error else 0
-            added += knot.rows * (seen + margin) / (knot.share + seen + margin + 1e-300)
-        heavy = 0 if trust_kappa else <int>HEAVY_KURTOSIS
-        kurtosis[g] = fitted[g] + larger(heavy - fitted[g], 0) * added / pooled[<int>SUM_H]
-        kurtosis[groups + g] = larger(heavy / kurtosis[g] - 1, 0)
-    return by_knot, by_group
+            H = ease(larger(1 - fabs(place[i] - <int>knot), 0))
+            aH = x.a[i] * H
+            work.terms[k + <int>SUM_H][i], work.terms[k + <int>SUM_HH][i] = aH, aH * H
+            work.terms[k + <int>SUM_HE][i] = aH * misfit[i]
+            work.terms[k + <int>SUM_HW][i] = aH * (work.t[i] * work.u[i])
 
 
 cdef struct Search:
@@ -422,9 +299,9 @@ cdef bint newton_step(Search* search, double by_b, double by_gamma, double bb, d
     return True
 
 
-cdef bint improve(Search* search, double* guess, Input sums) noexcept nogil:
-    """Take in the sums at `guess` and move it on. False once it is the minimum."""
-    cdef double b = guess[0], gamma = guess[1], length, scale
+cdef bint improve(Search* search, Line* line, Input sums) noexcept nogil:
+    """Take in the sums at the line's law and move it on. False once it is the minimum."""
+    cdef double b = line.b, gamma = line.gamma, length, scale
     cdef double value = sums[<int>VALUE] - b + 2 * (gamma - 0.5) * (gamma - 0.5)
     cdef double by_b = sums[<int>BY_B] - 1, by_gamma = sums[<int>BY_GAMMA] + 4 * (gamma - 0.5)
     cdef Input information = sums + <int>INFORMATION
@@ -454,36 +331,143 @@ cdef bint improve(Search* search, double* guess, Input sums) noexcept nogil:
         search.reach = 1
     length = fabs(search.step_b) + larger(lever, 1) * fabs(search.step_gamma)
     search.trusted = exact and length < 1e-3
-    guess[0] = search.b + search.step_b
-    guess[1] = smaller(larger(search.gamma + search.step_gamma, 0), 1)
+    line.b = search.b + search.step_b
+    line.gamma = smaller(larger(search.gamma + search.step_gamma, 0), 1)
     # A Newton step of 3e-7 leaves an error near 1e-13.
     return length > (3e-7 if exact else 1e-12)
 
 
-def minimise(evaluate, mean_log_variance, fitted):
-    cdef Py_ssize_t g, groups = len(fitted)
-    cdef Buffers held = Buffers(), latest
-    cdef Input centre = held.doubles(mean_log_variance, groups), sums
-    cdef bint searching
-    law, informations, active = zeros((groups, 3)), zeros((3, groups)), fitted.copy()
-    cdef double* information = held.output(informations, 3 * groups)
-    cdef double* guess = held.output(law, 3 * groups)
-    cdef uint8_t* going = <uint8_t*>held.typed(active, b"?", 1, groups, 0)
-    cdef Py_ssize_t j, room = groups * sizeof(Search) // 8
-    cdef Search* searches = <Search*>held.output(zeros(room), room)
-    for g in range(groups):
-        guess[3 * g], guess[3 * g + 1], guess[3 * g + 2] = centre[g], 0.5, centre[g]
-        searches[g].value, searches[g].reach, searches[g].trusted = INFINITY, 1.5, True
-    for _ in range(MOST_STEPS):
-        latest, searching = Buffers(), False
-        sums = latest.doubles(evaluate(law, active), groups * <int>OBJECTIVE_SUMS)
-        for g in range(groups):
-            if going[g]:
-                going[g] = improve(&searches[g], guess + 3 * g, sums)
-                searching |= going[g]
-                for j in range(3):
-                    information[j * groups + g] = sums[<int>INFORMATION + j]
-            sums += <int>OBJECTIVE_SUMS
-        if not searching:
+cdef void search_law(Line* line, Work* work) noexcept nogil:
+    cdef Search search = Search(0, 0, INFINITY, 0, 0, 1.5, True)
+    cdef double sums[<int>OBJECTIVE_SUMS]
+    cdef Input information = sums + <int>INFORMATION
+    line.b, line.gamma = line.mean_log, 0.5
+    for _ in range(<int>MOST_STEPS):
+        add_up(objective_terms, OBJECTIVE_SUMS, line, work, sums)
+        if not improve(&search, line, sums):
             break
-    return law, informations
+    line.pivot = information[1] / information[0]
+    line.tilt = 1 / sqrt(8 + 2 * larger(information[2] - information[1] * line.pivot, 0))
+
+
+cdef double set_moments(Input s, bint fit_factor, Line* line) noexcept nogil:
+    """Returns the variance of l."""
+    cdef double n = s[<int>ROWS], o = s[<int>SUM_O], oo = s[<int>SUM_OO], noise = s[<int>SUM_ON2]
+    cdef double m = s[<int>SECOND] / o, padded = 1, floor = 1, noise4 = s[<int>SUM_ON4]
+    if fit_factor:
+        padded = m + sqrt(2 * noise + 4 * larger(m, 0) * s[<int>SUM_OON]) / o
+        floor = 2 * (noise / s[<int>SUM_ON]) / o
+    cdef double c = larger(padded, floor), m4 = (s[<int>FOURTH] + sqrt(6 * oo)) / oo
+    cdef double least_m4 = c * c + larger(32 * noise4 / noise, sqrt(6 * noise4)) / oo
+    line.factor, line.factor_floored = c, padded < floor
+    line.kappa, line.kappa_floored = larger(least_m4, m4) / (c * c), m4 < least_m4
+    line.inflation = 1 + larger(c - 1, 0) * s[<int>SUM_W] / n
+    line.kappa_error, line.centre = 2 * sqrt(24 * n) / (c * c * o), s[<int>SUM_L] / n
+    cdef double variance = larger(s[<int>SUM_LL] / n - line.centre * line.centre, 0)
+    line.step = larger(sqrt(variance), 2 * pow(100 / n, 0.2))
+    return variance
+
+
+cpdef double positive_mean(double estimate, double deviation) noexcept nogil:
+    """The mean of a normal law cut off below 0: estimate + deviation phi(x)/Phi(x)."""
+    cdef double x = estimate / deviation, fraction = 0
+    cdef int term
+    if not deviation > 0:
+        return larger(estimate, 0)
+    if not x < -5:
+        return estimate + deviation * sqrt(2 / M_PI) * exp(-x * x / 2) / erfc(-x / sqrt(2))
+    # That sum cancels in the left tail. From -5 on, Laplace's fraction errs by under 1e-16.
+    for term in range(40, 0, -1):
+        fraction = term / (fraction - x)
+    return deviation * fraction
+
+
+cdef struct Knot:
+    double rows, error, misfit, share, possible
+
+
+cdef Knot read_knot(Input s) noexcept nogil:
+    cdef double rows = larger(s[<int>SUM_H], 0) + 1e-6
+    cdef double error = smaller(sqrt(2 * larger(s[<int>SUM_HH], 0) + 1e-12) / rows, 0.7)
+    cdef double misfit = larger(s[<int>SUM_HE] / rows, -1)
+    cdef double share = smaller(larger(s[<int>SUM_HW] / rows, 0), 1)
+    cdef double possible = positive_mean(share + misfit, error * sqrt(1 - share)) - share
+    return Knot(rows, error, misfit, share, larger(possible, 0))
+
+
+cdef void judge(Input s, double variance, double given_kappa, Line* line) noexcept nogil:
+    cdef double pooled[<int>KNOT_SUMS]
+    cdef double lacking, extra, added = 0, heavy = <int>HEAVY_KURTOSIS
+    cdef Py_ssize_t k
+    cdef Knot knot
+    memset(pooled, 0, sizeof(pooled))
+    for k in range(<int>AUDIT_SUMS):
+        pooled[k % <int>KNOT_SUMS] += s[k]
+    pooled[<int>SUM_HH] = pooled[<int>SUM_H]
+    cdef double counted = read_knot(pooled).possible * exp(-4 * variance)
+    for k in range(<int>KNOTS):
+        knot = read_knot(s + k * <int>KNOT_SUMS)
+        line.seen[k] = larger(knot.misfit - 2 * knot.error * knot.error, 0)
+        line.margin[k] = 0.75 * larger(knot.possible - counted - line.seen[k], 0)
+        lacking, extra = -knot.share - knot.misfit, line.seen[k] + line.margin[k]
+        line.missing[k], line.error[k] = lacking if lacking > 2 * knot.error else 0, knot.error
+        added += knot.rows / pooled[<int>SUM_H] * extra / (knot.share + extra + 1e-300)
+    if not isnan(given_kappa):
+        line.kappa, line.kappa_floored, heavy = given_kappa, False, 0
+    line.kappa_bound = line.kappa + larger(heavy - line.kappa, 0) * added
+    line.heavy = larger(heavy / line.kappa_bound - 1, 0)
+
+
+cdef void fit_group(const Point* points, Py_ssize_t n, bint centre, bint search, bint fit_factor,
+                    double given_kappa, Line* line, Work* work) noexcept nogil:
+    cdef double sums[<int>AUDIT_SUMS]
+    cdef int searching
+    for searching in range(search, -1, -1):
+        if centre or searching == search:
+            load(points, n, line.mean_log, work)
+        if centre:
+            add_up(mean_terms, 2, line, work, sums)
+            line.mean, line.mean_variance = sums[1] / sums[0], 1 / sums[0]
+            add_up(subtract_mean, 0, line, work, sums)
+        if searching:
+            search_law(line, work)
+    add_up(moment_terms, MOMENT_SUMS, line, work, sums)
+    cdef double variance = set_moments(sums, fit_factor, line)
+    cdef Line scaled = line[0]
+    scaled.b += vector_log(line.factor)
+    add_up(audit_terms, AUDIT_SUMS, &scaled, work, sums)
+    judge(sums, variance, given_kappa, line)
+
+
+def fit(parts, table, bint centre, bint search, bint fit_factor, double given_kappa):
+    cdef Buffers held = Buffers()
+    cdef Py_ssize_t i, g, groups = len(table), most = 0, size = 0
+    cdef Line* lines = <Line*>held.output(table, groups * sizeof(Line) // 8)
+    cdef Py_ssize_t* ends = <Py_ssize_t*>held.output(zeros(groups), groups)
+    cdef const int32_t* group
+    cdef const Point* unsorted
+    cdef Buffers part
+    cdef Work work
+    for _, codes in parts:
+        part = Buffers()
+        group = <const int32_t*>part.typed(codes, b"il", 4, len(codes), 0)
+        for i in range(len(codes)):
+            ends[group[i]] += 1
+    for g in range(groups):  # from each group's size to its start
+        most, ends[g], size = max(most, ends[g]), size, size + ends[g]
+    cdef Point* points = <Point*>held.output(empty(4 * size), 4 * size)
+    for values, codes in parts:
+        part, size = Buffers(), len(codes)
+        group = <const int32_t*>part.typed(codes, b"il", 4, size, 0)
+        unsorted = <const Point*>part.doubles(values, 4 * size)
+        for i in range(size):
+            points[ends[group[i]]] = unsorted[i]
+            ends[group[i]] += 1
+    size = (most // TILE + 2) * sizeof(Batch) // 8
+    work.batches = <Batch*>on_cache_line(held.output(empty(size), size))
+    with nogil:
+        for g in range(groups):
+            i = ends[g - 1] if g else 0
+            if ends[g] > i:
+                fit_group(points + i, ends[g] - i, centre, search, fit_factor, given_kappa,
+                          lines + g, &work)

@@ -28,7 +28,11 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
     """
 
 def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
-    """The fields of `Points` for the usable rows: four lines (five with df), and the groups."""
+    """A line (v, r, a, tail) for each usable row, and its group.
+
+    a is 1 less the leverage, r is the residual over the root of a, and the noise has the variance
+    v (1 + tail). In every sum the point counts a times.
+    """
 
 def band_sums(terms: Terms, origins: Counts, bands: int, rows: Rows) -> Floats:
     """In each band of v, the sums over those points of x^0 to x^3 times a r^0 to a r^4 and a tail.

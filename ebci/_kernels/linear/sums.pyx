@@ -2,7 +2,6 @@
 
 from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy
 
 from ebci._kernels.common.special cimport digamma, trigamma
 from ebci._kernels.common.tables cimport Curve
@@ -353,33 +352,23 @@ cdef void read_points(Terms terms, Tiles tiles, PointTile* point) noexcept nogil
         point.r = &point.room[0]
 
 
-cdef wide logarithms(Input x, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = vector_log(x[i])
-
-
 def points(Terms terms, rows):
     cdef Tiles tiles = terms.tiles(rows)
-    cdef Py_ssize_t j, count = 0, length = tiles.length, lines = 4 + (terms.prior_df != NULL)
+    cdef Py_ssize_t i, count = 0, length = tiles.length
     cdef PointTile point
-    cdef Tile log_v
-    cdef Input[5] parts
-    columns, codes = empty((lines, length)), empty(length, np.int32)
-    cdef double* out = tiles.output(columns, lines * length)
+    values, codes = empty((length, 4)), empty(length, np.int32)
+    cdef double* out = tiles.output(values, 4 * length)
     cdef int32_t* group = <int32_t*>tiles.typed(codes, b"il", 4, length, 0)
     with nogil:
         while next_usable(terms, tiles, NULL):
             read_points(terms, tiles, &point)
-            logarithms(point.v, tiles.size, log_v)
-            parts = [&point.v[0], &log_v[0], point.r, &point.a[0], &point.tail[0]]
-            for j in range(lines):
-                memcpy(out + j * length + count, parts[j], tiles.size * sizeof(double))
-            memcpy(group + count, tiles.group, tiles.size * sizeof(int32_t))
-            count += tiles.size
+            for i in range(tiles.size):
+                out[0], out[1], out[2] = point.v[i], point.r[i], point.a[i]
+                out[3] = 0 if terms.prior_df == NULL else point.tail[i]
+                group[count], out, count = tiles.group[i], out + 4, count + 1
     if count < length:  # a view would keep the room for the rows that were left out
-        return columns[:, :count].copy(), codes[:count].copy()
-    return columns, codes
+        return values[:count].copy(), codes[:count].copy()
+    return values, codes
 
 
 cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uint64_t bands,
