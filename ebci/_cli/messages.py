@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 _FLAGS = {"y": "--estimate", "X": "--covariates", "labels": "--label"}
 _KEYWORDS = (
-    "X|y|alpha|by|cluster|correction|counts|df|exposure|family|intercept|kappa|labels|mean|method|"
-    "mu2|neighbours|on_invalid|scale|se|shared_se|successes|trials|tstat|variance|weights|"
-    "within_groups|workers"
+    "X|y|alpha|by|cluster|correction|counts|df|dispersion|exposure|family|intercept|kappa|labels|"
+    "mean|method|mu2|neighbours|on_invalid|scale|se|shared_se|successes|trials|tstat|variance|"
+    "weights|within_groups|workers"
 )
 _KEYWORD = rf"""(?<![\w'"-])({_KEYWORDS})=(?:['"](\w+)['"]|([\w.]*\w))?"""
 _QUOTED_OR_CALL = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|\w\((?:[^()]|\([^()]*\))*\)"""

@@ -40,7 +40,7 @@ class NumberReader:
         # Semicolons are used where the comma is the decimal mark, so there 1.234 proves nothing.
         self._usual = None if separator == ";" else "."
         spellings = ["", *NOT_AVAILABLE, *(each.strip().lower() for each in missing)]
-        spellings += [f".{letter}" for letter in ascii_lowercase]  # Stata's kinds of missing
+        spellings += [f".{letter}" for letter in ascii_lowercase + "_"]  # as in Stata and SAS
         self._missing = pa.array(spellings, pa.string())
         self._codes = [float(each) for each in missing if re.match(_PLAIN, each)]
         self._untidy: set[str] = set()
@@ -117,7 +117,7 @@ class NumberReader:
 
     def _remedy(self, cell: str) -> str:
         if not re.fullmatch(rf"[-+−]?(\d|[.,]|{_SPACES})*\d\s?%?", cell):
-            return "which is not a number. Correct it, or name it with --missing if it means that."
+            return "which is not a number. Correct it, or pass it to --missing if it is no value."
         if self._declared or (self.mark and re.fullmatch(r"\D?\d*[.,](\d{1,2}|\d{4,})\s?%?", cell)):
             return f"but the decimal mark of this file is {self.mark!r}. Write all numbers one way."
         return (

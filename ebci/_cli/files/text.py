@@ -51,8 +51,10 @@ class Reader(TableFile):
         body = lines[first + length :] or [self._next_line()]
         self._unread = "".join(body)
         self._block = min(BLOCK, CHUNK_ROWS * (len(self._unread) // len(body) + 1))
-        if self._has_row_names(body):
-            self.names = ["", *self.names]
+        has_row_names = self._has_row_names(body)
+        self.names = [""] * has_row_names + self.names
+        # R's write.table puts a backslash before a quote inside a cell.
+        self._escapes = has_row_names or self.separator == " "
 
     def _opening(self) -> Iterator[str]:
         rows = 0
@@ -73,6 +75,7 @@ class Reader(TableFile):
     def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
         while text := self._unread + self._stream.read(self._block) + self._next_line():
             self._unread = ""
+            text = text.replace('\\"', '""') if self._escapes and "\\" in text else text
             columns = self._parse_regular(text)
             if columns is None and self.separator == " " and '"' not in text:
                 lines = io.StringIO(text, newline=None)
@@ -162,12 +165,20 @@ class Reader(TableFile):
 
 def _rank(lines: list[str], separator: str, wanted: Sequence[str]) -> tuple[Any, ...]:
     """How well a separator explains the lines, then the separator and its header's line."""
-    rows = (_first_row(lines[at : at + 20], separator)[0] for at in range(len(lines)))
-    found, above_numbers, at = find_header(rows, wanted)
+    found, above_numbers, at = find_header(_row_on_each(lines, separator), wanted)
     is_mark = separator != " "  # spaces also divide a sentence, or a name, into wanted words
     names = (is_mark or above_numbers, found, not lines[at].startswith("#"), above_numbers)
     width = len(_first_row(lines[at:], separator)[0])
     return *names, is_mark, width, separator == ",", separator, at
+
+
+def _row_on_each(lines: list[str], separator: str) -> Iterator[list[str]]:
+    """The cells of the row that starts on each line; none where a quoted cell goes on."""
+    at = 0
+    while at < len(lines):
+        cells, length = _first_row(lines[at : at + 20], separator)
+        yield from [cells, *[[]] * (length - 1)]
+        at += length
 
 
 def _first_row(lines: list[str], separator: str) -> tuple[list[str], int]:

@@ -14,10 +14,14 @@ from ebci._utils.types import Mask
 
 MOST_NOTES = 1000
 _NOTE = r"(?i)\s*([#*†]|\(\d+|(sources?|notes?)\b|[^\d:]+:(\s|$))"
+_PADDED_NOTE = r"(?i)\s*([*†]|(sources?|notes?) ?:)"  # stricter, as a unit may have no values
 _VALUE = r"\W*[\d.,' ]*(e[-+]?\d+)?\W*"
-_TOTAL = r"(sub-?)?totals?|total[ei]|totaal|(ins)?gesamt(ergebnis)?|summe"
-_AROUND = r"grand|overall|state|national|us|for|of|général|general|all\b.*"
-_SUMMARY = r"(?i)^\s*(sum|average|mean|overall|(?-i:All))\W*$"
+_TOTAL = r"\b((sub-?)?totals?|total[ei]|totaal|(ins)?gesamt(ergebnis)?|summe)\b"
+_AVERAGE = r"\b(sum|average|mean)\b"
+_SCOPE = r"(grand|overall|state|statewide|regional|national|us|uk|england|général|general)"
+_UNITS = "areas|countries|counties|districts|hospitals|providers|regions|schools|sites|states|units"
+_SUMMARY = rf"(?i)^\s*({_AVERAGE}|overall|(?-i:All)|all ({_UNITS}))\W*$"
+_FOOTNOTE = r"(?i)\s*(\[.*\]|\((n ?=|note).*\)|\(\w\)|[*†¹²³]+)\s*$"
 
 
 def data_rows(
@@ -64,7 +68,7 @@ def _without_blanks(batch: Batch, file: TableFile) -> Batch:
             return batch
     texts = [as_text(whole(cells)) for cells in batch.table.filter(blank).columns]
     rows = pc.binary_join_element_wise(*texts, " ", null_handling="replace")
-    blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|===|___|```")
+    blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|:-|-:|===|___|```")
     return _without(batch, blank, file, "blank")
 
 
@@ -92,7 +96,8 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
             break
         lines_before = len(re.split("\r\n?|\n", "|".join(cells(at - 1))))
         after_gap = places[at] > places[at - 1] + lines_before
-        if (after_gap and not has_values) or (is_ragged and re.match(_NOTE, row[0])):
+        is_marked = re.match(_NOTE if is_ragged else _PADDED_NOTE, row[0])
+        if (after_gap and not has_values) or is_marked:
             notes[at:] = True
     yield _without(Batch(table.combine_chunks(), places), notes, file, "of notes")
 
@@ -136,20 +141,28 @@ def _without_totals(
 
 
 def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
-    """Total and Ohio Total are totals, if there is an Ohio; Total Knee Clinic is a unit."""
+    """Total, Ohio Total and Total (Ohio) are totals; Total Knee Clinic is a unit."""
     if not marks_in(cells, "lLmMvV"):  # each of the words has one, and numbers have none
         return np.zeros(len(cells), bool)
-    found = matches(cells, rf"(?i)\b({_TOTAL})\b|{_SUMMARY}")
+    found = matches(cells, rf"(?i){_TOTAL}|{_AVERAGE}|^\s*(over)?all\b")
     if not found.any():
         return found
-    labels = cells.filter(found)
-    words = rf"(?i)[^\pL\pN]*\b(({_AROUND})\W+)?({_TOTAL})\b(\W+({_AROUND})\b)?[^\pL\pN]*|\)$"
+    labels = pc.replace_substring_regex(cells.filter(found), _FOOTNOTE, "")
+    around = rf"({_SCOPE}|for|of|all\b.*)"
+    words = rf"(?i)[^\pL\pN]*(\b{around}\W+)?({_TOTAL}|{_AVERAGE})(\W+{around}\b)?[^\pL\pN]*|\)$"
     rest = pc.replace_substring_regex(labels, words, "")
-    named = pa.concat_arrays([each.filter(pc.is_in(each, rest)) for each in texts])
-    is_total = as_mask(pc.is_in(rest, named)) & matches(labels, rf"(?i)\b({_TOTAL})\b")
-    is_total |= matches(rest, "^$")
-    # Average is also a grade: it counts only among the names of units, or alone at the end.
-    if 2 * len(cells.unique()) > len(cells) or (found.sum() == 1 and found[-1]):
-        is_total |= matches(labels, _SUMMARY)
+    others = pa.concat_arrays([each.filter(pc.is_in(each, rest)) for each in texts])
+    says_no_more = as_mask(pc.is_in(rest, others)) | matches(rest, "^$")
+    is_total = says_no_more & matches(labels, f"(?i){_TOTAL}")
+    # SAT Total and Low Average are also levels of a category, but then they come many times.
+    codes = np.asarray(labels.dictionary_encode().indices)
+    is_likely = matches(labels, rf"(?i)[^,\s]\s+{_TOTAL}\W*$")
+    is_likely |= says_no_more & matches(labels, rf"(?i)\S\s+{_AVERAGE}\W*$")
+    is_total |= is_likely & (np.bincount(codes)[codes] == 1)
+    # Average alone is also a grade: it counts only among the names of units, or alone at the end.
+    is_summary = matches(labels, _SUMMARY)
+    ends_table = found[-1] and is_summary[-1] and is_summary.sum() == 1
+    if ends_table or 2 * len(cells.unique()) > len(cells):
+        is_total |= is_summary
     found[found] = is_total
     return found

@@ -52,6 +52,8 @@ SAVED = {
     "footnotes": CLEAN + "\nFootnotes\n1. Provisional,,\n2. Revised,,\n",
     "spaces above tabs": CLEAN.replace(",", "\t").replace("\t", " ", 2),
     "note without a gap": CLEAN + "Source: survey\n",
+    "notes that a spreadsheet padded": CLEAN + "* Provisional,,\nSource: survey,,\n",
+    "markdown": CLEAN.replace(",", "|").replace("se\n", "se\n:-|-:|--:\n"),
     "psql": " id | y | se\n----+---+---\n" + CLEAN[8:].replace(",", "|") + "(3 rows)\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "percentages": "id,y,se\n007,1.5%,0.25%\nb,-2%,1%\nc,3.25 %,2%\n",
@@ -73,6 +75,22 @@ def test_aligned_names_may_hold_spaces(read):
     found = read("name      y   se\nNew York 1.5 0.25\nWard 5    -2    1\nOhio    3.25    2\n")
     assert found.columns == VALUES
     assert [row[0] for row in found.rows] == ["New York", "Ward 5", "Ohio"]
+
+
+@pytest.mark.parametrize("separator", " \t,")
+def test_quotes_as_write_table_escapes_them(read, separator):
+    rows = "".join(f'"{row}"|"a"|1|1\n' for row in range(9))
+    content = f'"id"|"y"|"se"\n{rows}' + r'"9"|"St \"Mary\" \"x\""|2|1'
+    assert read(content.replace("|", separator)).rows[-1] == ["9", 'St "Mary" "x"', "2", "1"]
+
+
+def test_a_path_may_end_in_a_backslash(read):
+    assert read('id,y,se\n"C:\\",1,1\n').rows == [["C:\\", "1", "1"]]
+
+
+@pytest.mark.parametrize("label", ["Below Average", '"Cholesterol, total"', "All other counties"])
+def test_units_that_sound_like_totals(read, label):
+    assert len(read(f"{CLEAN}{label},1,1\n", total_row="skip").rows) == 4
 
 
 def test_short_rows_of_values_are_not_notes(read):
@@ -140,6 +158,8 @@ UNUSABLE = {
     "no column 'se'. Did you mean 's.e'": CLEAN.replace("se", "s.e"),
     "Its columns are: 'id', 'aaa', 'bbb'": "Title\n" + CLEAN.replace("y,se", "aaa,bbb"),
     "2 columns named 'y' .columns 1 and 2": CLEAN.replace("id", "y"),
+    "Its columns are: 'id', 'y', 'error.*note 2": CLEAN.replace("y,se", 'y,"error\n[note 2]"'),
+    "Its columns are: 'id', 'mean.*'se'": CLEAN.replace("y,", '"mean\n[note 2]",'),
     "pass --separator": CLEAN.replace(",", ":"),
     "no column 'se'. Its": "id\ty\tthe se of it\na b c d\t1\t2\n",
     "not text at all": b"\x89PNG\r\n",
@@ -189,6 +209,8 @@ STATES = "state,county,y,se\nOhio,Erie,1,1\nOhio,Knox,2,1\n{},3,1\nUtah,Iron,4,1
     [
         *("Ohio,Total", "Ohio Total,", "Total (Ohio),", "Ohio,SUBTOTAL:", "Ohio,Total for Ohio"),
         *('"Total, all counties",', "Ohio,State total", "Ohio,All", "Ohio,Average", "Gesamt,"),
+        *("Total [note 1],", "Total (n=2),", "Midwest total,", "Ohio Average,", "Grand Mean,"),
+        *("National average*,", "Ohio,All Counties"),
     ],
 )
 def test_totals_inside_the_table(read, labels):
@@ -205,7 +227,9 @@ def test_only_totals_are_skipped(read, label, total_row):
     assert found.columns["y"] == [1, 2, 3, 4, 5, 6]
 
 
-@pytest.mark.parametrize("labels", [["Total"] * 6, ["Low", "Average", "High"] * 3])
+@pytest.mark.parametrize(
+    "labels", [["Total"] * 6, ["Low", "Low Average", "Average", "SAT Total"] * 3]
+)
 def test_a_category_is_not_a_total(read, labels):
     content = "kind,y,se\n" + "".join(f"{label},1,1\n" for label in labels)
     assert len(read(content, total_row="skip").rows) == len(labels)
