@@ -8,7 +8,7 @@ from ebci._base.findings import model_summary
 from ebci._base.passes import MemorySource
 from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
-from ebci._base.summary import model_repr
+from ebci._base.summary import Summarised, Summary
 from ebci._inputs import Layout, Origin, bind, bind_for_fit
 from ebci._utils.arrays import read_only
 from ebci._utils.options import flags_invalid
@@ -26,7 +26,7 @@ class Inputs(NamedTuple):
     intercept: bool = True
 
 
-class BaseModel(Contract):
+class BaseModel(Contract, Summarised):
     """A fitted model of any family. It cannot be changed."""
 
     _origin: Origin | None = None
@@ -101,12 +101,16 @@ class BaseModel(Contract):
         }
         return (self._origin or Origin()).frame({**labels, **parameters})
 
-    def summary(self) -> str:
-        """What was fitted, in a few lines of text."""
-        return model_summary(self).text()
+    def _outline(self) -> Summary:
+        return model_summary(self)
 
     def __repr__(self) -> str:
-        return model_repr(type(self).__name__, self._parameters(), self._layout.grouped)
-
-    def _repr_html_(self) -> str:
-        return model_summary(self).html()
+        name, parameters = type(self).__name__, dict(self._parameters())
+        sizes = parameters.pop("n")
+        if self._layout.grouped:
+            return f"<{name}: n={sizes.sum():,} in {len(sizes):,} group{'s' * (len(sizes) != 1)}>"
+        values = {k: v[0].item() for k, v in parameters.items() if not k.startswith("delta[")}
+        parts = [f"n={sizes[0]:,}", *(f"{key}={value:.4g}" for key, value in values.items())]
+        if coefficients := len(parameters) - len(values):
+            parts.append(f"{coefficients:,} coefficient{'s' * (coefficients > 1)}")
+        return f"<{name}: {', '.join(parts)}>"

@@ -49,16 +49,16 @@ def pass_length(rows: Rows, groups: int) -> int:
 
 def thread_count(workers: int) -> int:
     """The number of threads that the `workers` option asks for."""
-    if type(workers) is int and workers >= 1:
-        return workers
-    if isinstance(workers, bool) or not isinstance(workers, Integral):
+    if type(workers) is not int and (
+        isinstance(workers, bool) or not isinstance(workers, Integral)
+    ):
         raise TypeError(f"workers must be a whole number, not {workers!r}")
-    if workers == -1:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return len(affinity(0)) if affinity else os.cpu_count() or 1
-    if workers < 1:
+    if workers >= 1:
+        return int(workers)
+    if workers != -1:
         raise ValueError(f"workers must be at least 1, or -1 for all cores, not {workers}")
-    return int(workers)
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def map_in_order(

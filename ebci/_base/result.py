@@ -1,6 +1,5 @@
 """Estimates and intervals, one entry per input row."""
 
-from functools import cached_property
 from importlib import import_module
 from os import PathLike
 from typing import Any
@@ -10,14 +9,14 @@ import numpy as np
 from ebci._base.contract import Contract
 from ebci._base.decisions.columns import check_table, frame, row_names
 from ebci._base.decisions.compare import Comparison
-from ebci._base.decisions.scales import Scale, Transformed, back_transform
+from ebci._base.decisions.scales import Scale, Transformed
 from ebci._base.decisions.scored import ChangedInputError, Scored
 from ebci._base.decisions.threshold import Selection, select, thresholds
 from ebci._base.findings import result_summary
 from ebci._base.heterogeneity import Heterogeneity, heterogeneity, spread_sentences
 from ebci._base.passes import MemorySource
 from ebci._base.scoring import Scoring, score_rows
-from ebci._base.summary import Summary, interval_title, rows_table, status_counts
+from ebci._base.summary import Summarised, Summary, interval_title, rows_table, status_counts
 from ebci._inputs import Origin
 from ebci._utils.arrays import read_only
 from ebci._utils.rows import Rows
@@ -30,7 +29,7 @@ ADDED = ("shrunk", "lower", "upper", "shrinkage", "status")
 """What `attach` and the command line call the fields of `Scores`."""
 
 
-class Result:
+class Result(Summarised):
     """Shrunk estimates and their intervals, in the order of the input. The arrays are read-only."""
 
     _half_length: Floats | None = None
@@ -68,10 +67,10 @@ class Result:
         """What became of each row, as the numbers of `ebci.Status`."""
         return read_only(self._scored.scores.status)
 
-    @cached_property
+    @property
     def baseline(self) -> Floats:
         """What each row is shrunk toward; NaN for a row that is not shrunk."""
-        return read_only(self._scored.checked().moments.baseline)
+        return read_only(self._scored.baseline)
 
     @property
     def sd(self) -> Floats:
@@ -111,14 +110,6 @@ class Result:
 
     def __len__(self) -> int:
         return self._scored.rows.size
-
-    def summary(self) -> str:
-        """What was fitted, what became of the rows and what the intervals promise."""
-        return self._summary.text()
-
-    @cached_property
-    def _summary(self) -> Summary:
-        return self._outline()
 
     def _outline(self, per: float = 1) -> Summary:
         scored, spread = self._scored, []
@@ -200,7 +191,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
-        return self._summary._replace(table=rows_table(columns, row_names(self._scored))).html()
+        return self._outline()._replace(table=rows_table(columns, row_names(self._scored))).html()
 
     def compare(self) -> Comparison:
         """Every method of the model's family on the same rows, in one table.
@@ -230,6 +221,8 @@ class Result:
 
         The k listed rows out of n get the intervals that `selected=` gives, at level
         ``alpha * k / n`` whatever this result's method, and each of those lies above the threshold.
+        The adaptive family lists by posterior probability instead, which finds more rows; a listed
+        row's interval may then include the threshold.
 
         Parameters
         ----------
@@ -256,7 +249,7 @@ class Result:
         >>> listed.rows, listed.lower > 0
         (array([5]), array([ True]))
         """
-        return self._select("above", threshold, scale, within_groups)
+        return select(self._scored, "above", threshold, scale, within_groups)
 
     def below(
         self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
@@ -269,7 +262,7 @@ class Result:
         >>> ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).below(0).rows
         array([0])
         """
-        return self._select("below", threshold, scale, within_groups)
+        return select(self._scored, "below", threshold, scale, within_groups)
 
     def apart_from(
         self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
@@ -282,12 +275,7 @@ class Result:
         >>> ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).apart_from(0).rows
         array([0, 5])
         """
-        return self._select("apart from", threshold, scale, within_groups)
-
-    def _select(
-        self, side: str, threshold: Any, scale: Scale | None, within_groups: bool
-    ) -> Selection:
-        return select(self._scored.needed_to("list"), side, threshold, scale, within_groups)
+        return select(self._scored, "apart from", threshold, scale, within_groups)
 
     def back_transform(self, scale: Scale) -> Transformed:
         """Carry the estimates and intervals back from the scale on which they were shrunk.
@@ -315,7 +303,7 @@ class Result:
         >>> model.intervals(2.0, 1.0).back_transform("log").estimate.round(3)
         array([2.718])
         """
-        return back_transform(self._scored.needed_to("carry back"), scale)
+        return Transformed(self._scored.needed_to("carry back"), scale)
 
 
 def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> Result:
@@ -344,8 +332,6 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         return column.copy() if overlaps else column
 
     rows = rows.replace(values=rows.values.map(detached), factors=[*map(detached, rows.factors)])
-    vars(out).pop("baseline", None)
-    vars(out).pop("_summary", None)
     try:
         out._scored = Scored(model, rows, origin, score_rows(model, rows, scoring, scores))
     except BaseException:  # leave NaN, never a mixture of old and new

@@ -1,7 +1,7 @@
 """Hands rows to a model in chunks, on several threads, and allows for selected rows."""
 
 import operator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,9 +61,9 @@ def score_rows(
     """
     alpha, method, selected, within_groups, on_invalid, _, workers = scoring
     method = check_choice("method", method, model.methods)
-    settings = Settings(check_alpha(alpha), method, max(size, rows.size))
+    settings = Settings(check_alpha(alpha), method, size if size > rows.size else rows.size)
     flag, threads = flags_invalid(on_invalid), thread_count(workers)
-    within_groups = check_switch("within_groups", within_groups)
+    check_switch("within_groups", within_groups)
     scores = scores or Scores.empty(rows.size)
     tally = _fill(model, rows, settings, scores, flag, threads)
     if selected is None or not selected.any():
@@ -76,7 +76,7 @@ def score_rows(
     picked = rows.take(positions)
     ordinary, adjusted = Scores.empty(picked.size), Scores.empty(picked.size)
     tally -= _fill(model, picked, settings, ordinary, True, threads)
-    levels = selection.levels(selection.pools(picked, groups), counts, alpha, within_groups)
+    levels = selection.levels(counts, alpha, within_groups)[selection.pools(picked, groups)]
     tally += model._score_selected(picked, settings.alpha, levels, adjusted)
     scores.put(positions, adjusted)
     tally = tally._replace(selected=picked.size)
@@ -92,15 +92,18 @@ def count_selection(model: Contract, rows: Rows, selected: Mask) -> Counts:
 def _fill(
     model: Contract, rows: Rows, settings: Settings, scores: Scores, flag: bool, threads: int
 ) -> Tally:
-    def score(chunk: Rows) -> Tally:
-        part = scores.part(chunk.start - rows.start, chunk.size)
-        tally = model._score_chunk(chunk, settings, part)
-        if not flag and tally.statuses[_INVALID]:
-            refuse_invalid(chunk, model._rules, model._layout)
-        return tally
-
     # Twice a pass's length fills a huge page of each output, so threads never share one.
     length = 2 * rows.chunk_length
-    if rows.size <= length:
-        return score(rows)
-    return reduce(operator.add, map_in_order(score, rows.chunks(length), threads))
+    if rows.size > length:
+        fill = partial(_fill_part, model, rows.start, settings, scores, flag)
+        return reduce(operator.add, map_in_order(fill, rows.chunks(length), threads))
+    tally = model._score_chunk(rows, settings, scores)
+    if not flag and tally.statuses[_INVALID]:
+        refuse_invalid(rows, model._rules, model._layout)
+    return tally
+
+
+def _fill_part(
+    model: Contract, first: int, settings: Settings, scores: Scores, flag: bool, chunk: Rows
+) -> Tally:
+    return _fill(model, chunk, settings, scores.part(chunk.start - first, chunk.size), flag, 1)

@@ -32,8 +32,7 @@ def count(rows: Rows, selected: Mask, status: Statuses, groups: int) -> Counts:
     return np.stack([picked, np.bincount(pool[counted], minlength=groups + 1)])
 
 
-def levels(pool: Counts, counts: Counts, alpha: float, within_groups: bool) -> Floats:
-    """The level of each selected row, given its pool."""
+def levels(counts: Counts, alpha: float, within_groups: bool) -> Floats:
+    """The level of each pool's selected rows."""
     picked, total = np.maximum(counts if within_groups else counts.sum(1, keepdims=True), 1)
-    by_pool: Floats = alpha * (picked / total)
-    return by_pool[pool] if within_groups else np.full(len(pool), by_pool[0])
+    return np.broadcast_to(alpha * (picked / total), counts.shape[1])

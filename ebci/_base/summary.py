@@ -58,6 +58,20 @@ class Summary(NamedTuple):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+class Summarised:
+    """Gives a class with an `_outline` its summary as text, and as HTML in notebooks."""
+
+    def _outline(self) -> Summary:
+        raise NotImplementedError
+
+    def summary(self) -> str:
+        """The findings, and what they rest on, in a few lines of text."""
+        return self._outline().text()
+
+    def _repr_html_(self) -> str:
+        return self._outline().html()
+
+
 def _wrapped(sentence: str, start: str) -> str:
     return textwrap.fill(
         sentence, WIDTH, initial_indent=start, subsequent_indent="    ", break_on_hyphens=False
@@ -89,19 +103,6 @@ def rows_table(
     if size > ROWS_SHOWN:
         table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
     return table if size else []
-
-
-def model_repr(name: str, parameters: Mapping[str, Column], grouped: bool) -> str:
-    """One line, whatever the number of groups and covariates."""
-    sizes = parameters["n"]
-    if grouped:
-        return f"<{name}: n={sizes.sum():,} in {len(sizes):,} group{'s' * (len(sizes) != 1)}>"
-    moments = [key for key in parameters if key != "n" and not key.startswith("delta[")]
-    values = {key: parameters[key][0].item() for key in ("n", *moments)}
-    parts = [f"{k}={v:,}" if isinstance(v, int) else f"{k}={v:.4g}" for k, v in values.items()]
-    if coefficients := len(parameters) - len(parts):
-        parts.append(f"{coefficients:,} coefficient{'s' * (coefficients > 1)}")
-    return f"<{name}: {', '.join(parts)}>"
 
 
 def interval_title(alpha: float, method: str) -> str:

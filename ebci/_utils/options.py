@@ -7,9 +7,7 @@ from ebci._utils.broadcast import GREATEST_ALPHA, LEAST_ALPHA
 
 
 def number(name: str, value: object) -> float:
-    if type(value) is float:
-        return value
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a single number, not {value!r}")
     return float(value)
 
@@ -25,13 +23,11 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
 
 def check_alpha(alpha: float) -> float:
     level = number("alpha", alpha)
-    if not 0 < level < 1:
-        raise ValueError(
-            f"alpha must lie strictly between 0 and 1 (0.05 gives 95% intervals), not {alpha!r}"
-        )
-    if not LEAST_ALPHA <= level <= GREATEST_ALPHA:
-        raise ValueError(f"alpha must be from {LEAST_ALPHA} to {GREATEST_ALPHA}, not {alpha!r}")
-    return level
+    if LEAST_ALPHA <= level <= GREATEST_ALPHA:
+        return level
+    limits = f"from {LEAST_ALPHA} to {GREATEST_ALPHA}"
+    rule = f"be {limits}" if 0 < level < 1 else "lie strictly between 0 and 1"
+    raise ValueError(f"alpha must {rule} (0.05 gives 95% intervals), not {alpha!r}")
 
 
 def check_choice(name: str, value: str, choices: Sequence[str]) -> str:

@@ -77,7 +77,7 @@ class Rows:
     @property
     def chunk_length(self) -> int:
         """Rows per chunk: fewer when many covariates must be made for each."""
-        return min(CHUNK_ROWS, max(1024, CHUNK_VALUES // (self.width or 1)))
+        return min(CHUNK_ROWS, max(1024, CHUNK_VALUES // self.width)) if self.width else CHUNK_ROWS
 
     def replace(self, **changes: Any) -> "Rows":
         return Rows(**{name: getattr(self, name) for name in self.__slots__} | changes)
@@ -90,6 +90,11 @@ class Rows:
         for first in range(0, self.size, length):
             last = min(first + length, self.size)
             yield self._select(slice(first, last), last - first, self.start + first)
+
+    @property
+    def span(self) -> slice:
+        """Where these rows are in the whole input."""
+        return slice(self.start, self.start + self.size)
 
     def take(self, positions: Counts) -> "Rows":
         """A copy of some rows, numbered from 0."""

@@ -9,12 +9,10 @@ from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Statuses
 
 
-def _output(size: int) -> Floats:
+def _aligned(size: int) -> Floats:
     """Starting on a page keeps stores from delaying the loads of the inputs, and whole huge pages
     spare a long array a thousand small page faults.
     """
-    if size < 40 * PAGE:
-        return np.empty(size)
     return aligned_empty(size, PAGE if size < 16 * HUGE_PAGE else HUGE_PAGE)
 
 
@@ -37,20 +35,20 @@ class Scores(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
-        status = np.zeros(size, np.uint8)
-        return cls(_output(size), _output(size), _output(size), _output(size), status)
+        new = np.empty if size < 40 * PAGE else _aligned
+        return cls(new(size), new(size), new(size), new(size), np.zeros(size, np.uint8))
 
     def part(self, first: int, size: int) -> "Scores":
         """Views of `size` rows from `first`."""
-        return self if size == len(self.status) else self.take(slice(first, first + size))
+        return self.take(slice(first, first + size))
 
     def take(self, rows: Counts | slice) -> "Scores":
         return Scores._make([array[rows] for array in self])
 
     def put(self, positions: Counts, other: "Scores") -> None:
         """Overwrite some rows with all of `other`."""
-        for name in self._fields:
-            getattr(self, name)[positions] = getattr(other, name)
+        for ours, theirs in zip(self, other, strict=True):
+            ours[positions] = theirs
 
     def floats(self) -> tuple[Floats, ...]:
         return self[:4]
@@ -82,13 +80,10 @@ class Tally(NamedTuple):
             np.nan if unshrunk_half_length is None else float(unshrunk_half_length.sum(where=ok)),
         )
 
-    def __add__(self, other: "Tally") -> "Tally":  # type: ignore[override]
-        return self._combine(other, 1)
-
     def __sub__(self, other: "Tally") -> "Tally":
-        return self._combine(other, -1)
+        return self.__add__(other, -1)
 
-    def _combine(self, other: "Tally", sign: int) -> "Tally":
+    def __add__(self, other: "Tally", sign: int = 1) -> "Tally":  # type: ignore[override]
         return Tally(
             tuple(a + sign * b for a, b in zip(self.statuses, other.statuses, strict=True)),
             self.shrinkage + sign * other.shrinkage,

@@ -7,7 +7,7 @@ import numpy as np
 from ebci._base.decisions import columns
 from ebci._base.decisions.scored import Scored
 from ebci._base.scoring import Scoring, score_rows
-from ebci._base.summary import Summary, percent
+from ebci._base.summary import Summarised, Summary, percent
 from ebci._utils.arrays import read_only
 from ebci._utils.scores import Tally
 from ebci._utils.status import Status
@@ -16,7 +16,7 @@ from ebci._utils.types import Floats
 ROWS_FOR_COVERAGE = 20_000
 
 
-class Comparison:
+class Comparison(Summarised):
     """The methods side by side. It prints as a table, with one line per method.
 
     Attributes
@@ -55,7 +55,7 @@ class Comparison:
         for rows in scored.rows.chunks(scored.rows.chunk_length):
             outcome = score_rows(scored.model, rows, scoring, size=scored.rows.size)
             if method == scored.settings.method:
-                scored.check(rows.start + np.arange(rows.size), outcome.scores)
+                scored.check(rows.span, outcome.scores)
             total += outcome.tally
         return total
 
@@ -66,9 +66,8 @@ class Comparison:
         ordinary = np.flatnonzero(scored.scores.status == Status.OK.value)
         if len(ordinary) > ROWS_FOR_COVERAGE:
             ordinary = np.random.default_rng(0).choice(ordinary, ROWS_FOR_COVERAGE, replace=False)
-        return 1 - float(
-            scored.model._parametric_noncoverage(scored.rows.take(ordinary), alpha).mean()
-        )
+        misses = scored.model._parametric_noncoverage(scored.rows.take(ordinary), alpha)
+        return 1 - float(misses.mean())
 
     def to_frame(self) -> Any:
         """One row per method, as the kind of table that came in."""
@@ -103,12 +102,8 @@ class Comparison:
         if self._scored.selected is not None:
             note += " These intervals make no allowance for selection."
         level = percent(1 - self._scored.settings.alpha)
-        return Summary(
-            f"{level} intervals by method: means of {self._size:,} rows", [], note, table
-        )
+        title = f"{level} intervals by method: means of {self._size:,} rows"
+        return Summary(title, note=note, table=table)
 
     def __repr__(self) -> str:
-        return self._outline().text()
-
-    def _repr_html_(self) -> str:
-        return self._outline().html()
+        return self.summary()

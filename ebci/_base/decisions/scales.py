@@ -1,14 +1,13 @@
 """Estimates and intervals carried back from the scale on which they were shrunk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ebci._base.decisions import columns
 from ebci._base.decisions.scored import Scored
-from ebci._base.summary import Summary, interval_title, promise, rows_table
-from ebci._inputs import Origin
+from ebci._base.summary import Summarised, Summary, interval_title, promise, rows_table
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_choice, number
 from ebci._utils.scores import Scores
@@ -17,17 +16,12 @@ from ebci._utils.types import Floats, Statuses
 Inverse: TypeAlias = Callable[[Floats], Floats]
 Scale: TypeAlias = str | Inverse | float | tuple[str | Inverse, float]
 
-
-def _expit(values: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-values)))
-
-
-# Clipping keeps each inverse monotone where an interval runs past the end of its scale.
+# Clipping# Clipping keeps each inverse monotone where an interval runs past the end of its scale.
 INVERSES: dict[str, Inverse] = {
     "log": np.exp,
     "log2": np.exp2,
     "log10": lambda values: 10.0**values,
-    "logit": _expit,
+    "logit": lambda values: 1 / (1 + np.exp(-values)),
     "arcsine": lambda values: np.sin(np.clip(values, 0, np.pi / 2)) ** 2,
     "sqrt": lambda values: np.maximum(values, 0) ** 2,
     "fisher": np.tanh,
@@ -87,10 +81,10 @@ def carry_back(
     if middle.shape != estimate.shape:
         raise ValueError("scale must be a function that maps an array to one of the same shape")
     low, high = np.minimum(first, second), np.maximum(first, second)
-    rounding = 4 * np.spacing(np.abs(np.nan_to_num(middle, posinf=0, neginf=0)))
-    inside = (low - rounding <= middle) & (middle <= high + rounding)
-    if (broken := ~inside & np.isfinite(lower) & np.isfinite(upper)).any():
-        row = broken.argmax()
+    odd = np.flatnonzero(~((low <= middle) & (middle <= high)))
+    rounding = 4 * np.spacing(np.abs(np.nan_to_num(middle[odd], posinf=0, neginf=0)))
+    inside = (low[odd] - rounding <= middle[odd]) & (middle[odd] <= high[odd] + rounding)
+    for row in odd[~inside & np.isfinite(lower[odd]) & np.isfinite(upper[odd])]:
         raise ValueError(
             "scale must be a function that only rises or only falls, but it is undefined or turns "
             f"between {lower[row]:.4g} and {upper[row]:.4g}. Clip its argument to where it is so."
@@ -100,11 +94,9 @@ def carry_back(
 
 def carry_forward(undo: Inverse, values: Floats, scores: Scores) -> tuple[Floats, bool]:
     """Values on the scale of the scores, held within their ends, and whether `undo` rises."""
-    ends = np.concatenate([scores.lower, scores.upper])
-    ends = ends[np.isfinite(ends)]
-    low, high = (
-        np.full(values.shape, end) for end in (ends.min(initial=np.inf), ends.max(initial=-np.inf))
-    )
+    least = scores.lower.min(where=np.isfinite(scores.lower), initial=np.inf)
+    greatest = scores.upper.max(where=np.isfinite(scores.upper), initial=-np.inf)
+    low, high = np.full(values.shape, least), np.full(values.shape, greatest)
     rises = bool(np.all(undo(low) <= undo(high)))
     for _ in range(64):
         middle = np.asarray((low + high) / 2)
@@ -113,8 +105,7 @@ def carry_forward(undo: Inverse, values: Floats, scores: Scores) -> tuple[Floats
     return np.asarray(high + 0 * values), rises
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Transformed:
+class Transformed(Summarised):
     """A result on the original scale, with one entry per input row.
 
     Attributes
@@ -123,13 +114,15 @@ class Transformed:
         As in the result that they came from. The intervals are no longer symmetric.
     """
 
-    estimate: Floats
-    lower: Floats
-    upper: Floats
-    status: Statuses
-    _title: str = field(kw_only=True)
-    _promise: str = field(kw_only=True)
-    _origin: Origin = field(kw_only=True)
+    def __init__(self, scored: Scored, scale: Scale) -> None:
+        if scale is None:
+            names = ", ".join(map(repr, INVERSES))
+            raise TypeError(f"scale must be a function, a number or one of {names}")
+        found = carry_back(inverse(scale, scored), *scored.scores[:3])
+        self.estimate, self.lower, self.upper = map(read_only, found)
+        self.status: Statuses = read_only(scored.scores.status.copy())
+        self._scored = scored
+        self._scale = f"the {scale}" if isinstance(scale, str) else "a transformed"
 
     def __len__(self) -> int:
         return len(self.status)
@@ -139,32 +132,13 @@ class Transformed:
 
     def to_frame(self) -> Any:
         """A copy as the kind of table that came in, with its index."""
-        return self._origin.frame(self._columns())
+        return columns.frame(self._scored, self._columns())
+
+    def _outline(self) -> Summary:
+        alpha, method, _ = self._scored.settings
+        title = f"{interval_title(alpha, method)}, carried back from {self._scale} scale"
+        table = rows_table(self._columns(), columns.row_names(self._scored))
+        return Summary(title, note=promise(method, alpha), table=table)
 
     def __repr__(self) -> str:
-        return f"<Transformed: {self._title}, {len(self):,} rows>"
-
-    def _repr_html_(self) -> str:
-        table = rows_table(self._columns(), self._origin.index)
-        return Summary(self._title, [], self._promise, table).html()
-
-
-def back_transform(scored: Scored, scale: Scale) -> Transformed:
-    if scale is None:
-        raise TypeError(
-            f"scale must be a function, a number or one of {', '.join(map(repr, INVERSES))}"
-        )
-    scores, (alpha, method, _) = scored.scores, scored.settings
-    estimate, lower, upper = carry_back(
-        inverse(scale, scored), scores.estimate, scores.lower, scores.upper
-    )
-    origin = f"the {scale}" if isinstance(scale, str) else "a transformed"
-    return Transformed(
-        read_only(estimate),
-        read_only(lower),
-        read_only(upper),
-        read_only(scores.status.copy()),
-        _title=f"{interval_title(alpha, method)}, carried back from {origin} scale",
-        _promise=promise(method, alpha),
-        _origin=scored.origin,
-    )
+        return f"<Transformed: {self._outline().title}, {len(self):,} rows>"

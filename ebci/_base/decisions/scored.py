@@ -59,13 +59,16 @@ class Scored:
         part.labels = self.labels
         return part
 
-    def check(self, chosen: Counts, fresh: Scores) -> None:
+    def check(self, chosen: Counts | slice, fresh: Scores) -> None:
         """Raise unless `fresh`, new scores of the chosen rows, agree with the stored ones."""
-        if self.positions is not None:
-            return
         stored = self.scores.take(chosen)
+        if self.positions is not None or all(map(np.array_equal, stored, fresh)):
+            return
+        if isinstance(chosen, slice):
+            chosen = np.arange(chosen.start, chosen.stop)
         if self.selected is not None:
             _, here, there = np.intersect1d(chosen, self.selected.positions, return_indices=True)
+            stored = self.scores.take(chosen)
             stored.put(here, self.selected.ordinary.take(there))
         same = fresh.status == stored.status
         for old, new in zip(stored.floats()[:3], fresh.floats(), strict=False):
@@ -84,7 +87,7 @@ class Scored:
     def checked(self) -> Self:
         """These rows, once all are known to be as they were scored."""
         for rows in self.rows.chunks(self.rows.chunk_length):
-            self.check(rows.start + np.arange(rows.size), self.rescore(rows=rows))
+            self.check(rows.span, self.rescore(rows=rows))
         return self
 
     def rescore(self, *, method: str | None = None, rows: Rows | None = None) -> Scores:
@@ -114,6 +117,13 @@ class Scored:
     def posterior(self) -> Posterior:
         """Of a copy of the rows, since it is read later."""
         return self.model._posterior(self.take(np.arange(self.rows.size)).rows)
+
+    @cached_property
+    def baseline(self) -> Floats:
+        baseline = np.empty(self.rows.size)
+        for rows in self.checked().rows.chunks(self.rows.chunk_length):
+            baseline[rows.span] = self.model._moments(rows).baseline
+        return baseline
 
     @cached_property
     def moments(self) -> Moments:

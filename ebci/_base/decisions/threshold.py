@@ -15,10 +15,11 @@ from ebci._base.contract import Listed
 from ebci._base.decisions import columns
 from ebci._base.decisions.scales import Inverse, Scale, carry_back, carry_forward, inverse
 from ebci._base.decisions.scored import Scored
-from ebci._base.summary import Summary, percent, rows_table
+from ebci._base.summary import Summarised, Summary, percent, rows_table
 from ebci._utils.arrays import read_only
 from ebci._utils.numeric import as_column
 from ebci._utils.options import check_switch, number
+from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask, Statuses
@@ -36,7 +37,7 @@ class Listing(NamedTuple):
     """The threshold, if it is one number."""
 
 
-class Selection:
+class Selection(Summarised):
     """The rows whose interval clears a threshold, in the order of the input.
 
     The figures of `ebci.plot` take it in place of a result.
@@ -57,11 +58,10 @@ class Selection:
         self._listing = listing
         scored, scale = listing.scored, listing.scale
         assert scored.positions is not None
-        scores = scored.scores
-        found = carry_back(inverse(scale, scored), scores.estimate, scores.lower, scores.upper)
+        found = carry_back(inverse(scale, scored), *scored.scores[:3])
         self.estimate, self.lower, self.upper = map(read_only, found)
         self.rows: Counts = read_only(scored.positions)
-        self.status: Statuses = read_only(scores.status)
+        self.status: Statuses = read_only(scored.scores.status)
         self.level = read_only(level)
 
     @property
@@ -87,89 +87,79 @@ class Selection:
     def _outline(self) -> Summary:
         scored, claim = self._listing.scored, self._listing.claim
         if not len(self):
-            return Summary(
-                self._listing.claim, [], "No interval does once the selection is allowed for."
-            )
+            return Summary(claim, note="No interval does once the selection is allowed for.")
         note = (
             f"The list aims for at most {percent(scored.settings.alpha)} of its rows to be listed "
             "wrongly, on average, and for as few of its intervals to miss their effect. The "
             "intervals allow for the selection."
         )
         table = rows_table(self._columns(), columns.row_names(scored), self.rows)
-        return Summary(claim, [], note, table)
-
-    def summary(self) -> str:
-        """How many rows are listed, the first of them, and what the list promises."""
-        return self._outline().text()
+        return Summary(claim, note=note, table=table)
 
     def __repr__(self) -> str:
         return f"<Selection: {self._listing.claim}>"
 
-    def _repr_html_(self) -> str:
-        return self._outline().html()
-
 
 class _Search:
-    """Looks for the settled list, as positions in the input."""
+    """Looks for the settled list. Lists are positions in the input, and levels are by pool."""
 
     def __init__(
-        self, scored: Scored, clears: Callable[[Scores, Counts], Mask], within_groups: bool
+        self, scored: Scored, clears: Callable[[Scores, Any], Mask], within_groups: bool
     ) -> None:
-        self.scored, self.clears = scored, clears
-        self.groups = scored.model._layout.group_count if within_groups else 0
-        self.pools = selection.pools(scored.rows, self.groups) if within_groups else None
+        self.model, self.rows, self.alpha = scored.model, scored.rows, scored.settings.alpha
+        self.clears, self.within_groups = clears, within_groups
         self.usable = selection.usable(scored.scores.status)
-        self.everyone = np.flatnonzero(scored.present)
-        self.totals = self.count(self.everyone)
+        if within_groups:
+            groups = self.model._layout.group_count
+            self.pools = selection.pools(self.rows, groups)
+            self.totals = np.bincount(self.pools[self.usable], minlength=groups + 1)
+        else:
+            self.pools = np.broadcast_to(0, self.rows.size)
+            self.totals = np.array([np.count_nonzero(self.usable)])
 
-    def count(self, listed: Counts) -> Counts:
-        usable = self.usable[listed]
-        if self.pools is None:
-            return np.array([np.count_nonzero(usable)])
-        return np.bincount(self.pools[listed[usable]], minlength=self.groups + 1)
+    def levels(self, listed: Counts) -> Floats:
+        picked = np.bincount(self.pools[listed[self.usable[listed]]], minlength=len(self.totals))
+        return selection.levels(np.stack([picked, self.totals]), self.alpha, True)
 
-    def levels(self, listed: Counts, positions: Counts) -> Floats:
-        """The level that the list sets for each of `positions`."""
-        counts, alpha = np.stack([self.count(listed), self.totals]), self.scored.settings.alpha
-        pools = positions if self.pools is None else self.pools[positions]
-        return selection.levels(pools, counts, alpha, self.pools is not None)
-
-    def score(self, positions: Counts, levels: Floats) -> Scores:
-        rows, scores = self.scored.rows, Scores.empty(len(positions))
-        rows = rows if len(positions) == rows.size else rows.take(positions)
-        self.scored.model._score_selected(rows, self.scored.settings.alpha, levels, scores)
+    def score(self, rows: Rows, where: Counts | slice, levels: Floats) -> Scores:
+        each = levels[self.pools[where]] if self.within_groups else levels.repeat(rows.size)
+        self.model._score_selected(rows, self.alpha, each, scores := Scores.empty(rows.size))
         return scores
 
-    def passes(self, positions: Counts, levels: Floats) -> Mask:
-        scores = self.score(positions, levels)
+    def passes(self, rows: Rows, where: Counts | slice, levels: Floats) -> Mask:
+        scores = self.score(rows, where, levels)
         # An empty set has no length, and so would clear anything.
-        return np.asarray(self.clears(scores, positions) & (scores.status != Status.EMPTY.value))
+        return np.asarray(self.clears(scores, where) & (scores.status != Status.EMPTY.value))
+
+    def screen(self, levels: Floats) -> Counts:
+        """All the rows that pass. Groups' own levels are costly to set up, so take one chunk."""
+        chunks = self.rows.chunks(self.rows.size if np.ptp(levels) else self.rows.chunk_length)
+        return np.flatnonzero(np.concatenate([self.passes(c, c.span, levels) for c in chunks]))
 
     def prune(self, listed: Counts) -> Counts:
         """Drop rows until all that are left pass at their own level."""
-        before = np.zeros(len(listed))
-        while (moved := (levels := self.levels(listed, listed)) != before).any():
-            keep = ~moved
-            keep[moved] = self.passes(listed[moved], levels[moved])
-            listed, before = listed[keep], levels[keep]
+        before = np.zeros(len(self.totals))
+        while (moved := ((levels := self.levels(listed)) != before)[self.pools[listed]]).any():
+            keep, again = ~moved, listed[moved]
+            keep[moved] = self.passes(self.rows.take(again), again, levels)
+            listed, before = listed[keep], levels
         return listed
 
     def settle(self) -> Listed:
-        everyone = self.everyone
-        listed = self.prune(everyone)
+        listed = self.prune(self.screen(np.full(len(self.totals), self.alpha)))
         # A stricter level can shrink less, so that a far outlier passes which at first did not.
-        while True:
-            passing = everyone[self.passes(everyone, self.levels(listed, everyone))]
-            if len(passing) <= len(listed) or len(longer := self.prune(passing)) <= len(listed):
-                levels = self.levels(listed, listed)
-                return Listed(listed, self.score(listed, levels), levels)
+        while len(passing := self.screen(levels := self.levels(listed))) > len(listed):
+            if len(longer := self.prune(passing)) <= len(listed):
+                break
             listed = longer
+        scores = self.score(self.rows.take(listed), listed, levels)
+        return Listed(listed, scores, levels[self.pools[listed]])
 
 
 def thresholds(scored: Scored, threshold: Any, undo: Inverse = np.asarray) -> tuple[Floats, str]:
     """One threshold for all rows (with no dimensions) or one for each, and the words for it."""
     if isinstance(threshold, str) and threshold == "baseline":
-        return undo(scored.moments.baseline), "the baseline"
+        return undo(scored.baseline), "the baseline"
     if isinstance(threshold, str) or np.ndim(threshold):
         values = as_column(columns.column(scored, threshold, "threshold"), "threshold")
         return values.astype(np.float64), "their threshold"
@@ -184,12 +174,12 @@ def select(
 ) -> Selection:
     """`side` is "above", "below" or "apart from"."""
     check_switch("within_groups", within_groups)
-    undo = inverse(scale, scored)
+    undo = inverse(scale, scored.needed_to("list").checked())
     limits, name = thresholds(scored, threshold, undo)
 
-    def clears(scores: Scores, positions: Counts) -> Mask:
-        _, lower, upper = carry_back(undo, scores.estimate, scores.lower, scores.upper)
-        limit = limits[positions] if limits.ndim else limits
+    def clears(scores: Scores, where: Counts | slice) -> Mask:
+        _, lower, upper = carry_back(undo, *scores[:3])
+        limit = limits[where] if limits.ndim else limits
         if side == "apart from":
             return (lower > limit) | (upper < limit)
         return lower > limit if side == "above" else upper < limit
@@ -200,8 +190,6 @@ def select(
         facing = side if rises else {"above": "below", "below": "above"}.get(side, side)
         found = scored.model._list(scored.rows, facing, own, scored.settings.alpha, within_groups)
     listed, scores, level = found or _Search(scored, clears, within_groups).settle()
-    # A row that has changed so as to leave the list must be noticed too.
-    scored.take(np.flatnonzero(clears(scored.scores, np.arange(scored.rows.size))))
     claim = f"{len(listed):,} of {np.count_nonzero(scored.present):,} rows lie {side} {name}"
     limit = None if limits.ndim else float(limits)
     return Selection(Listing(scored.take(listed, scores), scored, scale, claim, limit), level)
