@@ -106,6 +106,7 @@ def _sums(linear: Model, sites: Sites, weight_unit: Floats, rows: Rows) -> Float
         # What the audit has added stays in the intervals, so it must not be counted again here.
         weight, audited = 1 / (1 + noise), (moments.spread[used] / unit) ** 2 + noise
         residual /= np.sqrt(weight * audited)
+        noise *= 1 + 2 / np.maximum(moments.df[used] - 3, 2)  # the variance of Student's tails
         leverage = (moments.baseline_error[used] / unit) ** 2 / audited
         terms = row_terms(residual, noise, np.maximum(1 - leverage, 1e-3), weight, weight)
     else:
