@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import ebci
+from bench.board import Design, judge
 from ebci import Status, local
+from ebci._backend import nearest
 from ebci._inputs import bind_for_fit
 from ebci.local import _neighbours
 from ebci.local._model import LocalOptions
@@ -187,6 +189,51 @@ def test_coverage_of_fitted_rows_new_rows_and_the_widest_effects(n, discrete):
     wide = X[:, 0] > 0.7
     assert hits(model, theta, y, X)[wide].mean() > 0.94
     assert hits(ebci.fit(y, 1, X, by=by), theta, y, X)[wide].mean() < 0.93
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("design", "length"),
+    [
+        (Design(150, 1, "se", "se"), 0.87),
+        (Design(100, 1, "a step", covariates=2, twist="new rows"), 0.84),
+        (Design(100, 0.7, "log se/2", "√se", df=10), 0.83),
+    ],
+    ids=str,
+)
+def test_coverage_where_effects_and_errors_are_related(design, length):
+    line = judge(design, "local", 2000)
+    assert line.coverage > 93.5
+    assert min(line.noisiest, line.most_precise) > 90
+    assert line.length < length
+
+
+def test_what_the_audit_added_is_not_counted_again():
+    rng = np.random.default_rng(0)
+    se = np.exp(rng.normal(size=1500))
+    y = se * (2 * (se > 2) + rng.normal(size=1500)) + rng.normal(0, 0.5, 1500)
+    ours, linear = local.intervals(y, se, neighbours=200), ebci.intervals(y, se)
+    ratio = np.mean((ours.half_length / linear.half_length)[se > 3])
+    assert ratio == pytest.approx(1, abs=0.08)
+    assert "widened" in ours.summary()
+
+
+def test_residuals_that_lack_their_noise_keep_the_linear_shrinkage():
+    y, se, _ = sample(300)
+    y[:120], se[:120] = 0, 1000
+    ours, linear = local.intervals(y, se, neighbours=40), ebci.intervals(y, se)
+    np.testing.assert_allclose(ours.shrinkage[:120], linear.shrinkage[:120], rtol=1e-9)
+
+
+@pytest.mark.parametrize("width", [1, 2, 7])
+def test_each_point_finds_its_nearest_site(width):
+    rng, starts = np.random.default_rng(width), np.array([0, 700, 700, 701, 790])
+    sites, points = rng.normal(size=(790, width)).round(1), rng.normal(0, 2, (400, width))
+    group = rng.choice([0, 2, 3], 400).astype(np.int32)
+    found = nearest.Trees(sites, starts).nearest(points, group)
+    distance = np.linalg.norm(points[:, None] - sites, axis=2)
+    distance[np.repeat(np.arange(4), np.diff(starts)) != group[:, None]] = np.inf
+    np.testing.assert_array_equal(distance[np.arange(400), found], distance.min(axis=1))
 
 
 def test_the_model_keeps_no_more_than_its_sites():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ebci
+from bench.board import Design, judge
 from ebci import Status, soft_threshold as soft
 from ebci.soft_threshold import _table
 from tests.results import covered, ends
@@ -68,6 +69,25 @@ def test_coverage_with_estimated_moments(n, covariates, snr):
         y = theta + rng.normal(size=size)
         result = soft.intervals(y, 1, X if covariates else None, by=np.arange(size) // n)
         assert coverage(result, theta) > 0.945
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("design", "length"),
+    [
+        (Design(500, 1, "se", "se"), 0.83),
+        (Design(60, 1.5, sd="se"), 0.77),
+        (Design(200, 0.5, twist="placeholders"), 0.75),
+        (Design(200, 1, "a step", covariates=2, twist="new rows"), 0.78),
+        (Design(200, 0.7, "log se/2", "√se", df=10), 0.79),
+    ],
+    ids=str,
+)
+def test_coverage_where_effects_and_errors_are_related(design, length):
+    line = judge(design, "soft_threshold", 5000)
+    assert line.coverage > 94.3
+    assert min(line.noisiest, line.most_precise) > 91
+    assert line.length < length
 
 
 @pytest.mark.compiled
