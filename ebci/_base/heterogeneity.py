@@ -124,6 +124,7 @@ def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
         # An estimated variance is too small on average by this factor, given its estimate.
         v = error * error * (1 + 2 / np.maximum(df - 2, 1))
         x = [1.0] * model._layout.intercept + [*(rows.covariates() if slopes else ())]
+        x += [] if rows.values.shared_se is None else [rows.values.shared_se]  # one unknown error
         scale = 1 / np.sqrt(v)
         z = [column * scale for column in (*x, model._raw(rows) - baseline)]
         products = [a * b for at, a in enumerate(z) for b in z[: at + 1]]
@@ -160,22 +161,22 @@ class Profile:
         matrices[:, i, j] = matrices[:, j, i] = self.add(self.products * weights).T
         return matrices
 
-    def at(self, tau: Floats) -> tuple[Floats, Floats]:
-        """Q with the baseline fitted again, and Q over minus its derivative."""
+    def at(self, tau: Floats) -> tuple[Floats, Floats, Floats]:
+        """Q with the baseline fitted again, Q over minus its derivative, and the fit's rank."""
         share, unit = self.noise_share(tau), tau + self.v[self.starts]
         first = self._matrices(share)
         second = self._matrices(share * (unit[self.group] / (self.v + tau[self.group])))
         gram = first[:, :-1, :-1]
         gram = gram + np.eye(gram.shape[1]) * (1e-12 * gram + (gram == 0))
-        step = np.linalg.solve(gram, first[:, :-1, -1:])[..., 0]
-        residual = np.column_stack([-step, np.ones(len(step))])
+        solved = np.linalg.solve(gram, first[:, :-1])
+        residual = np.column_stack([-solved[..., -1], np.ones(len(solved))])
         q, slope = (np.einsum("gi,gij,gj->g", residual, m, residual) for m in (first, second))
-        return np.maximum(q, 0), unit * q / slope
+        return np.maximum(q, 0), unit * q / slope, np.rint(np.trace(solved, 0, 1, 2))
 
     def root(self, target: Floats, tau: Floats) -> Floats:
         """Newton's method from the left of the root, on 1 / Q, which is concave."""
         for _ in range(100):
-            q, reach = self.at(tau)
+            q, reach, _ = self.at(tau)
             step = np.where(q > target, (q / target - 1) * reach, 0)
             tau = tau + step
             if not np.any(step > 1e-7 * tau):
@@ -226,8 +227,10 @@ def solve(
     if len(q.groups):
         with np.errstate(all="ignore"):
             n = q.add(q.n)
-            df = np.maximum(n - model._coefficients()[q.groups], 1)
             zero = np.zeros(len(n))
+            cochran, _, rank = q.at(zero)
+            spare = n - np.maximum(model._coefficients()[q.groups], rank)
+            df = np.maximum(spare, 1)
             tau = q.root(df, zero)
             share, kappa = q.noise_share(tau), model._given_kappa()
             # The variance of Q beyond the 2 df of normal effects and known, independent errors.
@@ -242,8 +245,8 @@ def solve(
             low, high = (df * _chi_square_over_df(nu, alpha / 2, sign) for nu, sign in effective)
             ends = q.root(high, zero), q.root(low, tau)
             loose = 1 + q.add(q.looseness) / df
-            numbers = [tau, *ends, 1 - q.add(q.n * share) / n, df / loose, q.at(zero)[0] / loose]
-        found[:, q.groups] = np.where(n > model._coefficients()[q.groups], numbers, np.nan)
+            numbers = [tau, *ends, 1 - q.add(q.n * share) / n, df / loose, cochran / loose]
+        found[:, q.groups] = np.where(spare > 0, numbers, np.nan)
     variance, lower, upper, reliability, *test = found if layout.grouped else found[:, 0].tolist()
     rest = alpha, (test[0], test[1]), layout.group_columns(), (origin or Origin()).unindexed()
     return Heterogeneity(variance, lower, upper, reliability, *rest)

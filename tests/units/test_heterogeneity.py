@@ -82,6 +82,14 @@ def test_estimated_errors_do_not_pass_for_signal():
     assert found.lower < 0.25 < found.upper < found.lower + 0.08
 
 
+def test_a_shared_error_of_any_size_is_not_signal():
+    y, se, x = sample(60)
+    shared = np.exp(x / 2)
+    found = ebci.intervals(y + 5 * shared, np.hypot(se, shared), shared_se=shared, kappa=3)
+    expected = profile(y, se, np.c_[np.ones(60), shared])
+    np.testing.assert_allclose(numbers(found.heterogeneity()), expected, rtol=1e-6)
+
+
 def test_rates():
     r = np.random.default_rng(0)
     exposure = r.uniform(1, 10, 2000)
