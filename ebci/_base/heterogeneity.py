@@ -120,7 +120,7 @@ def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
     baseline, error, _ = model._moments(rows)
     df, own_df = model._error_df(rows), rows.values.df
     with np.errstate(all="ignore"):
-        looseness = model._overlap(rows) + (0 if own_df is None else 1 / own_df)
+        looseness = model._overlap(rows) + (0 if own_df is None else (1 + 1.5 / own_df) / own_df)
         # An estimated variance is too small on average by this factor, given its estimate.
         v = error * error * (1 + 2 / np.maximum(df - 2, 1))
         x = [1.0] * model._layout.intercept + [*(rows.covariates() if slopes else ())]

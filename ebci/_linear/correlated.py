@@ -6,7 +6,7 @@ variance of a shrunk estimate, and z^2 times that is added to the squared half-l
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -75,8 +75,8 @@ class CorrelatedModel(Model):
     """A fitted model of estimates whose errors are correlated."""
 
     family = "correlated"
-    _roles: Any = (*Model._roles, "shared_se")
-    _rules: Any = (*Model._rules, Rule("shared_se", "from 0 to se, which includes it", _too_large))
+    _roles: ClassVar[Any] = (*Model._roles, "shared_se")
+    _rules: ClassVar[Any] = (*Model._rules, Rule("shared_se", "from 0 to the whole se", _too_large))
     _score_selected = Contract._score_selected
 
     _baseline_sd: Floats

@@ -66,6 +66,6 @@ def units(
     values = {"y": formula, "weights": weights, "exposure": exposure}
     layout, rows, origin = bind_for_fit(values, data=data, by=label_columns(unit, cluster))
     # The passes make covariates a chunk at a time, so their chunks can be long.
-    source = MemorySource(rows.replace(width=0), 8 * layout.group_count, workers)
+    source = MemorySource(rows.replace(width=0), max(8 * layout.group_count, 1 << 17), workers)
     found = estimate_units(source, layout, family, cluster is not None, flags_invalid(on_invalid))
     return Units(found, origin)

@@ -11,6 +11,7 @@ from ebci._base.passes import Source
 from ebci._utils.rows import Rows
 from ebci._utils.types import Codes, Column, Floats
 
+BLOCK_VALUES = 1 << 22
 ACCURATE = 1e-4
 """Below this share of a column's sum of squares, its part within cells has lost too many digits."""
 
@@ -54,7 +55,7 @@ class Cells(NamedTuple):
 
 def blocks(rows: Rows) -> Iterator[Rows]:
     """Parts that are short enough for all their covariates to be made at once."""
-    return rows.chunks(rows.replace(width=len(rows.take(np.arange(0)).covariates())).chunk_length)
+    return rows.chunks(BLOCK_VALUES // (1 + len(rows.take(np.arange(0)).covariates())))
 
 
 def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Sums:

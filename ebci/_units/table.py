@@ -108,8 +108,8 @@ class Units:
             if name not in table:
                 table[name] = self._unit_column(self._origin.data if data is None else data, name)
         if "y" in roles:
-            given = roles | ({} if found.cov is None else {"se": None, "cov": found.cov})
-            result = intervals(X=X, data=table, by=by, **given, **options)
+            roles["se"] = "se" if found.cov is None else None
+            result = intervals(X=X, data=table, by=by, cov=found.cov, **roles, **options)
         else:
             family = model_class("poisson")
             inputs = Inputs(Values(**roles), X, table, by, options.pop("intercept", True))

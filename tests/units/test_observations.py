@@ -192,6 +192,14 @@ def test_errors_name_the_cause(pupils, formula, options, message):
         ebci.units(formula, "school", data=pupils, **options)
 
 
+def test_dask_agrees(pupils):
+    dd = pytest.importorskip("dask.dataframe")
+    options = {"cluster": "room", "weights": "w"}
+    parts = ebci.dask.units("y ~ x + kind", "school", data=dd.from_pandas(pupils, 4), **options)
+    whole = ebci.units("y ~ x + kind", "school", data=pupils, **options)
+    np.testing.assert_allclose(numbers(parts), numbers(whole), rtol=1e-9)
+
+
 def test_too_few_observations(pupils):
     for data in (pupils.drop_duplicates("school"), pupils.head(0)):
         with pytest.raises(ValueError, match="too few observations"):

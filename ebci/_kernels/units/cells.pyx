@@ -55,6 +55,7 @@ cdef inline void fetch(Tile tile, Py_ssize_t rows) noexcept nogil:
     while tile.fetched < end:
         for j in range(tile.width + tile.weighted):
             prefetch(tile.columns[j] + tile.fetched)
+        prefetch(&tile.all_cells[0] + tile.fetched)
         tile.fetched += 8
 
 
@@ -81,22 +82,29 @@ cdef inline bint advance(Tile tile) noexcept nogil:
 
 
 cdef inline void copy_usable(Tile tile) noexcept nogil:
-    cdef Py_ssize_t kept = 0, width = tile.width, i, j
-    cdef double check
-    for i in range(tile.size):
-        check = 0
-        for j in range(width + tile.weighted):
-            tile.copies[j, kept] = tile.values[j][i]
-            check += 0 * tile.values[j][i]
-        check += tile.weighted and tile.values[width][i] <= 0
-        if check == 0 and 0 <= tile.cells[i] < tile.count:
-            for j in range(width if tile.centred else 0):
-                tile.copies[j, kept] -= tile.centres[tile.cells[i], j]
-            tile.kept_cells[kept] = tile.cells[i]
-            kept += 1
-    tile.size, tile.cells = kept, tile.kept_cells
-    for j in range(width + tile.weighted):
-        tile.values[j] = &tile.copies[j, 0]
+    cdef Py_ssize_t n = tile.size, columns = tile.width + tile.weighted, i, j
+    cdef double* flaws = &tile.scratch[0, 0]  # zero for a usable row
+    cdef double* copies = &tile.copies[0, 0]
+    cdef int32_t* cells = tile.kept_cells
+    cdef Input column = tile.values[columns - 1]
+    for i in range(n):
+        cells[i] = tile.cells[i]
+        flaws[i] = (<size_t>cells[i] >= <size_t>tile.count) | tile.weighted & (column[i] <= 0)
+    for j in range(columns):
+        column, tile.values[j] = tile.values[j], copies + j * TILE
+        for i in range(n):
+            copies[j * TILE + i] = column[i]
+            flaws[i] += 0 * column[i]
+    for i in reversed(range(n)):
+        if flaws[i] != 0:  # the last row takes its place
+            n -= 1
+            cells[i] = cells[n]
+            for j in range(columns):
+                copies[j * TILE + i] = copies[j * TILE + n]
+    for i in range(n if tile.centred else 0):
+        for j in range(tile.width):
+            copies[j * TILE + i] -= tile.centres[cells[i], j]
+    tile.size, tile.cells = n, cells
 
 
 cdef inline Input set_product(Tile tile, Py_ssize_t term, Input a, Input b) noexcept nogil:
