@@ -22,7 +22,7 @@ BLOCK_ROWS = 1 << 15
 """Rows that are worked on at a time, so that temporary arrays stay in the cache."""
 LARGEST_COUNT = 1e15
 WHOLE = (
-    "a whole number. Weighted counts need dispersion= (the size over the effective sample size), "
+    "a whole number. Weighted counts need a dispersion (the size over the effective sample size), "
     "or the normal family, on the rates and their standard errors"
 )
 

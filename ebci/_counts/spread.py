@@ -116,7 +116,8 @@ def _audit(
     evident = np.max([seen - fitted - error, shift, absent / np.maximum(1 - 2 * absent, 0.01)], 0)
     # The errors of several knots average out, so a knot's margin grows with its share of the rows.
     noise = error * np.sqrt(np.maximum(1 - working * paired_weights / count, 1e-12))
-    possible = positive_part(seen + noise * count / rows, noise) - fitted
+    share = count / rows
+    possible = positive_part(seen + noise * share, noise * (1 - share / 2)) - fitted
     clear = (seen - fitted > 3 * error) | (shift * count > 3)
     finding = np.where(absent > 0, -1, clear & (evident > 0.2 * fitted))
     return evident, np.maximum(possible - evident, 0), finding
