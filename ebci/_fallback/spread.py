@@ -43,8 +43,10 @@ def positive_mean(estimate: Any, deviation: Any) -> Any:
 
 
 class _Points:
-    def __init__(self, parts: list[tuple[Floats, Codes]], table: Floats) -> None:
+    def __init__(self, parts: list[tuple[Floats, Codes]], table: Floats, share: range) -> None:
         values, codes = map(np.concatenate, zip(*parts, strict=True))
+        mine = np.isin(codes, share)
+        values, codes = values[mine], codes[mine]
         self.groups, self.g = np.unique(codes, return_inverse=True)
         self.v, self.r, self.a, self.tail = values.T
         self.ell = np.log(self.v) - table[codes, 2]
@@ -66,8 +68,9 @@ def fit(
     search: bool,
     fit_factor: bool,
     given_kappa: float,
+    share: range,
 ) -> None:
-    x = _Points(parts, table)
+    x = _Points(parts, table, share)
     r, a, line = x.r, x.a, table[x.groups].T
     for searching in (True, False)[1 - search :]:
         if centre:

@@ -19,7 +19,7 @@ from ebci._utils.types import Codes, Floats, Mask
 BAND_SHIFT = 46  # as in sums.pyx
 FEWEST_BANDS, MOST_BANDS, ROWS_PER_BAND = 400, 1 << 16, 50
 # Smaller groups are read whole: as many at a time as make this many rows, or this many passes.
-BATCH_ROWS, MOST_BATCHES = 1 << 21, 16
+BATCH_ROWS, MOST_BATCHES = 1 << 20, 16
 # Fourth powers about a centre lose digits as the square of (mean - centre)^2/(t + v).
 FAR_CENTRE = 1000.0
 
@@ -36,6 +36,7 @@ class Baseline:
         self, passes: Passes, parameters: Parameters, t: Floats, variances: Variances, n: Floats
     ) -> None:
         self.parameters, self._passes, self._variances, self._n = parameters, passes, variances, n
+        self.workers: int = getattr(passes.source, "workers", 1)
         self.has_covariates = parameters.covariates > 0
         self.is_mean = parameters.intercept and not self.has_covariates and parameters.levels == 1
         self._centre = np.zeros(len(n))

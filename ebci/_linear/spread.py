@@ -5,11 +5,13 @@ Only this file and the kernel of the same name know that form; docs/methods/line
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ebci._backend import spread as kernel
+from ebci._base.passes import map_in_order
 from ebci._utils.types import Codes, Floats, Mask
 
 # The pilot baseline's variance over the least v, beyond which a group is fitted in rounds.
@@ -72,6 +74,7 @@ class Variances(NamedTuple):
 class Baseline(Protocol):
     """The residuals, under the weights 1/(t + v) of the latest law. At first t is a constant."""
 
+    workers: int
     has_covariates: bool
     is_mean: bool
     """The baseline is a constant, which the points still hold and the kernel fits from them."""
@@ -121,12 +124,16 @@ def fit_spread(
     table = np.zeros((len(fitted), fields + 4 * KNOTS))
     found = Found(*table.T[:fields])  # views, which follow the kernel's writes
     found.b[:], found.mean_log[:] = mean_log if mu2 is None else np.log(mu2), mean_log
+    everyone, step = range(len(fitted)), -(-len(fitted) // baseline.workers)
+    shares = [everyone[first : first + step] for first in everyone[::step]]
 
     def run(groups: Mask, search: bool) -> None:
-        start, given = table.copy(), np.nan if kappa is None else kappa
+        start = table.copy()
+        switches = baseline.is_mean, search, mu2 is None, np.nan if kappa is None else kappa
         for _ in range(MOST_ROUNDS):
             for points in baseline.points(groups):
-                kernel.fit(points, table, baseline.is_mean, search, mu2 is None, given)
+                fit = partial(kernel.fit, points, table, *switches)
+                list(map_in_order(fit, shares, len(shares)))
             least_total = variances.low + np.exp(found.log_law(ends[0]))
             if baseline.accept_mean(found.mean, found.mean_variance, least_total):
                 break

@@ -7,8 +7,9 @@ def fit(
     search: bool,
     fit_factor: bool,
     given_kappa: float,
+    share: range,
 ) -> None:
-    """Fill the table's line for each group that has points. It starts with a law: b, gamma and L.
+    """Fill the line of each group in `share` that has points. It starts with a law: b, gamma, L.
 
     `parts` are points, as `sums.points` gives them. With `centre`, their mean under the law's
     weights is taken out. With `search`, the law is then fitted, and the mean taken out afresh.

@@ -439,35 +439,40 @@ cdef void fit_group(const Point* points, Py_ssize_t n, bint centre, bint search,
     judge(sums, variance, given_kappa, line)
 
 
-def fit(parts, table, bint centre, bint search, bint fit_factor, double given_kappa):
+cdef void sort_part(values, codes, Py_ssize_t first, size_t groups, Py_ssize_t* ends,
+                    Point* points) except *:
+    """Advance `ends` for each point of these groups, and put it there if `points` is given."""
     cdef Buffers held = Buffers()
-    cdef Py_ssize_t i, g, groups = len(table), most = 0, size = 0
-    cdef Line* lines = <Line*>held.output(table, groups * sizeof(Line) // 8)
+    cdef Py_ssize_t i, g, n = len(codes)
+    cdef const int32_t* group = <const int32_t*>held.typed(codes, b"il", 4, n, 0)
+    cdef const Point* unsorted = <const Point*>held.doubles(values, 4 * n)
+    with nogil:
+        for i in range(n):
+            g = group[i] - first
+            if <size_t>g < groups:
+                if points != NULL:
+                    points[ends[g]] = unsorted[i]
+                ends[g] += 1
+
+
+def fit(parts, table, bint centre, bint search, bint fit_factor, double given_kappa, share):
+    cdef Buffers held = Buffers()
+    cdef Py_ssize_t start = 0, size = 0, most = 0, g, first = share.start, groups = len(share)
+    cdef Line* lines = <Line*>held.output(table[first:share.stop], groups * sizeof(Line) // 8)
     cdef Py_ssize_t* ends = <Py_ssize_t*>held.output(zeros(groups), groups)
-    cdef const int32_t* group
-    cdef const Point* unsorted
-    cdef Buffers part
     cdef Work work
-    for _, codes in parts:
-        part = Buffers()
-        group = <const int32_t*>part.typed(codes, b"il", 4, len(codes), 0)
-        for i in range(len(codes)):
-            ends[group[i]] += 1
+    for values, codes in parts:
+        sort_part(values, codes, first, groups, ends, NULL)
     for g in range(groups):  # from each group's size to its start
         most, ends[g], size = max(most, ends[g]), size, size + ends[g]
     cdef Point* points = <Point*>held.output(empty(4 * size), 4 * size)
     for values, codes in parts:
-        part, size = Buffers(), len(codes)
-        group = <const int32_t*>part.typed(codes, b"il", 4, size, 0)
-        unsorted = <const Point*>part.doubles(values, 4 * size)
-        for i in range(size):
-            points[ends[group[i]]] = unsorted[i]
-            ends[group[i]] += 1
+        sort_part(values, codes, first, groups, ends, points)
     size = (most // TILE + 2) * sizeof(Batch) // 8
     work.batches = <Batch*>on_cache_line(held.output(empty(size), size))
     with nogil:
         for g in range(groups):
-            i = ends[g - 1] if g else 0
-            if ends[g] > i:
-                fit_group(points + i, ends[g] - i, centre, search, fit_factor, given_kappa,
+            if ends[g] > start:
+                fit_group(points + start, ends[g] - start, centre, search, fit_factor, given_kappa,
                           lines + g, &work)
+            start = ends[g]
