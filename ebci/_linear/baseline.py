@@ -13,7 +13,7 @@ from ebci._backend import sums
 from ebci._linear.parameters import Parameters
 from ebci._linear.passes import Passes
 from ebci._linear.regression import constant, regress
-from ebci._linear.spread import Points, Spread, Variances
+from ebci._linear.spread import GroupFit, Points, Spread, Variances
 from ebci._utils.types import Codes, Floats, Mask
 
 BAND_SHIFT = 46  # as in sums.pyx
@@ -42,22 +42,27 @@ class Baseline:
         self._centre = np.zeros(len(n))
         self._bands: tuple[Mask, Points] | None = None
         if self.is_mean:
-            self.parameters = constant(parameters, self._centre, n)
+            self.rank: Any = 1
         else:
             self.reweigh(Spread.constant(t))
+            self.rank = self.parameters.rank()
 
     def reweigh(self, law: Spread) -> None:
         self.parameters = regress(self._passes, self.parameters._replace(spread=law))
         self._bands = None
 
-    def accept_mean(self, mean: Floats, variance: Floats, least_total: Floats) -> bool:
+    def accept_mean(self, found: GroupFit) -> bool:
         """Take in the mean of the points. False asks for a new fit, on bands centred there."""
         if not self.is_mean:
             return True
-        if self._bands and np.any(far := self._bands[0] & (mean**2 > FAR_CENTRE * least_total)):
-            self._centre, self._bands = self._centre + mean * far, None
-            return False
-        self.parameters = constant(self.parameters, self._centre + mean, variance.copy())
+        if self._bands:
+            low = self._variances.low
+            least_total = low + np.exp(found.log_law(np.log(low)))
+            if np.any(far := self._bands[0] & (found.mean**2 > FAR_CENTRE * least_total)):
+                self._centre, self._bands = self._centre + found.mean * far, None
+                return False
+        mean, variance = self._centre + found.mean, found.mean_variance.copy()
+        self.parameters = constant(self.parameters, mean, variance)
         return True
 
     def points(self, groups: Mask) -> Iterator[Points]:

@@ -67,9 +67,8 @@ def _fit_default(
     given = None if options.mu2 is None else options.mu2 * unit * unit
     t = np.exp(mean_log) if given is None else given
     baseline = Baseline(passes, scan.standardise(parameters, found, unit), t, variances, count)
-    rank = baseline.parameters.rank()
-    fitted = _enough_rows(baseline.parameters, rank, found, layout, options)
-    pilot_variance = 2 * rank * t / count  # it weighs a typical row by 1/(2t)
+    fitted = _enough_rows(parameters, baseline.rank, found, layout, options)
+    pilot_variance = 2 * baseline.rank * t / count  # it weighs a typical row by 1/(2t)
     spread, own = fit_spread(baseline, variances, pilot_variance, fitted, given, options.kappa)
     kappa = own.kappa if options.kappa is None else np.full(len(t), options.kappa)
     parameters = baseline.parameters._replace(fitted=fitted, spread=spread)

@@ -81,10 +81,10 @@ class Baseline(Protocol):
 
     def reweigh(self, law: Spread) -> None: ...
     def points(self, groups: Mask) -> Iterator[Points]: ...
-    def accept_mean(self, mean: Floats, variance: Floats, least_total: Floats) -> bool: ...
+    def accept_mean(self, found: "GroupFit") -> bool: ...
 
 
-class Found(NamedTuple):
+class GroupFit(NamedTuple):
     """The kernel's line for each group. The law is t = exp(b + gamma (log v - mean_log))."""
 
     b: Floats
@@ -118,11 +118,11 @@ def fit_spread(
     fitted: Mask,
     mu2: Floats | None,
     kappa: float | None,
-) -> tuple[Spread, Found]:
+) -> tuple[Spread, GroupFit]:
     """Fit the law, the baseline under it, and the moments. A given mu2 is the law, unaudited."""
-    mean_log, ends, fields = variances.mean_log, np.log(variances[1:]), len(Found._fields)
+    mean_log, ends, fields = variances.mean_log, np.log(variances[1:]), len(GroupFit._fields)
     table = np.zeros((len(fitted), fields + 4 * KNOTS))
-    found = Found(*table.T[:fields])  # views, which follow the kernel's writes
+    found = GroupFit._make(table.T[:fields])  # views, which follow the kernel's writes
     found.b[:], found.mean_log[:] = mean_log if mu2 is None else np.log(mu2), mean_log
     everyone, step = range(len(fitted)), -(-len(fitted) // baseline.workers)
     shares = [everyone[first : first + step] for first in everyone[::step]]
@@ -134,8 +134,7 @@ def fit_spread(
             for points in baseline.points(groups):
                 fit = partial(kernel.fit, points, table, *switches)
                 list(map_in_order(fit, shares, len(shares)))
-            least_total = variances.low + np.exp(found.log_law(ends[0]))
-            if baseline.accept_mean(found.mean, found.mean_variance, least_total):
+            if baseline.accept_mean(found):
                 break
             table[:] = start
 
@@ -153,7 +152,7 @@ def fit_spread(
             break
     if mu2 is not None or not baseline.is_mean:
         run(fitted, False)
-    found = Found(*table.T[:fields].copy())
+    found = GroupFit._make(table.T[:fields].copy())
     if mu2 is not None:
         return Spread.constant(mu2), found
 

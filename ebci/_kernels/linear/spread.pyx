@@ -156,7 +156,7 @@ cdef class SpreadCurve(Curve):
 
 
 cdef struct Line:
-    # One group's fit: the fields of `Found`, then the knots of `Audit`.
+    # One group's fit: the fields of `GroupFit`, then the knots of `Audit`.
     double b, gamma, mean_log, mean, mean_variance, factor, kappa, factor_floored, kappa_floored
     double inflation, kappa_error, tilt, pivot, centre, step, kappa_bound, heavy
     double seen[<int>KNOTS]
