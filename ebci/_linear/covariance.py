@@ -45,7 +45,8 @@ def covariance_matrix(cov: Any, size: int, labels: Any = None) -> Floats:
     if not np.isfinite(scaled).all():
         raise ValueError("cov must be finite, apart from rows whose variance is missing.")
     sd = np.sqrt(abs(scaled.diagonal()))
-    sd[sd == 0] = sd.max(initial=0) or 1
+    # A variance that is zero but for rounding must not magnify the rounding beside it.
+    sd = np.maximum(sd, 1e-4 * np.median(sd[sd > 0]) if sd.any() else 1)
     scaled /= sd
     scaled /= sd[:, None]
     for first in range(0, len(sd), BLOCK):

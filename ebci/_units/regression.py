@@ -14,6 +14,8 @@ from ebci._units.table import Units
 from ebci._utils.numeric import as_column
 from ebci._utils.types import Codes, Column, Floats
 
+SANDWICHES = ("HC", "cluster", "robust", "bias_reduced")  # the last two are GEE's
+
 
 def units_from_regression(
     fit: Any, unit: str | None = None, *, cov: Any = None, reference: Any = None
@@ -54,9 +56,10 @@ def units_from_regression(
     named = isinstance(given, Mapping) or library_of(given) == "pandas"
     values = as_column([*given.values()] if isinstance(given, Mapping) else given, "fit") * 1.0
     keys = [*given.keys()] if named else getattr(model, "exog_names", [*range(len(values))])
-    matrix = covariance_matrix(
-        fit.cov_params() if cov is None else cov, len(values), named and keys
-    )
+    if cov is None:
+        matrix = np.asarray(fit.cov_params())
+    else:
+        matrix = covariance_matrix(cov, len(values), named and keys)
     levels = dict(enumerate(keys)) if unit is None else _levels([*map(str, keys)], unit)
     at, codes, columns = [*levels], None, {}
     if unit is not None and getattr(model, "exog", None) is not None and hasattr(model, "formula"):
@@ -74,11 +77,16 @@ def units_from_regression(
         )
     coding = coding - coding.mean(axis=0)
     effects = coding @ matrix[np.ix_(at, at)] @ coding.T
+    if getattr(fit, "scale", 0) == 1 and effects.diagonal().max() > 1000:
+        raise ValueError(
+            "Some unit has no events, or nothing else, so its coefficient is infinite. Use "
+            "ebci.units with family='binomial' or 'poisson', which allows for such units."
+        )
     if codes is not None:
         _refuse_confounded(fit, coding, at)
         n = np.bincount(codes)
         columns = {"df": np.full(len(n), np.inf), "n": n}
-        if cov is None and getattr(fit, "cov_type", "nonrobust").startswith(("HC", "cluster")):
+        if cov is None and getattr(fit, "cov_type", "").startswith(SANDWICHES):
             columns["df"] = _restore_robust(fit, codes, effects)
     columns = {"estimate": coding @ values[at], "se": np.sqrt(effects.diagonal())} | columns
     others = {str(keys[j]): j for j in range(len(keys)) if j not in levels}
@@ -99,7 +107,8 @@ def _levels(names: list[str], unit: str) -> dict[int, str]:
     if not found:
         raise ValueError(
             f"The regression has no term C({unit}), with a coefficient for each unit. Its "
-            f"coefficients are {quoted(names)}."
+            f"coefficients are {quoted(names)}. Or pass only the units' coefficients, with cov= "
+            "and reference=."
         )
     for match in found.values():
         if match.start() or match[2]:
@@ -119,7 +128,7 @@ def _coding(model: Any, unit: str, at: list[int]) -> tuple[Column, Codes, Floats
 def _refuse_confounded(fit: Any, coding: Floats, at: list[int]) -> None:
     """statsmodels splits an effect between collinear columns without a word."""
     design = fit.model.exog
-    if getattr(fit.model, "rank", fit.df_model + 1) < design.shape[1]:
+    if getattr(fit.model, "rank", getattr(fit, "df_model", 0) + 1) < design.shape[1]:
         norms = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
         sizes, directions = np.linalg.eigh(design.T @ design / np.outer(norms, norms))
         if np.any(
@@ -136,7 +145,8 @@ def _restore_robust(fit: Any, codes: Codes, effects: Floats) -> Floats:
 
     A unit's residuals sum to zero, which hides one in g of its variance if it has g clusters.
     """
-    clusters = np.asarray(fit.cov_kwds.get("groups", np.arange(len(codes))))
+    clusters = getattr(fit.model, "groups", np.arange(len(codes)))
+    clusters = np.asarray(getattr(fit, "cov_kwds", {}).get("groups", clusters))
     clusters = clusters.reshape(len(codes), -1)[:, 0]
     pairs = bind_for_fit({"y": 0.0}, data={"u": codes, "c": clusters}, by=["u", "c"])[0]
     df = np.bincount(pairs.group_columns()["u"]) - 1.0

@@ -65,6 +65,16 @@ def test_plain_coefficients(pupils):
         ebci.units_from_regression(params[::-1], "school", cov=V)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_other_models(pupils):
+    pupils = pupils.dropna().reset_index(drop=True)
+    assert len(ebci.units_from_regression(smf.gee("y ~ name", "room", pupils).fit(), "name")) == 12
+    with pytest.raises(ValueError, match="clustered by unit"):
+        ebci.units_from_regression(smf.gee("y ~ name", "name", pupils).fit(), "name")
+    with pytest.raises(ValueError, match="infinite"):
+        ebci.units_from_regression(smf.logit("I(1 * (y > 0)) ~ name", pupils).fit(disp=0), "name")
+
+
 def test_robust_errors_of_one_observation_are_not_zero(pupils):
     model = smf.ols("y ~ C(school) + x", pupils.dropna())
     rooms = {"groups": pupils.dropna().school * 3 + pupils.dropna().room}
