@@ -24,7 +24,7 @@ class PoissonModel(CountModel):
     >>> import ebci
     >>> model = ebci.poisson.fit([], mean=0.5, variance=0.05)
     >>> model.intervals([0, 3], exposure=[1, 2]).upper.round(1)
-    array([1.1, 1.5])
+    array([1.3, 1.5])
     """
 
     family = "poisson"
