@@ -54,30 +54,20 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    examples = {
-        name: "".join(f"\n  ebci {name} {line}" for line in lines)
-        for name, (_, _, *lines) in _COMMANDS.items()
-    }
-    parser = _Parser(
-        prog="ebci",
-        description=_COMMANDS["intervals"][0],
-        epilog="examples:" + "".join(examples.values()),
-    )
+    parser = _Parser(prog="ebci", description=_COMMANDS["intervals"][0], epilog="examples:")
     parser.add_argument("--version", action="version", version=f"ebci {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, (about, usage, *_) in _COMMANDS.items():
-        command = commands.add_parser(
-            name,
-            help=about,
-            usage=f"ebci {name} FILE {usage}",
-            description=about,
-            epilog=f"examples:{examples[name]}",
-        )
+    for name, (about, usage, *lines) in _COMMANDS.items():
+        command = commands.add_parser(name, help=about, description=about)
+        examples = "".join(f"\n  ebci {name} {line}" for line in lines)
+        command.usage, command.epilog = f"ebci {name} FILE {usage}", f"examples:{examples}"
+        parser.epilog = f"{parser.epilog}{examples}"
         _add_general(command, saves_model=name == "fit")
-        parts = (_add_units,) if name == "units" else (_add_columns, _add_fitting)
-        for add in (*parts, *(_add_scoring, _add_figures) * (name == "intervals"), _add_reading):
-            add(command)
-    parser.set_defaults(model=None, plot=None, report=None)
+        (_add_units if name == "units" else _add_model)(command)
+        if name == "intervals":
+            _add_scoring(command)
+        _add_reading(command)
+    parser.set_defaults(model=None, plot=None, report=None, like_input=None)
     options, unknown = parser.parse_known_args(arguments or ["--help"])
     command = commands.choices[options.command]
     if unknown and options.family:  # a family's other options need no mention here
@@ -88,6 +78,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if unknown:
         command.error(_describe_unknown(unknown[0], command))
     _check(options, command)
+    options.output = None if options.output == "-" else options.output
     return options
 
 
@@ -115,7 +106,7 @@ def _add_units(command: argparse.ArgumentParser) -> None:
     add("--categories", **_SEVERAL, help="covariates that are categories but look like numbers")
 
 
-def _add_columns(command: argparse.ArgumentParser) -> None:
+def _add_model(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("columns").add_argument
     add("--estimate", dest="y", metavar="COL", help="the unshrunk estimates")
     add("--se", metavar="COL", help='their standard errors, or arithmetic such as "sqrt(vi)"')
@@ -132,11 +123,11 @@ def _add_columns(command: argparse.ArgumentParser) -> None:
     add("--successes", metavar="COL", help="counts of successes (binomial)")
     add("--trials", metavar="COL", help="counts of trials (binomial)")
 
-
-def _add_fitting(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("fitting").add_argument
     about = "default: poisson with --counts, binomial with --successes, otherwise normal"
-    add("--family", type=lambda name: name.replace("-", "_"), choices=FAMILIES, help=about)
+    # --adaptive and --shared-se choose the others.
+    names = [name for name in FAMILIES if not name.startswith(("adaptive", "correlated"))]
+    add("--family", type=lambda name: name.replace("-", "_"), choices=names, help=about)
     add("--adaptive", **_SWITCH, help="fit the distribution of the effects; adds sd and lfsr")
     add("--correction", metavar="NAME", help="a published estimator: pmt, fplib or none")
     add("--mu2", type=float, metavar="X", help="fix the second moment of the effects")
@@ -165,8 +156,6 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
     add("--rank-by", choices=("shrunk", "estimate"), help="what they go by (default: shrunk)")
     add("--within-groups", **_SWITCH, help="allow for the choice in each group of --by alone")
 
-
-def _add_figures(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("figures").add_argument
     add("--plot", metavar="FILE", help="also draw the intervals, as .png, .svg or .pdf")
     add("--plot-kind", metavar="KIND", help="ranked (default), funnel, covariate, shrinkage, ...")
@@ -176,7 +165,7 @@ def _add_figures(command: argparse.ArgumentParser) -> None:
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
-    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+    add("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
     add("--separator", type=_separator, metavar="CHAR", help="default: , ; | tab or spaces")
     about = "the decimal mark; naming it also allows thousands separators"
     add("--decimal", type=_separator, choices=(".", ","), metavar="{point,comma}", help=about)
@@ -205,15 +194,6 @@ def _literal(text: str) -> Any:
         return text
 
 
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        message = f"{name!r} is not an encoding; common ones are utf-8, cp1252 and utf-16"
-        raise argparse.ArgumentTypeError(message) from None
-    return name
-
-
 def _separator(text: str) -> str:
     mark = _MARKS.get(text, text)
     if not re.fullmatch(r'[^"\r\n]', mark) or not mark.isascii():
@@ -231,17 +211,9 @@ def _describe_unknown(word: str, command: argparse.ArgumentParser) -> str:
 
 def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> None:
     given = {name for name, value in vars(options).items() if value is not None}
-    fitted = (
-        *FIT_OPTIONS,
-        "family",
-        "adaptive",
-        "formula",
-        "weights",
-        "categories",
-        "no_intercept",
-    )
+    fitted = [*FIT_OPTIONS, "family", "adaptive", "formula", "weights", "categories"]
     for name, others, clash in (
-        ("model", fitted, "{1} belongs to the fit, which {0} already holds"),
+        ("model", (*fitted, "no_intercept"), "{1} belongs to the fit, which {0} already holds"),
         ("formula", ("y", "counts", "successes", "covariates"), "{0} takes the place of {1}"),
         *((side, ("top", "bottom"), "pass {0} or {1}, not both") for side in ("above", "below")),
     ):
@@ -259,5 +231,3 @@ def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> Non
         command.error("--above and --below make one list, so they need the same threshold")
     if "formula" in given and "~" not in options.formula and options.command != "units":
         command.error('--formula needs a tilde, as in "estimate ~ poverty"')
-    if options.command != "fit" and options.output == "-":
-        options.output = None

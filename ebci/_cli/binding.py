@@ -1,7 +1,7 @@
 """Which columns the options ask for, for a new fit or a saved model, and the rows they make."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -22,7 +22,6 @@ _FAMILY_OF = {
     "exposure": "poisson",
     "successes": "binomial",
     "trials": "binomial",
-    "shared_se": "correlated",
 }
 _MAIN_ROLES = {"y", "se", "counts", "exposure", "successes", "trials"}
 _UNIT_TABLES = (
@@ -83,8 +82,8 @@ class NewFit(NewColumns):
                 f"See ebci {options.command} --help."
             )
         accepted = family._options_type._fields
-        given = {each: getattr(options, each, None) for each in (*FIT_OPTIONS, *accepted)}
-        given = {each: value for each, value in given.items() if value is not None}
+        named = {name: value for name, value in vars(options).items() if value is not None}
+        given = {name: named[name] for name in (*FIT_OPTIONS, *accepted) if name in named}
         if others := [flag(each) for each in given if each not in accepted]:
             raise ValueError(f"The {family.family} family has no {others[0]}. Leave it out.")
         if options.quiet and "progress" in accepted:
@@ -92,15 +91,15 @@ class NewFit(NewColumns):
         self._fitting = family._options_type(**given), options.on_invalid == "flag"
         super().__init__(options, values, options.by, header)
 
-    def model(self, learn: Callable[[], tuple[Source, Layout]]) -> BaseModel:
-        return self.family._fit_source(*learn(), *self._fitting)
+    def fit(self, source: Source, layout: Layout) -> BaseModel:
+        return self.family._fit_source(source, layout, *self._fitting)
 
 
 class SavedModel:
     """The model finds its columns by their names in the fit, unless the options name others."""
 
     def __init__(self, options: Namespace, model: BaseModel, header: Sequence[str]) -> None:
-        self._model, self.family = model, type(model)
+        self.model, self.family = model, type(model)
         self._values = _values(options, self.family)
         layout = model._layout
         given = filter(None, self._values.values())
@@ -125,9 +124,6 @@ class SavedModel:
     def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
         return bind(layout, self._values, self._covariates, data=columns, by=self._by)[0]
 
-    def model(self, learn: object) -> BaseModel:
-        return self._model
-
 
 def _roles_of_units(options: Namespace, header: Sequence[str]) -> dict[str, str]:
     """The columns of a table from `ebci units` that the options leave unnamed.
@@ -147,11 +143,11 @@ def _roles_of_units(options: Namespace, header: Sequence[str]) -> dict[str, str]
 def _choose_family(options: Namespace, assumed: dict[str, str]) -> type[BaseModel]:
     implied = (name for r, name in _FAMILY_OF.items() if getattr(options, r) or r in assumed)
     name = options.family or next(implied, "normal")
-    if options.adaptive and not name.startswith("adaptive"):
-        if (adaptive := f"adaptive_{name}".removesuffix("_normal")) not in FAMILIES:
-            raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
-        name = adaptive
-    return model_class(name)
+    if not options.adaptive:
+        return model_class("correlated" if name == "normal" and options.shared_se else name)
+    if (adaptive := f"adaptive_{name}".removesuffix("_normal")) not in FAMILIES:
+        raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
+    return model_class(adaptive)
 
 
 def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None]:

@@ -8,15 +8,13 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import combinations
-from typing import Any
 
 import pyarrow as pa
 
 from ebci._base.findings import model_summary
 from ebci._base.summary import Summary
 from ebci._cli.binding import NewColumns, NewFit, SavedModel
-from ebci._cli.files.writers import open_writer
+from ebci._cli.files.writers import Writer, open_writer
 from ebci._cli.intervals import write_intervals
 from ebci._cli.reading import Binding, Input
 from ebci._families import load
@@ -31,15 +29,18 @@ def run(options: Namespace) -> str:
     with ExitStack() as stack:
         stack.push(partial(_name_output, options.output or "standard output"))
         source = Input(options, _binding(options), stack)
-        plan: Any = source.binding
-        if options.command == "intervals":
-            summary = write_intervals(options, source, plan)
-        elif options.command == "units":
-            summary = _units(options, source)
-        else:
-            model = plan.model(source.learn)
-            model.save("/dev/stdout" if options.output == "-" else options.output)
+        if options.command == "fit":
+            model = source.model()
+            model.save(options.output or "/dev/stdout")
             summary = model_summary(model)
+        else:
+            separator = source.file.separator if options.like_input else ","
+            writer = stack.enter_context(open_writer(options.output, separator))
+            write = _write_units if options.command == "units" else write_intervals
+            summary = write(options, source, writer)
+            if writer.guarded:
+                why = "so that a spreadsheet will not run them"
+                source.facts["text cells"] = f"{writer.guarded:,} got a leading apostrophe, {why}"
         if options.quiet:  # these may have changed the result
             return "\n".join(f"ebci: warning: {text}" for text in source.columns.warnings.values())
         return source.added_to(summary).text()
@@ -54,15 +55,13 @@ def _binding(options: Namespace) -> Callable[[Sequence[str]], Binding]:
     return partial(SavedModel, options, load(options.model))
 
 
-def _units(options: Namespace, source: Input) -> Summary:
-    with open_writer(options.output) as writer:
-        clustered, flag = options.cluster is not None, options.on_invalid == "flag"
-        found = estimate_units(*source.learn(), options.family, clustered, flag)
-        summary = Units(found, Origin())._outline()
-        columns = found.labels | found.columns
-        table = pa.table({name: pa.array(each, from_pandas=True) for name, each in columns.items()})
-        writer.write(writer.prepare(table, "."))
-    return summary
+def _write_units(options: Namespace, source: Input, writer: Writer) -> Summary:
+    clustered, flag = options.cluster is not None, options.on_invalid == "flag"
+    found = estimate_units(*source.learn(), options.family, clustered, flag)
+    columns = found.labels | found.columns
+    table = pa.table({name: pa.array(each, from_pandas=True) for name, each in columns.items()})
+    writer.write(writer.prepare(table, "."))
+    return Units(found, Origin())._outline()
 
 
 def _name_output(path: str, _: object, error: object, __: object) -> None:
@@ -75,18 +74,19 @@ def _check_files(options: Namespace) -> None:
     """Results never take the place of what they were made from, nor of each other."""
     if options.file == "-" and sys.stdin is None:
         raise ValueError("Standard input is closed. Name a file in place of -.")
-    if options.output in (None, "-") and sys.stdout is None:
+    if options.output is None and sys.stdout is None:
         raise ValueError("Standard output is closed. Name a file with -o.")
     files: dict[str, str | int | None] = {
         "the input": 0 if options.file == "-" else options.file,
         "--model": options.model,
-        "the output": 1 if options.output in (None, "-") else options.output,
+        "the output": options.output or 1,
         "--plot": options.plot,
         "--report": options.report,
     }
-    identities = {what: _identity(file) for what, file in files.items() if file is not None}
-    for (first, ours), (second, theirs) in combinations(identities.items(), 2):
-        if ours is not None and ours == theirs:
+    uses: dict[object, str] = {}
+    for second, file in files.items():
+        identity = None if file is None else _identity(file)
+        if identity and (first := uses.setdefault(identity, second)) != second:
             raise ValueError(
                 f"{first.capitalize()} and {second} are the same file, and one would overwrite "
                 "the other. Choose another name."

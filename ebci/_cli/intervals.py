@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,15 @@ import pyarrow as pa
 from ebci._base.decisions.scales import carry_back, inverse
 from ebci._base.decisions.scored import Scored
 from ebci._base.findings import result_summary
-from ebci._base.heterogeneity import spread_sentences
-from ebci._base.passes import map_in_order
+from ebci._base.heterogeneity import MOST_GROUPS_SUMMARISED, MOST_ROWS_KEPT, gather, solve
+from ebci._base.passes import MemorySource, map_in_order
 from ebci._base.result import ADDED
 from ebci._base.scoring import Outcome, Scoring, score_rows
 from ebci._base.summary import Summary
 from ebci._cli import ranking
-from ebci._cli.binding import NewFit, SavedModel
-from ebci._cli.files.writers import open_writer
+from ebci._cli.files.writers import Writer
+from ebci._cli.in_memory import InMemory, scale_of
 from ebci._cli.reading import Input
-from ebci._cli.whole import Whole, scale_of
 from ebci._inputs import Origin
 from ebci._utils.options import check_alpha, check_choice
 from ebci._utils.progress import progress_bar
@@ -28,65 +28,64 @@ from ebci._utils.rows import Rows
 from ebci._utils.scores import Settings, Tally
 from ebci._utils.status import Status
 
+LONG_INPUT = 10**6
+"""The length assumed of an input of several batches that is read only once."""
 _STATUS_NAMES = pa.array([status.name for status in Status])
 
 
-def write_intervals(options: Namespace, source: Input, plan: NewFit | SavedModel) -> Summary:
+def write_intervals(options: Namespace, source: Input, writer: Writer) -> Summary:
     """Whatever can be refused is refused before the file is read."""
-    methods, within_groups = plan.family.methods, bool(options.within_groups)
-    method = check_choice("--method", options.method or methods[0], methods)
+    family, within_groups = source.binding.family, bool(options.within_groups)
+    method = check_choice("--method", options.method or family.methods[0], family.methods)
     scoring = Scoring(check_alpha(options.alpha), method, None, within_groups, options.on_invalid)
     selects, lists = bool(options.top or options.bottom), bool(options.above or options.below)
-    added = (*ADDED, *plan.family._posterior_columns, *["selected"] * selects, *["listed"] * lists)
+    added = (*ADDED, *family._posterior_columns, *["selected"] * selects, *["listed"] * lists)
     names = [options.prefix + name for name in added]
     _refuse_clash(names, source.file.names, source.file.name)
-    whole = Whole(options, source) if lists or options.plot or options.report else None
-    known, positions, counts, total = None, None, None, Tally()
+    in_memory = InMemory(options, source) if lists or options.plot or options.report else None
+
+    model = source.model()
+    scored, marked, counts, total, spread = None, None, None, Tally(), None
     findings: list[str] = []
+    if selects:
+        ranked = scoring._replace(method="unshrunk") if options.rank_by == "estimate" else scoring
+        kept, most = source.rows(model._layout), (options.top or 0, options.bottom or 0)
+        marked, counts = ranking.select(model, kept, *most, ranked, source.threads)
+    if in_memory is not None:
+        scored, marked, findings = in_memory.compute(model, scoring, marked)
+        total = scored.tally
+    batches, groups = source.last_reading(model._layout), model._layout.group_count
+    first = list(islice(batches, 2))
+    length = source.size or (LONG_INPUT if first[1:] else first[0][1].size)
+    omits_spread = options.quiet or (length > MOST_ROWS_KEPT and groups > MOST_GROUPS_SUMMARISED)
 
-    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, int]:
+    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, Any, int]:
         table, rows = batch
-        marked = None if positions is None else ranking.mask_of(positions, rows)
-        if known is None:
+        mask = None if marked is None else ranking.mask_of(marked, rows)
+        if scored is None:
             size = source.size or rows.start + rows.size
-            outcome = score_rows(model, rows, scoring._replace(selected=marked), None, size, counts)
+            outcome = score_rows(model, rows, scoring._replace(selected=mask), None, size, counts)
         else:
-            scores = known.scores.part(rows.start, rows.size)
-            outcome = Outcome(scores, Tally(), known.settings)
+            outcome = Outcome(scored.scores.part(rows.start, rows.size), Tally(), scored.settings)
         columns = _columns(Scored(model, rows, Origin(rows.size), outcome), options)
-        for name, column in zip(names, [*columns, marked], strict=False):
-            table = table.append_column(name, pa.array(column) if column is marked else column)
+        for name, column in zip(names, [*columns, mask], strict=False):
+            table = table.append_column(name, pa.array(column) if column is mask else column)
         decimal = source.columns.numbers.mark if options.like_input else None
-        return writer.prepare(table, decimal or "."), outcome.tally, rows.size
+        bins = None if omits_spread else MemorySource(rows, groups).total(gather(model, length))
+        return writer.prepare(table, decimal or "."), outcome.tally, bins, rows.size
 
-    separator = source.file.separator if options.like_input else ","
-    with open_writer(options.output, separator) as writer:
-        model = plan.model(source.learn)
-        if selects:
-            ranked = scoring._replace(method={"estimate": "unshrunk"}.get(options.rank_by, method))
-            kept, most = source.rows(model._layout), (options.top or 0, options.bottom or 0)
-            positions, counts = ranking.select(model, kept, *most, ranked, source.threads)
-        if whole is not None:
-            known, positions, findings = whole.compute(model, scoring, positions)
-            total = known.tally
-        with progress_bar(source.size, "scoring", show=source.progress) as step:
-            batches = source.last_reading(model._layout)
-            for prepared, tally, size in map_in_order(score, batches, source.threads):
-                writer.write(prepared)
-                total += tally
-                step(size)
+    with progress_bar(source.size, "scoring", show=source.progress) as step:
+        for lines, tally, bins, size in map_in_order(score, chain(first, batches), source.threads):
+            writer.write(lines)
+            total, spread = total + tally, bins if spread is None else spread + bins
+            step(size)
 
     per = 1 if options.scale else options.per or 1
-    if source.kept is not None and total.statuses[Status.OK] and not options.quiet:
-        findings = spread_sentences(model, source.kept, source.kept.size, per) + findings
-    summary = result_summary(model, total, Settings(scoring.alpha, method, 0), findings, per)
-    facts = [*summary.facts]
+    if spread is not None and total.statuses[Status.OK]:
+        findings.insert(0, solve(model, spread).summary(per))
     if options.scale:
-        facts.append(("scale", f"the output is carried back from {options.scale}, but not this"))
-    if writer.guarded:
-        why = "so that a spreadsheet will not run them"
-        facts.append(("text cells", f"{writer.guarded:,} got a leading apostrophe, {why}"))
-    return summary._replace(facts=facts)
+        source.facts["scale"] = f"the output is carried back from {options.scale}; the above is not"
+    return result_summary(model, total, Settings(scoring.alpha, method, 0), findings, per)
 
 
 def _columns(scored: Scored, options: Namespace) -> list[pa.Array]:

@@ -2,21 +2,22 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 
+from ebci._base.model import BaseModel
 from ebci._base.passes import thread_count
 from ebci._base.summary import Summary
 from ebci._cli.binding import NewColumns, NewFit, SavedModel
 from ebci._cli.files.base import Batch, ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
-from ebci._cli.files.tidy import data_rows
+from ebci._cli.files.skipping import data_rows
 from ebci._cli.messages import flag
 from ebci._cli.spool import Spool, SpooledRows
 from ebci._inputs import Layout
@@ -36,13 +37,15 @@ class Input:
         self.threads = thread_count(options.workers)
         self.progress = False if options.quiet else None
         self._options, self._stack = options, stack
-        self.reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
+        reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
         wanted = columns_in(()).reads
-        self.file = stack.enter_context(open_table(options.file, wanted, self.reading))
-        self.binding = binding = columns_in(self.file.names)
-        self.columns = ColumnReader(self.file, binding.reads, self.reading, binding.known)
+        self.file = stack.enter_context(open_table(options.file, wanted, reading))
+        binding = columns_in(self.file.names)
+        self.binding: Any = binding
+        self.columns = ColumnReader(self.file, binding.reads, binding.known)
         self._places: Spool[Counts] = Spool(stack)
-        self._tables: Spool[pa.Table] = Spool(stack)
+        self._parsed: Spool[Batch] = Spool(stack)
+        self.facts: dict[str, str] = {}
         self.kept: SpooledRows | None = None
         stack.enter_context(self._naming_lines())
 
@@ -50,9 +53,13 @@ class Input:
     def size(self) -> int | None:
         return self.file.size if self.kept is None else self.kept.size
 
+    def model(self) -> BaseModel:
+        binding = self.binding
+        return binding.model if isinstance(binding, SavedModel) else binding.fit(*self.learn())
+
     def learn(self) -> tuple[SpooledRows, Layout]:
         """The rows of a new fit, and their layout."""
-        layout_of, layout = cast(NewColumns, self.binding).layout_of, None
+        layout_of, layout = self.binding.layout_of, None
         batches = self._first_reading()
         # Rows can be numbered by group and level only when all of these have been seen.
         waiting: Spool[dict[str, Any]] = Spool(self._stack)
@@ -75,8 +82,8 @@ class Input:
 
     def last_reading(self, layout: Layout) -> Iterator[tuple[pa.Table, Rows]]:
         """Each batch with all the file's columns, and with the model's."""
-        if self.kept is not None and self._tables:
-            yield from zip(self._tables, self.kept, strict=True)
+        if self.kept is not None and self._parsed:
+            yield from zip((batch.table for batch in self._parsed), self.kept, strict=True)
             return
         start = 0
         for batch in self._batches(None):
@@ -84,11 +91,9 @@ class Input:
             rows.start, start = start, start + rows.size
             yield batch.table, rows
 
-    def column(self, heading: str) -> Iterator[Batch]:
-        """Another column of the file, once `rows` has read it."""
-        tables = self._tables or (batch.table for batch in self._batches([heading]))
-        for table, places in zip(tables, self._places, strict=True):
-            yield Batch(table.select([table.column_names.index(heading)]), places)
+    def again(self, heading: str) -> Iterable[Batch]:
+        """Batches that have another column of the file, once `rows` has read it."""
+        return self._parsed or self._batches([heading])
 
     def _bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
         fitted = {role: source and source.name for role, source in layout.sources.items()}
@@ -107,12 +112,12 @@ class Input:
             for batch in self._batches(list(dict.fromkeys(self.columns.headings.values())) or None):
                 yield self.columns.read(batch)
                 if self._options.command == "intervals" and not self.file.typed:
-                    self._tables.append(batch.table)
+                    self._parsed.append(batch)
                 step(len(batch.places))
 
     def _batches(self, needed: list[str] | None) -> Iterator[Batch]:
         is_first = not self._places
-        batches = data_rows(self.file, self.reading, needed)
+        batches = data_rows(self.file, needed)
         # A thread that waits for a pipe could not be stopped.
         if self.threads > 1 and os.path.isfile(self._options.file):
             batches = self._stack.enter_context(closing(_ahead(batches)))
@@ -145,6 +150,7 @@ class Input:
             ("table of units", " ".join(f"{flag(role)} {name}" for role, name in assumed)),
             (f"{self.file.unit}s skipped", ", ".join(skipped)),
             ("read in percent", ", ".join(percent)),
+            *self.facts.items(),
         ]
         return summary._replace(
             facts=[*summary.facts, *(fact for fact in facts if fact[1])],

@@ -121,6 +121,7 @@ def test_control_codes_in_the_file_do_not_reach_the_terminal(frame, run):
         ("--version", f"ebci {ebci.__version__}"),
         ("", "examples:"),
         ("intervals --help", "examples:"),
+        ("intervals --help", "{normal,soft_threshold,local,poisson,binomial}"),
         ("fit --help", "examples:"),
     ],
 )

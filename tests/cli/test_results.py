@@ -145,6 +145,14 @@ def test_saved_models(frame, run, name):
     assert_agrees(run(f"intervals new.csv --model model.json {flags}").table, result)
 
 
+@pytest.mark.parametrize("block", [1 << 20, 500])
+def test_one_pass_says_how_much_the_effects_differ(frame, run, monkeypatch, block):
+    monkeypatch.setattr("ebci._cli.files.text.BLOCK", block)
+    result = ebci.intervals("y", "se", "x", data=frame)
+    result.model.save("model.json")
+    assert result.heterogeneity().summary() in run("intervals in.csv --model model.json").summary
+
+
 def test_other_spellings_of_a_models_columns_are_matched_by_name(frame, run, refused):
     frame["half"] = np.arange(len(frame)) % 2
     frame["odd"] = frame["hits"] % 2
@@ -244,7 +252,7 @@ def test_arithmetic_and_a_shared_error(frame, run):
     flags = "--estimate y --se sqrt(variance) --shared-se x/10"
     result = ebci.intervals("y", "se", shared_se="x/10", data=frame)
     assert_agrees(run(f"intervals in.csv {flags}").table, result)
-    run(f"fit in.csv {flags} -o model.json")
+    run(f"fit in.csv {flags} --family normal -o model.json")
     assert_agrees(run("intervals in.csv --model model.json").table, result)
     assert_agrees(run("intervals in.csv --model model.json --se variance**0.5").table, result)
 

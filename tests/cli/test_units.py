@@ -38,5 +38,10 @@ def test_the_table_of_units(frame, run, flags, formula, options):
         np.testing.assert_allclose(run(f"intervals units.csv {flags}").table["upper"], result.upper)
 
 
+def test_guarded_labels_are_counted(frame, run):
+    frame.assign(kind="=" + frame["kind"]).to_csv("in.csv", index=False)
+    assert "3 got a leading apostrophe" in run("units in.csv --formula y --unit kind").summary
+
+
 def test_an_impossible_outcome_names_its_line(frame, refused):
     assert "on line 2 of" in refused("units in.csv --formula trials --unit kind --family binomial")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ebci._inputs import Reads
 from ebci._utils.rows import CHUNK_ROWS
 from ebci._utils.types import Counts
 
@@ -29,7 +30,10 @@ class Batch(NamedTuple):
 
 
 class TableFile:
-    """An open file whose header has been read. A reader loads `_table`, or overrides `batches`."""
+    """An open file. A reader's `open` finds the header, by the columns in `wanted`.
+
+    It also loads `_table` and `_places`, unless the reader overrides `batches`.
+    """
 
     unit = "row"
     typed = False
@@ -41,8 +45,8 @@ class TableFile:
     _table: pa.Table
     _places: Counts
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, wanted: Reads, options: ReadOptions) -> None:
+        self.name, self.wanted, self.options = name, wanted, options
         self.skipped: Counter[str] = Counter()
         self.ragged: dict[int, list[str]] = {}
         """The cells of the rows that are longer or shorter than the header, by their place."""

@@ -17,7 +17,7 @@ def is_text(kind: pa.DataType, or_coded: bool = False) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def whole(column: Any) -> pa.Array:
+def as_array(column: Any) -> pa.Array:
     """A column of a table as one array."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 

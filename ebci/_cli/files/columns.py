@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import Batch, ReadOptions, TableFile
-from ebci._cli.files.cells import as_mask, as_text, is_text, matches, whole
+from ebci._cli.files.base import Batch, TableFile
+from ebci._cli.files.cells import as_array, as_mask, as_text, is_text, matches
 from ebci._cli.files.header import find_column
 from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError, NumberReader
 from ebci._inputs import Reads
@@ -22,12 +22,12 @@ LABELS_KEPT = 1 << 17
 _CELL_ERROR = r"^\s*(#(?:[A-Z_]{3,}|DIV/0)[!?]|Err:5\d\d|#{5,})\s*$"
 
 
-def _tidy(label: str) -> str:
+def _trimmed(label: str) -> str:
     """What tells labels apart: not the spaces around them, nor how their accents are stored."""
     return unicodedata.normalize("NFC", label.replace("\u00a0", " ").strip())
 
 
-def _look(label: str) -> str:
+def _appearance(label: str) -> str:
     """The same for labels that a reader would take for one, such as North and NORTH, 7 and 07.0."""
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().strip(". \0").split())
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", plain)
@@ -36,19 +36,17 @@ def _look(label: str) -> str:
 class ColumnReader:
     """`known` has the labels of a saved model, by column, to which the file's are matched."""
 
-    def __init__(self, file: TableFile, reads: Reads, options: ReadOptions, known: Known) -> None:
-        self._file = file
+    def __init__(self, file: TableFile, reads: Reads, known: Known) -> None:
+        self._file, options = file, file.options
         self.headings = {name: find_column(name, file.names, file.name) for name in reads.columns}
         self._covariates = reads.either
         self._holds_numbers = {name: name in reads.numbers for name in reads.numbers + reads.labels}
-        self._missing = {"", *map(_tidy, options.missing)}
+        self._missing = {"", *map(_trimmed, options.missing)}
         self._known = {name: _spellings(labels) for name, labels in known.items()}
         self._numbered: dict[str, bool] = {}
         self._label = lru_cache(LABELS_KEPT)(self._read_label)
         self.numbers = NumberReader(options.decimal, file.separator, options.missing)
-        self._looks = {
-            (name, _look(label)): label for name in known for label in self._known[name].values()
-        }
+        self._seen = {(key, _appearance(s)): s for key in known for s in self._known[key].values()}
         self.warnings: dict[tuple[str, str], str] = {}
         """For each column and kind of warning, the first label that may not mean what it says."""
 
@@ -59,7 +57,7 @@ class ColumnReader:
 
     def read(self, batch: Batch) -> dict[str, Any]:
         """NumPy arrays of numbers and Arrow arrays of labels, under the names that were asked."""
-        cells = {name: whole(batch.table[heading]) for name, heading in self.headings.items()}
+        cells = {name: as_array(batch.table[heading]) for name, heading in self.headings.items()}
         for name, column in cells.items():
             if name not in self._holds_numbers:
                 self._decide(name, column)
@@ -129,7 +127,7 @@ class ColumnReader:
         return ValueError(f"{name} is {cell!r:.60} on {where}, {remedy}")
 
     def _read_label(self, name: str, typed: str | None) -> str | None:
-        label = typed if self._file.typed else typed and _tidy(typed)
+        label = typed if self._file.typed else typed and _trimmed(typed)
         if label is None or label in self._missing:
             return None
         known = self._known.get(name)
@@ -142,8 +140,8 @@ class ColumnReader:
                 return None
             advice = f"In {name}, {label!r} is a label; pass --missing {label} if it means none."
             self.warnings.setdefault((name, "missing"), advice)
-        remember = self._looks.setdefault if len(self._looks) < LABELS_KEPT else self._looks.get
-        if (twin := remember((name, _look(label)), label)) != label:
+        remember = self._seen.setdefault if len(self._seen) < LABELS_KEPT else self._seen.get
+        if (twin := remember((name, _appearance(label)), label)) != label:
             advice = f"In {name}, {twin!r} and {label!r} are two labels. Did you mean one?"
             self.warnings.setdefault((name, "twin"), advice)
         return label
@@ -151,4 +149,4 @@ class ColumnReader:
 
 def _spellings(labels: Collection[Any]) -> dict[str, str]:
     texts = [label for label in labels if isinstance(label, str)]
-    return {_tidy(label): label for label in texts} | {label: label for label in texts}
+    return {_trimmed(label): label for label in texts} | {label: label for label in texts}

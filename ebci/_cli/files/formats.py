@@ -61,7 +61,9 @@ def open_table(path: str, reads: Reads, options: ReadOptions) -> Iterator[TableF
                 packed, stream = stream, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(packed, stream)
                 stream.seek(0)
-            yield import_module(f"{__package__}.{reader}").Reader(stream, name, reads, options)
+            file = import_module(f"{__package__}.{reader}").Reader(name, reads, options)
+            file.open(stream)
+            yield file
     except UnicodeDecodeError as error:
         raise ValueError(
             f"The text of {name} is not {options.encoding}, at "

@@ -43,7 +43,7 @@ class NumberReader:
         spellings += [f".{letter}" for letter in ascii_lowercase + "_"]  # as in Stata and SAS
         self._missing = pa.array(spellings, pa.string())
         self._codes = [float(each) for each in missing if re.match(_PLAIN, each)]
-        self._untidy: set[str] = set()
+        self._not_plain: set[str] = set()
         self.in_percent: dict[str, bool] = {}
 
     def present(self, cells: pa.Array) -> pa.Array:
@@ -71,10 +71,10 @@ class NumberReader:
 
     def read(self, cells: pa.Array, name: str) -> Floats:
         """NaN where a value is missing. Raises NotANumberError for the first cell that is text."""
-        if self.mark == "." and name not in self._untidy:
+        if self.mark == "." and name not in self._not_plain:
             with suppress(pa.ArrowInvalid):
                 return self._values(cells, name)
-            self._untidy.add(name)  # a cast that fails is slow, so do not try it on every batch
+            self._not_plain.add(name)  # a cast that fails is slow, so do not try it on every batch
         typed = cells = self.present(cells)
         signed = None
         if marks_in(cells, "%"):

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from ebci._cli.files.base import Batch, ReadOptions, TableFile
+from ebci._cli.files.base import Batch, TableFile
 from ebci._cli.files.cells import is_text
-from ebci._inputs import Reads
 from ebci._utils.rows import CHUNK_ROWS
 
 BATCH_BYTES = 1 << 24
@@ -21,8 +20,7 @@ SAMPLE_ROWS = 256
 class Reader(TableFile):
     typed = True
 
-    def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
-        super().__init__(name)
+    def open(self, stream: IO[bytes]) -> None:
         # Without a buffer, Arrow holds each row group whole, however large its writer made it.
         opened = partial(pyarrow.parquet.ParquetFile, stream, buffer_size=1 << 16, pre_buffer=False)
         with _reading():
@@ -36,7 +34,8 @@ class Reader(TableFile):
             sample = next(self._file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
         self.names = self._file.schema_arrow.names
         facts = self._file.metadata
-        self.size = None if options.total_row == "skip" or options.total_label else facts.num_rows
+        if self.options.total_row != "skip" and not self.options.total_label:
+            self.size = facts.num_rows
         stored = sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups))
         # The stored size says little about long texts that repeat.
         row_bytes = max(stored / facts.num_rows, sample.nbytes / len(sample)) if sample else 0

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import ReadOptions, TableFile
+from ebci._cli.files.base import TableFile
 from ebci._cli.files.header import fold
-from ebci._inputs import Reads
 from ebci._utils.extras import needs
 
 with needs("cli", "Reading a Stata file"):
@@ -17,15 +16,14 @@ with needs("cli", "Reading a Stata file"):
 
 
 class Reader(TableFile):
-    def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
-        super().__init__(name)
+    def open(self, stream: IO[bytes]) -> None:
         try:
             with pd.read_stata(stream, convert_categoricals=False, iterator=True) as file:
                 frame, labels = file.read(), file.value_labels()
         except (ValueError, struct.error, KeyError, OverflowError) as error:
             raise EOFError(error) from error
         self.names = list(frame.columns)
-        numbers = set(map(fold, reads.numbers))
+        numbers = set(map(fold, self.wanted.numbers))
         # pandas would apply the labels itself, but refuses a file in which two of them are alike.
         columns = [
             _labelled(pa.array(frame[name]), labels.get(key), fold(name) in numbers)

@@ -14,12 +14,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from ebci._cli.files.base import Batch, ReadOptions, TableFile
-from ebci._cli.files.cells import marks_in, whole
+from ebci._cli.files.base import Batch, TableFile
+from ebci._cli.files.cells import as_array, marks_in
 from ebci._cli.files.header import HEADER_SEARCH, find_header
-from ebci._inputs import Reads
 from ebci._utils.rows import CHUNK_ROWS
 
 BLOCK = 1 << 22
@@ -31,17 +30,19 @@ SEPARATORS = ",;\t| "
 class Reader(TableFile):
     unit = "line"
 
-    def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
-        super().__init__(name)
-        self._stream = io.TextIOWrapper(stream, options.encoding, newline="")
+    def open(self, stream: IO[bytes]) -> None:
+        try:
+            self._stream = io.TextIOWrapper(stream, encoding := self.options.encoding, newline="")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
         csv.field_size_limit(LONGEST_LINE)
         lines = list(islice(self._opening(), MOST_COMMENTS))
         if not "".join(lines).strip("\ufeff \t\r\n"):
-            raise ValueError(f"{name} is empty. It needs a header, and a row for each unit.")
+            raise ValueError(f"{self.name} is empty. It needs a header, and a row for each unit.")
         lines[0] = lines[0].removeprefix("\ufeff")
         declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0])  # Excel's way to name the separator
-        separators = options.separator or (declared[1] if declared else SEPARATORS)
-        *_, self.separator, first = max(_rank(lines, each, reads.columns) for each in separators)
+        separators = self.options.separator or (declared[1] if declared else SEPARATORS)
+        *_, self.separator, first = max(_rank(lines, s, self.wanted.columns) for s in separators)
         cells, length = _first_row(lines[first:], self.separator)
         self.names = [cell.strip() for cell in cells]
         self.skipped["above the header"] = first
@@ -67,10 +68,9 @@ class Reader(TableFile):
         width = len(self.names)
         rows = [row for row in self._rows(body) if len(row) >= width]
         names = [row[0] for row in rows if len(row) == width + 1]
-        # Otherwise the extra cell may come of a decimal comma.
-        is_plain = self.separator != "," or body[0][:1] == '"' or names[-1:] == [str(len(names))]
-        are_names = len(set(names)) == len(names) > 0.8 * len(rows)
-        return is_plain and are_names and any(row[-1] for row in rows)
+        if self.separator == "," and body[0][:1] != '"' and names[-1:] != [str(len(names))]:
+            return False  # the extra cell may come of a decimal comma
+        return len(set(names)) == len(names) > 0.8 * len(rows) and any(row[-1] for row in rows)
 
     def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
         while text := self._unread + self._stream.read(self._block) + self._next_line():
@@ -93,22 +93,16 @@ class Reader(TableFile):
         if text.startswith("\ufeff") or (quoted and self._padded and ' "' in text):
             return None
         keys, data = list(map(str, range(len(self.names)))), text.encode()
+        reading = ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=keys)
+        parsing = ParseOptions(
+            delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+        )
+        converting = ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, "string"))
         try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=keys
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
-                ),
-                arrow_csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(keys, "string")
-                ),
-            )
+            table = read_csv(pa.BufferReader(data), reading, parsing, converting)
         except pa.ArrowInvalid:
             return None
-        columns = list(map(whole, table.columns))
+        columns = list(map(as_array, table.columns))
         if quoted and any(marks_in(column, "\r\n") for column in columns):
             return None
         return [pc.utf8_ltrim(column, " ") for column in columns] if self._padded else columns

@@ -11,9 +11,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from ebci._cli.files.base import ReadOptions, TableFile
+from ebci._cli.files.base import TableFile
 from ebci._cli.files.header import HEADER_SEARCH, Header, find_header
-from ebci._inputs import Reads
 from ebci._inputs.tables import quoted
 from ebci._utils.extras import needs
 
@@ -26,18 +25,16 @@ _NO_VALUE = rb'<c r="\1" t="inlineStr"><is><t>#UNCALCULATED!</t></is></c>'
 
 
 class Reader(TableFile):
-    def __init__(self, stream: IO[bytes], name: str, reads: Reads, options: ReadOptions) -> None:
-        super().__init__(name)
-        self._decimal = options.decimal or "."
+    def open(self, stream: IO[bytes]) -> None:
         try:
             book = calamine.CalamineWorkbook.from_filelike(_mended(stream))
-            sheet, header = self._choose_sheet(book, reads.columns, options.sheet)
+            sheet, header = self._choose_sheet(book, self.options.sheet)
         except (calamine.CalamineError, zipfile.BadZipFile, RuntimeError) as error:
             raise ValueError(
-                f"{name} cannot be read as an Excel workbook, xlsx or xls ({error}). Save the "
-                "table alone as xlsx or CSV, without a password; unpack a zip archive first."
+                f"{self.name} cannot be read as an Excel workbook, xlsx or xls ({error}). Save "
+                "the table alone as xlsx or CSV, without a password; unpack a zip archive first."
             ) from error
-        self.name = f"{name} (sheet {sheet.name!r})"
+        self.name += f" (sheet {sheet.name!r})"
         if sheet.start is None:
             raise ValueError(f"{self.name} is empty. It needs a header, and a row for each unit.")
         rows = _cells(sheet, header.row)
@@ -50,9 +47,7 @@ class Reader(TableFile):
         self._columns = dict(zip(self.names, used, strict=True))
         self._table = pa.table([self._column(cells[1:]) for cells in used.values()], self.names)
 
-    def _choose_sheet(
-        self, book: Any, wanted: Sequence[str], asked: str | None
-    ) -> tuple[Any, Header]:
+    def _choose_sheet(self, book: Any, asked: str | None) -> tuple[Any, Header]:
         if asked is not None and asked not in book.sheet_names:
             raise ValueError(
                 f"{self.name} has no sheet {asked!r}. Its sheets are {quoted(book.sheet_names)}."
@@ -63,7 +58,7 @@ class Reader(TableFile):
         for name in [asked] if asked else shown or book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             opening = (list(map(self._text, row)) for row in sheet.to_python(nrows=HEADER_SEARCH))
-            found.append((sheet, find_header(opening, wanted)))
+            found.append((sheet, find_header(opening, self.wanted.columns)))
         most = max(header.found for _, header in found)
         if most and len(full := [sheet.name for sheet, h in found if h.found == most]) > 1:
             raise ValueError(
@@ -93,7 +88,7 @@ class Reader(TableFile):
 
     def _text(self, cell: Any) -> str:
         if isinstance(cell, float):
-            return repr(cell).removesuffix(".0").replace(".", self._decimal)
+            return repr(cell).removesuffix(".0").replace(".", self.options.decimal or ".")
         return cell.value if isinstance(cell, calamine.CellError) else str(cell)
 
 

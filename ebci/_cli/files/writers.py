@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.cells import as_text, characters, is_text, marks_in, matches, whole
+from ebci._cli.files.cells import as_array, as_text, characters, is_text, marks_in, matches
 from ebci._utils.atomic import atomic_write
 
 _FORMULA = r"(?s)^(=|[-+@].*[(|!])"
@@ -21,7 +21,7 @@ _UNWRITABLE = (
 
 
 @contextmanager
-def open_writer(path: str | None, separator: str = ",") -> Iterator["TextWriter | ParquetWriter"]:
+def open_writer(path: str | None, separator: str = ",") -> Iterator["Writer"]:
     """The path's suffix chooses the format. None means standard output.
 
     A writer's `prepare` may run on several threads, and `guarded` counts the apostrophes it added.
@@ -58,7 +58,7 @@ class TextWriter:
         self.guarded = 0
 
     def prepare(self, table: pa.Table, decimal: str) -> tuple[list[str], pa.Buffer, int]:
-        return table.column_names, *self._lines(list(map(whole, table.columns)), decimal)
+        return table.column_names, *self._lines(list(map(as_array, table.columns)), decimal)
 
     def write(self, prepared: tuple[list[str], pa.Buffer, int]) -> None:
         names, lines, guarded = prepared
@@ -125,6 +125,9 @@ class ParquetWriter:
             writer = pyarrow.parquet.ParquetWriter(self._stream, table.schema, use_dictionary=coded)
             self._writer = self._stack.enter_context(writer)
         self._writer.write_table(table)
+
+
+Writer = TextWriter | ParquetWriter
 
 
 def _repeats(column: Any) -> bool:

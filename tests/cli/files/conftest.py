@@ -7,7 +7,7 @@ import pytest
 from ebci._cli.files.base import ReadOptions
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
-from ebci._cli.files.tidy import data_rows
+from ebci._cli.files.skipping import data_rows
 from ebci._inputs import Reads
 
 
@@ -22,8 +22,8 @@ def read(tmp_path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         reads, options = Reads(tuple(numbers), tuple(labels), tuple(either)), ReadOptions(**options)
         with open_table(str(path), reads, options) as file:
-            reader = ColumnReader(file, reads, options, known or {})
-            batches = list(data_rows(file, options))
+            reader = ColumnReader(file, reads, known or {})
+            batches = list(data_rows(file))
             parts = [reader.read(batch) for batch in batches]
         table = pa.concat_tables(batch.table for batch in batches)
         return SimpleNamespace(

@@ -26,7 +26,7 @@ def scale_of(options: Namespace) -> Any:
     return (options.scale, options.per) if options.per else options.scale
 
 
-class Whole:
+class InMemory:
     """The result for all the rows of the input."""
 
     def __init__(self, options: Namespace, source: Input) -> None:
@@ -42,7 +42,7 @@ class Whole:
         with suppress(ValueError, TypeError):
             self._threshold = float(self._threshold)
         if isinstance(name := self._threshold, str) and name != "baseline":
-            self._threshold = ColumnReader(file, Reads((name,), ()), source.reading, {})
+            self._threshold = ColumnReader(file, Reads((name,), ()), {})
 
     def compute(
         self, model: BaseModel, scoring: Scoring, marked: Counts | None
@@ -55,13 +55,14 @@ class Whole:
         result = result_of(model, rows, Origin(rows.size), scoring)
         if isinstance(threshold, ColumnReader):
             [(name, heading)] = threshold.headings.items()
-            threshold = np.concatenate([threshold.read(b)[name] for b in source.column(heading)])
+            threshold = np.concatenate([threshold.read(b)[name] for b in source.again(heading)])
         if threshold is not None:
             find = result.above if options.below is None else result.below
             find = result.apart_from if options.above and options.below else find
             listed = find(threshold, scale=scale, within_groups=scoring.within_groups)
         if self._label is not None and (options.plot or options.report):
-            labels = pa.concat_tables(batch.table for batch in source.column(self._label))
+            tables = (batch.table for batch in source.again(self._label))
+            labels = pa.concat_tables(t.select([t.column_names.index(self._label)]) for t in tables)
             result._scored.labels = self._label, labels.column(0)
         if options.report is not None:
             result.report(options.report, listed=listed, scale=scale)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import Batch, ReadOptions, TableFile
-from ebci._cli.files.cells import as_mask, as_text, is_text, marks_in, matches, whole
+from ebci._cli.files.base import Batch, TableFile
+from ebci._cli.files.cells import as_array, as_mask, as_text, is_text, marks_in, matches
 from ebci._cli.files.numbers import NOT_AVAILABLE
 from ebci._utils.types import Mask
 
@@ -24,15 +24,13 @@ _SUMMARY = rf"(?i)^\s*({_AVERAGE}|overall|(?-i:All)|all ({_UNITS}))\W*$"
 _FOOTNOTE = r"(?i)\s*(\[.*\]|\((n ?=|note).*\)|\(\w\)|[*†¹²³]+)\s*$"
 
 
-def data_rows(
-    file: TableFile, options: ReadOptions, needed: Sequence[str] | None = None
-) -> Iterator[Batch]:
+def data_rows(file: TableFile, needed: Sequence[str] | None = None) -> Iterator[Batch]:
     """The rows that stand for units, in batches that are never empty."""
     batches = file.batches(needed)
     if not file.typed:
         batches = _without_notes((_without_blanks(batch, file) for batch in batches), file)
-    if options.total_row != "keep":
-        batches = _without_totals(batches, file, options)
+    if file.options.total_row != "keep":
+        batches = _without_totals(batches, file)
     for batch in batches:
         for place in np.intersect1d(list(file.ragged), batch.places)[:1] if file.ragged else ():
             cells = file.ragged[int(place)]
@@ -66,7 +64,7 @@ def _without_blanks(batch: Batch, file: TableFile) -> Batch:
             blank &= as_mask(cells.is_null())
         if not blank.any():
             return batch
-    texts = [as_text(whole(cells)) for cells in batch.table.filter(blank).columns]
+    texts = [as_text(as_array(cells)) for cells in batch.table.filter(blank).columns]
     rows = pc.binary_join_element_wise(*texts, " ", null_handling="replace")
     blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|:-|-:|===|___|```")
     return _without(batch, blank, file, "blank")
@@ -86,7 +84,7 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
     notes = np.zeros(len(places), bool)
 
     def cells(at: int) -> list[str]:
-        row = (as_text(whole(column[at : at + 1]))[0].as_py() or "" for column in table)
+        row = (as_text(as_array(column[at : at + 1]))[0].as_py() or "" for column in table)
         return file.ragged.get(places[at]) or list(row)
 
     for at in range(len(places) - 1, max(len(places) - MOST_NOTES, 0), -1):
@@ -110,13 +108,11 @@ def _is_value(cell: str, in_sentence: bool) -> bool:
     return bool(cell and re.fullmatch(_VALUE, cell)) or cell in NOT_AVAILABLE
 
 
-def _without_totals(
-    batches: Iterable[Batch], file: TableFile, options: ReadOptions
-) -> Iterator[Batch]:
+def _without_totals(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]:
     file.skipped["of totals"] = 0  # a typed file is read more than once
     everywhere = None  # which columns say Total in every row, as of both sexes together
     for table, places in batches:
-        texts = [as_text(whole(cells)) for cells in table.columns if is_text(cells.type, True)]
+        texts = [as_text(as_array(cells)) for cells in table.columns if is_text(cells.type, True)]
         labelled = [_labelled_total(cells, texts) for cells in texts]
         everywhere = everywhere or [found.any() and found.all() for found in labelled]
         totals = np.zeros(len(places), bool)
@@ -126,10 +122,10 @@ def _without_totals(
                     f"{file.name} starts with too many totals to skip. Remove them, or pass "
                     "--total-row keep if they are rows like the others."
                 )
-            if options.total_label:
-                totals |= as_mask(pc.is_in(pc.utf8_trim(cells, " "), pa.array(options.total_label)))
+            if named := file.options.total_label:
+                totals |= as_mask(pc.is_in(pc.utf8_trim(cells, " "), pa.array(named)))
             found &= ~totals & ~is_uniform
-            if found.any() and options.total_row is None:
+            if found.any() and file.options.total_row is None:
                 at = int(found.argmax())
                 raise ValueError(
                     f"The label on {file.where(places[at])} is {cells[at].as_py()!r}, and totals "
