@@ -3,8 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from threading import current_thread, main_thread
 
 from ebci._cli.arguments import parse
@@ -20,7 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with _cleaning_up_on_signals():
+        with ExitStack() as stack:
+            _unwind_on_signals(stack)
             options = parse(arguments)
             with needs("cli", "The command line"), _WithoutPandas():
                 from ebci._cli.commands import run
@@ -62,12 +63,9 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name=name)
 
 
-@contextmanager
-def _cleaning_up_on_signals() -> Iterator[None]:
+def _unwind_on_signals(stack: ExitStack) -> None:
     """Have a request to stop unwind the stack, which removes any unfinished file."""
-    with ExitStack() as stack:
-        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-            if signal.getsignal(number) is signal.SIG_DFL and current_thread() is main_thread():
-                signal.signal(number, lambda number, _: sys.exit(128 + number))
-                stack.callback(signal.signal, number, signal.SIG_DFL)
-        yield
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) is signal.SIG_DFL and current_thread() is main_thread():
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, number, signal.SIG_DFL)

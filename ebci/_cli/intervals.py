@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from ebci._base.result import ADDED
 from ebci._base.scoring import Outcome, Scoring, score_rows
 from ebci._base.summary import Summary
 from ebci._cli import ranking
+from ebci._cli.binding import NewFit, SavedModel
 from ebci._cli.files.writers import Writer
 from ebci._cli.in_memory import InMemory, scale_of
 from ebci._cli.reading import Input
@@ -35,7 +36,8 @@ _STATUS_NAMES = pa.array([status.name for status in Status])
 
 def write_intervals(options: Namespace, source: Input, writer: Writer) -> Summary:
     """Whatever can be refused is refused before the file is read."""
-    family, within_groups = source.binding.family, bool(options.within_groups)
+    family = cast(NewFit | SavedModel, source.binding).family
+    within_groups = bool(options.within_groups)
     method = check_choice("--method", options.method or family.methods[0], family.methods)
     scoring = Scoring(check_alpha(options.alpha), method, None, within_groups, options.on_invalid)
     selects, lists = bool(options.top or options.bottom), bool(options.above or options.below)

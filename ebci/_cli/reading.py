@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ from ebci._base.model import BaseModel
 from ebci._base.passes import thread_count
 from ebci._base.summary import Summary
 from ebci._cli.binding import NewColumns, NewFit, SavedModel
-from ebci._cli.files.base import Batch, ReadOptions
+from ebci._cli.files.base import Batch
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
 from ebci._cli.files.skipping import data_rows
@@ -37,11 +37,8 @@ class Input:
         self.threads = thread_count(options.workers)
         self.progress = False if options.quiet else None
         self._options, self._stack = options, stack
-        reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
-        wanted = columns_in(()).reads
-        self.file = stack.enter_context(open_table(options.file, wanted, reading))
-        binding = columns_in(self.file.names)
-        self.binding: Any = binding
+        self.file = stack.enter_context(open_table(options.file, columns_in(()).reads, options))
+        self.binding = binding = columns_in(self.file.names)
         self.columns = ColumnReader(self.file, binding.reads, binding.known)
         self._places: Spool[Counts] = Spool(stack)
         self._parsed: Spool[Batch] = Spool(stack)
@@ -54,12 +51,13 @@ class Input:
         return self.file.size if self.kept is None else self.kept.size
 
     def model(self) -> BaseModel:
-        binding = self.binding
-        return binding.model if isinstance(binding, SavedModel) else binding.fit(*self.learn())
+        if isinstance(self.binding, SavedModel):
+            return self.binding.model
+        return cast(NewFit, self.binding).fit(*self.learn())
 
     def learn(self) -> tuple[SpooledRows, Layout]:
         """The rows of a new fit, and their layout."""
-        layout_of, layout = self.binding.layout_of, None
+        layout_of, layout = cast(NewColumns, self.binding).layout_of, None
         batches = self._first_reading()
         # Rows can be numbered by group and level only when all of these have been seen.
         waiting: Spool[dict[str, Any]] = Spool(self._stack)

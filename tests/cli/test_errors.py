@@ -43,7 +43,7 @@ BASIC = "intervals in.csv --estimate y --se se"
         (f"{BASIC} --by id", "groups"),
         ("intervals in.csv --counts hits --by id", "groups"),
         ("fit in.csv --estimate y --se se --by id -o model.json", "groups"),
-        ("intervals in.csv --counts x", "need --dispersion"),
+        ("intervals in.csv --counts x", "dispersion"),
         (f"{BASIC} --per 0", "not a positive number"),
         (f"{BASIC} --report in.csv", "the same file"),
         (f"{BASIC} --family local --adaptive", "no --adaptive"),

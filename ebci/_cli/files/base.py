@@ -1,5 +1,6 @@
 """What the readers of all formats have in common."""
 
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,16 +11,6 @@ import pyarrow as pa
 from ebci._inputs import Reads
 from ebci._utils.rows import CHUNK_ROWS
 from ebci._utils.types import Counts
-
-
-class ReadOptions(NamedTuple):
-    encoding: str = "utf-8"
-    separator: str | None = None
-    decimal: str | None = None
-    missing: Sequence[str] = ()
-    sheet: str | None = None
-    total_row: str | None = None
-    total_label: Sequence[str] = ()
 
 
 class Batch(NamedTuple):
@@ -45,7 +36,7 @@ class TableFile:
     _table: pa.Table
     _places: Counts
 
-    def __init__(self, name: str, wanted: Reads, options: ReadOptions) -> None:
+    def __init__(self, name: str, wanted: Reads, options: Namespace) -> None:
         self.name, self.wanted, self.options = name, wanted, options
         self.skipped: Counter[str] = Counter()
         self.ragged: dict[int, list[str]] = {}

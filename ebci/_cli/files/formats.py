@@ -8,12 +8,13 @@ import re
 import shutil
 import tempfile
 import zlib
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
-from ebci._cli.files.base import ReadOptions, TableFile
+from ebci._cli.files.base import TableFile
 from ebci._inputs import Reads
 
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
@@ -43,7 +44,7 @@ _NOT_READ = {
 
 
 @contextmanager
-def open_table(path: str, reads: Reads, options: ReadOptions) -> Iterator[TableFile]:
+def open_table(path: str, reads: Reads, options: Namespace) -> Iterator[TableFile]:
     """`reads` has the columns that the header should have, by which it is told from a title."""
     name = "standard input" if path == "-" else path
     try:

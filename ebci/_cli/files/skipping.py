@@ -143,7 +143,8 @@ def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
     found = matches(cells, rf"(?i){_TOTAL}|{_AVERAGE}|^\s*(over)?all\b")
     if not found.any():
         return found
-    labels = pc.replace_substring_regex(cells.filter(found), _FOOTNOTE, "")
+    typed, counts = cells.filter(found).value_counts().flatten()
+    labels, is_once = pc.replace_substring_regex(typed, _FOOTNOTE, ""), np.asarray(counts) == 1
     around = rf"({_SCOPE}|for|of|all\b.*)"
     words = rf"(?i)[^\pL\pN]*(\b{around}\W+)?({_TOTAL}|{_AVERAGE})(\W+{around}\b)?[^\pL\pN]*|\)$"
     rest = pc.replace_substring_regex(labels, words, "")
@@ -151,14 +152,11 @@ def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
     says_no_more = as_mask(pc.is_in(rest, others)) | matches(rest, "^$")
     is_total = says_no_more & matches(labels, f"(?i){_TOTAL}")
     # SAT Total and Low Average are also levels of a category, but then they come many times.
-    codes = np.asarray(labels.dictionary_encode().indices)
     is_likely = matches(labels, rf"(?i)[^,\s]\s+{_TOTAL}\W*$")
     is_likely |= says_no_more & matches(labels, rf"(?i)\S\s+{_AVERAGE}\W*$")
-    is_total |= is_likely & (np.bincount(codes)[codes] == 1)
+    is_total |= is_likely & is_once
     # Average alone is also a grade: it counts only among the names of units, or alone at the end.
     is_summary = matches(labels, _SUMMARY)
-    ends_table = found[-1] and is_summary[-1] and is_summary.sum() == 1
-    if ends_table or 2 * len(cells.unique()) > len(cells):
-        is_total |= is_summary
-    found[found] = is_total
-    return found
+    if 2 * len(cells.unique()) <= len(cells):
+        is_summary &= is_once & as_mask(pc.equal(typed, cells[-1])) & (is_summary.sum() == 1)
+    return as_mask(pc.is_in(cells, typed.filter(is_total | is_summary)))

@@ -158,12 +158,12 @@ class Reader(TableFile):
 
 
 def _rank(lines: list[str], separator: str, wanted: Sequence[str]) -> tuple[Any, ...]:
-    """How well a separator explains the lines, then the separator and its header's line."""
+    """The signs that this is the separator, strongest first; then itself and its header's line."""
     found, above_numbers, at = find_header(_row_on_each(lines, separator), wanted)
     is_mark = separator != " "  # spaces also divide a sentence, or a name, into wanted words
-    names = (is_mark or above_numbers, found, not lines[at].startswith("#"), above_numbers)
+    signs = (is_mark or above_numbers, found, not lines[at].startswith("#"), above_numbers)
     width = len(_first_row(lines[at:], separator)[0])
-    return *names, is_mark, width, separator == ",", separator, at
+    return *signs, is_mark, width, separator == ",", separator, at
 
 
 def _row_on_each(lines: list[str], separator: str) -> Iterator[list[str]]:

@@ -19,7 +19,7 @@ from ebci._utils.extras import needs
 with needs("cli", "Reading a workbook"):
     import python_calamine as calamine
 
-FAR = 10_000
+STRAY_GAP, TAIL_BYTES = 10_000, 10_000
 _FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v>%s</v>)?</c>'
 _NO_VALUE = rb'<c r="\1" t="inlineStr"><is><t>#UNCALCULATED!</t></is></c>'
 
@@ -27,7 +27,7 @@ _NO_VALUE = rb'<c r="\1" t="inlineStr"><is><t>#UNCALCULATED!</t></is></c>'
 class Reader(TableFile):
     def open(self, stream: IO[bytes]) -> None:
         try:
-            book = calamine.CalamineWorkbook.from_filelike(_mended(stream))
+            book = calamine.CalamineWorkbook.from_filelike(_repaired(stream))
             sheet, header = self._choose_sheet(book, self.options.sheet)
         except (calamine.CalamineError, zipfile.BadZipFile, RuntimeError) as error:
             raise ValueError(
@@ -104,7 +104,7 @@ def _cells(sheet: Any, skipped: int) -> list[list[Any]]:
     return rows[skipped:]
 
 
-def _mended(stream: IO[bytes]) -> IO[bytes]:
+def _repaired(stream: IO[bytes]) -> IO[bytes]:
     """An xlsx file without two things that calamine gets wrong.
 
     It reads a formula that was never calculated as empty, or as the 0 that its writer stored. And
@@ -121,10 +121,10 @@ def _mended(stream: IO[bytes]) -> IO[bytes]:
         for name, xml in parts.items():
             if name.startswith("xl/worksheets/") and b"<f" in xml:
                 xml = re.sub(_FORMULA % (b"0?" * is_stale), _NO_VALUE, xml)
-            head, tail = xml[:-FAR], xml[-FAR:]
+            head, tail = xml[:-TAIL_BYTES], xml[-TAIL_BYTES:]
             rows = list(map(int, re.findall(rb'<row r="(\d+)"', tail)))
             for at in range(1, len(rows)):
-                if rows[at] > rows[at - 1] + FAR:
+                if rows[at] > rows[at - 1] + STRAY_GAP:
                     moved = rb'\g<1>%d"' % (rows[at - 1] + 2)
                     tail = re.sub(rb'( r="[A-Z]*)%d"' % rows[at], moved, tail)
                     rows[at] = rows[at - 1] + 2

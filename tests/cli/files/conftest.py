@@ -4,11 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ebci._cli.files.base import ReadOptions
+from ebci._cli.arguments import parse
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
 from ebci._cli.files.skipping import data_rows
 from ebci._inputs import Reads
+
+DEFAULTS = vars(parse(["intervals", "-"]))
 
 
 @pytest.fixture
@@ -20,7 +22,8 @@ def read(tmp_path):
         if isinstance(content, str | bytes):
             path = tmp_path / "input.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        reads, options = Reads(tuple(numbers), tuple(labels), tuple(either)), ReadOptions(**options)
+        reads = Reads(tuple(numbers), tuple(labels), tuple(either))
+        options = SimpleNamespace(**DEFAULTS | options)
         with open_table(str(path), reads, options) as file:
             reader = ColumnReader(file, reads, known or {})
             batches = list(data_rows(file))
