@@ -62,9 +62,10 @@ def posterior(likelihood: int, points: Floats, mixture: Floats) -> Floats:
     centre, (error, baseline) = np.sum(chance * mean, 1), points.T[3:]
     sd = np.sqrt(np.sum(chance * (variance + (mean - centre[:, None]) ** 2), 1))
     if likelihood:
-        v, spread = baseline + error * centre, error * sd
-        angle = np.arccos(np.cos(2 * v) * np.exp(-2 * spread**2)) / 2
-        centre = ((angle if likelihood == 2 else np.hypot(v, spread)) - baseline) / error
+        v, spread = baseline[:, None] + error[:, None] * mean, error[:, None] ** 2 * variance
+        rate = (1 - np.cos(2 * v) * np.exp(-2 * spread)) / 2 if likelihood == 2 else v * v + spread
+        root = np.sqrt(np.sum(chance * rate, 1))
+        centre = ((np.arcsin(root) if likelihood == 2 else root) - baseline) / error
     return np.array([centre, sd])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import exp, inf, log, nan, sinh, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -34,12 +35,13 @@ def crossing(
     return x
 
 
-def _bands(cells: Cells) -> Counts:
-    """The first cell of each band of the errors. The bands hold about equally many rows."""
+def _bands(cells: Cells, edges: Any = None) -> Counts:
+    """The first cell of each band of the errors. By default they hold equal shares of the rows."""
     firsts = np.flatnonzero(np.diff(cells.error_level, prepend=-1))
     rows = np.add.reduceat(cells.rows, firsts)
-    bands = np.clip(rows.sum() // BAND_ROWS, 1, BANDS)
-    band = np.floor((rows.cumsum() - rows / 2) / rows.sum() * bands)
+    count = np.clip(rows.sum() // BAND_ROWS, 1, BANDS)
+    middles = (rows.cumsum() - rows / 2) / rows.sum()
+    band = np.searchsorted(edges or np.arange(1, count) / count, middles)
     return np.asarray(firsts[np.diff(band, prepend=-1) > 0])
 
 
@@ -53,22 +55,29 @@ def overstated_errors(cells: Cells) -> bool:
     return bool(np.any(excess > np.maximum(3 * 0.278 * np.sqrt(rows), 0.015 * rows)))
 
 
-def _slack(cells: Cells, mean: Floats) -> float:
-    """Less for many bands, whose own best fits add some; more if effects move with the errors."""
-    starts, pull = _bands(cells), cells.z - mean
-    total, variance = (np.add.reduceat(cells.rows * pull**power, starts) for power in (1, 2))
-    trend = np.sum(total**2 / (variance + 1e-9))  # chi-square, if all bands have the same prior
-    return float(SLACK / sqrt(len(starts)) + np.clip((trend - len(starts) - 2) / 2, 0, 8))
+def _allowance(cells: Cells, mean: Floats, sd: Floats) -> tuple[float, Counts]:
+    """The slack and the bands: more of both if the effects seem to differ between the bands."""
+
+    def chi_square(score: Floats) -> float:
+        total, variance = (np.add.reduceat(cells.rows * score**k, starts) for k in (1, 2))
+        return float(np.sum(total**2 / (variance + 1e-9)) - len(starts))
+
+    starts, spread = _bands(cells), (cells.z - mean) ** 2 + sd**2
+    trend, fan = chi_square(cells.z - mean), chi_square(spread - cells.mean(spread))
+    if max(trend, fan) < 9 and cells.rows.sum() > 1000:  # enough rows to have shown a difference
+        starts, trend = _bands(cells, [0.8]), 0
+    # Each band's own best fit adds slack too.
+    return SLACK / sqrt(len(starts)) + min(max(trend / 2 - 1, 0), 8), starts
 
 
 class Plausible:
     """The priors, one for each band of the errors, whose likelihood is near its greatest."""
 
-    def __init__(self, mixture: Mixture, cells: Cells, slack: float) -> None:
+    def __init__(self, mixture: Mixture, cells: Cells, slack: float, starts: Counts) -> None:
         self.mixture, self.rows, self.slack = mixture, cells.rows, slack
         self.density = mixture.components(cells)[0, :, :-1] + 1e-60
         total, size = cells.rows.sum(), self.density.shape[1]
-        self.starts = np.append(_bands(cells), len(cells.rows))
+        self.starts = np.append(starts, len(cells.rows))
         self.edges = np.minimum.reduceat(cells.error, self.starts[:-1])[1:]
         self.pseudo = np.full(size, 2e-4)
         self.weights = np.tile(mixture.lines[2, :-1], (len(self.edges) + 1, 1))
@@ -140,9 +149,11 @@ def least_margin(
     usual, reach = core.z_value(alpha) * sd, np.minimum(mixture.cap / rows.error, 1)
     if too_long(mean - usual, mean + usual):
         return nan
-    slack = _slack(cells, mean) if picked is None else SELECTED_SLACK
+    slack, starts = (
+        _allowance(cells, mean, sd) if picked is None else (SELECTED_SLACK, _bands(cells))
+    )
     # If few groups have a picked row, theirs may be a fluke.
-    risk = Risk(Plausible(mixture, cells, slack - log(min(expected, 1))), rows, 0.05 * sd)
+    risk = Risk(Plausible(mixture, cells, slack - log(min(expected, 1)), starts), rows, 0.05 * sd)
     shares = np.vstack([rows.rows, risk.members * rows.rows] if picked is None else [rows.rows])
     shares /= shares.sum(1, keepdims=True)
     shares[1:] /= BAND_ALLOWANCE
@@ -183,7 +194,10 @@ def wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Float
 
 def list_length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, alpha: float) -> int:
     """How many rows can be listed, in the order of `wrong`, with a share alpha outside `limits`."""
-    risk, order = Risk(Plausible(mixture, cells, LIST_SLACK), cells, 0.0), np.argsort(wrong)
+    risk, order = (
+        Risk(Plausible(mixture, cells, LIST_SLACK, _bands(cells)), cells, 0.0),
+        np.argsort(wrong),
+    )
     rows, length = cells.rows[order], cells.rows.sum()
     earlier = rows.cumsum() - rows
     for done in range(ROUNDS + 1):

@@ -3,6 +3,7 @@ import numpy as np
 LAWS = {
     "normal": lambda rng, n: rng.normal(size=n),
     "tenth": lambda rng, n: rng.normal(0, 3, n) * (rng.random(n) < 0.1),
+    "half": lambda rng, n: rng.normal(0, 2, n) * (rng.random(n) < 0.5),
     "fiftieth": lambda rng, n: rng.normal(0, 5, n) * (rng.random(n) < 0.02),
     "two points": lambda rng, n: rng.choice([-2.0, 2.0], n),
     "student": lambda rng, n: rng.standard_t(3, n),

@@ -3,7 +3,7 @@
 Everything about a row is measured from its baseline, in units of its standard error.
 """
 
-from libc.math cimport M_PI_2, acos, cos, exp, fabs, hypot, pow, sqrt
+from libc.math cimport M_PI_2, asin, fabs, hypot, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ebci._kernels.common.vector cimport (
@@ -127,19 +127,25 @@ cdef wide summarise(Point p, Mixture m, double* work, double* centre, double* sd
     cdef double* chance = work
     cdef double* mean = work + size
     cdef double* variance = work + 2 * size
+    cdef double* square = work + 3 * size
+    cdef double v, at, spread
     update(p, m, chance, mean, variance)
     for k in range(size):
         chance[k] *= m.weight[k]
-    cdef double evidence = total(chance, size), average = dot(chance, mean, size) / evidence, v
+    cdef double evidence = total(chance, size), average = dot(chance, mean, size) / evidence
     for k in range(size):
-        variance[k] += (mean[k] - average) * (mean[k] - average)
-    cdef double spread = dot(chance, variance, size) / evidence
-    centre[0], sd[0] = average, sqrt(spread)
+        square[k] = variance[k] + (mean[k] - average) * (mean[k] - average)
+    centre[0], sd[0] = average, sqrt(dot(chance, square, size) / evidence)
     if m.likelihood != NORMAL:  # the point whose rate is the posterior mean of the rate
-        v, spread = p.shape + p.error * average, p.error * p.error * spread
-        v = sqrt(v * v + spread) if m.likelihood == POISSON else (
-            acos(cos(2 * v) * exp(-2 * spread)) / 2)
-        centre[0] = (v - p.shape) / p.error
+        for k in range(size):
+            at, spread = p.shape + p.error * mean[k], p.error * p.error * variance[k]
+            if m.likelihood == POISSON:
+                variance[k] = at * at + spread
+            else:  # E sin^2, with the variance's effect to second order
+                at = sine(smaller(larger(at, 0), M_PI_2))
+                variance[k] = at * at + (1 - 2 * at * at) * spread / (1 + spread)
+        v = sqrt(dot(chance, variance, size) / evidence)
+        centre[0] = ((v if m.likelihood == POISSON else asin(v)) - p.shape) / p.error
 
 
 cdef Mixture view(int likelihood, const double[:, ::1] lines, Py_ssize_t first,
@@ -160,7 +166,7 @@ def components(int likelihood, const double[:, ::1] points, const double[:, ::1]
 
 def posterior(int likelihood, const double[:, ::1] points, const double[:, ::1] mixture):
     cdef Mixture m = view(likelihood, mixture, 0, mixture.shape[1])
-    cdef double[::1] work = np.empty(3 * m.size)
+    cdef double[::1] work = np.empty(4 * m.size)
     cdef Py_ssize_t j
     result = np.empty((2, points.shape[0]))
     cdef double[:, ::1] out = result
@@ -277,7 +283,7 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
           scores):
     cdef const double[:] y, se, baseline, shape
     y, se, baseline, shape = columns
-    cdef double[::1] estimate, lower, upper, shrinkage, work = np.empty(3 * np.diff(starts).max())
+    cdef double[::1] estimate, lower, upper, shrinkage, work = np.empty(4 * np.diff(starts).max())
     cdef uint8_t[::1] status
     estimate, lower, upper, shrinkage, status = scores
     cdef Py_ssize_t tile, first, n, i, code

@@ -1,0 +1,177 @@
+"""Hard inputs, and what a fitted model does besides scoring."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import ebci
+from ebci import Status, adaptive
+from tests.adaptive.common import coverage, draw
+
+Y, SE, EFFECTS = draw("tenth", 1000)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return adaptive.intervals(Y, SE)
+
+
+def assert_same(a, b, **tolerance):
+    for name in ("estimate", "lower", "upper", "shrinkage", "status"):
+        np.testing.assert_allclose(getattr(a, name), getattr(b, name), **tolerance or {"rtol": 0})
+
+
+@pytest.mark.parametrize("wild", [1e3, -1e12])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_one_wild_row_costs_the_others_little(result, wild, offset):
+    found = adaptive.intervals(np.append(Y, wild) + offset, np.append(SE, 1))
+    assert found.estimate[-1] == pytest.approx(wild + offset, abs=0.1)
+    assert found.half_length[:-1].mean() < 1.15 * result.half_length.mean()
+    np.testing.assert_allclose(found.estimate[:-1] - offset, result.estimate, atol=0.5)
+
+
+@pytest.mark.parametrize(
+    ("y", "se", "reason"),
+    [
+        (np.ones(500), 1.0, "would not shorten"),
+        (Y[:10], SE[:10], "would not shorten"),
+        (np.where(np.arange(1000) % 2, Y, 0), SE, "vary less than their errors"),
+    ],
+)
+def test_linear_answer_and_its_reason(y, se, reason):
+    found = adaptive.intervals(y, se)
+    assert_same(found, ebci.intervals(y, se))
+    assert not found.model.adaptive
+    assert reason in " ".join(found.summary().split())
+    assert np.isfinite([found.sd, found.lfsr, found.expected_rank, found.prob_top(0.2)]).all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+@pytest.mark.parametrize("counts", [[0, 0, 1, 0, 2, 0, 0, 0, 1, 0], [0] * 300])
+def test_few_or_no_events_get_the_count_family(family, counts):
+    found = adaptive.intervals(counts, 20, family=family)
+    assert_same(found, getattr(ebci, family).intervals(counts, 20))
+    assert np.all(found.prob_above(-1) == 1)
+
+
+def test_dispersion_divides_counts_and_sizes():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.where(rng.random(600) < 0.1, 40, 10))
+    plain = adaptive.intervals(counts, 2, family="poisson")
+    assert plain.model.adaptive
+    spread = adaptive.intervals(4 * counts, 8, family="poisson", dispersion=4)
+    assert_same(spread, plain, rtol=1e-6)
+
+
+def test_placeholders_leave_the_others_alone(result):
+    found = adaptive.intervals(np.append(Y, np.zeros(700)), np.append(SE, np.full(700, 1e6)))
+    np.testing.assert_allclose(found.half_length[:1000].mean(), result.half_length.mean(), rtol=0.1)
+    assert np.isfinite(found.upper).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"df": 6}, {"X": np.sin(np.arange(1000))}])
+def test_odd_rows_get_the_usual_statuses(options):
+    y, se = Y.copy(), SE.copy()
+    y[0], se[1], se[2], se[3], y[4] = np.nan, 0, np.inf, -1, np.inf
+    found = adaptive.intervals(y, se, on_invalid="flag", **options)
+    assert found.model.adaptive
+    usual = ebci.intervals(y, se, on_invalid="flag", **options)
+    np.testing.assert_array_equal(found.status, usual.status)
+    for values in (found.sd, found.lfsr, found.expected_rank, found.prob_above(0)):
+        np.testing.assert_array_equal(np.isnan(values), np.isnan(usual.estimate))
+    with pytest.raises(ValueError, match="row 3"):
+        found.model.intervals(y, se, **options)
+
+
+def test_ten_thousand_groups():
+    y, se, effects = draw("tenth", 60_000)
+    by = np.minimum(np.arange(60_000) // 5, 10_000)
+    found = adaptive.intervals(y, se, by=by)
+    assert np.flatnonzero(found.model.adaptive).tolist() == [10_000]
+    assert coverage(found, effects) > 0.94
+
+
+def test_a_group_is_fitted_as_if_alone(result):
+    y, se, _ = draw("two points", 500)
+    both = adaptive.intervals(np.append(y, Y), np.append(se, SE), by=["a"] * 500 + ["b"] * 1000)
+    np.testing.assert_allclose(both.upper[500:], result.upper, atol=1e-5)
+    np.testing.assert_allclose(both.lfsr[500:], result.lfsr, atol=1e-5)
+    assert both.model.prior[1].cdf(1) == pytest.approx(result.model.prior.cdf(1))
+    own = both.above(0, within_groups=True).rows
+    np.testing.assert_array_equal(own[own >= 500] - 500, result.above(0).rows)
+    new = both.model.intervals([1.0, 1.0], 1.0, by=["b", "c"])
+    assert new.status.tolist() == [Status.OK, Status.UNSHRUNK]
+
+
+@pytest.mark.parametrize("scale", [-3.0, 1e-90, 1e90])
+def test_units_do_not_matter(result, scale):
+    found = adaptive.intervals(scale * Y, abs(scale) * SE)
+    np.testing.assert_allclose(found.estimate / scale, result.estimate, atol=1e-6)
+    np.testing.assert_allclose(found.half_length / abs(scale), result.half_length, rtol=1e-6)
+    np.testing.assert_array_equal(found.apart_from(0).rows, result.apart_from(0).rows)
+
+
+def test_new_rows_beyond_the_fitted_range_are_left_alone(result):
+    y = np.array([-1e6, 40, 300])
+    found = result.model.intervals(y, 1.0)
+    np.testing.assert_allclose(found.estimate, y, atol=0.01)
+    assert np.all((found.half_length > 1.95) & (found.half_length < 2.2))
+    assert np.all(np.diff(result.model.intervals(np.linspace(-30, 30, 999), 1.0).estimate) > 0)
+
+
+def test_a_row_scores_the_same_alone(result):
+    assert result.model.intervals(Y[7], SE[7]).upper[0] == pytest.approx(result.upper[7], rel=1e-12)
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson", "binomial"])
+def test_saving_and_pickling(tmp_path, family):
+    counts = np.random.default_rng(0).binomial(100, np.where(EFFECTS, 0.5, 0.1))
+    columns = (Y, SE) if family == "normal" else (counts, 100)
+    model = adaptive.fit(*columns, family=family)
+    model.save(tmp_path / "model.json")
+    before = model.intervals(*columns, alpha=0.1)
+    for copy in (ebci.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        after = copy.intervals(*columns, alpha=0.1)
+        assert copy.adaptive
+        assert_same(after, before)
+        np.testing.assert_array_equal(after.lfsr, before.lfsr)
+
+
+def test_prior_is_that_of_the_effects():
+    y, se, effects = draw("student", 20_000)
+    prior, shares = adaptive.fit(y + 3, se).prior, np.array([0.02, 0.25, 0.5, 0.9])
+    np.testing.assert_allclose(prior.quantile(shares), np.quantile(effects + 3, shares), atol=0.2)
+    np.testing.assert_allclose(prior.cdf(prior.quantile(shares)), shares, atol=1e-9)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        prior.quantile(2)
+
+
+def test_thresholds_by_row_and_baseline(result):
+    np.testing.assert_array_equal(result.above(np.zeros(1000)).rows, result.above("baseline").rows)
+    limits = np.where(np.arange(1000) < 500, np.nan, 0.0)
+    assert result.above(limits).rows.min() >= 500
+    assert np.all(result.prob_above(1) <= result.prob_above(0))
+
+
+def test_wrong_options_are_named():
+    with pytest.raises(ValueError, match="family"):
+        adaptive.fit(Y, SE, family="gamma")
+    with pytest.raises(ValueError, match="df does not apply"):
+        adaptive.fit([1, 2, 3], 5, family="binomial", df=3)
+    with pytest.raises(ValueError, match="dispersion does not apply"):
+        adaptive.fit(Y, SE, dispersion=3)
+
+
+@pytest.mark.compiled
+def test_threads_agree_and_memory_is_flat():
+    y, se, _ = draw("tenth", 1_200_000)
+    assert_same(adaptive.intervals(y, se, workers=3), adaptive.intervals(y, se))
+    peaks = []
+    for rows in (300_000, 1_200_000):
+        tracemalloc.start()
+        adaptive.fit(y[:rows], se[:rows])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
