@@ -17,6 +17,7 @@ def solve(
     likelihood = 0.0
     for first, end, linear, g in zip(starts, starts[1:], tilt, weights, strict=False):
         lines, rows = density[first:end], count[first:end]
+        g[:] = 0.99 * g + 0.01 / len(g)
         for level in barrier * 0.1 ** np.arange(2 + np.log10(max(barrier / pseudo.min(), 1))):
             prior = np.maximum(pseudo, level)
             for _ in range(100):

@@ -9,6 +9,8 @@ from ebci import adaptive
 from tests import tables
 from tests.adaptive.common import coverage, draw
 
+pytestmark = pytest.mark.compiled
+
 
 def relative_length(result, other, se):
     return np.mean(result.half_length / se) / np.mean(other.half_length / se)

@@ -25,6 +25,7 @@ def assert_same(a, b, **tolerance):
 
 @pytest.mark.parametrize("wild", [1e3, -1e12])
 @pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.compiled
 def test_one_wild_row_costs_the_others_little(result, wild, offset):
     found = adaptive.intervals(np.append(Y, wild) + offset, np.append(SE, 1))
     assert found.estimate[-1] == pytest.approx(wild + offset, abs=0.1)
@@ -72,6 +73,7 @@ def test_placeholders_leave_the_others_alone(result):
 
 
 @pytest.mark.parametrize("options", [{}, {"df": 6}, {"X": np.sin(np.arange(1000))}])
+@pytest.mark.compiled
 def test_odd_rows_get_the_usual_statuses(options):
     y, se = Y.copy(), SE.copy()
     y[0], se[1], se[2], se[3], y[4] = np.nan, 0, np.inf, -1, np.inf
@@ -85,6 +87,7 @@ def test_odd_rows_get_the_usual_statuses(options):
         found.model.intervals(y, se, **options)
 
 
+@pytest.mark.compiled
 def test_ten_thousand_groups():
     y, se, effects = draw("tenth", 60_000)
     by = np.minimum(np.arange(60_000) // 5, 10_000)
@@ -93,6 +96,7 @@ def test_ten_thousand_groups():
     assert coverage(found, effects) > 0.94
 
 
+@pytest.mark.compiled
 def test_a_group_is_fitted_as_if_alone(result):
     y, se, _ = draw("two points", 500)
     both = adaptive.intervals(np.append(y, Y), np.append(se, SE), by=["a"] * 500 + ["b"] * 1000)
@@ -106,6 +110,7 @@ def test_a_group_is_fitted_as_if_alone(result):
 
 
 @pytest.mark.parametrize("scale", [-3.0, 1e-90, 1e90])
+@pytest.mark.compiled
 def test_units_do_not_matter(result, scale):
     found = adaptive.intervals(scale * Y, abs(scale) * SE)
     np.testing.assert_allclose(found.estimate / scale, result.estimate, atol=1e-6)
@@ -139,6 +144,7 @@ def test_saving_and_pickling(tmp_path, family):
         np.testing.assert_array_equal(after.lfsr, before.lfsr)
 
 
+@pytest.mark.compiled
 def test_prior_is_that_of_the_effects():
     y, se, effects = draw("student", 20_000)
     prior, shares = adaptive.fit(y + 3, se).prior, np.array([0.02, 0.25, 0.5, 0.9])
