@@ -8,7 +8,7 @@ from functools import reduce
 from numbers import Integral
 from typing import Protocol, TypeVar
 
-from ebci._utils.rows import CHUNK_VALUES, Rows
+from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -32,19 +32,19 @@ class MemorySource:
     def __init__(self, rows: Rows, groups: int = 1, workers: int = 1) -> None:
         self._rows = rows
         self._length = pass_length(rows, groups)
-        self._workers = thread_count(workers)
+        self.workers = thread_count(workers)
 
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
         if self._rows.size <= self._length:
             return summarise(self._rows)
         chunks = self._rows.chunks(self._length)
-        return reduce(operator.add, map_in_order(summarise, chunks, self._workers))
+        return reduce(operator.add, map_in_order(summarise, chunks, self.workers))
 
 
 def pass_length(rows: Rows, groups: int) -> int:
     """Rows per chunk of a pass: enough to repay the sums of many groups, as memory allows."""
     wanted = max(rows.chunk_length, 8 * groups)
-    return min(wanted, max(1024, CHUNK_VALUES // rows.width)) if rows.width else wanted
+    return min(wanted, max(LEAST_CHUNK_ROWS, CHUNK_VALUES // rows.width)) if rows.width else wanted
 
 
 def thread_count(workers: int) -> int:

@@ -12,7 +12,7 @@ PAGE, HUGE_PAGE = 1 << 9, 1 << 18
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

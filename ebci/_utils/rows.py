@@ -8,7 +8,7 @@ import numpy as np
 from ebci._utils.types import Codes, Column, Counts, Mask
 
 MISSING_GROUP = -1
-CHUNK_ROWS = 1 << 17
+LEAST_CHUNK_ROWS, CHUNK_ROWS = 1 << 13, 1 << 17
 CHUNK_VALUES = 1 << 20
 
 
@@ -77,7 +77,9 @@ class Rows:
     @property
     def chunk_length(self) -> int:
         """Rows per chunk: fewer when many covariates must be made for each."""
-        return min(CHUNK_ROWS, max(1024, CHUNK_VALUES // self.width)) if self.width else CHUNK_ROWS
+        if not self.width:
+            return CHUNK_ROWS
+        return min(CHUNK_ROWS, max(LEAST_CHUNK_ROWS, CHUNK_VALUES // self.width))
 
     def replace(self, **changes: Any) -> "Rows":
         return Rows(**{name: getattr(self, name) for name in self.__slots__} | changes)

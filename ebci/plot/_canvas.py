@@ -1,62 +1,56 @@
-"""What the figures share: axes, marks, limits, titles and the legend."""
+"""What the figures share: axes, their limits, titles and the legend."""
 
 from collections.abc import Sequence
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ebci._base.decisions.scales import split
 from ebci._utils.extras import needs
-from ebci._utils.types import Floats, Mask
-from ebci.plot import _style as style
-from ebci.plot._style import ACCENT, AMBER, FEW, GREY, INK, PALE, PLAIN, TINT, dots, rings
-from ebci.plot._view import Subject, View, one_line
+from ebci._utils.types import Counts, Floats
+from ebci.plot._style import GREY, PLAIN, dots
+from ebci.plot._view import one_line
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes as MatplotlibAxes
 
+Axes: TypeAlias = "MatplotlibAxes"
 SIZE = 6.4, 4.8
-MOST_INTERVALS = 260
-SAMPLED_INTERVALS = 60
-ALL_NAMED, MOST_NAMED = 32, 10
 LOG_SCALES = ("log", "log2", "log10")
+NO_DISPLAY: Any = object()
+"""Passed as `ax`, asks for a figure that pyplot does not know of."""
 
 
-def matplotlib() -> ModuleType:
+def matplotlib() -> Any:
     with needs("plot", "Drawing a figure"):
         import matplotlib.figure
     return matplotlib
 
 
-class NewFigure:
-    """Passed as `ax`, asks for a figure that pyplot does not know of, and so needs no display."""
-
-
-def axes(ax: "Axes | NewFigure | None", size: tuple[float, float] = SIZE) -> "Axes":
+def axes(ax: Any, size: tuple[float, float] = SIZE) -> Axes:
+    """The axes that the user gave, or else those of a new figure."""
     library = matplotlib()
-    figure: Figure
-    if ax is None:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(figsize=size, layout="constrained")
-    elif isinstance(ax, NewFigure):
-        figure = library.figure.Figure(figsize=size, layout="constrained")
-    elif isinstance(ax, library.axes.Axes):
-        return ax  # type: ignore[no-any-return]
-    else:
+    if ax is None or ax is NO_DISPLAY:
+        make = import_module("matplotlib.pyplot").figure if ax is None else library.figure.Figure
+        ax = make(figsize=size, layout="constrained").add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+    if not isinstance(ax, library.axes.Axes):
         raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}")
-    made = figure.add_subplot()
-    made.spines[["top", "right"]].set_visible(False)
-    return made
+    return ax  # type: ignore[no-any-return]
 
 
-def fit_axis(ax: "Axes", name: str, scale: Any, estimate: Floats, *others: Floats) -> "ValueAxis":
-    """An axis that holds every estimate. A few wild ones among the others do not stretch it."""
-    logarithmic = split(scale)[0] in LOG_SCALES and bool(np.all(estimate > 0))
+def fit_axis(ax: Axes, name: str, scale: Any, estimate: Floats, *others: Floats) -> "ValueAxis":
+    """An axis with the `limits` of these values, which is logarithmic if their scale was."""
+    if split(scale)[0] not in LOG_SCALES or np.any(estimate <= 0):
+        return ValueAxis(ax, name, limits(estimate, *others))
     with np.errstate(all="ignore"):
-        values = [np.log(each) if logarithmic else each for each in (estimate, *others)]
+        logarithms = limits(*map(np.log, (estimate, *others)))
+    return ValueAxis(ax, name, np.exp(logarithms.clip(-500, 500)), logarithmic=True)
+
+
+def limits(*values: Floats) -> Floats:
+    """Ends that hold all of the first values. A few wild ones among the others stay outside."""
     centre, *rest = (each[np.isfinite(each)] for each in values)
     if not centre.size:
         raise ValueError("There is nothing to plot: no estimate is finite on this scale.")
@@ -67,23 +61,28 @@ def fit_axis(ax: "Axes", name: str, scale: Any, estimate: Floats, *others: Float
     if np.ptp(everything) < 1.6 * (high - low):
         low, high = everything.min(), everything.max()
     margin = 0.04 * (high - low) or 0.1 * abs(high) or 1.0
-    limits = np.array([low - margin, high + margin])
-    low, high = np.exp(np.clip(limits, -500, 500)) if logarithmic else limits
-    return ValueAxis(ax, name, low, high, logarithmic)
+    return np.array([low - margin, high + margin])
 
 
 class ValueAxis:
     """The axis "x" or "y", with fixed limits. What lies beyond them is marked at the edge."""
 
-    def __init__(self, ax: "Axes", name: str, low: float, high: float, logarithmic: bool) -> None:
-        self.ax, self.name, self.low, self.high = ax, name, low, high
-        self._marked = False
+    def __init__(self, ax: Axes, name: str, ends: Any, logarithmic: bool = False) -> None:
+        self.ax, self.name, self._marked = ax, name, False
+        self.low, self.high = ends
         if logarithmic:
-            log_axis(ax, name, low, high)
-        ax.set(**{f"{name}lim": (low, high)})
+            log_axis(ax, name, *ends)
+        ax.set(**{f"{name}lim": ends})
 
     def _plot(self, places: Floats, values: Floats, **look: Any) -> None:
         self.ax.plot(*((values, places) if self.name == "x" else (places, values)), **look)
+
+    def rule(self, values: Floats, look: dict[str, Any]) -> bool:
+        """Draw a line across the axes at the value that all share, if they do."""
+        value = common_value(values)
+        if value is not None:
+            (self.ax.axvline if self.name == "x" else self.ax.axhline)(value, **look)
+        return value is not None
 
     def points(self, places: Floats, values: Floats, **look: Any) -> None:
         inside = (values >= self.low) & (values <= self.high)
@@ -92,9 +91,10 @@ class ValueAxis:
         self._beyond(places, values, values, look)
 
     def segments(self, places: Floats, lower: Floats, upper: Floats, **look: Any) -> None:
-        draw = self.ax.hlines if self.name == "x" else self.ax.vlines
-        draw(places, *np.clip([lower, upper], self.low, self.high), **look)
-        self._beyond(places, lower, upper, {**dots(len(places)), "color": look["color"]})
+        if len(places):
+            draw = self.ax.hlines if self.name == "x" else self.ax.vlines
+            draw(places, *np.clip([lower, upper], self.low, self.high), **look)
+            self._beyond(places, lower, upper, dots(len(places)) | {"color": look["color"]})
 
     def _beyond(self, places: Floats, lower: Floats, upper: Floats, look: dict[str, Any]) -> None:
         sides = (lower < self.low, self.low), (upper > self.high, self.high)
@@ -106,7 +106,7 @@ class ValueAxis:
                 self._marked = True
 
 
-def log_axis(ax: "Axes", name: str, low: float, high: float) -> None:
+def log_axis(ax: Axes, name: str, low: float, high: float) -> None:
     """A logarithmic axis with plain numbers, as many as fit."""
     from matplotlib import ticker
 
@@ -122,54 +122,16 @@ def log_axis(ax: "Axes", name: str, low: float, high: float) -> None:
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:.6g}"))
 
 
-def row_marks(axis: ValueAxis, view: View, places: Floats, values: Floats, label: str) -> None:
-    """A dot for each row, in its group's colour if there are few groups. Listed rows get a ring."""
-    groups, plain = view.groups(), np.ones(len(view), bool)
-    if 1 < len(groups) <= len(style.GROUP_COLOURS):
-        looks = zip(groups.items(), style.GROUP_COLOURS, style.GROUP_MARKERS, strict=False)
-        for (code, name), color, marker in looks:
-            own = view.group == code
-            # Matplotlib leaves out of a legend what starts with an underscore.
-            look = dots(len(view)) | {"color": color, "marker": marker, "label": f" {name}"}
-            axis.points(places[own], values[own], **look)
-        plain = view.group < 0
-    axis.points(places[plain], values[plain], label=label, **dots(len(view)))
-    for mask, name in ((view.listed, "Listed"), (view.selected & ~view.listed, "Selected")):
-        axis.points(places[mask], values[mask], label=name, **style.highlights(mask.sum()))
+def bands(values: Floats, edges: Floats | int) -> Counts:
+    """Each value's band, from 0 without gaps. A number asks for that many, of equal ratio."""
+    if isinstance(edges, int):
+        edges = np.geomspace(values.min(), values.max(), edges + 1)[1:-1]
+    return np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
 
 
-def intervals(
-    ax: "Axes", name: str, subject: Subject, view: View, places: Floats, raw: bool, unshrunk: bool
-) -> ValueAxis:
-    """Each row's estimate along the axis `name`, with intervals and raw estimates behind them."""
-    count, usual = len(view), view.unshrunk() if unshrunk else ()
-    full = np.ones(count, bool)
-    if name == "y" and count > MOST_INTERVALS:  # more would merge into one patch of colour
-        full = np.isin(np.arange(count), np.argsort(places)[:: count // SAMPLED_INTERVALS])
-        full[np.flatnonzero(view.marked)[:SAMPLED_INTERVALS]] = True
-    shown = [view.lower, view.upper, view.baseline, *usual, *([view.raw] if raw else [])]
-    shown = [values[full] for values in shown]
-    if subject.threshold is not None:
-        shown.append(np.array([subject.threshold]))
-        rule = ax.axvline if name == "x" else ax.axhline
-        rule(subject.threshold, label="Threshold", **style.THRESHOLD)
-    axis = fit_axis(ax, name, subject.scale, view.estimate, *shown)
-    row_marks(axis, view, places, view.estimate, "Shrunk estimate")
-    width, some = float(np.clip(90 / full.sum(), 0.5, 1.5)), " (a sample)" * (not full.all())
-    kinds = (
-        (full & ~view.selected, INK if count <= FEW else TINT, width, f"Interval{some}"),
-        (full & view.selected, AMBER, width + 1, "Allows for selection"),
-    )
-    for part, color, linewidth, label in kinds:
-        if part.any():
-            look: dict[str, Any] = {"color": color, "linewidth": linewidth, "label": label}
-            axis.segments(places[part], view.lower[part], view.upper[part], **look)
-    if raw:
-        axis.points(places[full], view.raw[full], label=f"Raw estimate{some}", **rings(full.sum()))
-    if usual:
-        look = {"color": PALE, "linewidth": 3.5 * width, "zorder": 1, "label": "Unshrunk interval"}
-        axis.segments(places[full], usual[0][full], usual[1][full], **look)
-    return axis
+def curve(ax: Axes, x: Floats, y: Floats, **look: Any) -> None:
+    """A line through the points; a short level one if there is only one."""
+    ax.plot(*((x, y) if len(x) > 1 else (x * [0.9, 1.1], y.repeat(2))), **look)
 
 
 def common_value(values: Floats) -> float | None:
@@ -178,9 +140,7 @@ def common_value(values: Floats) -> float | None:
     return float(known[0]) if known.size and known.min() == known.max() else None
 
 
-def finish(
-    ax: "Axes", title: str, caption: str, x: str, y: str, first: Sequence[str] = ()
-) -> "Axes":
+def finish(ax: Axes, title: str, caption: str, x: str, y: str, first: Sequence[str] = ()) -> Axes:
     """Name the axes, and put the legend below them, where it hides nothing."""
     from matplotlib.transforms import ScaledTranslation
 
@@ -214,30 +174,3 @@ def finish(
     for key in legend.get_lines():
         key.set(alpha=1, markersize=5, linewidth=max(1.0, key.get_linewidth()))
     return ax
-
-
-def name_points(
-    ax: "Axes",
-    x: Floats,
-    y: Floats,
-    names: list[str] | None,
-    interest: Floats,
-    marked: Mask,
-    lines: Sequence[tuple[str, float, float]] = (),
-) -> None:
-    """Name the `lines`, the `marked` points, and the most interesting others, as room allows.
-
-    `y` may have several columns: the heights that a name may point at.
-    """
-    from ebci.plot._names import Name, Names
-
-    wanted = [Name(text, at, np.array([height]), ACCENT, True) for text, at, height in lines]
-    if names is not None:
-        order = np.lexsort([-np.nan_to_num(interest, nan=-np.inf), ~marked])
-        few = len(order) <= ALL_NAMED
-        for row in order[: ALL_NAMED if few else min(marked.sum(), ALL_NAMED) or MOST_NAMED]:
-            heights = np.atleast_1d(y[row])
-            if (finite := np.isfinite(heights) & np.isfinite(x[row])).any():
-                wanted.append(Name(names[row], x[row], heights[finite], "black", marked[row]))
-    if wanted:
-        ax.add_artist(Names(ax, wanted))

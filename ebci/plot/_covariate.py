@@ -1,7 +1,8 @@
 """Estimates and intervals against another column."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,9 @@ from ebci._inputs.labels import in_utc
 from ebci._inputs.reader import name_of
 from ebci._utils.numeric import TextError, as_column, is_missing
 from ebci._utils.types import Column, Floats
-from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot import _canvas as canvas, _marks as marks, _style as style
+from ebci.plot._canvas import Axes
 from ebci.plot._view import Drawable, Subject, View, one_line
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_DRAWN = 3000
 MOST_LEVELS = 16
@@ -34,7 +33,7 @@ def covariate(
     raw: bool = True,
     unshrunk: bool = False,
     ax: "Axes | None" = None,
-) -> "Axes":
+) -> Axes:
     """Estimates and intervals against a covariate, with the baseline that they are shrunk toward.
 
     The baseline is a line where it depends on `x` alone, and otherwise a dash for each row. Of more
@@ -64,7 +63,7 @@ def covariate(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('size', 'gain')
     """
-    subject = Subject(result, rows, scale, listed)
+    subject = Subject(result, rows, listed, scale)
     scored = subject.scored
     own = _own_columns(subject)
     by_size = x is None and len(own) == 1
@@ -73,34 +72,29 @@ def covariate(
     values = own[x] if isinstance(x, str) and x in own else columns.column(scored, x, "x")
     values = _with_dates(values)
     numbers = _as_numbers(values)
-    if numbers is None:
-        chosen = subject.sample(MOST_DRAWN, scored.scores.estimate)
-    else:
-        subject.keep(np.isfinite(subject.among(numbers)), f"no row has a finite {name}")
-        chosen = subject.sample(MOST_DRAWN, scored.scores.estimate, numbers)
-    view = View(subject, chosen)
-    names = view.labels(labels)
+    extremes = [scored.scores.estimate]
+    if numbers is not None:
+        subject.keep(np.isfinite(numbers), f"no row has a finite {name}")
+        extremes.append(numbers)
+    view = View(subject, chosen := subject.sample(MOST_DRAWN, *extremes), labels)
     places, levels = _categories(values[chosen], view) if numbers is None else (numbers[chosen], [])
     places = places.astype(np.float64)
 
     ax = canvas.axes(ax)
     if by_size and places.max() > 30 * places.min() > 0:
         canvas.log_axis(ax, "x", places.min(), places.max())
-    axis = canvas.intervals(ax, "y", subject, view, places, raw, unshrunk)
+    axis = marks.intervals(ax, "y", view, places, raw, unshrunk)
     alone = isinstance(x, str) and scored.model._layout.design.columns == (x,)
-    tags = _baselines(ax, axis, view, places, alone, lines=not levels)
+    tags = _baselines(axis, view, places, alone, lines=not levels)
     if levels:
         ticks = [one_line(level, 64 // len(levels)) for level in levels]
         ax.set_xticks(range(len(levels)), ticks, fontsize="small", **style.PLAIN)
     elif values.dtype.kind == "M":
-        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-        locator = AutoDateLocator()  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    interest = np.abs(view.estimate - view.baseline)
+        dates = import_module("matplotlib.dates")
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     heights = np.column_stack([view.upper, view.lower, view.estimate])
-    canvas.name_points(ax, places, heights, names, interest, view.marked, tags)
+    marks.names(ax, view, places, heights, np.abs(view.estimate - view.baseline), lines=tags)
     caption, order = subject.caption(len(view)), ("Shrunk estimate", "Interval")
     return canvas.finish(ax, subject.title, caption, name, subject.quantity, order)
 
@@ -121,9 +115,8 @@ def _own_columns(subject: Subject) -> dict[str, Column]:
 
 def _with_dates(values: Column) -> Column:
     """Dates and zoned times come as objects."""
-    if values.dtype != object:
-        return values
-    if not isinstance(next((value for value in values if not is_missing(value)), None), date):
+    known = (value for value in values if not is_missing(value))
+    if values.dtype != object or not isinstance(next(known, None), date):
         return values
     return np.array([None if is_missing(value) else in_utc(value) for value in values], "M8[us]")
 
@@ -131,9 +124,7 @@ def _with_dates(values: Column) -> Column:
 def _as_numbers(values: Column) -> Column | None:
     """None for categories."""
     if values.dtype.kind == "M":
-        from matplotlib.dates import date2num
-
-        return np.asarray(date2num(values))  # type: ignore[no-untyped-call]
+        return np.asarray(import_module("matplotlib.dates").date2num(values))
     if values.dtype == bool or isinstance(values[0], str):
         return None
     try:
@@ -159,14 +150,12 @@ def _categories(values: Column, view: View) -> tuple[Floats, list[str]]:
 
 
 def _baselines(
-    ax: "Axes", axis: canvas.ValueAxis, view: View, places: Floats, alone: bool, lines: bool
+    axis: canvas.ValueAxis, view: View, places: Floats, alone: bool, lines: bool
 ) -> list[tuple[str, float, float]]:
     """Draw the baseline. Returns a name and a place for each group's line, if there are several."""
-    if (level := canvas.common_value(view.baseline)) is not None:
-        ax.axhline(level, label="Baseline", **style.BASELINE)
+    if axis.rule(view.baseline, style.BASELINE):
         return []
-    scored = view.scored
-    rows, fitted = scored.rows, scored.moments.baseline
+    scored, rows, fitted = view.scored, view.scored.rows, view.scored.baseline
     known = np.flatnonzero(~np.isnan(fitted))
     known = known[np.argsort(places[known], kind="stable")]
     codes = rows.group_codes()[known]
@@ -176,20 +165,14 @@ def _baselines(
     lines = lines and len(groups) <= MOST_LINES
     if not (lines and all(alone or _straight(places[at], fitted[at]) for at in groups.values())):
         dash = {"marker": "_", "linestyle": "none", "markersize": 2 * style.mark_size(len(view))}
-        axis.points(
-            places,
-            view.baseline,
-            label="Baseline",
-            **style.BASELINE | dash | {"alpha": style.dots(len(view))["alpha"]},
-        )
+        dash["alpha"] = style.dots(len(view))["alpha"]
+        axis.points(places, view.baseline, **style.BASELINE | dash)
         return []
     for at in groups.values():
-        single: dict[str, Any] = {"marker": "_"} if np.ptp(places[at]) == 0 else {}
-        ax.plot(places[at], view.baseline[at], label="Baseline", **style.BASELINE | single)
-    if len(groups) < 2:
-        return []
-    names = view.groups()
-    return [(names[code], places[at[-1]], view.baseline[at[-1]]) for code, at in groups.items()]
+        marker = "_" if np.ptp(places[at]) == 0 else "none"
+        axis.ax.plot(places[at], view.baseline[at], marker=marker, **style.BASELINE)
+    last = {view.groups[code]: at[-1] for code, at in groups.items() if len(groups) > 1}
+    return [(name, places[row], view.baseline[row]) for name, row in last.items()]
 
 
 def _straight(x: Floats, y: Floats) -> bool:

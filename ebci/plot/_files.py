@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ebci._utils.atomic import atomic_write
 from ebci._utils.options import check_choice
 from ebci.plot import _canvas as canvas
+from ebci.plot._canvas import Axes
 from ebci.plot._covariate import covariate
 from ebci.plot._funnel import funnel
 from ebci.plot._prior import prior
@@ -15,10 +16,7 @@ from ebci.plot._shrinkage import shrinkage
 from ebci.plot._spread import spread
 from ebci.plot._view import Drawable
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-FIGURES: dict[str, Callable[..., "Axes"]] = {
+FIGURES: dict[str, Callable[..., Axes]] = {
     figure.__name__: figure for figure in (ranked, covariate, shrinkage, spread, funnel)
 }
 KINDS = tuple(FIGURES)
@@ -81,6 +79,6 @@ def save(
     ...     ebci.plot.save(result, pathlib.Path(folder, "ranked.png"), labels=list("ABCDEF"))
     """
     suffix = check(path, kind)
-    ax = FIGURES[kind](result, ax=canvas.NewFigure(), **options)
+    ax = FIGURES[kind](result, ax=canvas.NO_DISPLAY, **options)
     with atomic_write(path) as stream:
         ax.figure.savefig(stream, format=suffix, dpi=dpi)  # type: ignore[union-attr]

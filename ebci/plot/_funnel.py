@@ -1,19 +1,16 @@
 """Raw values against size or precision, between limits that include the spread between rows."""
 
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ebci._base.decisions.scales import Scale
+from ebci._base.decisions.scales import Scale, split
 from ebci._base.summary import percent
-from ebci._utils.status import Status
 from ebci._utils.types import Floats
-from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot import _canvas as canvas, _marks as marks, _style as style
+from ebci.plot._canvas import Axes
 from ebci.plot._view import Drawable, Subject, View
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_DRAWN = 5000
 OUTER_ALPHA = 0.002
@@ -28,7 +25,7 @@ def funnel(
     listed: Any = None,
     scale: Scale | None = None,
     ax: "Axes | None" = None,
-) -> "Axes":
+) -> Axes:
     """Raw values against size or precision, with the limits within which ordinary rows fall.
 
     The limits allow for each row's noise and for the fitted spread of the effects, so they do not
@@ -56,63 +53,57 @@ def funnel(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('cases', 'deaths per 1,000 cases')
     """
-    subject = Subject(result, rows, scale, listed, whole=True)
-    scored, status = subject.scored, subject.among(subject.scored.scores.status)
-    subject.keep(np.isin(status, [Status.OK, Status.EMPTY]), "no row was shrunk")
-    view = View(subject, subject.sample(MOST_DRAWN, scored.raw, scored.sizes))
+    subject = Subject(result, rows, listed, scale, whole=True)
+    subject.keep_shrunk()
+    scored, model = subject.scored, subject.scored.model
+    view = View(subject, subject.sample(MOST_DRAWN, scored.raw, scored.sizes), labels)
     baseline, error, spread = view.scored.moments
-    raw, total, counts = view.scored.raw, np.hypot(error, spread), bool(scored.model._ratio)
-    x = view.scored.sizes if counts else 1 / error
-    x_name = subject.size_name if counts else f"Precision, 1 / {subject.heading('se') or 'error'}"
-    distance, y_name, undo = np.abs(raw - baseline) / total, subject.quantity, subject.undo
+    raw, sd = view.scored.raw, np.hypot(error, spread)
+    alphas = sorted({scored.settings.alpha, min(scored.settings.alpha, OUTER_ALPHA)})
+    ceiling = model._ceiling if model._ratio else None
+    # A row each for the raw values and the baseline, then a pair for each level, outermost first.
+    y = np.vstack([raw, baseline, *(_limits(baseline, sd, alpha, ceiling) for alpha in alphas)])
+    outside = (raw < y[2]) | (raw > y[3])
 
-    inner = scored.settings.alpha
-    levels = {inner: "--", OUTER_ALPHA: "-"} if inner > OUTER_ALPHA else {inner: "-"}
-    ceiling = scored.model._ceiling if counts else None
-    limits = np.array([_limits(baseline, total, alpha, ceiling) for alpha in levels])
-    outside = (raw < limits[-1, 0]) | (raw > limits[-1, 1])
-    centre, threshold = canvas.common_value(baseline), subject.threshold
-    if centre is None and counts:
-        raw, limits, x, centre = raw / baseline, limits / baseline, x * baseline, 1.0
-        x_name, y_name = (
-            "Expected from the baseline",
-            f"{subject.heading(scored.model._roles[0]) or 'Observed'} / expected",
-        )
-        undo, threshold = np.asarray, None
-    elif centre is None:
-        raw, limits, centre, threshold = raw - baseline, limits - baseline, 0.0, None
-        y_name = f"{y_name}, relative to the baseline"
+    x, x_name = 1 / error, f"Precision, 1 / {subject.heading('se') or 'error'}"
+    if model._ratio:
+        x, x_name = view.scored.sizes, subject.size_name
+    y_name, threshold = subject.quantity, np.array([np.nan])
+    if canvas.common_value(baseline) is not None:
+        y, threshold = subject.undo(y), np.array([subject.threshold], float)
+    elif model._ratio:
+        x, x_name = x * baseline, "Expected from the baseline"
+        y, y_name = y / baseline, f"{subject.heading(model._roles[0]) or 'Observed'} / expected"
+    elif split(subject.scale)[0] in (None, *canvas.LOG_SCALES):
+        y, y_name = subject.undo(y - baseline), f"{y_name}, relative to the baseline"
+    else:  # only a logarithm turns a difference into something that has a meaning: a ratio
+        y, y_name = y - baseline, f"{subject.heading('y') or 'Estimate'}, relative to the baseline"
 
     ax = canvas.axes(ax)
     if x.max() > 30 * x.min():
         canvas.log_axis(ax, "x", x.min(), x.max())
-    target = np.array([] if threshold is None else [threshold])
-    narrowest = undo(limits[-1, :, x.argmax()])
-    held = np.concatenate([undo(np.quantile(raw, [0.02, 0.98])), undo(raw[view.marked]), narrowest])
-    axis = canvas.fit_axis(ax, "y", subject.scale, np.concatenate([held, target]), undo(raw))
-    canvas.row_marks(axis, view, x, undo(raw), "One row")
-    groups = view.groups()
-    apart = 1 < len(groups) <= len(style.GROUP_COLOURS)
-    for code, color in (
-        zip(groups, style.GROUP_COLOURS, strict=False) if apart else [(0, style.GREY)]
-    ):
-        own = view.group == code if apart else np.ones(len(view), bool)
-        for (alpha, dashes), ends in [*zip(levels.items(), limits, strict=True)][
-            -1 if apart else 0 :
-        ]:
-            for end in ends:
-                places, heights = _smooth(x[own], end[own])
-                look: dict[str, Any] = {"color": color, "linewidth": 1, "linestyle": dashes}
-                ax.plot(places, undo(heights), label=f"{percent(1 - alpha)} limits", **look)
-    ax.axhline(undo(np.array([centre]))[0], label="Baseline", **style.BASELINE)
-    if threshold is not None:
-        ax.axhline(threshold, label="Threshold", **style.THRESHOLD)
+    held = [*np.quantile(y[0], [0.02, 0.98]), *y[0, view.marked], *y[2:4, x.argmax()]]
+    axis = canvas.fit_axis(ax, "y", subject.scale, np.append(held, threshold), y[0])
+    marks.dots(axis, view, x, y[0], "One row")
+    _draw_limits(ax, view, x, y[2:], alphas)
+    axis.rule(y[1], style.BASELINE)
+    axis.rule(threshold, style.THRESHOLD)
     named = view.marked if view.marked.any() else outside
-    canvas.name_points(ax, x, undo(raw), view.labels(labels), distance, named)
-    title = "Raw values, and the limits of ordinary variation" + f"\n{subject.claim}" * bool(
-        subject.claim
-    )
+    marks.names(ax, view, x, y[0], np.abs(raw - baseline) / sd, named)
+    title = f"Raw values, and the limits of ordinary variation\n{subject.claim}".strip()
     return canvas.finish(ax, title, subject.caption(len(view)), x_name, y_name)
+
+
+def _draw_limits(ax: Axes, view: View, x: Floats, limits: Floats, alphas: list[float]) -> None:
+    """Mean limits in narrow bands of x. Groups that have colours get their own outer ones."""
+    looks = marks.group_looks(view)
+    parts = [(view.group == code, look["color"]) for code, look in looks.items()]
+    for own, color in parts or [(np.ones(len(view), bool), style.GREY)]:
+        band = canvas.bands(x[own], BANDS)
+        places, *means = (np.bincount(band, v[own]) / np.bincount(band) for v in (x, *limits))
+        for at, heights in enumerate(means[:2] if parts else means):
+            label, dashes = f"{percent(1 - alphas[at // 2])} limits", ("-", "--")[at // 2]
+            canvas.curve(ax, places, heights, **style.line(color, 1, label, linestyle=dashes))
 
 
 def _limits(baseline: Floats, sd: Floats, alpha: float, ceiling: float | None) -> Floats:
@@ -123,11 +114,3 @@ def _limits(baseline: Floats, sd: Floats, alpha: float, ceiling: float | None) -
     top = np.minimum(ceiling, 1e6 * (baseline + sd))
     angle = np.arcsin(np.sqrt(baseline / top)) + reach / (2 * np.sqrt(baseline * (top - baseline)))
     return np.asarray(top * np.sin(angle.clip(0, np.pi / 2)) ** 2)
-
-
-def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Means in narrow bands of x. Equal sizes get a short level line."""
-    bands = np.digitize(x, np.geomspace(x.min(), x.max(), BANDS + 1)[1:-1])
-    _, bands, counts = np.unique(bands, return_inverse=True, return_counts=True)
-    places, heights = np.bincount(bands, x) / counts, np.bincount(bands, y) / counts
-    return (places, heights) if len(counts) > 1 else (places * [0.9, 1.1], heights.repeat(2))

@@ -1,20 +1,25 @@
 """The fitted distribution of the effects, over that of the raw estimates."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ebci._utils.status import Status
+from ebci._base.decisions.scales import Scale
 from ebci.plot import _canvas as canvas, _style as style
-from ebci.plot._view import Result, Subject
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ebci.plot._canvas import Axes
+from ebci.plot._view import Drawable, Subject
 
 MOST_USED, MOST_GROUPS = 200_000, 200
 
 
-def prior(result: Result, *, rows: Any = None, ax: "Axes | None" = None) -> "Axes":
+def prior(
+    result: Drawable,
+    *,
+    rows: Any = None,
+    listed: Any = None,
+    scale: Scale | None = None,
+    ax: "Axes | None" = None,
+) -> Axes:
     """The fitted prior of an `ebci.adaptive` result, over a histogram of the raw estimates.
 
     The raw estimates are the effects plus noise, so they spread more widely. Both are shown as
@@ -23,35 +28,33 @@ def prior(result: Result, *, rows: Any = None, ax: "Axes | None" = None) -> "Axe
 
     Parameters
     ----------
-    result, rows, ax
-        As in `ranked`.
+    result, rows, listed, scale, ax
+        As in `ranked`. Listed rows get a ring at their raw estimate.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    subject = Subject(result, rows, whole=True)
-    model, status = subject.scored.model, subject.among(subject.scored.scores.status)
-    fitted = model.prior
-    subject.keep(status == Status.OK.value, "no row was shrunk")
-    scored = subject.scored.take(subject.sample(MOST_USED))
-    priors = [fitted]
-    if model._layout.grouped:
-        codes = np.sort(scored.rows.group_codes())
-        priors = [fitted[code] for code in codes[:: 1 + len(codes) // MOST_GROUPS].tolist()]
+    subject = Subject(result, rows, listed, scale, whole=True)
+    priors = [fitted := subject.scored.model.prior]
+    subject.keep_shrunk()
+    scored = subject.scored.take(used := subject.sample(MOST_USED))
+    size = scored.rows.size
+    if scored.model._layout.grouped:
+        codes = np.sort(scored.rows.group_codes())[:: 1 + size // MOST_GROUPS]
+        priors = [fitted[code] for code in codes.tolist()]
+    low, high = canvas.limits(scored.scores.estimate, scored.raw)
+    edges = np.linspace(low, high, int(np.clip(2 * size**0.5, 12, 80)))
+    observed = np.histogram(scored.raw, edges)[0]
+    expected = size * np.diff(np.mean([each.cdf(edges) for each in priors], axis=0)).clip(min=0)
 
-    ax = canvas.axes(ax)
-    axis = canvas.fit_axis(ax, "x", None, scored.scores.estimate, scored.raw)
-    edges = np.linspace(axis.low, axis.high, int(np.clip(2 * scored.rows.size**0.5, 12, 80)))
-    counts = np.histogram(scored.raw, edges)[0]
-    ax.stairs(counts, edges, fill=True, color=style.TINT, label="Raw estimates")
-    shares = np.diff(np.mean([each.cdf(edges) for each in priors], axis=0)).clip(min=0)
-    look: dict[str, Any] = {"color": style.ACCENT, "linewidth": 1.6, "label": "Fitted effects"}
-    ax.stairs(scored.rows.size * shares, edges, **look)
+    ax, edges = canvas.axes(ax), subject.undo(edges)
+    axis = canvas.fit_axis(ax, "x", subject.scale, edges)
+    ax.stairs(observed, edges, fill=True, color=style.TINT, label="Raw estimates")
+    ax.stairs(expected, edges, **style.line(style.ACCENT, 1.6, "Fitted effects"))
+    raw = subject.undo(scored.raw[np.isin(used, subject.listed)])
+    axis.points(0 * raw, raw, label="Listed", clip_on=False, **style.highlights(len(raw)))
     ax.set_yscale("function", functions=(lambda rows: np.sqrt(np.abs(rows)), np.square))
-    ax.set_ylim(0, 1.1 * max(counts.max(), scored.rows.size * shares.max()))
-    caption, title = (
-        subject.caption(scored.rows.size, "at random"),
-        "The distribution of the effects",
-    )
-    return canvas.finish(ax, title, caption, subject.quantity, "Rows")
+    ax.set_ylim(0, 1.1 * max(observed.max(), expected.max()))
+    caption = subject.caption(size, "at random")
+    return canvas.finish(ax, "The distribution of the effects", caption, subject.quantity, "Rows")

@@ -1,17 +1,15 @@
 """Intervals in the order of their estimates."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ebci._base.decisions.scales import Scale
 from ebci._utils.types import Counts, Floats
-from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot import _canvas as canvas, _marks as marks, _style as style
+from ebci.plot._canvas import Axes
 from ebci.plot._view import Drawable, Subject, View
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_DRAWN, MOST_NAMED = 250, 30
 POOL = 100_000
@@ -30,7 +28,7 @@ def ranked(
     raw: bool = True,
     unshrunk: bool = False,
     ax: "Axes | None" = None,
-) -> "Axes":
+) -> Axes:
     """Each row's interval, from the highest estimate down, with the raw estimates behind them.
 
     Up to 80 rows are all named. Of more than 250, that many are drawn at evenly spaced ranks, from
@@ -69,58 +67,57 @@ def ranked(
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['F', 'E', 'D', 'C', 'B', 'A']
     """
-    subject = Subject(result, rows, scale, listed)
+    subject = Subject(result, rows, listed, scale)
     chosen, ranks = _by_rank(subject)
-    view, total = View(subject, chosen), len(subject.candidates)
-    names = view.labels(labels)
+    view, total = View(subject, chosen, labels), len(subject.candidates)
     few = total <= style.FEW
     all_named = few and labels is not False
-    listing = _with_groups(view, names) if all_named else names or [""]
-    overhang = (
-        max(map(len, listing)) + (0 if all_named else len(f" (#{total:,})")) - CHARACTERS_FREE
-    )
-    tall = 5.6 + 0.8 * INCHES_PER_NAME * min(view.marked.sum(), MOST_NAMED)
-    width = canvas.SIZE[0] + INCHES_PER_CHARACTER * max(overhang, 0)
-    ax = canvas.axes(ax, (width, max(3.2, 1.7 + INCHES_PER_NAME * total) if all_named else tall))
-    places = ranks.astype(np.float64)
-    axis = canvas.intervals(ax, "x", subject, view, places, raw, unshrunk)
-    if (baseline := canvas.common_value(view.baseline)) is not None:
-        ax.axvline(baseline, label="Baseline", **style.BASELINE)
-    elif few:
+    if all_named:
+        texts, height = _with_groups(view), max(3.2, 1.7 + INCHES_PER_NAME * total)
+    else:
+        texts = [f"{name} (#{total:,})" for name in view.names or [""]]
+        height = 5.6 + 0.8 * INCHES_PER_NAME * min(view.marked.sum(), MOST_NAMED)
+    width = canvas.SIZE[0] + INCHES_PER_CHARACTER * max(max(map(len, texts)) - CHARACTERS_FREE, 0)
+
+    ax, places = canvas.axes(ax, (width, height)), ranks.astype(np.float64)
+    axis = marks.intervals(ax, "x", view, places, raw, unshrunk)
+    if not axis.rule(view.baseline, style.BASELINE) and few:
         tick = {"marker": "|", "markersize": 8, "linestyle": "none", "markeredgewidth": 1.3}
-        axis.points(places, view.baseline, label="Baseline", **{**style.BASELINE, **tick})
+        axis.points(places, view.baseline, **style.BASELINE | tick)
     margin = max(0.7, 0.015 * total * (not few))
     ax.set_ylim(total + margin, 1 - margin)
-
-    what = "Rank"
-    room = int(ax.get_window_extent().height / ax.figure.dpi / (0.72 * INCHES_PER_NAME))
+    what, room = "Rank", int(ax.get_window_extent().height / ax.figure.dpi / 0.72 / INCHES_PER_NAME)
     if all_named and room >= total:
-        what = "Row" if names is None else view.heading(labels)
-        ax.set_yticks(places, listing, fontsize="small", **style.PLAIN)
+        what = "Row" if view.names is None else view.heading
+        ax.set_yticks(places, texts, fontsize="small", **style.PLAIN)
         ax.tick_params("y", length=0)
         ax.grid(axis="y", color="#eeeeee", linewidth=0.6)
         ax.set_axisbelow(True)
-    elif names is None and not view.marked.any():
-        from matplotlib.ticker import MaxNLocator
-
-        ticks = np.asarray(MaxNLocator(6, integer=True).tick_values(1, total)).astype(int)
-        ticks = np.array([1, *ticks[(ticks > max(1, total / 12)) & (ticks <= total)]])
-        ax.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
     else:
-        names = names or [f"row {row}" for row in np.asarray(view.scored.positions)]
-        named = _make_room(ax, view, places, room)
-        texts = [f"{names[at]} (#{ranks[at]:,})" for at in named]
-        ax.set_yticks(places[named], texts, fontsize="small", **style.PLAIN)
-        if not few and (named := named[~view.selected[named]]).size:
-            look: dict[str, Any] = {"color": style.INK, "linewidth": 0.9, "zorder": 2.5}
-            ends = view.lower[named], view.upper[named]
-            axis.segments(places[named], *ends, label="Named row", **look)
+        _name_some(axis, view, ranks, room)
     caption = subject.caption(len(view), "at evenly spaced ranks")
     order = "Shrunk estimate", "Interval"
     return canvas.finish(ax, subject.title, caption, subject.quantity, what, order)
 
 
-def _make_room(ax: "Axes", view: View, ranks: Floats, lines: int) -> Counts:
+def _name_some(axis: canvas.ValueAxis, view: View, ranks: Counts, room: int) -> None:
+    """Name the marked rows and a few others, or else only number the ranks."""
+    ax, total, places = axis.ax, ranks[-1], ranks.astype(np.float64)
+    if view.names is None and not view.marked.any():
+        even = canvas.matplotlib().ticker.MaxNLocator(6, integer=True).tick_values(1, total)
+        ticks = [1, *(int(tick) for tick in even if max(1, total / 12) < tick <= total)]
+        ax.set_yticks(ticks, [f"{tick:,}" for tick in ticks])
+        return
+    names = view.names or [f"row {row}" for row in np.asarray(view.scored.positions)]
+    named = _make_room(ax, view, places, room)
+    texts = [f"{names[at]} (#{ranks[at]:,})" for at in named]
+    ax.set_yticks(places[named], texts, fontsize="small", **style.PLAIN)
+    if total > style.FEW:
+        named, look = named[~view.selected[named]], style.line(style.INK, 0.9, "Named row")
+        axis.segments(places[named], view.lower[named], view.upper[named], zorder=2.5, **look)
+
+
+def _make_room(ax: Axes, view: View, ranks: Floats, lines: int) -> Counts:
     """Stretch the axis to give each marked row a line. Returns those rows and a few others."""
     marked = np.flatnonzero(view.marked)
     extremes = np.argsort(-np.abs(ranks[marked] - ranks.mean()), kind="stable")
@@ -141,10 +138,9 @@ def _make_room(ax: "Axes", view: View, ranks: Floats, lines: int) -> Counts:
     return np.union1d(marked, others[apart])
 
 
-def _with_groups(view: View, names: list[str] | None) -> list[str]:
+def _with_groups(view: View) -> list[str]:
     """The names, or else the rows' positions, with their groups if there are several."""
-    groups = view.groups()
-    names = names or [*map(str, np.asarray(view.scored.positions))]
+    groups, names = view.groups, view.names or [*map(str, np.asarray(view.scored.positions))]
     return [
         f"{name} ({groups[code]})" if code >= 0 and len(groups) > 1 else name
         for name, code in zip(names, view.group.tolist(), strict=True)

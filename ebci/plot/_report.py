@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ebci._base.decisions.scales import Scale, split
+from ebci._base.result import Result
 from ebci._base.summary import listing
 from ebci._utils.atomic import atomic_write
 from ebci._utils.extras import needs
@@ -16,7 +17,7 @@ from ebci._utils.status import Status
 from ebci._utils.types import Floats
 from ebci.plot import _canvas as canvas
 from ebci.plot._files import FIGURES
-from ebci.plot._view import Result, Subject, View
+from ebci.plot._view import Subject, View
 
 MOST_ROWS = 1_000_000
 CAPTIONS = {
@@ -69,7 +70,7 @@ def report(
     """
     with needs("plot", "Writing a report"):
         import jinja2
-    subject = Subject(result, None, scale, listed)
+    subject = Subject(result, None, listed, scale)
     scored = subject.scored
     if scored.positions is not None:
         raise TypeError("A report is of all the rows: pass the result, and the list as listed=")
@@ -78,8 +79,8 @@ def report(
             f"A report holds at most {MOST_ROWS:,} rows, not {scored.rows.size:,}. Score a part of "
             "them with result.model.intervals, and report on that."
         )
-    view = View(subject, np.arange(scored.rows.size))
-    names = view.labels(labels, longest=1000) or [f"row {row}" for row in range(len(view))]
+    view = View(subject, np.arange(scored.rows.size), labels, longest=1000)
+    names = view.names or [f"row {row}" for row in range(len(view))]
     transform, per = split(subject.scale)
     summary = result._outline(per if per and not transform else 1)
     findings = [*summary.findings]
@@ -94,7 +95,7 @@ def report(
     options = {"labels": labels, "listed": listed, "scale": scale}
     figures = [(_image(result, kind, options), CAPTIONS[kind]) for kind in kinds]
     if shrunk and hasattr(scored.model, "prior"):
-        figures.append((_image(result, "prior", {}), CAPTIONS["prior"]))
+        figures.append((_image(result, "prior", {"scale": subject.scale}), CAPTIONS["prior"]))
 
     template = files(__package__).joinpath("report.html").read_text("utf-8")
     page = jinja2.Environment(autoescape=True).from_string(template)
@@ -103,7 +104,7 @@ def report(
         summary=summary,
         findings=findings,
         figures=figures,
-        columns=_table(subject, view, (view.heading(labels) or "Name", names), listed is not None),
+        columns=[(view.heading or "Name", names), *_table(view, listed is not None)],
     )
     with atomic_write(path) as stream:
         stream.write(text.encode(errors="replace"))
@@ -111,29 +112,24 @@ def report(
 
 def _image(result: Result, kind: str, options: dict[str, Any]) -> str:
     stream = io.BytesIO()
-    figure: Any = FIGURES[kind](result, ax=canvas.NewFigure(), **options).figure
+    figure: Any = FIGURES[kind](result, ax=canvas.NO_DISPLAY, **options).figure
     figure.savefig(stream, dpi=150, format="png")
     return b64encode(stream.getvalue()).decode()
 
 
-def _table(
-    subject: Subject, view: View, names: tuple[str, list[str]], lists: bool
-) -> list[tuple[str, list[Any]]]:
+def _table(view: View, lists: bool) -> list[tuple[str, list[Any]]]:
     """Each column's heading and cells."""
     scored, layout = view.scored, view.scored.model._layout
-    columns: list[tuple[str, list[Any]]] = [names]
+    columns: list[tuple[str, list[Any]]] = []
     if layout.groups is not None:
         groups = {code: layout.group_label(code) for code in np.unique(view.group) if code >= 0}
         columns.append((", ".join(layout.groups.names), [*map(groups.get, view.group.tolist())]))
-    numbers = {subject.size_name: scored.sizes, "Raw": view.raw, "Shrunk": view.estimate}
+    numbers = {view.subject.size_name: scored.sizes, "Raw": view.raw, "Shrunk": view.estimate}
     numbers |= {"Lower": view.lower, "Upper": view.upper}
     numbers |= {name: getattr(scored.posterior, name) for name in scored.model._posterior_columns}
     columns += [(heading, _cells(values)) for heading, values in numbers.items()]
-    for heading, mask, shown in (
-        ("Listed", view.listed, lists),
-        ("Selected", view.selected, False),
-    ):
-        if shown or mask.any():
+    for heading, mask in (("Listed", view.listed), ("Selected", view.selected)):
+        if mask.any() or (lists and heading == "Listed"):
             columns.append((heading, np.where(mask, heading.lower(), "").tolist()))
     words = np.array([status.name.lower().replace("_", " ") for status in Status])
     return [*columns, ("Status", words[scored.scores.status].tolist())]

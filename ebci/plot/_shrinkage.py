@@ -1,16 +1,13 @@
 """Shrunk against raw estimates."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ebci._base.decisions.scales import Scale
-from ebci._utils.status import Status
-from ebci.plot import _canvas as canvas, _style as style
+from ebci.plot import _canvas as canvas, _marks as marks, _style as style
+from ebci.plot._canvas import Axes
 from ebci.plot._view import Drawable, Subject, View, one_line
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_DRAWN = 5000
 
@@ -23,7 +20,7 @@ def shrinkage(
     listed: Any = None,
     scale: Scale | None = None,
     ax: "Axes | None" = None,
-) -> "Axes":
+) -> Axes:
     """Shrunk against raw estimates. Precise rows stay near the diagonal; noisy ones leave it.
 
     Of more than 5,000 rows, that many are drawn at random, with the extremes, and the figure says
@@ -45,25 +42,18 @@ def shrinkage(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('Estimate, raw', 'Estimate, shrunk')
     """
-    subject = Subject(result, rows, scale, listed)
+    subject = Subject(result, rows, listed, scale)
     scored = subject.scored
-    informative = subject.among(scored.scores.status) != Status.NO_INFORMATION.value
-    subject.keep(informative, "no row has a raw estimate")
-    view = View(subject, subject.sample(MOST_DRAWN, scored.scores.estimate, scored.raw))
-    names = view.labels(labels)
+    subject.keep(~np.isnan(scored.raw), "no row has a raw estimate")
+    view = View(subject, subject.sample(MOST_DRAWN, scored.scores.estimate, scored.raw), labels)
 
     ax = canvas.axes(ax)
     across = canvas.fit_axis(ax, "x", subject.scale, view.raw)
     up = canvas.fit_axis(ax, "y", subject.scale, view.estimate, view.baseline, view.raw)
-    canvas.row_marks(up, view, view.raw, view.estimate, "One row")
+    marks.dots(up, view, view.raw, view.estimate, "One row")
     diagonal = [across.low, across.high]
-    ax.plot(diagonal, diagonal, color=style.GREY, linewidth=1, label="No shrinkage")
-    if (baseline := canvas.common_value(view.baseline)) is not None:
-        ax.axhline(baseline, label="Baseline", **style.BASELINE)
-    canvas.name_points(
-        ax, view.raw, view.estimate, names, np.abs(view.raw - view.estimate), view.marked
-    )
-    caption, name = subject.caption(len(view)), one_line(subject.quantity, 42)
-    return canvas.finish(
-        ax, "Before and after shrinking", caption, f"{name}, raw", f"{name}, shrunk"
-    )
+    ax.plot(diagonal, diagonal, **style.line(style.GREY, 1, "No shrinkage"))
+    up.rule(view.baseline, style.BASELINE)
+    marks.names(ax, view, view.raw, view.estimate, np.abs(view.raw - view.estimate))
+    title, name = "Before and after shrinking", one_line(subject.quantity, 42)
+    return canvas.finish(ax, title, subject.caption(len(view)), f"{name}, raw", f"{name}, shrunk")

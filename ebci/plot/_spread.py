@@ -1,26 +1,30 @@
 """A check of the fit: how far raw estimates lie from the baseline, by their standard error."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ebci._base.decisions.scored import Scored
+from ebci._base.decisions.scales import Scale, split
 from ebci._base.decisions.threshold import Selection
-from ebci._utils.status import Status
+from ebci._base.result import Result
 from ebci._utils.types import Counts, Floats
-from ebci.plot import _canvas as canvas, _style as style
-from ebci.plot._view import Result, Subject, View, one_line
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ebci.plot import _canvas as canvas, _marks as marks, _style as style
+from ebci.plot._canvas import Axes
+from ebci.plot._view import Subject, View, one_line
 
 MOST_USED, MOST_DRAWN = 200_000, 3000
 MOST_BANDS, CURVE_BANDS = 12, 60
 
 
 def spread(
-    result: Result, *, labels: Any = None, rows: Any = None, ax: "Axes | None" = None
-) -> "Axes":
+    result: Result,
+    *,
+    labels: Any = None,
+    rows: Any = None,
+    listed: Any = None,
+    scale: Scale | None = None,
+    ax: "Axes | None" = None,
+) -> Axes:
     """The spread of the residuals against the standard error, with the spread that was fitted.
 
     Rows are pooled in bands of like standard error. Each band's root mean square residual, with
@@ -33,8 +37,9 @@ def spread(
 
     Parameters
     ----------
-    result, labels, rows, ax
-        As in `ranked`. The rows farthest above the curve are named, as room allows.
+    result, labels, rows, listed, scale, ax
+        As in `ranked`. The rows farthest above the curve are named, as room allows. Distances stay
+        on the scale on which the rows were shrunk, so only a number in `scale` applies.
 
     Returns
     -------
@@ -47,94 +52,63 @@ def spread(
     >>> ax.get_xlabel()
     'Standard error'
     """
-    subject = Subject(result, rows)
     if isinstance(result, Selection):
         raise TypeError("spread() checks the fit, which picked rows cannot do: pass the result")
-    status = subject.among(subject.scored.scores.status)
-    subject.keep((status == Status.OK.value) | (status == Status.EMPTY.value), "no row was shrunk")
-    used = subject.sample(MOST_USED)
-    scored = subject.scored.take(used)
-    unit, pooled = _units(scored)
+    per = split(scale)[1]
+    subject = Subject(result, rows, listed.mask if isinstance(listed, Selection) else listed, per)
+    subject.keep_shrunk()
+    scored = subject.scored.take(used := subject.sample(MOST_USED))
     baseline, error, effects = scored.moments
+    codes = scored.rows.group_codes()
+    unit: Any = 1 / (per or 1)
+    if pooled := bool(np.ptp(codes)):
+        unit = np.exp(np.bincount(codes, np.log(effects))[codes] / np.bincount(codes)[codes])
     residual, error = np.abs(scored.raw - baseline) / unit, error / unit
     fitted = np.hypot(error, effects / unit)
 
-    drawn = np.arange(len(used))
-    if len(used) > MOST_DRAWN:
-        farthest = np.argpartition(residual / fitted, -canvas.MOST_NAMED)[-canvas.MOST_NAMED :]
-        drawn = np.union1d(farthest, np.random.default_rng(0).choice(drawn, MOST_DRAWN, False))
-    drawn = np.union1d(drawn, np.searchsorted(used, subject.marked(MOST_DRAWN)))
-    view = View(subject, used[drawn])
-
     ax = canvas.axes(ax)
-    count = int(np.clip(np.sqrt(len(used) / 4), 1, MOST_BANDS))
-    bands = _bands(error, np.quantile(error, np.arange(1, count) / count))
-    x, observed = _root_mean_square(error, bands), _root_mean_square(residual, bands)
-    margin = np.exp(_relative_error(residual, fitted, bands))
-    fine = _bands(error, np.geomspace(error.min(), error.max(), CURVE_BANDS + 1)[1:-1])
-    curve = _root_mean_square(error, fine), _root_mean_square(fitted, fine)
-    if np.any(np.diff(curve[1]) < 0) and len(x) > 1:
-        # Rows of like error differ in their fit (by group, say), so only whole bands compare.
-        curve = x, _root_mean_square(fitted, bands)
-    if len(curve[0]) == 1:
-        curve = curve[0] * [0.9, 1.1], curve[1].repeat(2)
-
-    left, right = min(error.min(), curve[0][0]) / 1.15, max(error.max(), curve[0][-1]) * 1.15
-    low = min(fitted.min() / 8, np.min(observed / margin, where=observed > 0, initial=np.inf) / 1.2)
-    high = 1.4 * max(residual.max(), fitted.max(), np.max(observed * margin))
-    canvas.ValueAxis(ax, "x", left, right, logarithmic=True)
-    rows_axis = canvas.ValueAxis(ax, "y", low, high, logarithmic=True)
-    canvas.row_marks(rows_axis, view, error[drawn], residual[drawn], "One row")
-    ax.vlines(x, observed / margin, observed * margin, color="black", linewidth=1.4, zorder=7)
-    band = {
-        **style.dots(1),
-        "marker": "s",
-        "color": "black",
-        "zorder": 7,
-        "label": "Root mean square",
-    }
-    ax.plot(x, np.maximum(observed, low), **band)
-    ax.plot(
-        *curve,
-        **{**style.BASELINE, "linestyle": "-", "linewidth": 1.6, "zorder": 6},
-        label="Fitted",
-    )
-    ax.plot([left, right], [left, right], label="Noise alone", **style.THRESHOLD)
-    canvas.name_points(
-        ax,
-        error[drawn],
-        residual[drawn],
-        view.labels(labels),
-        (residual / fitted)[drawn],
-        view.marked,
-    )
+    axis = _draw_bands(ax, error, residual, fitted)
+    at_random = np.random.default_rng(0).permutation(len(used))[:MOST_DRAWN]
+    farthest = np.argsort(residual / fitted)[-marks.MOST_NAMED :]
+    marked = np.flatnonzero(np.isin(used, subject.marked(MOST_DRAWN)))
+    drawn = np.unique(np.concatenate([at_random, farthest, marked]))
+    view, x, y = View(subject, used[drawn], labels), error[drawn], residual[drawn]
+    marks.dots(axis, view, x, y, "One row")
+    marks.names(ax, view, x, y, y / fitted[drawn])
 
     caption = subject.caption(len(used), "at random")
     if len(drawn) < len(used):
         caption += f"{'; ' * bool(caption)}{len(drawn):,} rows drawn singly"
-    units = ", in units of the group's spread" * pooled
     title = f"{one_line(subject.quantity, 44)}: spread of the residuals"
-    own = None if scored.model._ratio else subject.heading("se")
-    x_name, y_name = (
-        f"Standard error{f' ({own})' * bool(own)}{units}",
-        f"Distance from baseline{', same units' * pooled}",
-    )
-    return canvas.finish(ax, title, caption, x_name, y_name, (band["label"], "Fitted"))
+    own = subject.heading("se")
+    x_name, y_name = "Standard error" + f" ({own})" * bool(own), "Distance from baseline"
+    if pooled:
+        x_name, y_name = f"{x_name}, in units of the group's spread", f"{y_name}, same units"
+    return canvas.finish(ax, title, caption, x_name, y_name)
 
 
-def _units(scored: Scored) -> tuple[Any, bool]:
-    """Each row's unit, and whether there are several groups to bring to one scale."""
-    codes = scored.rows.group_codes()
-    if codes.min() == codes.max():
-        return 1.0, False
-    totals, counts = np.bincount(codes, np.log(scored.moments.spread)), np.bincount(codes)
-    return np.exp(totals[codes] / counts[codes]), True
+def _draw_bands(ax: Axes, error: Floats, residual: Floats, fitted: Floats) -> canvas.ValueAxis:
+    """Each band's root mean square with its margin, the fitted curve and the line of noise."""
+    count = int(np.clip(np.sqrt(len(error) / 4), 1, MOST_BANDS))
+    bands = canvas.bands(error, np.quantile(error, np.arange(1, count) / count))
+    x, observed = _root_mean_square(error, bands), _root_mean_square(residual, bands)
+    margin = np.exp(_relative_error(residual, fitted, bands))
+    fine = canvas.bands(error, CURVE_BANDS)
+    if np.any(np.diff(_root_mean_square(fitted, fine)) < 0) and len(x) > 1:
+        fine = bands  # rows of like error differ in their fit, so only whole bands compare
 
-
-def _bands(error: Floats, edges: Floats) -> Counts:
-    """Each row's band, numbered from 0 without gaps."""
-    bands = np.searchsorted(edges, error)
-    return np.asarray((np.cumsum(np.bincount(bands) > 0) - 1)[bands])
+    ends = error.min() / 1.15, error.max() * 1.15
+    low = min(fitted.min() / 8, np.min(observed / margin, where=observed > 0, initial=np.inf) / 1.2)
+    high = 1.4 * max(residual.max(), fitted.max(), np.max(observed * margin))
+    canvas.ValueAxis(ax, "x", ends, logarithmic=True)
+    axis = canvas.ValueAxis(ax, "y", (low, high), logarithmic=True)
+    ax.vlines(x, observed / margin, observed * margin, color="black", linewidth=1.4, zorder=7)
+    squares: Any = style.dots(1) | {"marker": "s", "color": "black", "zorder": 7}
+    ax.plot(x, np.maximum(observed, low), label="Root mean square", **squares)
+    curve = _root_mean_square(error, fine), _root_mean_square(fitted, fine)
+    canvas.curve(ax, *curve, **style.line(style.ACCENT, 1.6, "Fitted", zorder=6))
+    ax.plot(ends, ends, **style.line("black", 1.1, "Noise alone", linestyle=":"))
+    return axis
 
 
 def _root_mean_square(values: Floats, bands: Counts) -> Floats:

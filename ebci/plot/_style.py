@@ -9,9 +9,15 @@ AMBER = "#d08a1d"
 GROUP_COLOURS = (INK, "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#7a5c00", "#6a3d9a", "#000000")
 GROUP_MARKERS = "os^DvP<X"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-BASELINE: dict[str, Any] = {"color": ACCENT, "linewidth": 1.2, "linestyle": "--", "zorder": 4}
-THRESHOLD: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.1}
 FEW = 80
+
+
+def line(color: str, width: float, label: str, **others: Any) -> dict[str, Any]:
+    return {"color": color, "linewidth": width, "label": label, **others}
+
+
+BASELINE = line(ACCENT, 1.2, "Baseline", linestyle="--", zorder=4)
+THRESHOLD = line("black", 1.1, "Threshold", linestyle=":")
 
 
 def mark_size(count: int) -> float:
@@ -32,10 +38,4 @@ def rings(count: int) -> dict[str, Any]:
 
 def highlights(count: int) -> dict[str, Any]:
     size = 9 if count <= FEW else 4
-    return {
-        **rings(1),
-        "color": AMBER,
-        "markersize": size,
-        "markeredgewidth": size / 6,
-        "zorder": 6,
-    }
+    return rings(1) | {"color": AMBER, "markersize": size, "markeredgewidth": size / 6, "zorder": 6}

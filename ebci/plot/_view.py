@@ -1,51 +1,37 @@
 """The rows that a figure draws, and the words for them."""
 
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ebci._base.decisions import columns
 from ebci._base.decisions.scales import Scale, carry_back, inverse, split
-from ebci._base.decisions.scored import Scored
 from ebci._base.decisions.threshold import Selection
-from ebci._base.summary import Summary, interval_title, percent
+from ebci._base.result import Result
+from ebci._base.summary import interval_title, percent
+from ebci._inputs.reader import name_of
 from ebci._utils.numeric import is_missing
+from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts, Floats, Mask
 
 LONGEST_LABEL = 36
-MOST_MARKED = 2000
-
-
-class Result(Protocol):
-    """What figures read of an `ebci.Result`, whose `report` calls them."""
-
-    _scored: Scored
-
-    def _outline(self, per: float = 1) -> Summary: ...
-
-
 Drawable: TypeAlias = Result | Selection
 
 
 class Subject:
     """What a figure is asked to show.
 
-    `candidates` are the wanted rows that have an interval, and `marked` those to point out: the
-    listed and the selected ones. With `whole`, a list stands for all the rows that it came from.
+    `candidates` are the wanted rows that have an interval. With `whole`, a list stands for all the
+    rows that it came from.
     """
 
     def __init__(
-        self,
-        result: Drawable,
-        rows: Any = None,
-        scale: Scale | None = None,
-        listed: Any = None,
-        whole: bool = False,
+        self, result: Drawable, rows: Any, listed: Any, scale: Scale | None, whole: bool = False
     ) -> None:
         if isinstance(result, Selection):
             listed, scored = result, result._listing.whole if whole else result._listing.scored
-        elif hasattr(result, "_outline") and hasattr(result, "alpha"):
+        elif isinstance(result, Result):
             scored = result._scored.needed_to("plot")
         else:
             raise TypeError(
@@ -61,22 +47,16 @@ class Subject:
             self.threshold = listing.limit if scale == listing.scale else None
             listed = listed.mask
         if scored.positions is not None:
-            if not scored.rows.size:
-                raise ValueError(f"There is nothing to plot: {self.claim}.")
             level, listed = percent(1 - scored.settings.alpha), None
             self.title = f"{self.claim}\n{level} intervals that allow for the selection"
         self.scored, self.scale, self.undo = scored, scale, inverse(scale, scored)
 
-        present, self.wanted = scored.present, scored.rows.size
-        if rows is not None:
-            mask = self._mask(rows, "rows")
-            present, self.wanted = present & mask, int(np.count_nonzero(mask))
-        self.candidates = np.flatnonzero(present)
+        wanted = np.ones(scored.rows.size, bool) if rows is None else self._mask(rows, "rows")
+        self._wanted = np.count_nonzero(wanted)
+        self.candidates = np.flatnonzero(wanted & scored.present)
         if not self.candidates.size:
-            raise ValueError(
-                f"There is nothing to plot: rows= picks {self.wanted:,} rows, and none has an "
-                "interval."
-            )
+            cause = f"rows= picks {self._wanted:,} rows, and none has an interval"
+            raise ValueError(f"There is nothing to plot: {cause if wanted.size else self.claim}.")
         nobody = np.empty(0, np.int64)
         self.listed = nobody if listed is None else np.flatnonzero(self._mask(listed, "listed"))
         self.selected = nobody if scored.selected is None else scored.selected.positions
@@ -87,7 +67,7 @@ class Subject:
         mask = scored.origin.mask(given, name)
         return mask if scored.positions is None else mask[scored.positions]
 
-    def marked(self, most: int = MOST_MARKED) -> Counts:
+    def marked(self, most: int) -> Counts:
         """The listed and selected candidates; of too many, those with the extreme estimates."""
         marked = np.union1d(self.listed, self.selected)
         marked = marked[np.isin(marked, self.candidates, kind="table")]
@@ -98,11 +78,14 @@ class Subject:
         return marked[np.argsort(-distance)[:most]]
 
     def keep(self, mask: Mask, problem: str) -> None:
-        """Leave out the candidates that `mask` does not mark."""
-        if not mask.any():
+        """Leave out the candidates that `mask`, which is of all the rows, does not mark."""
+        self.candidates = self.candidates if mask.all() else self.candidates[self.among(mask)]
+        if not self.candidates.size:
             raise ValueError(f"There is nothing to plot: {problem}.")
-        if not mask.all():
-            self.candidates = self.candidates[mask]
+
+    def keep_shrunk(self) -> None:
+        status = self.scored.scores.status
+        self.keep((status == Status.OK.value) | (status == Status.EMPTY.value), "no row was shrunk")
 
     def sample(self, most: int, *extremes_of: Column) -> Counts:
         """All candidates, or `most` at random with the marked ones and the extremes."""
@@ -115,6 +98,7 @@ class Subject:
         return np.union1d(candidates[np.concatenate(places)], self.marked(most // 4))
 
     def among(self, values: Column) -> Column:
+        """The candidates' entries of a column."""
         return values if len(values) == len(self.candidates) else values[self.candidates]
 
     def caption(self, shown: int, how: str = "at random, with the extremes") -> str:
@@ -122,8 +106,8 @@ class Subject:
         total, parts = len(self.candidates), []
         if shown < total:
             parts.append(f"{shown:,} of {total:,} rows, {how}")
-        if total < self.wanted:
-            parts.append(f"{self.wanted - total:,} left out as missing or unusable")
+        if total < self._wanted:
+            parts.append(f"{self._wanted - total:,} left out as missing or unusable")
         return "; ".join(parts)
 
     def heading(self, role: str) -> str | None:
@@ -150,66 +134,44 @@ class Subject:
 
 
 class View:
-    """Some of a subject's rows, on the scale that is shown."""
+    """Some of a subject's rows, on the scale that is shown.
 
-    def __init__(self, subject: Subject, chosen: Counts) -> None:
+    `names` are the given labels, or else the rows' own; `heading` is what those are called.
+    `group` is -1 for a group that the model never saw.
+    """
+
+    def __init__(
+        self, subject: Subject, chosen: Counts, labels: Any, longest: int = LONGEST_LABEL
+    ) -> None:
+        self.subject = subject
         self.scored = scored = subject.scored.take(chosen)
-        self._undo, scores = subject.undo, scored.scores
-        found = carry_back(subject.undo, scores.estimate, scores.lower, scores.upper)
-        self.estimate, self.lower, self.upper = found
+        self.estimate, self.lower, self.upper = carry_back(subject.undo, *scored.scores[:3])
         self.raw = subject.undo(scored.raw)
-        self.selected, self.listed = (
-            np.isin(chosen, subject.selected),
-            np.isin(chosen, subject.listed),
-        )
+        self.selected = np.isin(chosen, subject.selected)
+        self.listed = np.isin(chosen, subject.listed)
         self.marked = self.selected | self.listed
+        rows = scored.rows
+        self.group = np.where(False if rows.unseen is None else rows.unseen, -1, rows.group_codes())
+        if labels is None:
+            self.heading, names = columns.own_labels(scored)
+        else:
+            self.heading = labels if isinstance(labels, str) else name_of(labels, "")
+            names = None if labels is False else columns.column(scored, labels, "labels")
+        self.names = None if names is None else [one_line(name, longest) for name in names]
 
     def __len__(self) -> int:
         return len(self.estimate)
 
     @cached_property
     def baseline(self) -> Floats:
-        return self._undo(self.scored.moments.baseline)
+        return self.subject.undo(self.scored.baseline)
 
-    def unshrunk(self) -> tuple[Floats, Floats]:
-        """The ends of the usual intervals."""
-        scores = self.scored.rescore(method="unshrunk")
-        ends = carry_back(self._undo, scores.estimate, scores.lower, scores.upper)[1:]
-        lower, upper = np.where(np.isnan(self.raw), np.nan, ends)
-        return lower, upper
-
-    def labels(self, labels: Any, longest: int = LONGEST_LABEL) -> list[str] | None:
-        """The rows' names: those given, or else the pandas index, if that has any."""
-        if labels is False:
-            return None
-        if labels is None:
-            values = columns.index_labels(self.scored)
-        else:
-            values = columns.column(self.scored, labels, "labels")
-        return None if values is None else [one_line(value, longest) for value in values]
-
-    def heading(self, labels: Any) -> str:
-        """What the rows' names are called."""
-        own = (
-            self.scored.labels[0]
-            if self.scored.labels
-            else getattr(self.scored.origin.index, "name", None)
-        )
-        name = (
-            own
-            if labels is None
-            else labels
-            if isinstance(labels, str)
-            else getattr(labels, "name", None)
-        )
-        return name if isinstance(name, str) else ""
+    def unshrunk(self) -> Floats:
+        """Both ends of the usual intervals."""
+        ends = carry_back(self.subject.undo, *self.scored.rescore(method="unshrunk")[:3])[1:]
+        return np.where(np.isnan(self.raw), np.nan, ends)
 
     @cached_property
-    def group(self) -> Counts:
-        """Each row's group; -1 if the model never saw it."""
-        rows = self.scored.rows
-        return np.where(False if rows.unseen is None else rows.unseen, -1, rows.group_codes())
-
     def groups(self) -> dict[int, str]:
         """The names of the groups in view, by their code."""
         layout, codes = self.scored.model._layout, np.unique(self.group[self.group >= 0]).tolist()

@@ -176,6 +176,26 @@ def test_the_funnel_holds_most_rows_and_stays_open(family, ax):
         assert inside[part].mean() < 0.985
 
 
+@pytest.mark.parametrize("scale", ["logit", "log"])
+def test_the_funnel_carries_a_difference_back_only_to_a_ratio(scale, ax):
+    data = simulated(24)
+    result = result_of("normal", data)
+    plot.funnel(result, scale=scale, ax=ax)
+    difference = data["y"] - result.baseline
+    assert_allclose(
+        points(ax, "One row")[:, 1], np.exp(difference) if scale == "log" else difference
+    )
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("kind", [*plot.KINDS, "prior"])
+def test_every_figure_takes_a_list_and_a_scale(kind, ax):
+    result = ebci.adaptive.intervals(np.random.default_rng(0).normal(0, 3, 200), 1.0)
+    getattr(plot, kind)(result, listed=result.above(100, scale=100), scale=100, ax=ax)
+    assert len(points(ax, "Listed")) == len(result.above(1))
+    assert max(map(abs, ax.get_xlim() + ax.get_ylim())) > 500
+
+
 def test_the_funnel_shows_all_rows_and_names_the_listed_ones(ax):
     y = np.r_[np.linspace(-1, 1, 50), 9, 12]
     listed = known_model().intervals(y, np.linspace(1, 0.5, 52)).above(1)

@@ -9,7 +9,7 @@ import numpy as np
 from ebci._base.decisions.scored import Scored
 from ebci._inputs.factors import single_column
 from ebci._inputs.origin import index_of
-from ebci._inputs.reader import Reader
+from ebci._inputs.reader import Reader, name_of
 from ebci._inputs.tables import Table, library_of
 from ebci._utils.numeric import as_array, as_column
 from ebci._utils.types import Column, Counts
@@ -91,23 +91,23 @@ def row_names(scored: Scored) -> Any:
     return scored.origin.index if scored.labels is None else scored.labels[1]
 
 
-def index_labels(scored: Scored) -> Column | None:
-    """The rows' own names, or their pandas index unless that only numbers them."""
+def own_labels(scored: Scored) -> tuple[str, Column | None]:
+    """What the rows' names are called, and those names; none if an index only numbers the rows."""
     if scored.labels is not None:
-        return _take(scored.labels[1], scored.positions)
+        return scored.labels[0], _take(scored.labels[1], scored.positions)
     index = scored.origin.index
     if index is None or (index.dtype.kind == "i" and index.name is None):
-        return None
-    return _take(index, scored.positions)
+        return "", None
+    return name_of(index, ""), _take(index, scored.positions)
 
 
 def frame(scored: Scored, columns: Mapping[str, Column], labels: Any = None) -> Any:
     """A table of the kind that came in, with these rows' part of its index."""
     origin = scored.origin if scored.positions is None else scored.origin.take(scored.positions)
-    if labels is None and scored.labels is not None:
-        name = scored.labels[0] if scored.labels[0] not in columns else "label"
-        return origin.frame({name: _take(scored.labels[1], scored.positions), **columns})
-    if labels is None:
+    if labels is not None:
+        name, names = labels if isinstance(labels, str) else "", column(scored, labels, "labels")
+    elif scored.labels is not None:
+        name, names = own_labels(scored)  # type: ignore[assignment]
+    else:
         return origin.frame(columns)
-    name = labels if isinstance(labels, str) and labels not in columns else "label"
-    return origin.frame({name: column(scored, labels, "labels"), **columns})
+    return origin.frame({name if name and name not in columns else "label": names, **columns})

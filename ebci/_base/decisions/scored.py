@@ -5,7 +5,7 @@ row that is shown or listed is scored once more, and must give its stored interv
 """
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Scored:
 
     def check(self, chosen: Counts | slice, fresh: Scores) -> None:
         """Raise unless `fresh`, new scores of the chosen rows, agree with the stored ones."""
-        stored = self.scores.take(chosen)
+        stored: Any = self.scores.take(chosen)
         if self.positions is not None or all(map(np.array_equal, stored, fresh)):
             return
         if isinstance(chosen, slice):
