@@ -90,7 +90,7 @@ def fit(
     n, ell, ell2, w, So, Soo = x.sums(1, x.ell, x.ell**2, t / T, o, o * o)
     oN, oN2, ooN, oN4 = x.sums(o * N, (o * N) ** 2, o * o * N, (o * N) ** 4)
     oR, noise = o * R, o * N
-    second, fourth = x.sums(oR - noise * (1 + x.tail), oR**2 - 6 * oR * noise + 3 * noise**2)
+    second, fourth = x.sums(oR - noise, oR**2 - 6 * oR * noise + 3 * noise**2)
     padded = (second + np.sqrt(2 * oN2 + 4 * np.maximum(second / So, 0) * ooN)) / So
     padded, floor = (padded, 2 * oN2 / oN / So) if fit_factor else (n**0, n**0)
     c, m4 = np.fmax(padded, floor), (fourth + np.sqrt(6 * Soo)) / Soo
@@ -103,23 +103,23 @@ def fit(
     t, T = x.law(line[0] + np.log(c), line[1])
 
     def knot(H: Any) -> Floats:
-        n, HH, He, Hw = x.sums(H, H * H, H * ((x.r**2 - x.tail * x.v) / T - 1), H * t / T)
+        n, HH, He, Hw, Hh = x.sums(H, H * H, H * (x.r**2 / T - 1), H * t / T, H * x.tail * x.v / T)
         n = np.maximum(n, 0) + 1e-6
         error = np.minimum(np.sqrt(2 * np.maximum(HH, 0) + 1e-12) / n, 0.7)
-        e, w = np.maximum(He / n, -1), np.clip(Hw / n, 0, 1)
+        e, w = np.maximum((He - Hh) / n, -1), np.clip(Hw / n, 0, 1)
         possible = np.maximum(positive_mean(w + e, error * np.sqrt(1 - w)) - w, 0)
-        return np.array([n, error, e, w, possible])
+        return np.array([n, error, e, w, possible, -w - np.maximum(He / n, -1)])
 
     hats = _hats((x.ell - line[13, x.g]) / line[14, x.g]).T
-    rows, error, e, w, possible = np.stack([knot(H) for H in hats], axis=1)
+    rows, error, e, w, possible, lacking = np.stack([knot(H) for H in hats], axis=1)
     seen = np.maximum(e - 2 * error**2, 0)
-    margin = 0.75 * np.maximum(possible - knot(1)[-1] * np.exp(-4 * variance) - seen, 0)
+    margin = 0.75 * np.maximum(possible - knot(1)[4] * np.exp(-4 * variance) - seen, 0)
     added, heavy = (rows * (seen + margin) / (w + seen + margin + 1e-300)).sum(0) / n, 16
     if not np.isnan(given_kappa):
         line[6], line[8], heavy = given_kappa, False, 0
     kappa = line[6] + np.maximum(heavy - line[6], 0) * added
     line[15:17] = kappa, np.maximum(heavy / kappa - 1, 0)
-    line[17:] = np.vstack([seen, margin, np.where(-(w + e) > 2 * error, -(w + e), 0), error])
+    line[17:] = np.vstack([seen, margin, np.where(lacking > 2 * error, lacking, 0), error])
     table[x.groups] = line.T
 
 

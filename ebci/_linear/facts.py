@@ -87,6 +87,8 @@ def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
             "placeholders, or a covariate may be computed from the estimates."
         )
     heavy = (estimates.kappa > HEAVY_TAILS) & ~estimates.kappa_floored & (fit.n >= ADAPTIVE_ROWS)
+    if fit.parameters.prior_df is not None:  # with a weak signal, the tails may be the noise's
+        heavy &= estimates.mu2 * fit.parameters.unit**2 > 2
     if options.kappa is None and heavy.any():
         said.append(
             f"The effects have heavy tails{_in_groups(layout, heavy)} (kurtosis "

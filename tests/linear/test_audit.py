@@ -141,3 +141,16 @@ def test_a_model_from_before_the_audit_says_so_even_when_saved_again(tmp_path):
     assert "Fit it again" in words(old)
     assert words(ebci.load(tmp_path / "again.json")) == words(old)
     assert "Fit it again" not in words(ebci.load(TESTS / "fixtures/format1/published.json"))
+
+
+@pytest.mark.parametrize("df", [2, 4])
+def test_noisy_errors_alone_raise_no_alarm(df):
+    rng = np.random.default_rng(0)
+    sigma, effect = np.exp(0.5 * rng.standard_normal(5000)), 0.3 * rng.standard_normal(5000)
+    y, se = (
+        effect + sigma * rng.standard_normal(5000),
+        sigma * np.sqrt(rng.chisquare(df, 5000) / df),
+    )
+    result = ebci.intervals(y, se, df=df)
+    assert covered(result, effect).mean() > 0.95
+    assert not any(word in words(result) for word in ("widened", "heavy"))

@@ -28,8 +28,8 @@ cdef enum:
     MOMENT_SUMS
 
 cdef enum:
-    SUM_H, SUM_HH, SUM_HE, SUM_HW, KNOT_SUMS
-    AUDIT_SUMS = 20
+    SUM_H, SUM_HH, SUM_HE, SUM_HW, SUM_H_TAIL, KNOT_SUMS
+    AUDIT_SUMS = 25
 
 
 cdef inline double ease(double h) noexcept nogil:
@@ -248,26 +248,27 @@ cdef wide objective_terms(Batch* x, const Line* line, Work* work) noexcept nogil
 
 cdef wide moment_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double a, w, o, oR, oN, tail
+    cdef double a, w, o, oR, oN
     for i in range(x.size):
-        a, w, tail = x.a[i], work.t[i] * work.u[i], x.tail[i]
+        a, w = x.a[i], work.t[i] * work.u[i]
         o, oR, oN = w * w, w * (x.r[i] * x.r[i] * work.u[i]), w * (x.v[i] * work.u[i])
         set_powers(work, ROWS, i, a, x.ell[i])
         work.terms[<int>SUM_W][i], work.terms[<int>SUM_O][i] = a * w, a * o
         work.terms[<int>SUM_OO][i], work.terms[<int>SUM_OON][i] = a * o * o, a * o * oN
         work.terms[<int>SUM_ON][i], work.terms[<int>SUM_ON2][i] = a * oN, a * oN * oN
         work.terms[<int>SUM_ON4][i] = a * (oN * oN) * (oN * oN)
-        work.terms[<int>SECOND][i] = a * (oR - oN * (1 + tail))
+        work.terms[<int>SECOND][i] = a * (oR - oN)
         work.terms[<int>FOURTH][i] = a * (oR * (oR - 6 * oN) + 3 * oN * oN)
 
 
 cdef wide audit_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
     cdef Py_ssize_t i, k, knot
-    cdef Tile place, misfit
+    cdef Tile place, misfit, tail
     cdef double H, aH, centre = line.centre, inverse_step = 1 / line.step
     for i in range(x.size):
         place[i] = place_among_knots((x.ell[i] - centre) * inverse_step)
-        misfit[i] = (x.r[i] * x.r[i] - x.tail[i] * x.v[i]) * work.u[i] - 1
+        tail[i] = x.tail[i] * x.v[i] * work.u[i]
+        misfit[i] = x.r[i] * x.r[i] * work.u[i] - 1 - tail[i]
     for knot in range(<int>KNOTS):
         k = <int>KNOT_SUMS * knot
         for i in range(x.size):
@@ -275,6 +276,7 @@ cdef wide audit_terms(Batch* x, const Line* line, Work* work) noexcept nogil:
             aH = x.a[i] * H
             work.terms[k + <int>SUM_H][i], work.terms[k + <int>SUM_HH][i] = aH, aH * H
             work.terms[k + <int>SUM_HE][i] = aH * misfit[i]
+            work.terms[k + <int>SUM_H_TAIL][i] = aH * tail[i]
             work.terms[k + <int>SUM_HW][i] = aH * (work.t[i] * work.u[i])
 
 
@@ -383,21 +385,22 @@ cpdef double positive_mean(double estimate, double deviation) noexcept nogil:
 
 
 cdef struct Knot:
-    double rows, error, misfit, share, possible
+    double rows, error, misfit, share, possible, lacking
 
 
 cdef Knot read_knot(Input s) noexcept nogil:
     cdef double rows = larger(s[<int>SUM_H], 0) + 1e-6
     cdef double error = smaller(sqrt(2 * larger(s[<int>SUM_HH], 0) + 1e-12) / rows, 0.7)
     cdef double misfit = larger(s[<int>SUM_HE] / rows, -1)
+    cdef double without_tails = larger((s[<int>SUM_HE] + s[<int>SUM_H_TAIL]) / rows, -1)
     cdef double share = smaller(larger(s[<int>SUM_HW] / rows, 0), 1)
     cdef double possible = positive_mean(share + misfit, error * sqrt(1 - share)) - share
-    return Knot(rows, error, misfit, share, larger(possible, 0))
+    return Knot(rows, error, misfit, share, larger(possible, 0), -share - without_tails)
 
 
 cdef void judge(Input s, double variance, double given_kappa, Line* line) noexcept nogil:
     cdef double pooled[<int>KNOT_SUMS]
-    cdef double lacking, extra, added = 0, heavy = <int>HEAVY_KURTOSIS
+    cdef double extra, added = 0, heavy = <int>HEAVY_KURTOSIS
     cdef Py_ssize_t k
     cdef Knot knot
     memset(pooled, 0, sizeof(pooled))
@@ -409,8 +412,8 @@ cdef void judge(Input s, double variance, double given_kappa, Line* line) noexce
         knot = read_knot(s + k * <int>KNOT_SUMS)
         line.seen[k] = larger(knot.misfit - 2 * knot.error * knot.error, 0)
         line.margin[k] = 0.75 * larger(knot.possible - counted - line.seen[k], 0)
-        lacking, extra = -knot.share - knot.misfit, line.seen[k] + line.margin[k]
-        line.missing[k], line.error[k] = lacking if lacking > 2 * knot.error else 0, knot.error
+        line.missing[k] = knot.lacking if knot.lacking > 2 * knot.error else 0
+        line.error[k], extra = knot.error, line.seen[k] + line.margin[k]
         added += knot.rows / pooled[<int>SUM_H] * extra / (knot.share + extra + 1e-300)
     if not isnan(given_kappa):
         line.kappa, line.kappa_floored, heavy = given_kappa, False, 0

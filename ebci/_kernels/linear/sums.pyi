@@ -30,7 +30,7 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
 def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
     """A line (v, r, a, tail) for each usable row, and its group.
 
-    a is 1 less the leverage, r is the residual over the root of a, and the noise has the variance
+    a is 1 less the leverage, r is the residual over the root of a, and the noise may have the variance
     v (1 + tail). In every sum the point counts a times.
     """
 

@@ -325,7 +325,7 @@ cdef wide discount(Input u, Input residual, Py_ssize_t n, Output r, Output a) no
 
 
 cdef wide student_tails(Input df, Py_ssize_t n, Output tail) noexcept nogil:
-    """On entry `tail` holds d0. On d0 + d degrees, the noise has the variance v (1 + tail)."""
+    """On entry `tail` holds d0. On d0 + d degrees, the noise's variance is near v (1 + tail)."""
     cdef Py_ssize_t i
     for i in range(n):
         tail[i] = 2 / larger(tail[i] + df[i] - 3, 2) if tail[i] > 0 else 0
