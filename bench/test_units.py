@@ -1,5 +1,7 @@
 """From observations to units."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,15 +37,11 @@ def test_ten_million_observations(speedup, units, order):
     )
 
 
-def test_heterogeneity_and_a_shared_error(slowdown):
+@pytest.mark.parametrize("what", ["shared_se", "summary"])
+def test_ten_million_estimates(slowdown, what):
     random = np.random.default_rng(0)
     se = 1 + random.random(ROWS)
     y = 2 * se * random.normal(size=ROWS)
-    result = ebci.intervals(y, se)
-    slowdown(
-        "ten million rows with shared_se, and their summary with the effects' variance",
-        lambda: ebci.intervals(y, se, shared_se=0.5).summary(),
-        lambda: ebci.intervals(y, se, out=result),
-        "plain intervals",
-        rounds=3,
-    )
+    plain = partial(ebci.intervals, y, se)
+    work = partial(plain, shared_se=0.5) if what == "shared_se" else plain().summary
+    slowdown(f"{what}, ten million rows", work, plain, "plain intervals", rounds=3)

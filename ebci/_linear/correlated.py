@@ -43,8 +43,8 @@ def _independent(rows: Rows) -> Rows:
     if values.shared_se is None:
         return rows
     with np.errstate(all="ignore"):
-        share = np.where(values.shared_se == 0, 0, values.shared_se / values.se.astype(float))
-        se = values.se * np.sqrt(np.maximum((1 - share) * (1 + share), 0))
+        se = np.sqrt(np.subtract(values.se, values.shared_se, dtype=np.float64))
+        se *= np.sqrt(np.add(values.se, values.shared_se, dtype=np.float64))
     se[_too_large(rows) | (values.se < 0)] = -1
     return rows.replace(values=values._replace(se=se, shared_se=None))
 
