@@ -50,6 +50,8 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
 
     def error(self, message: str) -> NoReturn:
+        if re.search("expected .*one argument", message):
+            message += "; one that starts with - goes after =, as in --above=-1e-3"
         raise ValueError(f"{message}. See {self.prog} --help.")
 
 

@@ -44,6 +44,7 @@ BASIC = "intervals in.csv --estimate y --se se"
         ("intervals in.csv --counts hits --by id", "groups"),
         ("fit in.csv --estimate y --se se --by id -o model.json", "groups"),
         ("intervals in.csv --counts x", "dispersion"),
+        (f"{BASIC} --missing -x", "goes after ="),
         (f"{BASIC} --per 0", "not a positive number"),
         (f"{BASIC} --report in.csv", "the same file"),
         (f"{BASIC} --family local --adaptive", "no --adaptive"),

@@ -67,6 +67,13 @@ def test_the_top_goes_by_the_shrunk_estimate(frame, run, within_groups):
     assert_ends(table, model.intervals(data=frame, selected=top, within_groups=within_groups))
 
 
+@pytest.mark.parametrize("kind", ["covariate", "shrinkage", "spread", "prior"])
+def test_the_other_figures(frame, run, kind):
+    flags = "--adaptive" if kind == "prior" else "--covariates x"
+    run(f"{BASIC} {flags} --above 10 --per 10 --plot figure.svg --plot-kind {kind}")
+    assert "<svg" in Path("figure.svg").read_text()
+
+
 def test_a_funnel_and_a_report(frame, run):
     frame.loc[59, ["id", "y"]] = "<b>far</b>", 9
     frame.to_csv("in.csv", index=False)

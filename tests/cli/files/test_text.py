@@ -236,7 +236,7 @@ def test_a_category_is_not_a_total(read, labels):
 
 
 def test_a_long_run_of_totals(read, small_blocks):
-    totals, others = "Total,9,1\n" * 30, "F,1,1\nM,2,1\n" * 15
+    totals, others = "Total,9,1\n" * 12, "F,1,1\nM,2,1\n" * 15
     assert read(f"sex,y,se\n{others}{totals}", total_row="skip").columns["y"] == [1, 2] * 15
     with pytest.raises(ValueError, match="starts with too many totals"):
         read(f"sex,y,se\n{totals}{others}", total_row="skip")
