@@ -8,13 +8,13 @@ import numpy as np
 
 from ebci._backend import core, scoring
 from ebci._base.contract import Moments
-from ebci._base.model import BaseModel, Inputs
+from ebci._base.model import BaseModel
 from ebci._base.passes import Source
-from ebci._base.result import Result
+from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact
 from ebci._critical import max_noncoverage
-from ebci._inputs import Layout
+from ebci._inputs import Layout, bind
 from ebci._linear import facts, schema
 from ebci._linear.fit import fit_linear
 from ebci._linear.options import Options
@@ -24,7 +24,7 @@ from ebci._linear.regression import coefficients
 from ebci._linear.scan import RULES
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_alpha
-from ebci._utils.rows import Rows, Values
+from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.types import Counts, Floats, Mask, Statuses
 
@@ -168,7 +168,8 @@ class Model(BaseModel):
         array([3.16])
         """
         options = Scoring(alpha, method, selected, within_groups, on_invalid, out, workers)
-        return self._score(Inputs(Values(y=y, se=se, df=df), X, data, by), options)
+        rows, origin = bind(self._layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
+        return result_of(self, rows, origin, options)
 
     def parametric_noncoverage(
         self,
@@ -192,7 +193,7 @@ class Model(BaseModel):
         >>> model.parametric_noncoverage([0, 0, 0], [0.5, 2, 100]).round(2)
         array([0.05, 0.12, 0.25])
         """
-        rows, _ = self._bind(Inputs(Values(y=y, se=se, df=df), X, data, by))
+        rows, _ = bind(self._layout, {"y": y, "se": se, "df": df}, X, data=data, by=by)
         return self._parametric_noncoverage(rows, alpha)
 
     def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:
