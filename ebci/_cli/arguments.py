@@ -4,13 +4,13 @@ import argparse
 import ast
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import partial
 from typing import Any, NoReturn
 
 from ebci._base.decisions.scales import INVERSES
 from ebci._cli.messages import flag
 from ebci._families import FAMILIES, model_class
+from ebci._inputs.tables import nearest_name
 from ebci._utils.rows import Values
 from ebci._version import __version__
 
@@ -207,8 +207,8 @@ def _describe_unknown(word: str, command: argparse.ArgumentParser) -> str:
     if not word.startswith("-"):
         return f"unexpected {word!r}: pass one FILE, and put quotes around names with spaces"
     flags = re.findall(r"--[\w-]+", command.format_help())
-    nearest = get_close_matches(word.partition("=")[0], flags, 1, 0.7)
-    return f"there is no option {word}" + (f"; the nearest is {nearest[0]}" if nearest else "")
+    nearest = nearest_name(word.partition("=")[0], flags, 0.7)
+    return f"there is no option {word}" + (f"; the nearest is {nearest}" if nearest else "")
 
 
 def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> None:

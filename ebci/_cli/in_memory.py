@@ -67,9 +67,7 @@ class InMemory:
         if options.report is not None:
             result.report(options.report, listed=listed, scale=scale)
         if options.plot is not None:
-            shows_rows = self._kind not in ("spread", "prior")
-            extras = {"listed": listed, "scale": scale} if shows_rows else {}
-            plot.save(result, options.plot, kind=self._kind, **extras)
+            plot.save(result, options.plot, kind=self._kind, listed=listed, scale=scale)
         if listed is None:
             return result._scored, marked, []
         result._scored.scores.put(listed.rows, listed._listing.scored.scores)
