@@ -71,8 +71,8 @@ def berger_gamma(
     shapes = batch.per_coordinate(shape, "shape", SMALLEST)
     if not spherical.within(shapes, 1e-6, 1e20):
         raise ValueError("shape must be from 1e-6 to 1e20.")
-    limit = (4 * (p - 1), 2 * (p - 1), 2 * (p - 2))[k]
-    c = bounded(c, "c", limit, ("4 (p - 1)", "2 (p - 1)", "2 (p - 2)")[k], closed=k != 2)
+    limit = (4 * (p - 1), 2 * (p - 1), 2 * (p - 2))[int(k)]
+    c = bounded(c, "c", limit, ("4 (p - 1)", "2 (p - 1)", "2 (p - 2)")[int(k)], closed=k != 2)
     constants, raised = {"k": float(k), "c": c}, shapes + 1
 
     if k == 2:

@@ -94,7 +94,7 @@ def _orthonormal_basis(X: ArrayLike, intercept: bool) -> Floats:
     design = finite_array(X, "X")
     if design.ndim not in (1, 2) or not len(design):
         raise ValueError(f"X must be a vector or a matrix, but its shape is {design.shape}.")
-    rows = np.ascontiguousarray(design.reshape(len(design), -1).T)
+    rows = np.ascontiguousarray(np.atleast_2d(design.T))
     if intercept:
         rows = np.concatenate([np.ones((1, len(design))), (rows.T - _means(rows.T)).T])
     # Equal scales keep the rank from depending on the units of a covariate.

@@ -73,7 +73,9 @@ def test_the_tree_and_the_sort_find_the_same_neighbours(monkeypatch):
     by_sort = local.fit(y, se, X, neighbours=30)._state()
     monkeypatch.setattr(_neighbours, "MOST_NEARBY_SITES", 32)
     by_tree = local.fit(y, se, X, neighbours=30)._state()
-    np.testing.assert_allclose(by_tree["sites"]["mu2_ratio"], by_sort["sites"]["mu2_ratio"], rtol=1e-12)
+    np.testing.assert_allclose(
+        by_tree["sites"]["mu2_ratio"], by_sort["sites"]["mu2_ratio"], rtol=1e-12
+    )
 
 
 def test_all_neighbours_give_the_linear_model():

@@ -100,6 +100,7 @@ def test_only_the_span_of_the_design_matters():
     ]:
         assert stein.Subspace(design).rank == 2
         assert_allclose(stein.regression(X, design, 0.5).estimate, expected, rtol=1e-12)
+    assert_allclose(stein.regression(X, np.ones((P, 0))).estimate, stein.lindley(X).estimate)
     for rule in (stein.lindley, lambda x: stein.regression(x, steps)):
         assert_allclose(rule(X + 1e9).estimate - 1e9, rule(X).estimate, atol=2e-6)
 
@@ -152,7 +153,7 @@ def test_hudson_at_and_near_its_target():
 
 def test_gamma_values_of_very_different_sizes():
     x = np.array([1e-300, 1, 1e300])
-    assert_allclose(stein.berger_gamma(x, 3, k=1).shrinkage, [1.5, 1, 1])
+    assert_allclose(stein.berger_gamma(x, 3, k=1.0).shrinkage, [1.5, 1, 1])
     logs = np.log(x) - np.log(1e-100)
     found = stein.hudson_gamma(x, target=1e-100).estimate
     assert_allclose(found, x - logs / (logs @ logs), rtol=1e-13)
