@@ -37,8 +37,8 @@ class Baseline:
     ) -> None:
         self.parameters, self._passes, self._variances, self._n = parameters, passes, variances, n
         self.workers: int = getattr(passes.source, "workers", 1)
-        self.has_covariates = parameters.covariates > 0
-        self.is_mean = parameters.intercept and not self.has_covariates and parameters.levels == 1
+        self.has_covariates = parameters.covariates > 0 or parameters.levels > 1
+        self.is_mean = parameters.intercept and not self.has_covariates
         self._centre = np.zeros(len(n))
         self._bands: tuple[Mask, Points] | None = None
         if self.is_mean:
