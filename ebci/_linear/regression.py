@@ -53,16 +53,27 @@ def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats
     """Gram-Schmidt on the products: the transform, the precisions, and whether they are exact."""
     groups, k = squares.shape
     transform = np.eye(k + 1)[None].repeat(groups, axis=0)
-    pivots, precision = np.zeros((groups, k)), np.zeros((groups, 1, k))
-    for j in range(k + 1):
-        earlier = transform[:, :j, :j]
-        shared = products[:, j : j + 1, :j] @ earlier.transpose(0, 2, 1)
-        factors = shared * precision[..., :j]
-        transform[:, j : j + 1, :j] = -factors @ earlier
-        if j < k:
-            pivots[:, j] = pivot = products[:, j, j] - (shared * factors).sum(axis=(1, 2))
-            kept = pivot > np.maximum(MEASURABLE * squares[:, j], floor[:, j])
-            np.divide(1, pivot, out=precision[:, 0, j], where=kept)
+    precision, least = np.zeros((groups, 1, k)), np.maximum(MEASURABLE * squares, floor)
+
+    def orthogonalise(start: int, stop: int) -> None:
+        """By halves, so that nearly all the work is in products of matrices."""
+        if stop - start > 1:
+            middle = (start + stop) // 2
+            left, right = slice(start, middle), slice(middle, stop)
+            orthogonalise(start, middle)
+            shared = products[:, right, left] @ transform[:, left, left].swapaxes(1, 2)
+            factors = shared * precision[..., left]
+            products[:, right, right] -= factors @ shared[:, : k - middle].swapaxes(1, 2)
+            orthogonalise(middle, stop)
+            transform[:, right, left] -= (
+                transform[:, right, right] @ factors @ transform[:, left, left]
+            )
+        elif start < k:
+            pivot = products[:, start, start]
+            np.divide(1, pivot, out=precision[:, 0, start], where=pivot > least[:, start])
+
+    orthogonalise(0, k + 1)
+    pivots = products.diagonal(0, 1, 2)
     collinear = (pivots <= floor) & (COLLINEAR * squares <= ACCURATE * floor)
     return transform, precision, not np.any((pivots < ACCURATE * squares) & ~collinear)
 
