@@ -204,9 +204,30 @@ EBCI_INLINE void ebci_add_powers(double x, double weight, double ratio, int coun
 #endif
 }
 
+#ifdef EBCI_X86
+/* The first n rows of ebci_find_nans, for a multiple of 16, with no branch to mispredict. */
+__attribute__((target("avx512f"))) static inline ptrdiff_t ebci_compress_nans(
+    const double *a, ptrdiff_t n, int32_t *positions) {
+    const __m512i rows = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    ptrdiff_t count = 0;
+    for (int i = 0; i < n; i += 16) {
+        __m512d low = _mm512_loadu_pd(a + i), high = _mm512_loadu_pd(a + i + 8);
+        __mmask16 found = _mm512_kunpackb(_mm512_cmpunord_pd_mask(high, high),
+                                          _mm512_cmpunord_pd_mask(low, low));
+        __m512i listed = _mm512_maskz_compress_epi32(found, rows);
+        _mm512_storeu_si512(positions + count, _mm512_add_epi32(listed, _mm512_set1_epi32(i)));
+        count += __builtin_popcount(found);
+    }
+    return count;
+}
+#endif
+
 /* Lists the positions of the NaNs among a tile's n values, and returns their number. */
 EBCI_INLINE ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *positions) {
     ptrdiff_t count = 0, i = 0;
+#ifdef EBCI_X86
+    if (ebci_has_avx512()) i = n & ~15, count = ebci_compress_nans(a, i, positions);
+#endif
 #ifdef EBCI_EXTENSIONS
     for (; i + 64 <= n; i += 64) {
         typedef uint64_t flags __attribute__((vector_size(32)));

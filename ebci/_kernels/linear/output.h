@@ -4,7 +4,8 @@
 
 /* The half-length is (1 - w) length scale. `usual` is NaN in the rows that the totals leave out. */
 typedef struct {
-    const double *y, *baseline, *odds, *length, *scale, *usual;
+    const double *y, *baseline, *odds, *length, *scale, *usual, *s, *v;
+    double least_variance;
 } ebci_rows;
 
 typedef struct {
@@ -24,6 +25,7 @@ EBCI_LOOP(ebci_write)(ptrdiff_t i, ptrdiff_t n, ebci_rows rows, ebci_output *out
     /* Long outputs start on a cache line. Streaming takes them past the caches, unread. */
     const int stream =
         ((uintptr_t)to[0] | (uintptr_t)to[1] | (uintptr_t)to[2] | (uintptr_t)to[3]) % 64 == 0;
+    const double per_least_error = 1 / sqrt(rows.least_variance);
     lanes zero = {0}, sum_w = zero, sum_half = zero, sum_usual = zero;
     for (; i + LANES <= n; i += LANES) {
         lanes y = EBCI_AT(rows.y + i), baseline = EBCI_AT(rows.baseline + i), gap = y - baseline;
@@ -31,6 +33,9 @@ EBCI_LOOP(ebci_write)(ptrdiff_t i, ptrdiff_t n, ebci_rows rows, ebci_output *out
         /* Start from whichever is nearer, so that both limits are exact. */
         lanes centre = EBCI_CHOOSE(odds > 1, y - rest * gap, baseline + w * gap);
         lanes half = EBCI_AT(rows.length + i) * rest * EBCI_AT(rows.scale + i);
+        /* Where v was raised to its least value and w is 1, the length is in proportion to s. */
+        half = EBCI_CHOOSE((EBCI_AT(rows.v + i) == rows.least_variance) & (odds > 1e40),
+                           half * (EBCI_AT(rows.s + i) * per_least_error), half);
         lanes results[4] = {centre, centre - half, centre + half, w};
         EBCI_EACH(j, 4) {
             if (stream) EBCI_STREAM(to[j] + first + i, results[j]);

@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_WRITABLE
 from libc.math cimport INFINITY, NAN, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.common.tables cimport Curve
@@ -27,7 +27,7 @@ from ebci._kernels.common.tiles cimport (
     Tiles,
     multiply,
 )
-from ebci._kernels.common.vector cimport bits, wide
+from ebci._kernels.common.vector cimport wide
 from ebci._kernels.linear.design cimport baselines, leverages
 from ebci._kernels.linear.lengths cimport Lengths, student_quantiles
 from ebci._kernels.linear.spread cimport RowSpread
@@ -38,7 +38,8 @@ import numpy as np
 
 cdef extern from "output.h" nogil:
     ctypedef struct Rows "ebci_rows":
-        Input y, baseline, odds, length, scale, usual
+        Input y, baseline, odds, length, scale, usual, s, v
+        double least_variance
 
     ctypedef struct Destination "ebci_output":
         double* estimate
@@ -66,17 +67,6 @@ cdef struct Work:
 def size_class(Py_ssize_t size, Py_ssize_t groups):
     """The least number of rows that gets the same tables as `size`."""
     return TABLE_ROWS * groups if size >= TABLE_ROWS * groups else 0
-
-
-cdef wide allow_for_clamp(Work* work, Py_ssize_t n) noexcept nogil:
-    """Below the least variance w is 1 to rounding, and the length is in proportion to s."""
-    cdef Py_ssize_t i
-    cdef int64_t clamped = 0  # negative if any is
-    for i in range(n):
-        clamped |= bits(work.v[i]) - bits(least_variance()) - 1
-    for i in range(n if clamped < 0 else 0):
-        if work.v[i] == least_variance() and work.odds[i] > 1e40:
-            work.length[i] *= work.s[i] / sqrt(least_variance())
 
 
 cdef inline void keep(Work* work, Py_ssize_t i, double y, double half) noexcept nogil:
@@ -214,7 +204,6 @@ cdef class Scorer(Buffers):
             self.quantiles.evaluate(df, group, n, pooled, widened)
             widen(usual, pooled, n, widened, work.length)
             usual = widened
-        allow_for_clamp(work, n if self.shrinks else 0)
         for i in range(0 if self.shrinks else n):
             keep(work, i, y[i], self.lengths.z * usual[i])
 
@@ -229,8 +218,8 @@ cdef class Scorer(Buffers):
             elif status != OK:
                 keep(work, i, y[i], self.lengths.z * usual[i])
             widened[i] = usual[i] if status == OK else NAN
-        cdef Rows rows = Rows(
-            y, &work.baseline[0], &work.odds[0], &work.length[0], &work.scale[0], usual)
+        cdef Rows rows = Rows(y, &work.baseline[0], &work.odds[0], &work.length[0], &work.scale[0],
+                              usual, &work.s[0], &work.v[0], least_variance())
         write(n, rows, out, tiles.first)
 
     def moments(self, rows):
