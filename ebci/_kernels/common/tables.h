@@ -25,6 +25,7 @@ typedef struct {
 /* Two polynomials of degree 7 at x. The coefficients alternate between them, lowest power first. */
 EBCI_INLINE void ebci_polynomials(const double *c, double x, double *first, double *second) {
     double square = x * x, fourth = square * square, sums[4];
+#pragma GCC unroll 1 /* GCC vectorises this only as a loop */
     for (int j = 0; j < 4; j++)
         sums[j] = (c[j] + fourth * c[8 + j]) + square * (c[4 + j] + fourth * c[12 + j]);
     *first = sums[0] + x * sums[2];
