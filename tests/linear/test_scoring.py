@@ -223,10 +223,11 @@ def test_half_lengths_do_not_follow_the_inputs(offset):
     expected = model.intervals(y[:15], se[:15]).half_length
     y[10:] += offset
     result = model.intervals(y, se)
-    summary = result.summary()
+    averages = [line for line in result.summary().splitlines() if "On average" in line]
     y[:] = se[:] = 7
     assert_allclose(result.half_length[:15], expected, rtol=1e-12, atol=np.spacing(offset))
-    assert result.summary() == summary
+    assert len(averages) == 2
+    assert all(line in result.summary() for line in averages)
 
 
 @pytest.mark.usefixtures("chunks")

@@ -19,24 +19,12 @@ from ebci._kernels.linear.terms cimport Terms
 
 from functools import lru_cache
 
-# The reader caps an infinite error so that v stays finite; only such rows have a v above this.
+# An infinite error is capped so that v stays finite, above this.
 cdef double UNINFORMATIVE = 1e130
 
 
 cdef inline double within_range(double x) noexcept nogil:
     return smaller(1e260, larger(1e-260, x))
-
-
-cdef wide invert(Input x, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = 1 / within_range(x[i])
-
-
-cdef wide divide_by_root(Input x, Py_ssize_t n, Output out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        out[i] /= sqrt(x[i])
 
 
 cdef class Critical(Curve):
@@ -52,11 +40,11 @@ cdef class Critical(Curve):
                     double* second) noexcept nogil:
         cdef Tile m2
         cdef Py_ssize_t i
-        invert(x, n, m2)
         for i in range(n):
-            second[i] = self.kappa[group[i]]
+            m2[i], second[i] = 1 / within_range(x[i]), self.kappa[group[i]]
         solve_critical_values(m2, second, self.alpha, first, n)
-        divide_by_root(m2, n, first)
+        for i in range(n):
+            first[i] /= sqrt(m2[i])
 
 
 cdef class Optimal(Critical):

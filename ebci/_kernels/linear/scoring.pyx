@@ -16,7 +16,6 @@ from ebci._kernels.common.tiles cimport (
     OK,
     SE,
     STATUSES,
-    TILE,
     UNSHRUNK,
     Y,
     Address,
@@ -262,16 +261,14 @@ cdef class Scorer(Buffers):
                     out[n + i] = sqrt(work.v[i]) * work.scale[i]
 
 
-cdef void leave_unshrunk(Tiles tiles, Input outside) noexcept nogil:
+cdef void leave_unshrunk(Tiles tiles, double* outside) noexcept nogil:
     """Add the rows that lie outside the span of the fitted ones to the tile's odd rows."""
-    cdef uint8_t status[TILE]
-    cdef Py_ssize_t i
-    memset(status, OK, TILE)
-    for i in range(tiles.odd_count):
-        status[tiles.odd[i]] = tiles.odd_status[i]
-    tiles.odd_count = 0
+    cdef Py_ssize_t i, j
+    for j in range(tiles.odd_count):
+        if outside[tiles.odd[j]] > OUTSIDE_SPAN and tiles.odd_status[j] in (OK, NO_INFORMATION):
+            tiles.odd_status[j] = UNSHRUNK
+        outside[tiles.odd[j]] = 0
     for i in range(tiles.size):
-        if outside[i] > OUTSIDE_SPAN and status[i] in (OK, NO_INFORMATION):
-            status[i] = UNSHRUNK
-        tiles.odd[tiles.odd_count], tiles.odd_status[tiles.odd_count] = <int32_t>i, status[i]
-        tiles.odd_count += status[i] != OK
+        if outside[i] > OUTSIDE_SPAN:
+            tiles.odd[tiles.odd_count], tiles.odd_status[tiles.odd_count] = <int32_t>i, UNSHRUNK
+            tiles.odd_count += 1
