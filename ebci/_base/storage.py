@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._inputs import Layout
+from ebci._inputs import Layout, schema
 from ebci._utils.atomic import atomic_write
 from ebci._version import __version__
 
@@ -23,11 +23,7 @@ def write(
     path: str | os.PathLike[str], family: str, layout: Layout, state: Mapping[str, Any]
 ) -> None:
     """Save a model. `state` holds text, numbers, None, arrays, and dictionaries of those."""
-    content = {
-        "family": family,
-        "columns": layout.to_json(),
-        "parameters": _encode(state),
-    }
+    content = {"family": family, "columns": schema.write(layout), "parameters": _encode(state)}
     header = {"kind": _KIND, "format": FORMAT, "written_by": f"ebci {__version__}"}
     text = _render({**header, **content, "sha256": _checksum(content)})
     with atomic_write(path) as stream:
@@ -51,7 +47,7 @@ def read(path: str | os.PathLike[str]) -> tuple[str, Layout, dict[str, Any], int
         if document["sha256"] != _checksum(content):
             raise ValueError("its contents do not match its checksum")
         state = dict(_decode(content["parameters"]))
-        return str(content["family"]), Layout.from_json(content["columns"], version), state, version
+        return str(content["family"]), schema.read(content["columns"], version), state, version
     except KeyError as error:
         raise damaged(name, f"it lacks {error}") from None
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ebci._inputs import schema
 from ebci._inputs.design import Design, check_covariates
 from ebci._inputs.factors import Category, Factor, Numeric, bare_column
 from ebci._inputs.keys import Groups
@@ -128,13 +127,6 @@ class Layout:
         if groups is not None and other.groups is not None:
             groups = groups._replace(keys=groups.keys + other.groups.keys)
         return replace(self, design=self.design + other.design, groups=groups)
-
-    def to_json(self) -> dict[str, Any]:
-        return schema.write(self.sources, self.intercept, self.design, self.groups, self.formula)
-
-    @staticmethod
-    def from_json(stored: dict[str, Any], version: int = 2) -> "Layout":
-        return Layout(*schema.read(schema.from_format_1(stored) if version == 1 else stored))
 
 
 def reads_of(factors: Iterable[Factor], by: Iterable[str], either: Iterable[str] = ()) -> Reads:

@@ -37,19 +37,16 @@ class Reader:
 
     table: Table | None = None
     unseen: Mask | None = None
-    _size: int | None = None
+    size = 1
     _library: str | None = None
     _index: Any = None
     _size_name = _index_name = ""
+    """The arguments that set the size and the index, once some have."""
 
     def __init__(self, data: Any) -> None:
         self._data = data
         if data is not None:
             self.table = self.open(data, "data")
-
-    @property
-    def size(self) -> int:
-        return 1 if self._size is None else self._size
 
     def origin(self) -> Origin:
         return Origin(self.size, self._library, self._index, self._data)
@@ -80,7 +77,7 @@ class Reader:
                     raise TypeError(f"{name} must be one column. Pass a whole table as data=")
                 value = table[table.names[0]]
             value = as_column(value, name)
-        if value.ndim and len(value) != self._size:
+        if value.ndim:
             self._count(len(value), name)
         return value  # type: ignore[no-any-return]
 
@@ -92,11 +89,11 @@ class Reader:
             raise ValueError(f"X has shape {array.shape}, but it must be (rows, covariates)")
         if array.ndim == 0:
             return [array]
-        if array.ndim == 1 and self._size is None:
+        if array.ndim == 1 and not self._size_name:
             array = array[None]
-        if array.ndim == 2 and len(array) != self._size == array.shape[1]:
+        if array.ndim == 2 and self._size_name and len(array) != self.size == array.shape[1]:
             raise ValueError(
-                f"X has shape {array.shape}, but it needs a row for each of the {self._size:,} "
+                f"X has shape {array.shape}, but it needs a row for each of the {self.size:,} "
                 f"rows of {self._size_name}. Transpose it, or join columns with np.column_stack."
             )
         self._count(len(array), "X")
@@ -144,7 +141,7 @@ class Reader:
 
     def _are_labels(self, texts: Any, table: Table) -> bool:
         """As many texts as rows are the labels themselves, unless they could be names."""
-        if isinstance(texts, str) or len(texts) != self._size:
+        if isinstance(texts, str) or not self._size_name or len(texts) != self.size:
             return False
         return len(set(texts)) < len(texts) or not any(text in table for text in texts)
 
@@ -167,14 +164,14 @@ class Reader:
     def stretch(self, column: Column) -> Column:
         if column.ndim:
             return column
-        return column[None] if self._size is None else np.broadcast_to(column, self._size)
+        return np.broadcast_to(column, self.size) if self._size_name else column[None]
 
     def _count(self, size: int, name: str) -> None:
-        if self._size is None:
-            self._size, self._size_name = size, name
-        elif size != self._size:
+        if not self._size_name:
+            self.size, self._size_name = size, name or "a column"
+        elif size != self.size:
             raise ValueError(
-                f"{name} has length {size:,} but {self._size_name} has length {self._size:,}. "
+                f"{name} has length {size:,} but {self._size_name} has length {self.size:,}. "
                 "Every input needs the same number of rows (or a scalar, for all of them)."
             )
 

@@ -1,6 +1,5 @@
 """The "columns" part of a model file. Reading it evaluates nothing."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,21 @@ from ebci._inputs.expressions import checked
 from ebci._inputs.factors import Category, Factor, Number
 from ebci._inputs.keys import Groups, Keys
 from ebci._inputs.labels import TYPES, as_text
+from ebci._inputs.layout import Layout
 from ebci._utils.rows import Values
 from ebci._utils.types import Column
 
 Json = dict[str, Any]
 
 
-def write(
-    sources: Mapping[str, Factor | None],
-    intercept: bool,
-    design: Design,
-    groups: Groups | None,
-    formula: str | None,
-) -> Json:
+def write(layout: Layout) -> Json:
+    design, groups = layout.design, layout.groups
     by = zip(groups.names, groups.keys.columns, strict=True) if groups else ()
     columns = [{"name": name, **_write_labels(labels)} for name, labels in by]
     return {
-        "formula": formula,
-        "roles": {role: source and _write_factor(source) for role, source in sources.items()},
-        "intercept": intercept,
+        "formula": layout.formula,
+        "roles": {role: each and _write_factor(each) for role, each in layout.sources.items()},
+        "intercept": layout.intercept,
         "covariates": {
             "found_by_name": design.named,
             "factors": list(map(_write_factor, design.factors)),
@@ -38,8 +33,8 @@ def write(
     }
 
 
-def read(stored: Json) -> tuple[dict[str, Number | None], bool, Design, Groups | None, str | None]:
-    """What `write` was given."""
+def read(stored: Json, version: int = 2) -> Layout:
+    stored = _from_format_1(stored) if version == 1 else stored
     roles, covariates, by = stored["roles"], stored["covariates"], stored["groups"]
     if unknown := roles.keys() - set(Values._fields):
         raise ValueError(f"there is no role {min(unknown)!r}")
@@ -56,10 +51,10 @@ def read(stored: Json) -> tuple[dict[str, Number | None], bool, Design, Groups |
     if by:
         names = tuple(str(each["name"]) for each in by["columns"])
         groups = Groups(names, _read_keys(by["columns"]), bool(by["found_by_name"]))
-    return sources, bool(stored["intercept"]), design, groups, stored["formula"]
+    return Layout(sources, bool(stored["intercept"]), design, groups, stored["formula"])
 
 
-def from_format_1(old: Json) -> Json:
+def _from_format_1(old: Json) -> Json:
     def factor(each: Json) -> Json:
         levels = {"levels": each["levels"][0]} if "levels" in each else {}
         return each | levels | {"expression": each["value"], "level_order": each.get("order", [])}

@@ -149,14 +149,11 @@ def _with_groups(view: View) -> list[str]:
 
 def _by_rank(subject: Subject) -> tuple[Counts, Counts]:
     """The rows to draw, the highest first, and their ranks among all the candidates."""
-    candidates, estimate = subject.candidates, subject.scored.scores.estimate
-    total, values = len(candidates), subject.among(estimate)
+    estimate = subject.scored.scores.estimate
+    total, values = len(subject.candidates), subject.among(estimate)
     low, high = subject.undo(np.array([values.min(), values.max()]))
     sign = 1.0 if low > high else -1.0
     wanted = np.linspace(1, total, min(total, MOST_DRAWN)).round().astype(np.int64)
-    if total <= MOST_DRAWN:
-        order = np.lexsort([sign * subject.among(subject.scored.scores.upper), sign * values])
-        return candidates[order], wanted
     # Sorting values is several times as fast as sorting positions, so take the nearest rows of a
     # sample, and look up their exact ranks. Tied rows take the ranks of their run in turn.
     ordered = np.sort(sign * values)

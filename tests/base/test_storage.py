@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as arrays
 
 import ebci
 from ebci._base import storage
-from ebci._inputs import bind_for_fit
+from ebci._inputs import bind_for_fit, schema
 
 LAYOUT = bind_for_fit({"y": [1, 2]}, [3, 4], by=["é\n", '"'])[0]
 VALUES = st.one_of(
@@ -41,7 +41,7 @@ def test_values_come_back_exactly_from_strict_json(tmp_path_factory, value):
     storage.write(path, "normal", LAYOUT, {"value": value})
     json.loads(path.read_text(), parse_constant=pytest.fail)
     family, layout, state, _ = storage.read(path)
-    assert (family, layout.to_json()) == ("normal", LAYOUT.to_json())
+    assert (family, schema.write(layout)) == ("normal", schema.write(LAYOUT))
     assert spelt(state["value"]) == spelt(value)
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ebci._inputs import Layout, bind_for_fit
+from ebci._inputs import bind_for_fit, schema
 
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "pyarrow": pa.table}
 each_library = pytest.mark.parametrize("table", LIBRARIES.values(), ids=LIBRARIES)
@@ -36,4 +36,4 @@ def matrix(rows):
 
 
 def reloaded(layout):
-    return Layout.from_json(json.loads(json.dumps(layout.to_json(), allow_nan=False)))
+    return schema.read(json.loads(json.dumps(schema.write(layout), allow_nan=False)))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ebci._inputs import Request, bind, bind_for_fit
+from ebci._inputs import Request, bind, bind_for_fit, schema
 from tests.inputs.common import columns, each_library, fit, matrix, reloaded
 
 AS_DATA = [
@@ -65,7 +65,7 @@ def test_names_are_those_of_formulaic():
 def test_code_is_refused_by_name_when_saving_or_streaming(right):
     layout, _, _ = bind_for_fit({"y": f"y ~ {right}"}, data=columns())
     with pytest.raises(ValueError, match="cannot be saved") as refusal:
-        layout.to_json()
+        schema.write(layout)
     assert right.partition(":")[0] in str(refusal.value)
     with pytest.raises(ValueError, match="only on a table in memory"):
         Request({"y": f"y ~ {right}"})
@@ -269,7 +269,7 @@ def test_layouts_of_parts_add_up_to_the_whole(length):
     assert list(map(set, request.reads)) == [{"y", "se", "pop"}, {"b", "k"}, {"a", "x"}]
     parts = [frame[at : at + length] for at in range(0, 61, length)]
     layout = reduce(operator.add, map(request.layout_of, parts))
-    assert layout.to_json() == whole.to_json()
+    assert schema.write(layout) == schema.write(whole)
     assert list(map(set, layout.reads)) == [{"y", "se", "pop", "x"}, {"a", "b", "k"}, set()]
     bound = [request.bind(layout, part) for part in parts if len(part)]
     assert_array_equal(np.concatenate([matrix(each) for each in bound]), matrix(rows))

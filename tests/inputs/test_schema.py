@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ebci
-from ebci._inputs import Layout
+from ebci._inputs import schema
 from tests.inputs.common import columns, fit
 
 FORMAT_1 = Path(__file__).parent / "format1"
@@ -30,7 +30,7 @@ def test_every_kind_of_term_in_format_1_scores_as_it_did(name, tmp_path):
 
 def stored():
     layout = fit("y ~ log(pop) + C(b, Treatment('v'))", columns(), by="k")[0]
-    return json.loads(json.dumps(layout.to_json()))
+    return json.loads(json.dumps(schema.write(layout)))
 
 
 def test_the_fields_of_format_2():
@@ -83,4 +83,4 @@ def test_a_damaged_layout_is_refused_on_loading(path, value, message):
         place = place[key]
     place[path[-1]] = value
     with pytest.raises(ValueError, match=message):
-        Layout.from_json(document)
+        schema.read(document)
