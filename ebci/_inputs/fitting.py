@@ -47,7 +47,7 @@ def bind_for_fit(
     request = Request(values, X, by=by, intercept=intercept, columns=columns, reader=reader)
     layout, rows = request.learn(reader)
     layout.check_whole()
-    return layout, rows, reader.origin()
+    return layout, rows, reader.origin(layout.sources[layout.roles[0]])
 
 
 class Request:

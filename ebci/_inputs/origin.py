@@ -33,12 +33,16 @@ def check_index(index: Any, name: str, expected: Any, expected_name: str) -> Non
 
 @dataclass(slots=True, eq=False)
 class Origin:
-    """The number of rows, and the library, pandas index and table (if any) that they came in."""
+    """The number of rows, and the library, pandas index and table (if any) that they came in.
+
+    `response` is the factor that gave the response, if that came from the table.
+    """
 
     size: int = 0
     library: str | None = None
     index: Any = None
     data: Any = None
+    response: Any = None
 
     def unindexed(self) -> "Origin":
         """The same kind of table, for other rows."""

@@ -48,8 +48,8 @@ class Reader:
         if data is not None:
             self.table = self.open(data, "data")
 
-    def origin(self) -> Origin:
-        return Origin(self.size, self._library, self._index, self._data)
+    def origin(self, response: Any = None) -> Origin:
+        return Origin(self.size, self._library, self._index, self._data, response)
 
     def open(self, native: Any, name: str) -> Table:
         table = Table(native, name)

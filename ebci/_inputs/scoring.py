@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.design import Design
-from ebci._inputs.factors import bare_column, parse_role, single_column
+from ebci._inputs.factors import Numeric, bare_column, parse_role, single_column
 from ebci._inputs.keys import Groups
 from ebci._inputs.layout import FIT_ONLY, Layout
 from ebci._inputs.origin import Origin
@@ -21,7 +21,7 @@ def bind(
 ) -> tuple[Rows, Origin]:
     """Rows to score. Arguments that are None are found in `data`, if the fit named them."""
     reader = Reader(data)
-    columns = _read_roles(layout, values, reader)
+    columns, sources = _read_roles(layout, values, reader)
     factors: list[Column] = []
     group = None
     if layout.design.terms:
@@ -34,7 +34,8 @@ def bind(
         group = _read_groups(layout.groups, by, reader)
     elif by is not None:
         raise _unwanted("groups", "by")
-    return assemble(layout.design, reader, columns, factors, group), reader.origin()
+    rows = assemble(layout.design, reader, columns, factors, group)
+    return rows, reader.origin(sources.get(layout.roles[0]))
 
 
 def assemble(
@@ -59,41 +60,46 @@ def assemble(
     return rows
 
 
-def _read_roles(layout: Layout, values: Mapping[str, Any], reader: Reader) -> dict[str, Column]:
+def _read_roles(
+    layout: Layout, values: Mapping[str, Any], reader: Reader
+) -> tuple[dict[str, Column], dict[str, Numeric]]:
+    """Each role's column, and the sources of those that came from the table."""
     for role, value in values.items():
         if value is not None and role not in layout.sources:
             raise _unwanted(role, role)
-    columns = {}
+    columns, sources = {}, {}
     for role, source in layout.sources.items():
         value = values.get(role)
         if isinstance(value, str):
-            columns[role] = _read_named(layout, role, value, reader)
+            source = _source_named(layout, role, value, reader.data(value))
         elif value is not None:
             columns[role] = reader.numbers(value, role)
-        elif role != FIT_ONLY:
-            if source is None or reader.table is None:
-                raise _wanted(role, role, source.columns if source else ())
-            columns[role] = single_column(source, reader)
-    return columns
+            continue
+        elif role == FIT_ONLY:
+            continue
+        if source is None or reader.table is None:
+            raise _wanted(role, role, source.columns if source else ())
+        columns[role], sources[role] = single_column(source, reader), source
+    return columns, sources
 
 
-def _read_named(layout: Layout, role: str, text: str, reader: Reader) -> Column:
-    source, table = layout.sources[role], reader.data(text)
+def _source_named(layout: Layout, role: str, text: str, table: Table) -> Numeric:
+    source = layout.sources[role]
     if source and (text == layout.formula or (text == source.name and text not in table)):
-        return single_column(source, reader)
+        return source
     if "~" in text and text not in table:
         raise ValueError("A fitted model keeps its own formula: leave it out and pass data=")
     is_response = layout.formula is not None and role == layout.roles[0]
     if source and is_response and len(source.columns) == 1 and not bare_column(source):
         # After a fit of "log(y) ~ x", the name "y" still means its logarithm.
         if text == source.columns[0]:
-            return single_column(source, reader)
+            return source
         if text in table and text != source.name:
             raise ValueError(
                 f"The model was fitted on {source.name}, so {role}={text!r} is ambiguous. Write "
                 f"the same arithmetic around it, or 'I({text})' if it is on that scale already."
             )
-    return single_column(parse_role(text, table), reader)
+    return parse_role(text, table)
 
 
 def _refuse_two_meanings(

@@ -171,7 +171,7 @@ def intervals(
     texts = [value for value in values.values() if isinstance(value, str)]
     named += [name for text in texts for name in parse_role(text, header).columns]
     needed = [*model._layout.reads.columns, *named]
-    partitions = Partitions({"data": _keep(data, needed), **arguments})
+    partitions = Partitions({"data": _keep(data, needed, by), **arguments})
     # Scoring no rows reports every mistake in the call now, and not when the frame is computed.
     empty = partitions.empty()
     whole = {**empty.arguments, "data": getattr(data, "_meta", None)}
@@ -181,9 +181,9 @@ def intervals(
 
 
 def _family(name: str, options: dict[str, Any]) -> type[BaseModel]:
-    if name == "normal" and options.get("shared_se") is not None:
-        name = "correlated"
-    return model_class(name)
+    if options.get("shared_se") is None:
+        options.pop("shared_se", None)
+    return model_class("correlated" if name == "normal" and "shared_se" in options else name)
 
 
 def _source(
@@ -196,7 +196,7 @@ def _source(
     if table is not None:
         for name in needed:
             table[name]  # raises now, while the nearest name is still there to suggest
-    partitions = Partitions({"data": _keep(data, needed), **values, "X": X, "by": by})
+    partitions = Partitions({"data": _keep(data, needed, by), **values, "X": X, "by": by})
     return DaskSource(partitions, make_request, workers)
 
 
@@ -213,20 +213,22 @@ def _take_roles(
     return values
 
 
-def _keep(data: Any, names: Collection[str]) -> Any:
-    """Selecting columns lets Dask read no others."""
+def _keep(data: Any, names: Collection[str], by: Any) -> Any:
+    """Selecting columns lets Dask read no others. In `by`, names may stand among arrays."""
     if not isinstance(data, dd.DataFrame):
         return data
+    if isinstance(by, list | tuple):
+        names = {*names, *(each for each in by if isinstance(each, str))}
     return data[[column for column in data.columns if str(column) in names]]
 
 
 def _count(model: BaseModel, part: Part) -> Counts:
-    rows, origin = part.bind(model._layout)
+    rows, origin = model._bind(part.inputs())
     return count_selection(model, rows, origin.mask(part.arguments["selected"], "selected"))
 
 
 def _score(model: BaseModel, scoring: Scoring, counts: Counts | None, part: Part) -> Any:
-    (rows, origin), index = part.bind(model._layout), part.pandas_index
+    (rows, origin), index = model._bind(part.inputs()), part.pandas_index
     if (selected := part.arguments["selected"]) is not None:
         scoring = scoring._replace(selected=origin.mask(selected, "selected"))
     try:

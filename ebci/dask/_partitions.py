@@ -11,11 +11,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from ebci._inputs import Layout, Origin, bind
+from ebci._base.model import Inputs
 from ebci._inputs.origin import check_index
 from ebci._inputs.reader import column_names
 from ebci._inputs.tables import library_of
-from ebci._utils.rows import Rows, Values
+from ebci._utils.rows import Values
 
 
 class Part(NamedTuple):
@@ -28,9 +28,8 @@ class Part(NamedTuple):
     def roles(self) -> dict[str, Any]:
         return {role: value for role, value in self.arguments.items() if role in Values._fields}
 
-    def bind(self, layout: Layout) -> tuple[Rows, Origin]:
-        X, data, by = map(self.arguments.get, ("X", "data", "by"))
-        return bind(layout, self.roles(), X, data=data, by=by)
+    def inputs(self) -> Inputs:
+        return Inputs(Values(**self.roles()), *map(self.arguments.get, ("X", "data", "by")))
 
 
 class _Slot(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import dask
 
 from ebci._base.passes import MemorySource, Sums
-from ebci._inputs import Layout, Request
+from ebci._inputs import Layout, Request, bind
 from ebci._utils.rows import InvalidRowError, Rows
 from ebci.dask._partitions import Part, Partitions
 
@@ -68,11 +68,12 @@ class DaskSource:
 
 
 def _layout_of(make_request: Callable[..., Request], part: Part) -> Layout:
-    request = make_request(part.roles(), part.arguments["X"], by=part.arguments["by"])
-    return request.layout_of(part.arguments["data"])
+    _, X, data, by, _ = part.inputs()
+    return make_request(part.roles(), X, by=by).layout_of(data)
 
 
 def _total(summarise: Callable[[Rows], Sums], layout: Layout, workers: int, part: Part) -> Sums:
-    rows, _ = part.bind(layout)
+    _, X, data, by, _ = part.inputs()
+    rows, _ = bind(layout, part.roles(), X, data=data, by=by)
     rows.start = part.number * _STRIDE
     return MemorySource(rows, layout.group_count, workers).total(summarise)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ebci._base.decisions.scales import Scale
+from ebci._utils.status import Status
 from ebci.plot import _canvas as canvas, _marks as marks, _style as style
 from ebci.plot._canvas import Axes
 from ebci.plot._view import Drawable, Subject, View, one_line
@@ -44,7 +45,7 @@ def shrinkage(
     """
     subject = Subject(result, rows, listed, scale)
     scored = subject.scored
-    subject.keep(~np.isnan(scored.raw), "no row has a raw estimate")
+    subject.keep(scored.scores.status != Status.NO_INFORMATION.value, "no row has a raw estimate")
     view = View(subject, subject.sample(MOST_DRAWN, scored.scores.estimate, scored.raw), labels)
 
     ax = canvas.axes(ax)

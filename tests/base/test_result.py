@@ -1,3 +1,5 @@
+import math
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -89,3 +91,20 @@ def test_a_number_as_scale_multiplies():
     assert_allclose(result.above(1000, scale=1000).lower, 1000 * result.above(1).lower)
     with pytest.raises(ValueError, match="must be positive"):
         result.back_transform(0)
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+@pytest.mark.parametrize("y", [None, "2 * y", "other", 1.0, [3.0, 2.0, 9.0]])
+def test_attach_follows_any_response_and_notices_a_sorted_table(y):
+    table = pd.DataFrame({"y": [2.0, 1, 3], "other": [5.0, 4, 6], "se": 1.0})
+    result = ebci.fit("y", "se", data=table, mu2=1.0, kappa=3.0).intervals(y, data=table)
+    assert result.attach()["shrunk"].tolist() == result.estimate.tolist()
+    table.sort_values("y", inplace=True)
+    with pytest.raises(ValueError, match="has changed"):
+        result.attach()
+
+
+@pytest.mark.parametrize("scale", [("log",), (100, "log"), (3, 4), ["log", 100], math.exp, np.log])
+def test_a_bad_scale_is_named(scale):
+    with pytest.raises((TypeError, ValueError), match="scale must be"):
+        ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).above(1, scale=scale)

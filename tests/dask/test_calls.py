@@ -201,3 +201,25 @@ def test_the_adaptive_family_adds_its_columns():
     assert_allclose(
         found[["lower", "sd", "lfsr"]].T, [result.lower, result.sd, result.lfsr], atol=1e-6
     )
+
+
+@pytest.mark.compiled
+def test_arguments_mean_what_they_do_in_memory(frame):
+    lazy, frame["events"] = spread(frame.assign(events=frame["k"])), frame["k"]
+    found = ebci.dask.intervals("y", "se", data=lazy, by=["b", lazy["k"]], shared_se=None)
+    assert_agree(found, ebci.intervals("y", "se", data=frame, by=["b", "k"]))
+    model = ebci.poisson.fit("events", data=frame)
+    found = ebci.dask.intervals(model=model, exposure="pop", data=lazy)
+    assert_agree(found, model.intervals(exposure="pop", data=frame))
+
+
+def test_a_pass_is_one_task_a_partition_and_only_labels_need_a_census(frame):
+    lazy = spread(frame[["y", "se", "b"]]).persist()
+    passes = {}
+    for by in (None, "b"):
+        graphs = []
+        with Callback(start=graphs.append):
+            ebci.dask.fit("y", "se", data=lazy, by=by, correction="pmt")
+        passes[by] = len(graphs)
+    assert passes["b"] == passes[None] + 1
+    assert {len(graph) for graph in graphs} == {len(lazy.optimize().dask) + lazy.npartitions}

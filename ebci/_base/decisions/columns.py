@@ -10,8 +10,8 @@ from ebci._base.decisions.scored import Scored
 from ebci._inputs.factors import single_column
 from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader, name_of
-from ebci._inputs.tables import Table, library_of
-from ebci._utils.numeric import as_array, as_column
+from ebci._inputs.tables import library_of
+from ebci._utils.numeric import as_array
 from ebci._utils.types import Column, Counts
 
 
@@ -63,23 +63,17 @@ def _take(values: Any, positions: Counts | None) -> Column:
 
 def check_table(scored: Scored) -> None:
     """Raise if the table no longer lines up with the rows, as after sorting it in place."""
-    data, index = scored.origin.data, scored.origin.index
-    if data is None:
-        return
-    role = scored.model._roles[0]
-    source = scored.model._layout.sources[role]
-    # A response that was passed directly need not be in the table. Sorting replaces the index.
-    if source is None and ((now := index_of(data)) is None or now is index):
-        return
-    table, response = Table(data), getattr(scored.rows.values, role)
-    # The rows may have been scored from another column than the model was fitted on.
-    places: list[Any] = [*table.names] if source is None else [source, *table.names]
-    for place in places:
+    origin = scored.origin
+    if origin.response is not None:
         with suppress(ValueError, IndexError):
-            found = table[place] if isinstance(place, str) else single_column(place, Reader(data))
-            found = np.atleast_1d(as_column(_take(found, scored.positions), role))
-            if np.array_equal(found, response, equal_nan=True):
+            found = np.atleast_1d(single_column(origin.response, Reader(origin.data)))
+            used = getattr(scored.rows.values, scored.model._roles[0])
+            found = found if len(found) == 1 else _take(found, scored.positions)
+            if np.array_equal(np.broadcast_to(found, used.shape), used, equal_nan=True):
                 return
+    # A response that was passed directly need not be in the table, but sorting replaces the index.
+    elif origin.index is None or (now := index_of(origin.data)) is None or now.is_(origin.index):
+        return
     raise ValueError(
         "The table has changed since this result was computed, so its columns may not line up "
         "with the rows. Compute the result again, or pass the values in place of a column's name."

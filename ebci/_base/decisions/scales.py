@@ -1,6 +1,8 @@
 """Estimates and intervals carried back from the scale on which they were shrunk."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,7 +39,12 @@ def split(scale: Scale | None) -> tuple[str | Inverse | None, float | None]:
     """What to undo, and what then to multiply by."""
     if scale is None or isinstance(scale, str) or callable(scale):
         return scale, None
-    transform, per = scale if isinstance(scale, tuple) else (None, scale)
+    transform, per = scale if isinstance(scale, tuple) and len(scale) == 2 else (None, scale)
+    if not isinstance(per, Real) or not (callable(transform) or isinstance(transform, str | None)):
+        raise TypeError(
+            f"scale must be a name such as 'log', a function, a number, or a pair such as "
+            f"('logit', 100), not {scale!r}"
+        )
     if not 0 < number("scale", per) < np.inf:
         raise ValueError("a number as scale must be positive, as 1000 is for rates per 1,000")
     return transform, float(per)
@@ -65,8 +72,10 @@ def inverse(scale: Scale | None, scored: Scored) -> Inverse:
             )
 
     def undo(values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.asarray(function(read_only(values)), np.float64) * (per or 1)
+        with np.errstate(all="ignore"), suppress(TypeError):
+            if (found := np.asarray(function(read_only(values)), np.float64)).shape == values.shape:
+                return found * (per or 1)
+        raise ValueError("scale must be a function that maps an array to one of the same shape")
 
     return undo
 
@@ -78,8 +87,6 @@ def carry_back(
     if undo is np.asarray:
         return estimate, lower, upper
     middle, first, second = map(undo, (estimate, lower, upper))
-    if middle.shape != estimate.shape:
-        raise ValueError("scale must be a function that maps an array to one of the same shape")
     low, high = np.minimum(first, second), np.maximum(first, second)
     odd = np.flatnonzero(~((low <= middle) & (middle <= high)))
     rounding = 4 * np.spacing(np.abs(np.nan_to_num(middle[odd], posinf=0, neginf=0)))
