@@ -173,13 +173,14 @@ class Profile:
         q, slope = (np.einsum("gi,gij,gj->g", residual, m, residual) for m in (first, second))
         return np.maximum(q, 0), unit * q / slope, np.rint(np.trace(solved, 0, 1, 2))
 
-    def root(self, target: Floats, tau: Floats) -> Floats:
-        """Newton's method from the left of the root, on 1 / Q, which is concave."""
-        for _ in range(100):
+    def root(self, target: Floats) -> Floats:
+        """Newton's method on 1 / Q, from above: far below the root, rounding can swamp Q."""
+        tau = self.add(self.products[-1] * self.v) / target
+        for _ in range(200):
             q, reach, _ = self.at(tau)
-            step = np.where(q > target, (q / target - 1) * reach, 0)
-            tau = tau + step
-            if not np.any(step > 1e-7 * tau):
+            least = np.where(tau > 1e4 * self.v[self.starts], tau / 1e4, 0)
+            tau, before = np.fmax(tau + (q / target - 1) * reach, least), tau
+            if not np.any(abs(tau - before) > 1e-7 * tau):
                 break
         return tau
 
@@ -227,11 +228,10 @@ def solve(
     if len(q.groups):
         with np.errstate(all="ignore"):
             n = q.add(q.n)
-            zero = np.zeros(len(n))
-            cochran, _, rank = q.at(zero)
+            cochran, _, rank = q.at(0 * n)
             spare = n - np.maximum(model._coefficients()[q.groups], rank)
             df = np.maximum(spare, 1)
-            tau = q.root(df, zero)
+            tau = q.root(df)
             share, kappa = q.noise_share(tau), model._given_kappa()
             # The variance of Q beyond the 2 df of normal effects and known, independent errors.
             if kappa is None or kappa == np.inf:
@@ -243,7 +243,7 @@ def solve(
             extra = tails + 2 * q.add(share**2 * q.looseness)
             effective = zip(df / (1 + extra / (2 * df)), (-1, 1), strict=True)
             low, high = (df * _chi_square_over_df(nu, alpha / 2, sign) for nu, sign in effective)
-            ends = q.root(high, zero), q.root(low, tau)
+            ends = q.root(high), q.root(low)
             loose = 1 + q.add(q.looseness) / df
             numbers = [tau, *ends, 1 - q.add(q.n * share) / n, df / loose, cochran / loose]
         found[:, q.groups] = np.where(spare > 0, numbers, np.nan)

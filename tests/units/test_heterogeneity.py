@@ -90,6 +90,16 @@ def test_a_shared_error_of_any_size_is_not_signal():
     np.testing.assert_allclose(numbers(found.heterogeneity()), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_errors_of_very_different_sizes(seed):
+    y, se, x = sample(12, seed)
+    se[:2] = 1e-9
+    found = ebci.intervals(y, se, x, correction="pmt", kappa=3).heterogeneity()
+    root = (found.upper + se**2) ** -0.5
+    q = np.linalg.lstsq(np.c_[root, x * root], y * root, rcond=None)[1][0]
+    assert q == pytest.approx(stats.chi2.ppf(0.025, 10))
+
+
 def test_rates():
     r = np.random.default_rng(0)
     exposure = r.uniform(1, 10, 2000)
