@@ -69,7 +69,8 @@ def berger(
     whitened, h = times(whitener, z), times(pointer, z)
     t = distances(batch, centre, 1.0, whitened)
     factor, sure = rule._apply(t, p, known=False)
-    estimate = batch.x - factor * h
+    estimate = h * -factor
+    estimate += batch.x
     if clip:
         reach = batch.column(pointer)
         stopped = factor * reach > 1
@@ -123,10 +124,10 @@ def bock(
     factor, sure = rule._apply(t, p, known=False)
     if sure is not None:
         # By Stein's identity; share is z'Qz / t over its largest possible value.
-        share = (
-            spherical.totals(times(weight.T if is_dense(weight) else weight, z), 0.0, largest, True)
-            / t
-        )
+        if isinstance(weight, float):
+            share = spherical.totals(z, 0.0, largest / weight, True) / t
+        else:
+            share = spherical.totals(times(weight.T, z), 0.0, largest, True) / t
         sure = where(share < 1, p + share * (sure - p) - 2 * p * factor * (1 - share), sure)
         sure = sure * largest * largest
     estimate = spherical.move(batch.x, centre, factor)

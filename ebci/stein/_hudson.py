@@ -87,7 +87,8 @@ def _step(batch: Batch, b: Floats, c: float | None, floor: float, name: str) -> 
     c = bounded(c, "c", 2 * (batch.size - 2), "2 (p - 2)", closed=False)
     length = lengths(b)
     length = where(length > 0, length, 1.0)
-    estimate = np.maximum(batch.x - b / length * c / length, floor)
+    estimate = b / length * -c / length + batch.x
+    np.maximum(estimate, floor, out=estimate)
     if not spherical.within(estimate, -LARGEST, LARGEST):
         found = batch.restore(estimate)
         require(np.isfinite(found), found, "estimate", "finite (change the units of x)")

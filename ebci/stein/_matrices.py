@@ -67,4 +67,4 @@ def whiten(root: Floats, z: Floats) -> Floats:
     """Solve root y = z; `root` is shared, or a stack with one for each problem."""
     if root.ndim == 3:
         return as_floats(np.linalg.solve(root, z.T[..., None]))[..., 0].T
-    return as_floats(times(1 / root if root.ndim == 1 else invert(root), z))
+    return as_floats((z.T / root).T if root.ndim == 1 else times(invert(root), z))
