@@ -29,7 +29,7 @@ class Sample(NamedTuple):
         baseline = self.baseline + shift
         z, null = (self.y - baseline) / self.error, (threshold - baseline) / self.error
         fields = 1.0, z, self.error, null, baseline, self.inverse_df, 0.0
-        return Cells(*(np.broadcast_to(field, z.shape) for field in fields))
+        return Cells(*(f if np.ndim(f) else np.broadcast_to(f, z.shape) for f in fields))
 
 
 class Cells(NamedTuple):

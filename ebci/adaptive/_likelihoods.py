@@ -35,10 +35,11 @@ class Normal:
             row = linear._row_moments(rows)
             error = row.error
             if rows.factors:  # a row of much leverage has a baseline that follows its own noise
-                firm = row.baseline_error < 0.2 * np.hypot(row.spread, error)
+                firm = row.baseline_error < 0.2 * np.maximum(row.spread, error)
                 baseline = np.where(firm, row.baseline, np.nan)
-            if rows.values.df is not None:  # rounded, so that rows share the scorer's table
-                inverse_df = np.rint(128 / np.maximum(row.df, 1)) / 128
+            if rows.values.df is not None:
+                # A tenth more for error in the moderation; rounded, so that rows share a table.
+                inverse_df = np.rint(140 / np.maximum(row.df, 1)) / 128
         return Sample(y, error, baseline, inverse_df, rows.group_codes())
 
 

@@ -154,7 +154,11 @@ class AdaptiveModel(BaseModel):
 
     def _score_with(self, scorer: Scorer, rows: Rows, scores: Scores, rest: Any) -> Tally:
         """`rest(positions, scores)` scores the rows to which no prior applies."""
-        tally = scorer.score(self._likelihood.read(self.linear, rows), scores)
+        # Covariates and df need temporary arrays, which short blocks keep in the cache.
+        tally, plain = Tally(), not rows.factors and rows.values.df is None
+        for block in rows.replace(start=0).chunks(rows.size if plain else 1 << 14):
+            part = scores.part(block.start, block.size)
+            tally += scorer.score(self._likelihood.read(self.linear, block), part)
         if self._likelihood.code:
             for column in scores[:3]:
                 column[:] = self._likelihood.restore(column)

@@ -12,7 +12,7 @@ from ebci.adaptive._cells import Sample
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import Mixture
 
-BLOCK_ROWS = 256
+BLOCK_ROWS = 512
 RANKED_ROWS = 8192
 """The effects' distribution, against which rows are ranked, comes from this many of them."""
 _NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
