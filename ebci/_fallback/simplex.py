@@ -1,19 +1,12 @@
 """Mixture weights by Newton's method on a shrinking barrier."""
 
+from typing import Any
+
 import numpy as np
 
-from ebci._utils.types import Counts, Floats
 
-
-def solve(
-    density: Floats,
-    count: Floats,
-    starts: Counts,
-    pseudo: Floats,
-    tilt: Floats,
-    weights: Floats,
-    barrier: float,
-) -> float:
+def solve(*arguments: Any) -> float:
+    density, count, starts, pseudo, tilt, weights, barrier = arguments
     likelihood = 0.0
     for first, end, linear, g in zip(starts, starts[1:], tilt, weights, strict=False):
         lines, rows = density[first:end], count[first:end]

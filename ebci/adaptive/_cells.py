@@ -28,7 +28,7 @@ class Sample(NamedTuple):
         """One for each row."""
         baseline = self.baseline + shift
         z, null = (self.y - baseline) / self.error, (threshold - baseline) / self.error
-        fields = 1.0, z, self.error, null, baseline, self.inverse_df, 0.0
+        fields: Any = 1.0, z, self.error, null, baseline, self.inverse_df, 0.0
         return Cells(*(f if np.ndim(f) else np.broadcast_to(f, z.shape) for f in fields))
 
 
@@ -53,7 +53,7 @@ class Cells(NamedTuple):
         mass = (self.rows * weights)[order]
         return np.interp(np.multiply(share, mass.sum()), mass.cumsum() - mass / 2, values[order])
 
-    def mean(self, values: Floats) -> float:
+    def mean(self, values: Any) -> float:
         return float(self.rows @ values / self.rows.sum())
 
     def informative(self) -> Mask:

@@ -122,6 +122,6 @@ def _mean_lengths(cells: Cells, half: Floats) -> Floats:
 
 
 def _longer(likelihood: Normal, cells: Cells, linear: Floats, *ends: Floats) -> bool:
-    """Whether these ends, in errors from the baseline, are over 1% longer than the linear ones."""
+    """Whether these ends, in errors from the baseline, are clearly longer than the linear ones."""
     lower, upper = (likelihood.restore(cells.baseline + end * cells.error) for end in ends)
-    return not np.all(_mean_lengths(cells, (upper - lower) / 2) <= linear * 1.01)
+    return not np.all(_mean_lengths(cells, (upper - lower) / 2) <= linear * 1.013)

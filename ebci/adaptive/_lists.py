@@ -1,20 +1,48 @@
-"""Lists of the rows beyond a threshold, with a bound on the share that are listed wrongly.
-
-A list fits its own prior to the rows at hand, with a point mass at the threshold.
-"""
+"""Lists of the rows beyond a threshold, by a prior of their own that has a point mass there."""
 
 import numpy as np
 
+from ebci._backend import mixture as kernel
 from ebci._utils.types import Counts, Floats
-from ebci.adaptive._calibration import list_length, overstated_errors, wrong_side
-from ebci.adaptive._cells import Sample, gather
+from ebci.adaptive._calibration import ROUNDS, WorstCase, bands, overstated_errors
+from ebci.adaptive._cells import Cells, Sample, gather
 from ebci.adaptive._fit import FEWEST_ROWS
-from ebci.adaptive._mixture import best_mixture
+from ebci.adaptive._mixture import Mixture, best_mixture
 from ebci.adaptive._posterior import BLOCK_ROWS
 
-
+SLACK = 1.6
 WRONGEST = 1 / 3
 """A row this likely to be wrong is never listed, however sure the others are."""
+
+
+def _wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Floats]:
+    """The chance that an effect is not on that side of the null, and the side's two limits."""
+    chance, mean, variance = mixture.components(cells)
+    chance *= mixture.lines[2]
+    sd, endless = np.sqrt(variance), np.full(len(cells.z), np.inf)
+    # The point mass lies at the null, so the next double puts it on the wrong side.
+    above = np.nextafter(cells.null, np.inf), endless
+    below = -endless, np.nextafter(cells.null, -np.inf)
+    wrong = [np.einsum("jk,jk->j", chance, kernel.outside(mean, sd, *e)) for e in (above, below)]
+    upward = wrong[0] < wrong[1] if side == "apart from" else np.array(side == "above")
+    return np.where(upward, *wrong) / chance.sum(1), np.where(upward, above, below)
+
+
+def _length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, alpha: float) -> int:
+    """How many rows can be listed, in the order of `wrong`, with a share alpha outside `limits`."""
+    worst, order = WorstCase(mixture, cells, bands(cells), SLACK, cells, 0.0), np.argsort(wrong)
+    rows, length = cells.rows[order], cells.rows.sum()
+    earlier = rows.cumsum() - rows
+    for done in range(ROUNDS + 1):
+        excess = worst.misses(*limits)[order] - alpha
+        spare = rows * excess - np.cumsum(rows * excess)  # before each cell
+        room = np.where(excess > 0, np.minimum(spare / np.maximum(excess, 1e-99), rows), rows)
+        allowed = np.floor(earlier + room)[(spare >= 0) & (earlier < length)].max(initial=0)
+        before, length = length, min(allowed, length)
+        if not length or (done > 1 and length > 0.997 * before):
+            break
+        worst.worsen(np.clip(length - earlier, 0, rows)[np.argsort(order)])
+    return int(length)
 
 
 def listed_rows(
@@ -37,10 +65,10 @@ def listed_rows(
         return None
     mixture, cells = best_mixture(likelihood, [(0.0, cells) for cells in choices])
     ranking = mixture.with_point_mass(cells)
-    length = list_length(mixture, cells, *wrong_side(ranking, cells, side), alpha)
+    length = _length(mixture, cells, *_wrong_side(ranking, cells, side), alpha)
     rows = samples[cells is not choices[0]].cells(0.0, threshold)
     blocks = (rows.take(slice(i, i + BLOCK_ROWS)) for i in range(0, len(rows.z), BLOCK_ROWS))
-    wrong = np.concatenate([wrong_side(ranking, block, side)[0] for block in blocks])
+    wrong = np.concatenate([_wrong_side(ranking, block, side)[0] for block in blocks])
     wrong[rows.error > 2 * mixture.high] = 1
     # Rows that tie are listed together or not at all.
     return np.flatnonzero(

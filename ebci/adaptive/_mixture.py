@@ -16,7 +16,7 @@ STRAY_ROWS = 1e-3
 """The weight of the flat component."""
 # Accounts of the effects near zero: the least width of a component in standard errors, whether
 # there is a point mass, and what is taken off the log likelihood. Set by simulation.
-ACCOUNTS = (1.2, True, 0), (0.6, False, 3), (0.6, True, 3), (0.0, True, 7)
+ACCOUNTS = (1.2, True, 0), (0.6, False, 4), (0.35, False, 6), (0.5, True, 6), (0.0, True, 9)
 
 
 class Mixture(NamedTuple):
@@ -96,7 +96,7 @@ def _grid(x: Floats, s: Floats, cells: Cells, step: float) -> Floats:
             break
         step *= 1.25
     lines = np.zeros((3, len(t) + 2))
-    lines[0, 1:-1], lines[1, 1:-1] = core * np.sinh(t), 0.45 * step * core * np.cosh(t)
+    lines[0, 1:-1], lines[1, 1:-1] = core * np.sinh(t), 0.42 * step * core * np.cosh(t)
     return lines
 
 
@@ -106,7 +106,7 @@ def best_mixture(likelihood: int, choices: Sequence[tuple[float, Cells]]) -> tup
     for shift, cells in choices:
         errors = cells.error.min(), cells.error.max(), cells.quantile(cells.error, 0.95)
         rows, before = cells.rows.sum(), -np.inf
-        step = np.clip(0.11 * (5000 / rows) ** 0.2, 0.11, 0.2)
+        step = np.clip(0.11 * (5000 / rows) ** 0.2, 0.1, 0.2)
         for power in (0.0, 0.25, 0.5, 0.75, 1.0) if np.ptp(cells.error_level) else (0.0,):
             mixture = Mixture(likelihood, shift, power, *errors, np.empty(0))
             s = cells.error / mixture.unit(cells.error)

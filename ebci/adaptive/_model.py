@@ -91,7 +91,9 @@ class AdaptiveModel(BaseModel):
     @property
     def null_share(self) -> Any:
         """The share of the effects that may be exactly zero; NaN without a fitted prior."""
-        return self._by_group(self._spread({g: m.lines[2, 0] for g, m in self._with_null.items()}))
+        return self._by_group(
+            self._each_group({g: m.lines[2, 0] for g, m in self._with_null.items()})
+        )
 
     @cached_property
     def prior(self) -> Any:
@@ -112,7 +114,7 @@ class AdaptiveModel(BaseModel):
         priors = tuple(Prior(self._likelihood, law) if law[1, 0] > 0 else None for law in laws)
         return priors if self._layout.grouped else priors[0]
 
-    def _spread(self, values: Mapping[int, float]) -> Floats:
+    def _each_group(self, values: Mapping[int, float]) -> Floats:
         """A number for each group, NaN for those that are left out."""
         spread = np.full(self._layout.group_count, np.nan)
         spread[list(values)] = list(values.values())
@@ -124,7 +126,7 @@ class AdaptiveModel(BaseModel):
 
     @cached_property
     def _shift(self) -> Floats:
-        own = self._spread({code: group.mixture.shift for code, group in self._chosen.items()})
+        own = self._each_group({code: group.mixture.shift for code, group in self._chosen.items()})
         return np.where(np.isnan(own), self._likelihood.anchors(self.linear)[0], own)
 
     @cached_property
@@ -181,7 +183,9 @@ class AdaptiveModel(BaseModel):
         def rest(others: Counts, part: Scores) -> Any:
             return self.linear._score_selected(rows.take(others), alpha, levels[others], part)
 
-        shift = self._spread({code: group.mixture.shift for code, group in self._groups.items()})
+        shift = self._each_group(
+            {code: group.mixture.shift for code, group in self._groups.items()}
+        )
         sample, margins = self._likelihood.read(self.linear, rows), {}
         unit = self._likelihood.anchors(self.linear)[1]
         for code, picked in gather(sample, shift, unit).by_group().items():
@@ -198,9 +202,8 @@ class AdaptiveModel(BaseModel):
         sample = sample._replace(baseline=sample.baseline + shift)
         # A baseline that a few rows fix follows their noise, and then says little of their effects.
         shrunk = ROWS_PER_COEFFICIENT * self._coefficients().sum() <= np.sum(self.n)
-        usable = np.flatnonzero(
-            scorable(sample._replace(baseline=limit), 0, 1e300) & (sample.group >= 0)
-        )
+        known = scorable(sample._replace(baseline=limit), 0, 1e300) & (sample.group >= 0)
+        usable = np.flatnonzero(known)
         level = np.zeros(rows.size)
         for _, pool in _by_group(sample.group, usable) if within_groups else [(0, usable)]:
             own = limit[pool] if limit.ndim else limit
@@ -209,9 +212,8 @@ class AdaptiveModel(BaseModel):
                 return None
             level[pool[found]] = alpha * len(found) / len(pool)
         listed = np.flatnonzero(level)
-        self._score_selected(
-            rows.take(listed), alpha, level[listed], scores := Scores.empty(len(listed))
-        )
+        scores = Scores.empty(len(listed))
+        self._score_selected(rows.take(listed), alpha, level[listed], scores)
         level[np.isin(sample.group, list(self._groups))] = alpha
         return Listed(listed, scores, level[listed])
 
@@ -242,8 +244,10 @@ class AdaptiveModel(BaseModel):
         return np.asarray(self.linear._coefficients())
 
     def _parameters(self) -> dict[str, Column]:
-        margin = self._spread({code: group.margin for code, group in self._chosen.items()})
-        power = self._spread({code: group.mixture.power for code, group in self._chosen.items()})
+        margin = self._each_group({code: group.margin for code, group in self._chosen.items()})
+        power = self._each_group(
+            {code: group.mixture.power for code, group in self._chosen.items()}
+        )
         columns = {"n": np.ravel(self.n), "adaptive": margin >= 0, "margin": margin, "gamma": power}
         constant = not self._layout.covariate_names
         return (

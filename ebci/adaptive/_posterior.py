@@ -1,5 +1,6 @@
 """What the fitted prior says of the effects as a whole, and of each row's."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -18,8 +19,9 @@ RANKED_ROWS = 8192
 _NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
 
 
-def _above(weights: Floats, mean: Floats, sd: Floats, limit: Floats) -> Floats:
+def _above(limit: Any, weights: Floats, mean: Floats, sd: Floats) -> Floats:
     """For each line of normal mixtures, the chance of exceeding its limit."""
+    limit = np.zeros(len(mean)) + limit
     tails = kernel.outside(mean, sd, np.full(len(limit), -np.inf), limit)
     return np.where(np.isnan(limit), np.nan, np.einsum("jk,jk->j", weights, tails).clip(0, 1))
 
@@ -55,9 +57,7 @@ class Prior:
     def cdf(self, x: Any) -> Any:
         """The share of the effects that are at most `x`."""
         law = (np.tile(each, (np.size(x), 1)) for each in (self._weights, self._mean, self._sd))
-        return (1 - _above(*law, limit=_limits(self._likelihood, x).ravel())).reshape(np.shape(x))[
-            ()
-        ]
+        return (1 - _above(_limits(self._likelihood, x).ravel(), *law)).reshape(np.shape(x))[()]
 
     def quantile(self, p: Any) -> Any:
         """The effect below which a share `p` of them lie."""
@@ -131,13 +131,13 @@ class Posterior:
     def lfsr(self) -> Floats:
         def wrong(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
             flipped = np.where(self._mean[rows, None] < 0, mean, -mean)
-            return _above(weights, flipped, sd, np.full(len(rows), -1e-300))
+            return _above(-1e-300, weights, flipped, sd)
 
         return self._each(wrong)
 
     def prob_above(self, threshold: Floats) -> Floats:
         limit = np.broadcast_to(_limits(self._likelihood, threshold), self._mean.shape)
-        return self._each(lambda rows, *law: _above(*law, limit[rows]))
+        return self._each(lambda rows, *law: _above(limit[rows], *law))
 
     @cached_property
     def _ranked(self) -> Any:
@@ -176,22 +176,18 @@ class Posterior:
 
     def prob_top(self, share: float) -> Floats:
         def above(limit: float, wanted: Any) -> Floats:
-            return self._each(lambda rows, *law: _above(*law, np.full(len(rows), limit)), wanted)
+            return self._each(lambda rows, *law: _above(limit, *law), wanted)
 
         if not self._ranked.any():
             return self._mean.copy()
-        effects, shares = self._distribution
+        effects = self._distribution[0]
         spread = np.ptp(effects) + abs(effects).max()
-        limits, low, high = (
-            [effects[0] - spread, *effects, effects[-1] + spread],
-            0,
-            len(shares) + 1,
+        limits: Any = [effects[0] - spread, *effects, effects[-1] + spread]
+        end, ranked = len(limits) - 1, self._ranked
+        at = bisect_left(
+            limits, True, 1, end, key=lambda t: bool(np.nanmean(above(t, ranked)) <= share)
         )
-        while high - low > 1:
-            middle = (low + high) // 2
-            enough = np.nanmean(above(limits[middle], self._ranked)) > share
-            low, high = (middle, high) if enough else (low, middle)
-        # Blending the two makes the chances add up to the share, and divides a tie evenly.
-        more, less = above(limits[low], True), above(limits[high], True)
+        # Blending two limits makes the chances add up to the share, and divides a tie evenly.
+        more, less = above(limits[at - 1], True), above(limits[at], True)
         part = (share - np.nanmean(less)) / max(np.nanmean(more - less), 1e-300)
         return np.asarray(less + np.clip(part, 0, 1) * (more - less))

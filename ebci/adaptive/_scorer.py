@@ -54,5 +54,5 @@ class Scorer:
             table = np.zeros((1 << min(16 + self._used.bit_length(), 19), 10))
         sums = kernel.score(self._likelihood, *self._priors, table, columns, sample.group, scores)
         self._tables.append(table)
-        statuses = len(sample.y) - np.count_nonzero(scores.status), *Tally().statuses[1:]
+        statuses = len(sample.y) - int(np.count_nonzero(scores.status)), *Tally().statuses[1:]
         return Tally(statuses, sums[0], sums[1], self._normal * sums[2])

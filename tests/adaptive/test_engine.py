@@ -6,7 +6,7 @@ from scipy import optimize, stats
 
 import ebci
 from ebci._backend import mixture as kernel, simplex
-from ebci.adaptive._calibration import Plausible, Risk
+from ebci.adaptive._calibration import WorstCase
 from ebci.adaptive._cells import Sample, gather
 from tests.adaptive.common import draw
 
@@ -129,12 +129,12 @@ def test_scorer_matches_the_exact_posterior():
 def test_worst_case_agrees_with_a_general_solver():
     y, se, _ = draw("tenth", 400, spread=0)
     mixture, cells, _ = ebci.adaptive.fit(y, se)._groups[0]
-    priors = Plausible(mixture, cells, 0.6, np.array([0]))
+    priors = WorstCase(mixture, cells, np.array([0]), 0.6, cells, 0.0)
     tilt = 1.0 * (abs(mixture.lines[0, :-1]) * mixture.low > 0.5)
-    priors.worsen(tilt[None])
+    priors.move(tilt[None])
 
     def unspent(g):
-        return cells.rows @ np.log(priors.density @ g) - (priors.best - 0.6)
+        return cells.rows @ np.log(priors.fitted @ g) - (priors.best - 0.6)
 
     theirs = general_solver(lambda g: tilt @ g, len(tilt), unspent)
     assert abs(unspent(priors.weights[0])) < 0.07
@@ -149,11 +149,11 @@ def test_draws_from_the_worst_case_are_covered_just_enough(law):
     mixture, cells, margin = model._groups[0]
     mean, sd = mixture.posterior(cells)
     half = np.hypot(1.959964 * sd, margin)
-    risk = Risk(Plausible(mixture, cells, 0.6, np.array([0])), cells, 0.05 * sd)
+    risk = WorstCase(mixture, cells, np.array([0]), 0.6, cells, 0.05 * sd)
     for _ in range(6):
-        risk.by_cell(mean - half, mean + half)
+        risk.misses(mean - half, mean + half)
         risk.worsen(cells.rows)
-    rng, weights = np.random.default_rng(1), risk.priors.weights[0]
+    rng, weights = np.random.default_rng(1), risk.weights[0]
     centre, width = mixture.low * mixture.lines[:2, rng.choice(len(weights), 40_000, p=weights)]
     effects = mixture.shift + rng.normal(centre, width)
     result = model.intervals(rng.normal(effects), 1.0)
