@@ -6,8 +6,8 @@ import numpy as np
 from scipy import stats
 
 from ebci._fallback import core
+from ebci._fallback.prepared import Chunk
 from ebci._fallback.spread import row_spreads
-from ebci._fallback.terms import Chunk
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Tally
 from ebci._utils.status import Status

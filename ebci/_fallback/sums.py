@@ -3,15 +3,15 @@
 import numpy as np
 from scipy import special
 
-from ebci._fallback.terms import Chunk, Terms
+from ebci._fallback.prepared import Chunk, Prepared
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Codes, Counts, Floats
 
 
 @np.errstate(all="ignore")
-def scan(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
-    p = terms.parameters
+def scan(model: Prepared, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+    p = model.parameters
     row = Chunk(p, rows)
     noise = row.s if p.tstat else row.se if p.prior_df is None else row.variance()
     finite_df = np.where(row.df < np.inf, row.df, np.nan)
@@ -24,8 +24,8 @@ def scan(terms: Terms, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[in
 
 
 @np.errstate(all="ignore")
-def error_sums(terms: Terms, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    row = Chunk(terms.parameters, rows)
+def error_sums(model: Prepared, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    row = Chunk(model.parameters, rows)
     d, (origin, reach, cut, slope) = row.df, lines[row.group].T
     e = 2 * np.log(row.se) - special.digamma(d / 2) + np.log(d / 2) - origin
     x, w, height = np.log(d + 1), d**4 / (d**4 + 50), e + 1 + reach / d
@@ -42,17 +42,17 @@ def _user_weights(row: Chunk) -> Floats:
 
 
 @np.errstate(all="ignore")
-def cross_products(terms: Terms, rows: Rows) -> Floats:
-    row = Chunk(terms.parameters, rows)
-    law, v = terms.parameters.spread, row.variance()
+def cross_products(model: Prepared, rows: Rows) -> Floats:
+    row = Chunk(model.parameters, rows)
+    law, v = model.parameters.spread, row.variance()
     u = _user_weights(row) if law is None else 1 / (row.power(law, v) + v)
     z = row.design(row.response).T
     return np.stack([row.by_group(*(u * left * z[:-1])) for left in z], axis=1)
 
 
 @np.errstate(all="ignore")
-def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
-    row = Chunk(terms.parameters, rows)
+def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
+    row = Chunk(model.parameters, rows)
     w, s, r = _user_weights(row), row.s, row.design(row.response)[:, -1]
     w2, w4 = w * (r**2 - s**2), w * (r**4 - 6 * s**2 * r**2 + 3 * s**4)
     parts = [w, w2, w4, w * s**2, (w * s**2) ** 2, w * s**4, (w * s**4) ** 2]
@@ -62,8 +62,8 @@ def published_sums(terms: Terms, variances: bool, rows: Rows) -> Floats:
 
 
 @np.errstate(all="ignore")
-def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
-    p, row = terms.parameters, Chunk(terms.parameters, rows)
+def points(model: Prepared, rows: Rows) -> tuple[Floats, Codes]:
+    p, row = model.parameters, Chunk(model.parameters, rows)
     v, design = row.variance(), row.design(row.response)
     a = np.ones_like(v)
     if p.precision is not None:
@@ -74,8 +74,8 @@ def points(terms: Terms, rows: Rows) -> tuple[Floats, Codes]:
 
 
 @np.errstate(all="ignore")
-def band_sums(terms: Terms, origins: Counts, bands: int, rows: Rows) -> Floats:
-    values, group = points(terms, rows)
+def band_sums(model: Prepared, origins: Counts, bands: int, rows: Rows) -> Floats:
+    values, group = points(model, rows)
     v, r, a, tail = values.T
     x = 2 * (128 * np.frexp(v)[0] % 1) - 1
     weights = a[:, None] * np.column_stack([r[:, None] ** np.arange(5), tail])

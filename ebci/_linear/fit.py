@@ -19,7 +19,7 @@ from ebci._utils.types import Counts, Mask
 
 # mu2 over a typical squared standard error. The scorer's products stay finite within this.
 LEAST_SIGNAL, GREATEST_SIGNAL = 1e-70, 1e110
-# The range in which terms.pxd holds v, in each group's units.
+# The range in which prepared.pxd holds v, in each group's units.
 LEAST_VARIANCE, GREATEST_VARIANCE = 1e-140, 1e140
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._backend import terms
+from ebci._backend import prepared
 from ebci._base.passes import Source
 from ebci._inputs import Layout
 from ebci._linear.parameters import Parameters
@@ -69,7 +69,7 @@ class Passes:
     def reader(
         self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any
     ) -> Callable[[Rows], Any]:
-        read = partial(kernel, terms.Terms(parameters.by_cell(), self.size), *arguments)
+        read = partial(kernel, prepared.Prepared(parameters.by_cell(), self.size), *arguments)
         return read if self.levels == 1 else partial(_chain, self._by_cell, read)
 
     def total(self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any) -> Any:

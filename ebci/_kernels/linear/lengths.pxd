@@ -7,7 +7,7 @@ from ebci._kernels.common.tiles cimport Address, Input
 cdef class Lengths(Curve):
     cdef bint parametric
     cdef double z
-    cdef Curve signal, critical, missing_noise, optimal_signal, optimal
+    cdef Curve spread, critical, missing_noise, optimal_spread, optimal
     cdef Input constant_q, optimal_q_factor
 
     cdef void tabulate_parts(self, Py_ssize_t groups, Py_ssize_t levels) except *

@@ -15,7 +15,7 @@ from ebci._core cimport normal_critical_value, solve_critical_values, solve_opti
 from ebci._kernels.common.special cimport student_critical_value
 from ebci._kernels.common.tiles cimport AHEAD, Output, Tile
 from ebci._kernels.common.vector cimport larger, smaller, wide
-from ebci._kernels.linear.terms cimport Terms
+from ebci._kernels.linear.prepared cimport Prepared
 
 from functools import lru_cache
 
@@ -138,23 +138,23 @@ cdef wide keep_shorter(Input v, Input other_odds, Input other_length, Py_ssize_t
 cdef class Lengths(Curve):
     """From v to the odds and the length. `constant_q` is the baseline's variance in each group."""
 
-    def __cinit__(self, Terms terms, double alpha, str method, constant_q):
-        kappa, margins = terms.parameters.kappa, terms.parameters.optimal_margins
+    def __cinit__(self, Prepared model, double alpha, str method, constant_q):
+        kappa, margins = model.parameters.kappa, model.parameters.optimal_margins
         self.parametric, self.z = method == "parametric", normal_critical_value(alpha)
-        self.constant_q = self.doubles(constant_q, terms.groups)
-        self.signal, self.critical = terms.signal, Critical(kappa, terms.groups, alpha)
-        self.missing_noise = terms.missing_noise()
+        self.constant_q = self.doubles(constant_q, model.groups)
+        self.spread, self.critical = model.spread, Critical(kappa, model.groups, alpha)
+        self.missing_noise = model.missing_noise()
         if method == "optimal":
-            self.optimal_signal = terms.optimal_signal()
+            self.optimal_spread = model.optimal_spread()
             if margins is not None:
                 kappa = kappa + margins.kappa
-                self.optimal_q_factor = self.doubles(margins.baseline, terms.groups)
-            self.optimal = Optimal(kappa, terms.groups, alpha)
+                self.optimal_q_factor = self.doubles(margins.baseline, model.groups)
+            self.optimal = Optimal(kappa, model.groups, alpha)
 
     cdef void tabulate_parts(self, Py_ssize_t groups, Py_ssize_t levels) except *:
         """Make `evaluate_with` fast, as `tabulate` does `evaluate`."""
         cdef Curve part
-        for part in (self.signal, self.critical, self.missing_noise, self.optimal_signal,
+        for part in (self.spread, self.critical, self.missing_noise, self.optimal_spread,
                      self.optimal):
             if part is not None:
                 part.tabulate(groups, levels)
@@ -177,11 +177,11 @@ cdef class Lengths(Curve):
             for i in range(n):
                 total_q[i] += q[i]
             q = total_q
-        self.signal.evaluate(v, group, n, odds, inverse_root, ahead)
+        self.spread.evaluate(v, group, n, odds, inverse_root, ahead)
         self.measure(v, q, odds, inverse_root, group, n, length, ahead + AHEAD if ahead else NULL)
         if self.optimal is None:
             return
-        self.optimal_signal.evaluate(v, group, n, snr, inverse_root)
+        self.optimal_spread.evaluate(v, group, n, snr, inverse_root)
         self.optimal.evaluate(snr, group, n, other_odds, other_length)
         if self.optimal_q_factor != NULL:
             for i in range(n):

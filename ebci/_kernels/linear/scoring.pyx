@@ -29,8 +29,8 @@ from ebci._kernels.common.tiles cimport (
 from ebci._kernels.common.vector cimport wide
 from ebci._kernels.linear.design cimport baselines, leverages
 from ebci._kernels.linear.lengths cimport Lengths, student_quantiles
+from ebci._kernels.linear.prepared cimport Prepared, least_variance
 from ebci._kernels.linear.spread cimport RowSpread
-from ebci._kernels.linear.terms cimport Terms, least_variance
 
 import numpy as np
 
@@ -95,7 +95,7 @@ cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
 cdef class Scorer(Buffers):
     """Scores chunks of a call with `size` rows. It keeps its tables, and threads may share it."""
 
-    cdef Terms terms
+    cdef Prepared model
     cdef Lengths lengths
     cdef Curve quantiles
     cdef Input inflation, scale
@@ -105,18 +105,18 @@ cdef class Scorer(Buffers):
         # The kernels see each level of an absorbed category as a group, but it shares its tables.
         cdef Py_ssize_t groups = len(parameters.fitted), levels = parameters.levels
         parameters = parameters.by_cell()
-        cdef Terms terms = Terms(parameters, 0)
-        if terms.signal is None or terms.transform == NULL or terms.precision == NULL:
+        cdef Prepared model = Prepared(parameters, 0)
+        if model.spread is None or model.transform == NULL or model.precision == NULL:
             raise ValueError("these parameters are not those of a finished fit")
-        self.terms, self.shrinks = terms, method != "unshrunk"
-        self.inflation = self.doubles(parameters.inflation, terms.groups)
-        self.scale = self.doubles(1 / parameters.unit, terms.groups)
-        self.q_varies = self.inflation != NULL and (terms.covariates > 0 or levels > 1)
+        self.model, self.shrinks = model, method != "unshrunk"
+        self.inflation = self.doubles(parameters.inflation, model.groups)
+        self.scale = self.doubles(1 / parameters.unit, model.groups)
+        self.q_varies = self.inflation != NULL and (model.covariates > 0 or levels > 1)
         constant_q = None
-        if self.inflation != NULL and terms.intercept and not self.q_varies:
+        if self.inflation != NULL and model.intercept and not self.q_varies:
             constant_q = parameters.inflation * parameters.precision[:, 0]
-        self.lengths = Lengths(terms, alpha, method, constant_q)
-        if terms.prior_df != NULL:
+        self.lengths = Lengths(model, alpha, method, constant_q)
+        if model.prior_df != NULL:
             self.quantiles = student_quantiles(parameters.prior_df, alpha)
         if size < TABLE_ROWS * groups:
             return
@@ -124,13 +124,13 @@ cdef class Scorer(Buffers):
             self.lengths.tabulate_parts(groups, levels)
         else:
             self.lengths.tabulate(groups, levels)
-        if terms.prior_df != NULL:
+        if model.prior_df != NULL:
             self.quantiles.tabulate(groups, levels)
-            terms.moderation.tabulate(groups, levels)
+            model.moderation.tabulate(groups, levels)
 
     cdef Tiles tiles(self, rows):
-        cdef Tiles tiles = self.terms.tiles(rows)
-        if tiles.length and (tiles.columns[DF].data == NULL) != (self.terms.prior_df == NULL):
+        cdef Tiles tiles = self.model.tiles(rows)
+        if tiles.length and (tiles.columns[DF].data == NULL) != (self.model.prior_df == NULL):
             raise ValueError("df must be given exactly when the fit had it")
         return tiles
 
@@ -147,7 +147,7 @@ cdef class Scorer(Buffers):
         memset(counts, 0, sizeof(counts))
         with nogil:
             clear(status, n)
-            while tiles.advance(self.terms.fitted, self.terms.prior_df):
+            while tiles.advance(self.model.fitted, self.model.prior_df):
                 self.read(tiles, &work, self.q_varies)
                 self.score_tile(tiles, &work, &out)
                 counts[<int>OK] += tiles.size - tiles.odd_count
@@ -161,31 +161,31 @@ cdef class Scorer(Buffers):
         """Fill in the baselines and variances. Rows that are not shrunk get harmless stand-ins."""
         cdef Py_ssize_t i, j, n = tiles.size
         cdef Tile outside
-        cdef bint fresh = tiles.only < 0 or tiles.only != work.filled_for or self.terms.tstat
+        cdef bint fresh = tiles.only < 0 or tiles.only != work.filled_for or self.model.tstat
         work.filled_for = tiles.only
         if fresh:
             tiles.gather(self.scale, 1, work.scale)
-        if fresh or self.terms.covariates or tiles.values[OFFSET] != NULL:
-            baselines(self.terms, tiles, work.baseline)
-        if self.terms.tstat:
+        if fresh or self.model.covariates or tiles.values[OFFSET] != NULL:
+            baselines(self.model, tiles, work.baseline)
+        if self.model.tstat:
             multiply(tiles.values[SE], work.baseline, n, work.baseline)
             multiply(tiles.values[SE], work.scale, n, work.scale)
         for i in range(0 if tiles.values[OFFSET] == NULL else n):
             work.baseline[i] += tiles.values[OFFSET][i]
 
-        if self.terms.drops_columns:
-            leverages(self.terms, tiles, self.inflation, work.q, outside)
+        if self.model.drops_columns:
+            leverages(self.model, tiles, self.inflation, work.q, outside)
             leave_unshrunk(tiles, outside)
         elif with_q:
-            leverages(self.terms, tiles, self.inflation, work.q, NULL)
-        self.terms.errors(tiles, work.s)
+            leverages(self.model, tiles, self.inflation, work.q, NULL)
+        self.model.errors(tiles, work.s)
         for j in range(tiles.odd_count):
             i = tiles.odd[j]
             if tiles.odd_status[j] not in (OK, NO_INFORMATION):
                 work.s[i], work.q[i] = 1, 0
             if tiles.odd_status[j] in (MISSING, INVALID) and tiles.values[DF] != NULL:
                 tiles.own(DF)[i] = 10
-        self.terms.variances(work.s, tiles.values[DF], tiles.group, n, work.v)
+        self.model.variances(work.s, tiles.values[DF], tiles.group, n, work.v)
 
     cdef void score_tile(self, Tiles tiles, Work* work, Destination* out) noexcept nogil:
         cdef Tile pooled, widened
@@ -212,7 +212,7 @@ cdef class Scorer(Buffers):
             i, status = tiles.odd[j], tiles.odd_status[j]
             if status in (MISSING, INVALID):
                 work.odds[i] = NAN
-            elif status == NO_INFORMATION and self.shrinks and not self.terms.tstat:
+            elif status == NO_INFORMATION and self.shrinks and not self.model.tstat:
                 work.odds[i] = 0
             elif status != OK:
                 keep(work, i, y[i], self.lengths.z * usual[i])
@@ -228,7 +228,7 @@ cdef class Scorer(Buffers):
         cdef uint8_t* status = <uint8_t*>tiles.typed(statuses, b"B", 1, n, PyBUF_WRITABLE)
         cdef double* out = tiles.output(values, 8 * n)
         with nogil:
-            while tiles.advance(self.terms.fitted, self.terms.prior_df):
+            while tiles.advance(self.model.fitted, self.model.prior_df):
                 self.describe_tile(tiles, status + tiles.first, out + tiles.first)
         return statuses, values
 
@@ -241,7 +241,7 @@ cdef class Scorer(Buffers):
         cdef Input df = tiles.values[DF]
         for j in range(tiles.odd_count):
             status[tiles.odd[j]] = tiles.odd_status[j]
-        self.terms.signal.describe(work.v, tiles.group, tiles.size, &spread)
+        self.model.spread.describe(work.v, tiles.group, tiles.size, &spread)
         for i in range(tiles.size):
             out[i] = work.baseline[i]
             out[n + i] = tiles.values[SE][i]
@@ -256,7 +256,7 @@ cdef class Scorer(Buffers):
                 for j in range(8):
                     out[j * n + i] = NAN
             elif df != NULL:
-                out[4 * n + i] = df[i] + self.terms.prior_df[tiles.group[i]]
+                out[4 * n + i] = df[i] + self.model.prior_df[tiles.group[i]]
                 if status[i] == OK and df[i] < INFINITY:
                     out[n + i] = sqrt(work.v[i]) * work.scale[i]
 

@@ -36,8 +36,8 @@ from ebci._kernels.common.vector cimport (
     wide,
 )
 from ebci._kernels.linear.design cimport column, leverages, orthogonalise, residuals
+from ebci._kernels.linear.prepared cimport Prepared
 from ebci._kernels.linear.spread cimport RowSpread
-from ebci._kernels.linear.terms cimport Terms
 
 import numpy as np
 
@@ -48,11 +48,11 @@ cdef enum:
     BAND_SUMS = 24
 
 
-cdef inline bint next_usable(Terms terms, Tiles tiles, Py_ssize_t* statuses) noexcept nogil:
+cdef inline bint next_usable(Prepared model, Tiles tiles, Py_ssize_t* statuses) noexcept nogil:
     """Move to the next tile that has rows for the fit, with y less its offset, over s if asked."""
     cdef Py_ssize_t i
     cdef double* y
-    while tiles.advance(terms.fitted, terms.prior_df):
+    while tiles.advance(model.fitted, model.prior_df):
         if statuses != NULL:
             statuses[<int>OK] += tiles.size - tiles.odd_count
             for i in range(tiles.odd_count):
@@ -62,7 +62,7 @@ cdef inline bint next_usable(Terms terms, Tiles tiles, Py_ssize_t* statuses) noe
             y = tiles.own(Y)
             for i in range(tiles.size):
                 y[i] -= tiles.values[OFFSET][i]
-        if terms.tstat:
+        if model.tstat:
             y = tiles.own(Y)
             for i in range(tiles.size):
                 y[i] /= tiles.values[SE][i]
@@ -99,39 +99,39 @@ cdef wide add_logs(Tiles tiles, Input x, double* sums) noexcept nogil:
     tiles.add(logs, NULL, sums, 3)
 
 
-def scan(Terms terms, bint logs, rows):
-    cdef Tiles tiles = terms.tiles(rows)
-    cdef Py_ssize_t i, j, columns = terms.covariates + 4, width = 2 * columns
+def scan(Prepared model, bint logs, rows):
+    cdef Tiles tiles = model.tiles(rows)
+    cdef Py_ssize_t i, j, columns = model.covariates + 4, width = 2 * columns
     cdef Py_ssize_t statuses[<int>STATUSES]
     cdef Tile s, work
     cdef Input noise, df
-    ranges, totals = empty((terms.groups, columns, 2)), zeros((terms.groups, 3))
-    cdef double* ends = tiles.output(ranges, terms.groups * width)
-    cdef double* sums = tiles.output(totals, terms.groups * 3)
+    ranges, totals = empty((model.groups, columns, 2)), zeros((model.groups, 3))
+    cdef double* ends = tiles.output(ranges, model.groups * width)
+    cdef double* sums = tiles.output(totals, model.groups * 3)
     with nogil:
-        for i in range(terms.groups * width):
+        for i in range(model.groups * width):
             ends[i] = INFINITY
         for i in range(<int>STATUSES):
             statuses[i] = 0
-        while next_usable(terms, tiles, statuses):
+        while next_usable(model, tiles, statuses):
             noise, df = tiles.values[SE], tiles.values[DF]
             if df != NULL:
                 for i in range(tiles.size):
                     work[i] = df[i] + (df[i] - df[i])  # NaN, which ranges pass over, if infinite
                 add_range(tiles, work, ends + width - 4, width)
-            if terms.tstat:
-                terms.errors(tiles, s)
+            if model.tstat:
+                model.errors(tiles, s)
                 noise = s
-            elif terms.prior_df != NULL:
-                terms.errors(tiles, s)
-                terms.variances(s, df, tiles.group, tiles.size, work)
+            elif model.prior_df != NULL:
+                model.errors(tiles, s)
+                model.variances(s, df, tiles.group, tiles.size, work)
                 noise = work
             tiles.add(NULL, NULL, sums, 3)
             if logs:
                 add_logs(tiles, noise, sums + 1)
             else:
                 tiles.add(tiles.values[Y], NULL, sums + 2, 3)
-            for j in range(terms.covariates):
+            for j in range(model.covariates):
                 add_range(tiles, tiles.values[X + j], ends + 2 * j, width)
             add_range(tiles, tiles.values[Y], ends + width - 8, width)
             add_range(tiles, noise, ends + width - 6, width)
@@ -180,19 +180,19 @@ cdef wide error_terms(Input se, Input df, Input d, Input bias, Tile* line, Py_ss
         weight[i] = used[i] * power / (power + 50)
 
 
-def error_sums(Terms terms, lines, rows):
-    cdef Tiles tiles = terms.tiles(rows)
-    cdef Input table = tiles.doubles(lines, terms.groups * 4)
+def error_sums(Prepared model, lines, rows):
+    cdef Tiles tiles = model.tiles(rows)
+    cdef Input table = tiles.doubles(lines, model.groups * 4)
     cdef Tile bias, noise, x, e, height, used, d, weight
     cdef Tile line[4]
     cdef Py_ssize_t i
     if tiles.columns[DF].data == NULL and tiles.length:
         raise ValueError("these rows have no degrees of freedom")
-    ranges, totals = np.full((terms.groups, 2), INFINITY), zeros((terms.groups, 10))
-    cdef double* ends = tiles.output(ranges, terms.groups * 2)
-    cdef double* sums = tiles.output(totals, terms.groups * 10)
+    ranges, totals = np.full((model.groups, 2), INFINITY), zeros((model.groups, 10))
+    cdef double* ends = tiles.output(ranges, model.groups * 2)
+    cdef double* sums = tiles.output(totals, model.groups * 10)
     with nogil:
-        while next_usable(terms, tiles, NULL):
+        while next_usable(model, tiles, NULL):
             for i in range(tiles.size):
                 d[i] = smaller(tiles.values[DF][i], 1e15)
             LOG_CHI_SQUARE.evaluate(d, NULL, tiles.size, bias, noise)
@@ -222,13 +222,13 @@ cdef wide reciprocal_sum(Input t, Input v, Py_ssize_t n, Output u) noexcept nogi
         u[i] = 1 / (t[i] + v[i])
 
 
-cdef void weigh(Terms terms, Tiles tiles, double* v, double* u) noexcept nogil:
+cdef void weigh(Prepared model, Tiles tiles, double* v, double* u) noexcept nogil:
     """v and, if there is a spread, the default estimator's regression weights u = 1/(t + v)."""
     cdef RowSpread spread
-    terms.errors(tiles, u)
-    terms.variances(u, tiles.values[DF], tiles.group, tiles.size, v)
-    if terms.signal is not None:
-        terms.signal.power_law(v, tiles.group, tiles.size, &spread)
+    model.errors(tiles, u)
+    model.variances(u, tiles.values[DF], tiles.group, tiles.size, v)
+    if model.spread is not None:
+        model.spread.power_law(v, tiles.group, tiles.size, &spread)
         reciprocal_sum(spread.power_law, v, tiles.size, u)
 
 
@@ -241,32 +241,32 @@ cdef Input user_weights(Tiles tiles, Input weight_unit, double* out) noexcept no
     return out
 
 
-def cross_products(Terms terms, rows):
-    cdef Tiles tiles = terms.tiles(rows)
-    cdef Py_ssize_t i, j, k = terms.coefficients, width = (k + 1) * k
-    cdef Input weight_unit = tiles.doubles(terms.parameters.weight_unit, terms.groups)
+def cross_products(Prepared model, rows):
+    cdef Tiles tiles = model.tiles(rows)
+    cdef Py_ssize_t i, j, k = model.coefficients, width = (k + 1) * k
+    cdef Input weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef Input weights, left
     cdef Tile v, u, weighted
-    totals = zeros((terms.groups, k + 1, k))
-    cdef double* sums = tiles.output(totals, terms.groups * width)
+    totals = zeros((model.groups, k + 1, k))
+    cdef double* sums = tiles.output(totals, model.groups * width)
     with nogil:
-        while next_usable(terms, tiles, NULL):
-            if terms.signal is None:
+        while next_usable(model, tiles, NULL):
+            if model.spread is None:
                 weights = user_weights(tiles, weight_unit, u)
             else:
-                weigh(terms, tiles, v, u)
+                weigh(model, tiles, v, u)
                 weights = &u[0]
-            residuals(terms, tiles)
-            orthogonalise(terms, tiles)
+            residuals(model, tiles)
+            orthogonalise(model, tiles)
             for j in range(k):
-                left = column(terms, tiles, j)
+                left = column(model, tiles, j)
                 if left == NULL:
                     left = weights
                 elif weights != NULL:
                     multiply(left, weights, tiles.size, weighted)
                     left = weighted
                 for i in range(j, k + 1):
-                    tiles.add(left, column(terms, tiles, i), sums + i * k + j, width)
+                    tiles.add(left, column(model, tiles, i), sums + i * k + j, width)
     return totals
 
 
@@ -283,22 +283,22 @@ cdef wide published_terms(Input r, Input s, Input weight, Py_ssize_t n, Output s
         w4[i] = weight[i] * squared * (squared - 6 * v) + 3 * s4[i]
 
 
-def published_sums(Terms terms, bint variances, rows):
-    cdef Tiles tiles = terms.tiles(rows)
+def published_sums(Prepared model, bint variances, rows):
+    cdef Tiles tiles = model.tiles(rows)
     cdef Py_ssize_t width = 13 if variances else 7
-    cdef Input weight_unit = tiles.doubles(terms.parameters.weight_unit, terms.groups)
+    cdef Input weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef double one = 1
     cdef Tile weight, s
     cdef Tile s2, s4
     cdef Tile w2, w4
-    totals = zeros((terms.groups, width))
-    cdef double* sums = tiles.output(totals, terms.groups * width)
+    totals = zeros((model.groups, width))
+    cdef double* sums = tiles.output(totals, model.groups * width)
     with nogil:
-        while next_usable(terms, tiles, NULL):
+        while next_usable(model, tiles, NULL):
             if user_weights(tiles, weight_unit, weight) == NULL:
                 tiles.gather(&one, 0, weight)
-            terms.errors(tiles, s)
-            published_terms(residuals(terms, tiles), s, weight, tiles.size, s2, s4, w2, w4)
+            model.errors(tiles, s)
+            published_terms(residuals(model, tiles), s, weight, tiles.size, s2, s4, w2, w4)
             tiles.add(weight, NULL, sums, width)
             tiles.add(w2, NULL, sums + 1, width)
             tiles.add(w4, NULL, sums + 2, width)
@@ -336,35 +336,35 @@ cdef struct PointTile:
     Input r
 
 
-cdef void read_points(Terms terms, Tiles tiles, PointTile* point) noexcept nogil:
+cdef void read_points(Prepared model, Tiles tiles, PointTile* point) noexcept nogil:
     cdef Tile u
     cdef double one = 1
-    weigh(terms, tiles, point.v, u)
-    point.r = residuals(terms, tiles)
-    if terms.prior_df != NULL:
-        tiles.gather(terms.prior_df, 1, point.tail)
+    weigh(model, tiles, point.v, u)
+    point.r = residuals(model, tiles)
+    if model.prior_df != NULL:
+        tiles.gather(model.prior_df, 1, point.tail)
         student_tails(tiles.values[DF], tiles.size, point.tail)
-    if terms.precision == NULL:
+    if model.precision == NULL:
         tiles.gather(&one, 0, point.a)
     else:
-        leverages(terms, tiles, NULL, point.a, NULL)
+        leverages(model, tiles, NULL, point.a, NULL)
         discount(u, point.r, tiles.size, point.room, point.a)
         point.r = &point.room[0]
 
 
-def points(Terms terms, rows):
-    cdef Tiles tiles = terms.tiles(rows)
+def points(Prepared model, rows):
+    cdef Tiles tiles = model.tiles(rows)
     cdef Py_ssize_t i, count = 0, length = tiles.length
     cdef PointTile point
     values, codes = empty((length, 4)), empty(length, np.int32)
     cdef double* out = tiles.output(values, 4 * length)
     cdef int32_t* group = <int32_t*>tiles.typed(codes, b"il", 4, length, 0)
     with nogil:
-        while next_usable(terms, tiles, NULL):
-            read_points(terms, tiles, &point)
+        while next_usable(model, tiles, NULL):
+            read_points(model, tiles, &point)
             for i in range(tiles.size):
                 out[0], out[1], out[2] = point.v[i], point.r[i], point.a[i]
-                out[3] = 0 if terms.prior_df == NULL else point.tail[i]
+                out[3] = 0 if model.prior_df == NULL else point.tail[i]
                 group[count], out, count = tiles.group[i], out + 4, count + 1
     if count < length:  # a view would keep the room for the rows that were left out
         return values[:count].copy(), codes[:count].copy()
@@ -390,15 +390,15 @@ cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uin
     tiles.fetch(2)
 
 
-def band_sums(Terms terms, origins, Py_ssize_t bands, rows):
-    cdef Tiles tiles = terms.tiles(rows)
-    cdef const int64_t* origin = <const int64_t*>tiles.typed(origins, b"lq", 8, terms.groups, 0)
+def band_sums(Prepared model, origins, Py_ssize_t bands, rows):
+    cdef Tiles tiles = model.tiles(rows)
+    cdef const int64_t* origin = <const int64_t*>tiles.typed(origins, b"lq", 8, model.groups, 0)
     cdef PointTile point
     totals = zeros(bands * <int>BAND_SUMS + <int>CACHE_LINE // 8)
     cdef double* memory = tiles.output(totals, len(totals))
     cdef double* sums = <double*>on_cache_line(memory)
     with nogil:
-        while bands and next_usable(terms, tiles, NULL):
-            read_points(terms, tiles, &point)
+        while bands and next_usable(model, tiles, NULL):
+            read_points(model, tiles, &point)
             add_to_bands(tiles, &point, origin, bands, sums)
     return totals[sums - memory:][:bands * <int>BAND_SUMS].reshape(bands, 6, 4)

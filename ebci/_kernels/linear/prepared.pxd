@@ -14,7 +14,7 @@ cdef inline double least_variance() noexcept nogil:
     return 1e-140
 
 
-cdef class Terms(Buffers):
+cdef class Prepared(Buffers):
     cdef readonly object parameters
     cdef Py_ssize_t size, groups, covariates, coefficients
     cdef bint intercept, tstat, drops_columns
@@ -26,9 +26,9 @@ cdef class Terms(Buffers):
     cdef const double* precision
     cdef const double* prior_df
     cdef Curve moderation
-    cdef SpreadCurve signal
+    cdef SpreadCurve spread
 
-    cdef Curve optimal_signal(self)
+    cdef Curve optimal_spread(self)
     cdef Curve missing_noise(self)
     cdef Tiles tiles(self, object rows)
     cdef void errors(self, Tiles tiles, double* out) noexcept nogil

@@ -9,7 +9,7 @@ from ebci._utils.status import Status
 from ebci._utils.types import Codes, Floats, Statuses
 
 
-class Terms:
+class Prepared:
     def __init__(self, parameters: Any, size: int) -> None:
         self.parameters = parameters
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-class Terms:
+class Prepared:
     """A linear model's `Parameters`, ready for passes over about `size` rows. It pickles."""
 
     def __init__(self, parameters: Any, size: int) -> None: ...

@@ -57,7 +57,7 @@ cdef wide square(Input s, Input base, Input share, Py_ssize_t n, Output out) noe
             out[i] = larger(base[i] + share[i] * (s[i] * s[i]), least_variance())
 
 
-cdef class Terms(Buffers):
+cdef class Prepared(Buffers):
     """A set of `Parameters`, ready for about `size` rows. Threads may share it."""
 
     def __cinit__(self, parameters, Py_ssize_t size):
@@ -81,16 +81,16 @@ cdef class Terms(Buffers):
         if parameters.spread is not None:
             if len(parameters.spread.level) != groups:
                 raise ValueError(f"expected a spread for each of {groups} groups")
-            self.signal = SpreadCurve(parameters.spread, ROBUST)
+            self.spread = SpreadCurve(parameters.spread, ROBUST)
         if self.prior_df != NULL:
             self.moderation = Moderation(parameters.prior_df, parameters.prior_variance, groups)
             if size >= TABLE_ROWS * groups:
                 self.moderation.tabulate(groups)
 
     def __reduce__(self):
-        return Terms, (self.parameters, self.size)
+        return Prepared, (self.parameters, self.size)
 
-    cdef Curve optimal_signal(self):
+    cdef Curve optimal_spread(self):
         return SpreadCurve(self.parameters.spread, OPTIMAL)
 
     cdef Curve missing_noise(self):
