@@ -38,7 +38,7 @@ def compare(rscript, n):
         script, path = Path(folder, "rival.R"), Path(folder, "rows")
         script.write_text(RIVAL)
         np.concatenate([y, se]).tofile(path)
-        subprocess.run([rscript, script, path, str(n)], check=True)
+        subprocess.run([rscript, script, path, str(n)], check=True, stdout=subprocess.DEVNULL)
         (fit, each), lower, upper, mean = np.split(np.fromfile(path), [2, 1002, 2002])
     ours = min(repeat(lambda: adaptive.intervals(y, se), timer=process_time, number=1, repeat=5))
     result, first = adaptive.intervals(y, se), theta[:1000]

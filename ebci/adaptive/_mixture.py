@@ -16,7 +16,7 @@ STRAY_ROWS = 1e-3
 """The weight of the flat component."""
 # Accounts of the effects near zero: the least width of a component in standard errors, whether
 # there is a point mass, and what is taken off the log likelihood. Set by simulation.
-ACCOUNTS = (1.2, True, 0), (0.6, False, 4), (0.35, False, 6), (0.5, True, 6), (0.0, True, 9)
+ACCOUNTS = (1.2, True, 0), (0.6, False, 2.5), (0.35, False, 7), (0.5, True, 5), (0, True, 11)
 
 
 class Mixture(NamedTuple):
