@@ -46,6 +46,7 @@ def words(result):
     return " ".join(result.summary().split())
 
 
+@pytest.mark.compiled
 def test_noisy_rows_that_differ_are_covered_and_named():
     effect, y, se = related(2000)
     result = ebci.intervals(y, se)
@@ -143,6 +144,7 @@ def test_a_model_from_before_the_audit_says_so_even_when_saved_again(tmp_path):
     assert "Fit it again" not in words(ebci.load(TESTS / "fixtures/format1/published.json"))
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("df", [2, 4])
 def test_noisy_errors_alone_raise_no_alarm(df):
     rng = np.random.default_rng(0)
