@@ -30,8 +30,8 @@ def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
 def points(model: Prepared, rows: Rows) -> tuple[Floats, Codes]:
     """A line (v, r, a, tail) for each usable row, and its group.
 
-    a is 1 less the leverage, r is the residual over the root of a, and the noise may have the variance
-    v (1 + tail). In every sum the point counts a times.
+    a is 1 less the leverage, r is the residual over the root of a, and the noise may have the
+    variance v (1 + tail). In every sum the point counts a times.
     """
 
 def band_sums(model: Prepared, origins: Counts, bands: int, rows: Rows) -> Floats:
