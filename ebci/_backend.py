@@ -26,11 +26,10 @@ if TYPE_CHECKING:
     )
     from ebci._kernels.counts import by_group as by_group, counts as counts, tilted as tilted
     from ebci._kernels.linear import (
-        elimination as elimination,
+        prepared as prepared,
         scoring as scoring,
         spread as spread,
         sums as sums,
-        terms as terms,
     )
     from ebci._kernels.stein import spherical as spherical
     from ebci._kernels.threshold import threshold as threshold
