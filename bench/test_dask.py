@@ -38,7 +38,7 @@ def client(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=[10, 100], ids="{}-million".format)
 def frames(request, client):
-    """The same rows in memory and on the workers. A hundred million need about 8 GB in all."""
+    """The same rows in memory and on the workers. A hundred million need about 10 GB in all."""
     rows = request.param * 1_000_000 // PARTITIONS
     lazy = dd.from_map(partition, range(PARTITIONS), rows=rows, meta=partition(0, 0)).persist()
     wait(lazy)
@@ -62,8 +62,7 @@ def test_score(slowdown, frames):
     model = ebci.fit("y", "se", data=frame)
     slowdown(
         f"score {len(frame):,} rows on two Dask workers",
-        # Each partition's results are made and dropped, as when they are written to files.
-        lambda: ebci.dask.intervals(model=model, data=lazy).map_partitions(len).compute(),
+        lambda: wait(ebci.dask.intervals(model=model, data=lazy).persist()),
         lambda: model.intervals(data=frame, workers=2).half_length,
         "two threads in memory",
         at_most=1.5,

@@ -164,7 +164,7 @@ class Reader:
     def stretch(self, column: Column) -> Column:
         if column.ndim:
             return column
-        return np.broadcast_to(column, self.size) if self._size_name else column[None]
+        return column[None] if self.size == 1 else np.broadcast_to(column, self.size)
 
     def _count(self, size: int, name: str) -> None:
         if not self._size_name:

@@ -13,7 +13,7 @@ def _aligned(size: int) -> Floats:
     """Starting on a page keeps stores from delaying the loads of the inputs, and whole huge pages
     spare a long array a thousand small page faults.
     """
-    return aligned_empty(size, PAGE if size < 16 * HUGE_PAGE else HUGE_PAGE)
+    return aligned_empty(size, PAGE if size < HUGE_PAGE else HUGE_PAGE)
 
 
 class Settings(NamedTuple):
