@@ -1,4 +1,4 @@
-"""What every family's model gets for nothing: binding, scoring, summaries and saving."""
+"""What every family's model inherits: binding, scoring, summaries and saving."""
 
 from os import PathLike
 from typing import Any, NamedTuple, Self

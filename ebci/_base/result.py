@@ -312,9 +312,13 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         scoring = scoring._replace(selected=origin.mask(scoring.selected, "selected"))
     if scoring.method == "unshrunk":  # these scores could not show later that a covariate changed
         rows = rows.replace(factors=[factor.copy() for factor in rows.factors])
-    out = scoring.out
-    if out is None:
-        return Result(Scored(model, rows, origin, score_rows(model, rows, scoring)))
+    if scoring.out is not None:
+        return _overwrite(scoring.out, model, rows, origin, scoring)
+    return Result(Scored(model, rows, origin, score_rows(model, rows, scoring)))
+
+
+def _overwrite(out: Any, model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> Result:
+    """Score into the arrays of an earlier result."""
     if not isinstance(out, Result):
         raise TypeError(f"out must be an earlier result, not {type(out).__name__}")
     if rows.size != len(out):

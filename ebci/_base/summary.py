@@ -16,7 +16,7 @@ WIDTH = 100
 
 
 class Summary(NamedTuple):
-    """It shows the findings and the cautions, then the facts, the table and the note.
+    """The parts of a summary, shown in the order title, findings, cautions, facts, table, note.
 
     `table` is rows of text, the header first. Each row's first cell names it.
     """

@@ -25,7 +25,7 @@ _TREATMENT = ("Treatment", "contr.treatment")
 
 
 class Planner:
-    """With a reader, terms may use the caller's variables and functions. Without, no code runs."""
+    """Makes a formula's `Plan`. Only with a reader may terms run code or use the caller's names."""
 
     def __init__(self, formula: str, reader: Reader | None) -> None:
         self._formula, self._reader, self._text = formula, reader, as_python(formula)
@@ -111,7 +111,9 @@ class Planner:
             for word in words.keys() - functions - scope.keys() - {"np"}:
                 table[unquote(word)]  # raises, and suggests the nearest name
             raise self._error(f"has the term {name}, which uses no column of the table")
-        return Computed(tree, variables, {w: scope[w] for w in words if w in scope}, table)
+        # The caller's `I = np.eye(n)` or `bs = 32` must not hide the function of that name.
+        used = [w for w in words if w in scope and (callable(scope[w]) or w not in functions)]
+        return Computed(tree, variables, {word: scope[word] for word in used}, table)
 
     def _category(self, call: ast.Call) -> Category:
         name = unquote(ast.unparse(call))

@@ -33,7 +33,7 @@ def name_of(column: Any, default: str) -> str:
 
 
 class Reader:
-    """Scalars stay without a dimension until `stretch`, when the number of rows is known."""
+    """Reads the arguments of a call in turn. Scalars have no dimension until `stretch`."""
 
     table: Table | None = None
     unseen: Mask | None = None

@@ -84,8 +84,9 @@ def called(node: ast.AST) -> str | None:
 
 
 class Translator(NamedTuple):
-    """`scope` holds the caller's variables that none of the table's `columns` hides.
+    """Turns a syntax tree into an `Expression`, or raises `NotDataError`.
 
+    `scope` holds the caller's variables that none of the table's `columns` hides.
     `measure` evaluates an expression on all the rows; it is None when they come in parts.
     """
 

@@ -1,17 +1,12 @@
 """Arguments of the functions that broadcast like NumPy's."""
 
-from __future__ import annotations
-
 from math import inf, prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ebci._utils.numeric import as_numbers
 from ebci._utils.types import Floats
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 Ranges = dict[str, tuple[float, float, str]]
 """By argument: the least and the greatest value, and the rule in words."""
@@ -33,7 +28,7 @@ RANGES: Ranges = {
 }
 
 
-def _checked(name: str, value: ArrayLike, ranges: Ranges) -> Floats:
+def _checked(name: str, value: Any, ranges: Ranges) -> Floats:
     low, high, rule = ranges[name]
     if isinstance(value, float) and low <= value <= high:
         return np.array(value)
@@ -57,7 +52,7 @@ def _flattened(array: Floats, shape: tuple[int, ...]) -> Floats:
     return np.broadcast_to(array, shape).reshape(-1)
 
 
-def broadcast(ranges: Ranges, /, **arguments: ArrayLike) -> tuple[tuple[int, ...], list[Floats]]:
+def broadcast(ranges: Ranges, /, **arguments: Any) -> tuple[tuple[int, ...], list[Floats]]:
     """The common shape, and each argument checked and flattened to that size."""
     arrays = [_checked(name, value, ranges) for name, value in arguments.items()]
     try:

@@ -29,7 +29,8 @@ class Part(NamedTuple):
         return {role: value for role, value in self.arguments.items() if role in Values._fields}
 
     def inputs(self) -> Inputs:
-        return Inputs(Values(**self.roles()), *map(self.arguments.get, ("X", "data", "by")))
+        X, data, by = map(self.arguments.get, ("X", "data", "by"))
+        return Inputs(Values(**self.roles()), X, data, by)
 
 
 class _Slot(NamedTuple):

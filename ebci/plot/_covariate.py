@@ -114,7 +114,7 @@ def _own_columns(subject: Subject) -> dict[str, Column]:
 
 
 def _with_dates(values: Column) -> Column:
-    """Dates and zoned times come as objects."""
+    """Convert dates and zoned times, which come as objects, to NumPy's type."""
     known = (value for value in values if not is_missing(value))
     if values.dtype != object or not isinstance(next(known, None), date):
         return values
@@ -122,7 +122,7 @@ def _with_dates(values: Column) -> Column:
 
 
 def _as_numbers(values: Column) -> Column | None:
-    """None for categories."""
+    """Numbers and dates as places on an axis; None for categories."""
     if values.dtype.kind == "M":
         return np.asarray(import_module("matplotlib.dates").date2num(values))
     if values.dtype == bool or isinstance(values[0], str):

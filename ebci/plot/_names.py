@@ -19,7 +19,7 @@ STEPS_ALONG_A_LINE = 200
 
 
 class Name(NamedTuple):
-    """It may point at any of `heights` above `x`, the first for choice."""
+    """A text that may point at any of `heights` above `x`; the first is preferred."""
 
     text: str
     x: float
@@ -30,7 +30,7 @@ class Name(NamedTuple):
 
 
 class Names(Artist):
-    """Draws nothing itself. It moves each name to a free place, or hides it if there is none."""
+    """An artist that moves each name to a free place, or hides it if there is none."""
 
     zorder = -1
 

@@ -82,7 +82,8 @@ def report(
     view = View(subject, np.arange(scored.rows.size), labels, longest=1000)
     names = view.names or [f"row {row}" for row in range(len(view))]
     transform, per = split(subject.scale)
-    summary = result._outline(per if per and not transform else 1)
+    per = per if per and not transform else 1
+    summary = result._outline(per)
     findings = [*summary.findings]
     if transform is not None:
         findings.append("Those lengths are on the scale of the input; all below is carried back.")
@@ -104,7 +105,7 @@ def report(
         summary=summary,
         findings=findings,
         figures=figures,
-        columns=[(view.heading or "Name", names), *_table(view, listed is not None)],
+        columns=[(view.heading or "Name", names), *_table(view, listed is not None, per)],
     )
     with atomic_write(path) as stream:
         stream.write(text.encode(errors="replace"))
@@ -117,7 +118,7 @@ def _image(result: Result, kind: str, options: dict[str, Any]) -> str:
     return b64encode(stream.getvalue()).decode()
 
 
-def _table(view: View, lists: bool) -> list[tuple[str, list[Any]]]:
+def _table(view: View, lists: bool, per: float) -> list[tuple[str, list[Any]]]:
     """Each column's heading and cells."""
     scored, layout = view.scored, view.scored.model._layout
     columns: list[tuple[str, list[Any]]] = []
@@ -126,7 +127,8 @@ def _table(view: View, lists: bool) -> list[tuple[str, list[Any]]]:
         columns.append((", ".join(layout.groups.names), [*map(groups.get, view.group.tolist())]))
     numbers = {view.subject.size_name: scored.sizes, "Raw": view.raw, "Shrunk": view.estimate}
     numbers |= {"Lower": view.lower, "Upper": view.upper}
-    numbers |= {name: getattr(scored.posterior, name) for name in scored.model._posterior_columns}
+    for name in scored.model._posterior_columns:
+        numbers[name] = getattr(scored.posterior, name) * (per if name == "sd" else 1)
     columns += [(heading, _cells(values)) for heading, values in numbers.items()]
     for heading, mask in (("Listed", view.listed), ("Selected", view.selected)):
         if mask.any() or (lists and heading == "Listed"):
@@ -136,7 +138,7 @@ def _table(view: View, lists: bool) -> list[tuple[str, list[Any]]]:
 
 
 def _cells(values: Floats) -> list[float | str | None]:
-    """JSON has no NaN or infinity."""
+    """The values for JSON, which has no NaN or infinity."""
     cells: list[Any] = values.tolist()
     for row in np.flatnonzero(~np.isfinite(values)):
         cells[row] = None if np.isnan(values[row]) else f"{'-' * (cells[row] < 0)}Infinity"

@@ -117,7 +117,7 @@ def _root_mean_square(values: Floats, bands: Counts) -> Floats:
 
 
 def _relative_error(residual: Floats, fitted: Floats, bands: Counts) -> Floats:
-    """Of each band's mean square, which is twice that of its root.
+    """The relative standard error of each band's mean square: twice that of its root.
 
     It comes from the band's own rows, but is no less than normal residuals would give.
     """

@@ -207,3 +207,10 @@ def test_a_null_in_an_arrow_dictionary():
     x = pa.array([None, *range(59)], pa.float64()).dictionary_encode()
     rows = fit("y ~ poly(x, 2) + log1p(x)", pa.table(columns() | {"x": x}))[1]
     assert np.isnan(matrix(rows)).sum(axis=1).tolist() == [3] + [0] * 59
+
+
+def test_a_variable_does_not_hide_a_function_of_its_name():
+    I, bs = np.eye(2), 4  # noqa: E741, F841
+    data = columns()
+    layout = bind_for_fit({"y": "y ~ I(a == 'north') + bs(x, df=4)", "se": "se"}, data=data)[0]
+    assert len(layout.covariate_names) == 5

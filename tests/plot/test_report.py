@@ -77,3 +77,14 @@ def test_sorting_and_searching_a_hundred_thousand_rows(tmp_path):
         find("#search")[0].send_keys("UNIT 99999")
         assert names() == ["unit 99999"]
         assert browser.get_log("browser") == []
+
+
+@pytest.mark.compiled
+def test_the_posterior_sd_is_on_the_scale_of_the_other_columns(tmp_path):
+    result = ebci.adaptive.intervals(np.random.default_rng(0).normal(0, 3, 40), 1.0)
+    result.report(tmp_path / "report.html", scale=100)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    *_, upper, sd, lfsr, _ = json.loads(re.search(r'json">(.*)</script>', page)[1])
+    np.testing.assert_allclose(
+        [upper, sd, lfsr], [100 * result.upper, 100 * result.sd, result.lfsr]
+    )

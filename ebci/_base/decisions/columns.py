@@ -66,10 +66,10 @@ def check_table(scored: Scored) -> None:
     origin = scored.origin
     if origin.response is not None:
         with suppress(ValueError, IndexError):
-            found = np.atleast_1d(single_column(origin.response, Reader(origin.data)))
             used = getattr(scored.rows.values, scored.model._roles[0])
-            found = found if len(found) == 1 else _take(found, scored.positions)
-            if np.array_equal(np.broadcast_to(found, used.shape), used, equal_nan=True):
+            found = single_column(origin.response, Reader(origin.data))
+            found = _take(found, scored.positions) if found.ndim else found.repeat(len(used))
+            if np.array_equal(found, used, equal_nan=True):
                 return
     # A response that was passed directly need not be in the table, but sorting replaces the index.
     elif origin.index is None or (now := index_of(origin.data)) is None or now.is_(origin.index):

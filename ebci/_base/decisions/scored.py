@@ -27,9 +27,10 @@ class ChangedInputError(ValueError):
 
 
 class Scored:
-    """`positions` places the rows in the input, if they are a copy of a part of it."""
+    """A model, rows, and the scores that it gave them."""
 
     positions: Counts | None = None
+    """Where the rows are in the input, if they are a copy of a part of it."""
     labels: tuple[str, Column] | None = None
     """A heading and a name for each row of the whole input, if the rows came with names."""
 
@@ -61,8 +62,9 @@ class Scored:
 
     def check(self, chosen: Counts | slice, fresh: Scores) -> None:
         """Raise unless `fresh`, new scores of the chosen rows, agree with the stored ones."""
-        stored: Any = self.scores.take(chosen)
-        if self.positions is not None or all(map(np.array_equal, stored, fresh)):
+        stored = self.scores.take(chosen)
+        pairs: Any = zip(stored, fresh, strict=True)
+        if self.positions is not None or all((old == new).all() for old, new in pairs):
             return
         if isinstance(chosen, slice):
             chosen = np.arange(chosen.start, chosen.stop)
@@ -71,7 +73,7 @@ class Scored:
             stored = self.scores.take(chosen)
             stored.put(here, self.selected.ordinary.take(there))
         same = fresh.status == stored.status
-        for old, new in zip(stored.floats()[:3], fresh.floats(), strict=False):
+        for old, new in zip(stored[:3], fresh[:3], strict=True):
             odd = np.flatnonzero(old != new)
             with np.errstate(invalid="ignore", over="ignore"):
                 slack = AGREEMENT * (stored.upper[odd] - stored.lower[odd])
@@ -115,7 +117,7 @@ class Scored:
 
     @cached_property
     def posterior(self) -> Posterior:
-        """Of a copy of the rows, since it is read later."""
+        """The effects' posterior. It is lazy, so it gets a copy of the rows."""
         return self.model._posterior(self.take(np.arange(self.rows.size)).rows)
 
     @cached_property
