@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from ebci._fallback import core
 from ebci._fallback.prepared import Chunk
+from ebci._fallback.special import student_critical_values
 from ebci._fallback.spread import row_spreads
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Tally
@@ -46,12 +46,12 @@ class Scorer:
     def score(self, rows: Rows, scores: Scores) -> Tally:
         status, moments = self.moments(rows)
         row = Chunk(self.parameters, rows, usable=False)
-        usual = np.where(row.se == 0, 0, row.se * stats.t.isf(self.alpha / 2, row.df))
+        usual = np.where(row.se == 0, 0, row.se * student_critical_values(row.df, self.alpha))
         estimate, half, w = row.y.copy(), usual.copy(), np.ones(rows.size)
         shrunk = np.isfinite(moments[2]) & (self.method != "unshrunk")
         baseline, error, spread, baseline_error, df, _, bound, _ = moments[:, shrunk]
         weight, rest, length = self._shortest(row, shrunk, error, spread, bound, baseline_error)
-        inflation = stats.t.isf(self.alpha / 2, df) / stats.norm.isf(self.alpha / 2)
+        inflation = student_critical_values(df, self.alpha) / core.z_value(self.alpha)
         half[shrunk] = inflation * length
         w[shrunk] = weight = np.where(np.isinf(error), 0, weight)
         gap = row.y[shrunk] - baseline
@@ -82,7 +82,7 @@ class Scorer:
         def interval(w: Floats, rest: Floats, tau: Any, q: Floats) -> Floats:
             variance, bias = w * w * v + rest * rest * q, rest * rest * tau
             if self.method == "parametric":
-                half = stats.norm.isf(self.alpha / 2) * np.sqrt(variance + bias)
+                half = core.z_value(self.alpha) * np.sqrt(variance + bias)
             else:
                 variance = np.maximum(variance, 1e-200 * bias)  # it is 0 where w is
                 half = np.sqrt(variance) * core.critical_values(bias / variance, kappa, alpha)
