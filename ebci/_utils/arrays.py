@@ -12,7 +12,7 @@ PAGE, HUGE_PAGE = 1 << 9, 1 << 18
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)  # type: ignore[call-arg]  # `write`; naming it doubles the cost
     return view
 
 

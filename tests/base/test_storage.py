@@ -82,7 +82,12 @@ def test_a_file_can_name_only_known_functions(path):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda c: c["roles"].pop("se"), lambda c: c.update(intercept=False)]
+    "change",
+    [
+        lambda c: c["roles"].pop("se"),
+        # The kernel checks the arrays' shapes, since it reads them without bounds.
+        pytest.param(lambda c: c.update(intercept=False), marks=pytest.mark.compiled),
+    ],
 )
 def test_columns_that_do_not_suit_the_parameters_are_refused(path, change):
     ebci.fit([1, 2, 5, 9], 1.0).save(path)
