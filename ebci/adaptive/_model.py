@@ -24,6 +24,9 @@ from ebci.adaptive._mixture import Mixture
 from ebci.adaptive._posterior import Posterior, Prior
 from ebci.adaptive._scorer import Scorer, scorable
 
+_SAVED: tuple[str, ...] = "baseline_shift", "gamma", "least_error", "greatest_error"
+_SAVED += "margin_error_cap", "centres", "widths", "weights", "margin", "cells"
+
 
 def _by_group(group: Codes, rows: Counts) -> Iterator[tuple[int, Counts]]:
     """Each group that some of these positions belong to, and those positions."""
@@ -40,7 +43,8 @@ class AdaptiveModel(BaseModel):
     Attributes
     ----------
     linear : Model
-        The linear model of the same rows, or for counts that of their own family.
+        The linear model of the same rows, or for counts that of their own family. Its `delta` holds
+        the coefficients of any covariates.
     """
 
     family = "adaptive"
@@ -64,19 +68,23 @@ class AdaptiveModel(BaseModel):
 
     def _state(self) -> dict[str, Any]:
         priors = {
-            str(code): {"mixture": mixture._asdict(), "cells": cells._asdict(), "margin": margin}
-            for code, (mixture, cells, margin) in self._groups.items()
+            str(code): dict(zip(_SAVED, (*m[1:6], *m.lines, margin, cells._asdict()), strict=True))
+            for code, (m, cells, margin) in self._groups.items()
         }
-        return {"linear": self.linear._state(), "overstated": self._overstated, "priors": priors}
+        overstated = {"errors_overstated": self._overstated}
+        return {"linear": self.linear._state(), **overstated, "priors_by_group": priors}
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        groups = {
-            int(code): Group(Mixture(**each["mixture"]), Cells(**each["cells"]), each["margin"])
-            for code, each in state["priors"].items()
-        }
+        groups = {}
+        for code, prior in state["priors_by_group"].items():
+            *numbers, centres, widths, weights, margin, cells = (prior[name] for name in _SAVED)
+            mixture = Mixture._make(
+                [cls._likelihood.code, *numbers, np.array([centres, widths, weights])]
+            )
+            groups[int(code)] = Group(mixture, Cells(**cells), margin)
         linear = model_class(cls._likelihood.family)._from_state(layout, state["linear"])
-        return cls(linear, groups, state["overstated"])
+        return cls(linear, groups, state["errors_overstated"])
 
     @property
     def n(self) -> Any:
@@ -258,7 +266,8 @@ class AdaptiveModel(BaseModel):
         if not self._chosen:
             return list(self.linear._facts())
         facts = [(name, figure(values)) for name, values in list(self._parameters().items())[2:]]
-        return [self.linear._facts()[not self._likelihood.code], *facts]
+        shown = "fitted on", "baseline" if self._layout.covariate_names else ""
+        return [fact for fact in self.linear._facts() if fact[0] in shown] + facts
 
     def _cautions(self) -> list[str]:
         parameters, cautions = self._parameters(), []

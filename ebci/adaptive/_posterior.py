@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ebci._backend import mixture as kernel
+from ebci._utils.options import number
 from ebci._utils.types import Counts, Floats
 from ebci.adaptive._cells import Sample
 from ebci.adaptive._likelihoods import Normal
@@ -178,6 +179,8 @@ class Posterior:
         def above(limit: float, wanted: Any) -> Floats:
             return self._each(lambda rows, *law: _above(limit, *law), wanted)
 
+        if not 0 <= number("share", share) <= 1:
+            raise ValueError(f"share must be between 0 and 1, such as 0.1 for a tenth, not {share}")
         if not self._ranked.any():
             return self._mean.copy()
         effects = self._distribution[0]

@@ -161,7 +161,9 @@ def test_thresholds_by_row_and_baseline(result):
     assert np.all(result.prob_above(1) <= result.prob_above(0))
 
 
-def test_wrong_options_are_named():
+def test_wrong_options_are_named(result):
+    with pytest.raises(ValueError, match="share must be between"):
+        result.prob_top(10)
     with pytest.raises(ValueError, match="family"):
         adaptive.fit(Y, SE, family="gamma")
     with pytest.raises(ValueError, match="df does not apply"):
