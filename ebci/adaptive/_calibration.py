@@ -33,13 +33,13 @@ def _root(falling: Callable[[float], float], start: float, slope: float, toleran
     return x
 
 
-def bands(cells: Cells, edges: Any = None) -> Counts:
-    """The first cell of each band of the errors. By default they hold equal shares of the rows."""
+def bands(cells: Cells, most: int = BANDS) -> Counts:
+    """The first cell of each band of the errors. The last band is the noisiest fifth."""
     firsts = np.flatnonzero(np.diff(cells.error_level, prepend=-1))
     rows = np.add.reduceat(cells.rows, firsts)
-    count = np.clip(rows.sum() // BAND_ROWS, 1, BANDS)
+    count = np.clip(rows.sum() // BAND_ROWS + 1, 2, most)
     middles = (rows.cumsum() - rows / 2) / rows.sum()
-    band = np.searchsorted(edges or np.arange(1, count) / count, middles)
+    band = np.searchsorted(np.linspace(0, 0.8, int(count))[1:], middles)
     return np.asarray(firsts[np.diff(band, prepend=-1) > 0])
 
 
@@ -63,7 +63,7 @@ def _allowance(cells: Cells, mean: Floats, sd: Floats) -> tuple[float, Counts]:
     starts, spread = bands(cells), (cells.z - mean) ** 2 + sd**2
     trend, fan = chi_square(cells.z - mean), chi_square(spread - cells.mean(spread))
     if max(trend, fan) < 9 and cells.rows.sum() > 1000:  # enough rows to have shown a difference
-        starts, trend = bands(cells, [0.8]), 0
+        starts, trend = bands(cells, 2), 0
     # Each band's own best fit adds slack too.
     return SLACK / sqrt(len(starts)) + min(max(trend / 2 - 1, 0), 8), starts
 
