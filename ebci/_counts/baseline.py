@@ -19,7 +19,7 @@ MOST_PASSES = 50
 COLLINEAR = 1e-8
 """A column is dropped if the earlier ones leave less than this share of its sum of squares."""
 UNKNOWN = 100.0
-"""The variance, over a covariate's range, of a direction on which a group's rows say nothing."""
+"""The variance, over a covariate's unit, of a direction on which a group's rows say nothing."""
 LEAST_SPREAD = 1e-16
 
 
@@ -29,10 +29,22 @@ class Baseline(NamedTuple):
     coefficients: Floats
     covariance: Floats
 
-    def at(self, sample: Sample, bounded: bool) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each row's baseline, slope and information, and the variance of its linear predictor."""
+    def at(
+        self, sample: Sample, bounded: bool, extent: Floats | None = None
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Each row's baseline, slope and information, and the variance of its linear predictor.
+
+        Nothing has tested the slopes beyond `extent`, so what they add there counts as error.
+        """
         vectors, matrices = (each.reshape(-1, *each.shape[2:]) for each in self)
         rate, variance = _backend.by_group.forms(sample.X, vectors, matrices, sample.cell)
+        if extent is not None and extent.size:
+            beyond = sample.X[:, 1:] - np.clip(sample.X[:, 1:], extent[0], extent[1])
+            far = np.unique(np.flatnonzero(beyond) // beyond.shape[1])
+            variance[far] += abs(beyond[far] * vectors[sample.cell[far], 1:]).sum(1) ** 2
+            # A baseline that says nothing must not be so extreme that it still sets the estimate.
+            lost = far[~(variance[far] < UNKNOWN)]
+            rate[lost], variance[lost] = vectors[sample.cell[lost], 0], UNKNOWN
         limit = 34 if bounded else 690
         np.exp(np.clip(rate, -limit, limit, out=rate), out=rate)
         slope = rate
@@ -100,17 +112,16 @@ def regress(
     rows: Counts,
     mean: Floats,
     intercepts: bool,
-    ranges: Floats,
     given: Floats | None,
 ) -> Regression:
     """Start each group at its `mean`, or skip it for NaN. `given` fixes the spread."""
-    live, levels, columns = ~np.isnan(mean), reader.levels, 1 + len(ranges)
+    live, levels, columns = ~np.isnan(mean), reader.levels, 1 + len(reader.scale.unit)
     shape = len(rows), levels, columns, -1
     gram = rows.reshape(-1, 1, 1, 1).astype(float)
     if levels * columns > 1:
         gram = reader.total(source, partial(_gram, len(rows) * levels), live).reshape(shape)
     filled = (gram[..., 0, 0] > 0) & intercepts
-    kept, unknown = _independent(gram, filled, ranges)
+    kept, unknown = _independent(gram, filled)
     unknown[..., 0, 0] += UNKNOWN * (intercepts & ~filled)
     inverse, coefficients = _solve(gram, gram[..., 0], filled, kept)
     # Without a fitted intercept, covariates come as close as they can to a constant.
@@ -193,14 +204,14 @@ def _solve(gram: Floats, score: Floats, filled: Mask, kept: Mask) -> tuple[Float
     return covariance, step
 
 
-def _independent(gram: Floats, filled: Mask, ranges: Floats) -> tuple[Mask, Floats]:
+def _independent(gram: Floats, filled: Mask) -> tuple[Mask, Floats]:
     """The slopes that the rows determine, and the variance that stands for the others."""
     _, lift, within = _within(gram, filled)
-    squares, identity = gram.diagonal(0, 2, 3)[..., 1:].sum(1), np.eye(len(ranges))
+    squares, identity = gram.diagonal(0, 2, 3)[..., 1:].sum(1), np.eye(gram.shape[2] - 1)
     ridge = np.where(squares > 0, 1e-3 * COLLINEAR * squares, 1)
     left = np.linalg.cholesky(within + ridge[:, None] * identity).diagonal(0, 1, 2) ** 2
     kept = (squares > 0) & (left > COLLINEAR * squares)
-    unseen = (identity - _inverse(within, kept) @ within) * ~kept[:, None] / ranges
+    unseen = (identity - _inverse(within, kept) @ within) * ~kept[:, None]
     unseen = lift @ unseen[:, None]
     return kept, UNKNOWN * unseen @ unseen.swapaxes(2, 3)
 

@@ -11,7 +11,7 @@ from ebci._base.passes import Source
 from ebci._base.rules import first_invalid
 from ebci._base.summary import status_counts
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link, regress
-from ebci._counts.sample import Reader, where
+from ebci._counts.sample import Reader, Scale, where
 from ebci._counts.spread import Spread, measure
 from ebci._inputs import Layout
 from ebci._utils.options import number
@@ -32,15 +32,14 @@ class CountOptions(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """By group, apart from `given`, `statuses` and `origin`."""
+    """By group, apart from `given`, `statuses` and `scale`."""
 
     given: CountOptions
     n: Counts
     statuses: Counts
     mean: Floats
     """The typical baseline."""
-    origin: Floats
-    """The covariates at which the first coefficient is the linear predictor."""
+    scale: Scale
     kept: Mask
     baseline: Baseline
     spread: Spread
@@ -79,7 +78,7 @@ def _totals(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> _Totals:
 def fit_counts(
     source: Source, layout: Layout, reader: Reader, given: CountOptions, flag: bool
 ) -> Fit:
-    columns = 1 + len(reader.origin)
+    columns = 1 + len(reader.scale.unit)
     if columns > MOST_COLUMNS or layout.group_count * reader.levels * columns**2 > MOST_SUMS:
         raise ValueError(
             f"{len(layout.covariate_names):,} covariates in {layout.group_count:,} groups are too "
@@ -90,17 +89,14 @@ def fit_counts(
         raise totals.error
     rows, bounded = totals.sums[0].astype(np.int64), reader.bounded
     intercepts = (layout.intercept and given.mean is None) or reader.absorbed is not None
-    # An origin of 0 wherever the range allows keeps the zeros of indicators.
-    origin = np.nan_to_num(np.clip(0, totals.least, totals.greatest), False, 0, 0, 0)
-    reader = reader._replace(origin=origin * intercepts)
-    ranges = np.where(totals.greatest > totals.least, totals.greatest - totals.least, 1)
+    reader = reader._replace(scale=Scale.of(totals.least, totals.greatest, intercepts))
 
     # Groups that cannot be fitted give NaN on the way.
     with np.errstate(all="ignore"):
         mean = totals.sums[1] / totals.sums[2] if given.mean is None else given.mean + 0.0 * rows
         start = np.where(np.isfinite(link(mean, bounded)), mean, np.nan)
         fixed = None if given.variance is None else _relative(given.variance, start, bounded)
-        fit = regress(source, reader, rows, start, intercepts, ranges, fixed)
+        fit = regress(source, reader, rows, start, intercepts, fixed)
         needed = np.maximum(fit.kept.sum(1), 1) + SPARE_ROWS
         enough = (rows >= needed) | (None not in given)
         live = enough & ~np.isnan(start)
@@ -131,7 +127,7 @@ def fit_counts(
     spread = Spread._make(_only(live, each, 0) for each in spread)
     spread = spread._replace(second_moment=_only(live, spread.second_moment, np.nan))
     baseline = Baseline(_only(live, fit.baseline.coefficients, np.nan), _only(live, covariance, 0))
-    return Fit(given, rows, totals.statuses, mean, reader.origin, fit.kept, baseline, spread)
+    return Fit(given, rows, totals.statuses, mean, reader.scale, fit.kept, baseline, spread)
 
 
 def _relative(variance: float, mean: Floats, bounded: bool) -> Floats:

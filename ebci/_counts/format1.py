@@ -6,19 +6,20 @@ fall into bins, which share their ends. Large n take t from the two nearest poin
 Every constant here is part of the format.
 """
 
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
 from ebci import _backend
-from ebci._counts.intervals import TRIALS_PER_EVENT, credible
+from ebci._counts.intervals import TRIALS_PER_EVENT, beta_ends
 from ebci._counts.sample import Sample
 from ebci._solver.certify import invert
 from ebci._utils.types import Counts, Floats, Mask
 
 SMOOTH_STEP, LENGTH_TOLERANCE, PROBES, PROBE_STEP = 0.253, 0.003, 5, 0.018
 COARSE_VARIANCE_STEP, COARSE_MEAN_STEP = 0.13, 0.125
-# A key is prior * SLOTS + slot. Slot 0 has t = 0, slot 1 is the common size, the bins follow, and
-# FIRST_SMOOTH + j is the smooth grid's point j, which may be negative.
-UNSHRUNK, COMMON, FIRST_BIN, FIRST_SMOOTH, SLOTS = 0, 1, 2, 2048, 4096
 
 
 class Ends:
@@ -38,72 +39,48 @@ class Ends:
         with np.errstate(all="ignore"):
             prior = (_beta_prior if bounded else _gamma_prior)(mean, allowance, coarse)
             common = self._trials(common_size, mean) * (np.nan if coarse else 1)
-        table = np.column_stack([*prior, np.where(np.isfinite(common), common, -1)])
-        self.fitted = table[:, 0] > 0
-        self._priors, inverse = np.unique(table[self.fitted], axis=0, return_inverse=True)
-        self._places = np.zeros(len(n), np.int64)
-        self._places[self.fitted] = inverse.ravel()
-        self._known: dict[tuple[float, int], float] = {}
+        self._priors = np.column_stack([*prior, common])
+        self.fitted = prior[0] > 0
 
     def _trials(self, size: Floats, mean: Floats) -> Floats:
         return size if self._bounded else np.clip(size * mean, 1e-20, 1e200) * TRIALS_PER_EVENT
 
     def __call__(self, sample: Sample, alpha: float, method: str) -> Floats:
-        y, size, _, group, _ = sample
-        prior, mean = self._places[group], self._mean[group]
-        t, n = np.ones(len(y)), self._trials(size, mean)
+        y, size = sample.y, sample.size
+        mean, priors = self._mean[sample.group], self._priors[sample.group]
+        t, n, (a, b) = np.ones(len(y)), self._trials(size, mean), priors.T[:2]
         if method == "robust":
-            t, n = self._calibrate(prior, n, alpha)
-        a, b = self._priors[prior, :2].T
+            rows = np.column_stack([n, priors]).tolist()
+            t, n = np.transpose([self._calibrate(alpha, *row) for row in rows])
         if not self._bounded:
-            return credible(y, n / TRIALS_PER_EVENT / mean, mean, a / mean, t, alpha, False)
+            return beta_ends(y, n, a, b, t, alpha) * TRIALS_PER_EVENT * mean
         rare = np.where(mean > 0.5, size - y, y)
-        ends = _backend.counts.ends(rare, n, a, b, t, alpha)
+        ends = beta_ends(rare, n, a, b, t, alpha)
         ends[1, rare == size] = 1
         return np.where(mean > 0.5, 1 - ends[::-1], ends)
 
-    def _describe(self, prior: Counts, alpha: float) -> tuple[Floats, ...]:
-        """a, b, drift, the common size, the mean, and the multiple of it that a worst law nears."""
-        a, b, drift, common = self._priors[prior].T
+    def _calibrate(
+        self, alpha: float, n: float, a: float, b: float, drift: float, common: float
+    ) -> tuple[float, float]:
+        """A row's t, and the number of trials that its ends are to be built for."""
         mean = a / (a + b)
-        stretch = np.minimum(1 + np.sqrt(b / a / (a + b + 1) / alpha), 1 / mean)
-        return a, b, drift, common, mean, stretch
-
-    def _calibrate(self, prior: Counts, n: Floats, alpha: float) -> tuple[Floats, Floats]:
-        """Each row's t, and the number of trials that its ends are to be built for."""
-        a, _, _, common, mean, stretch = self._describe(prior, alpha)
-        count = n * mean
-        in_bins = np.exp(np.log(count) * (1 / 3)) * np.cbrt(stretch) * (1 / self._step) + FIRST_BIN
-        on_grid = np.log(count) * (1 / SMOOTH_STEP) + FIRST_SMOOTH
-        slot = np.where(count <= np.minimum(16.3, 41.3 / stretch), in_bins, on_grid)
-        slot = np.where(n == common, COMMON, slot * (count <= 101.3 * a + 30)).astype(np.int64)
-        keys, rows = np.unique(slot + SLOTS * prior, return_inverse=True)
-        smooth, t = keys % SLOTS > FIRST_SMOOTH // 2, self._look_up(keys, alpha)
-        t[smooth] = 0.99 * np.minimum(t[smooth], self._look_up(keys[smooth] + 1, alpha))
-        shared = (t > 0) & ~smooth & (keys % SLOTS != COMMON)
-        return t[rows], np.where(shared[rows], self._problems(keys, alpha)[rows, 1], n)
-
-    def _look_up(self, keys: Counts, alpha: float) -> Floats:
-        t = np.array([self._known.get((alpha, key), np.nan) for key in keys.tolist()], float)
-        t[keys % SLOTS == UNSHRUNK] = 0
-        if (new := np.isnan(t)).any():
-            t[new] = largest_weight(self._problems(keys[new], alpha), alpha)
-            self._known |= {(alpha, key): each for key, each in zip(keys[new], t[new], strict=True)}
-        return t
-
-    def _problems(self, keys: Counts, alpha: float) -> Floats:
-        prior, slot = np.divmod(keys, SLOTS)
-        a, b, drift, common, mean, stretch = self._describe(prior, alpha)
-        reach = mean * stretch
-        low, high = (((slot - FIRST_BIN + up) * self._step) ** 3 / reach for up in (0, 1))
+        # The farthest rate on which a worst law puts much mass.
+        reach = min(mean * (1 + math.sqrt(b / a / (a + b + 1) / alpha)), 1)
+        if n == common:
+            return largest_weight(Problem(n, n, n, a, b, drift, n * reach > 203.7), alpha), n
+        if n * mean > 101.3 * a + 30:
+            return 0, n
+        if n * mean > 16.3 or n * reach > 41.3:
+            steps = math.log(n * mean) / SMOOTH_STEP // 1 + np.arange(2)
+            points = np.maximum(np.rint(np.exp(steps * SMOOTH_STEP) / mean), 1)
+            problems = (Problem(each, each, each, a, b, drift, True) for each in points)
+            return 0.99 * min(largest_weight(each, alpha) for each in problems), n
+        edges = ((np.cbrt(n * reach) / self._step // 1 + np.arange(2)) * self._step) ** 3 / reach
         # The slack keeps every row of a bin inside it, however its place was rounded.
-        fewest, most = np.ceil(low * (1 - 1e-12)), np.floor(high * (1 + 1e-12))
-        smooth = slot > FIRST_SMOOTH // 2
-        point = np.exp((slot - FIRST_SMOOTH) * SMOOTH_STEP) / mean
-        point = np.where(slot == COMMON, common, np.maximum(np.rint(point), 1))
-        fewest, most = np.where(smooth | (slot == COMMON), point, [fewest, most])
-        smooth |= (slot == COMMON) & (common * reach > 203.7)
-        return np.column_stack([fewest, np.ceil((fewest + most) / 2), most, a, b, drift, smooth])
+        fewest, most = np.ceil(edges[0] * (1 - 1e-12)), np.floor(edges[1] * (1 + 1e-12))
+        middle = np.ceil((fewest + most) / 2)
+        t = largest_weight(Problem(fewest, middle, most, a, b, drift, False), alpha)
+        return t, middle if t else n
 
 
 def _round_up(variance: Floats) -> Floats:
@@ -128,27 +105,113 @@ def _beta_prior(mean: Floats, allowance: Floats, coarse: bool) -> list[Floats]:
     return [size * rare, size * (1 - rare), drift]
 
 
-def largest_weight(problems: Floats, alpha: float) -> Floats:
-    """A certified t for each problem. t = 0 needs no proof: it is valid at every parameter."""
-    n, a, b = problems[:, 1], problems[:, 3], problems[:, 4]
+class Problem(NamedTuple):
+    """Ends built for n trials and a beta(a, b) prior, to serve from `fewest` to `most` trials."""
+
+    fewest: float
+    n: float
+    most: float
+    a: float
+    b: float
+    drift: float
+    """How many standard deviations the true mean may be from the prior's."""
+    smooth: bool
+    """Whether the saw-toothed non-coverage is replaced by the curve through its peaks."""
+
+
+@lru_cache(maxsize=50_000)
+def largest_weight(problem: Problem, alpha: float) -> float:
+    """The t at which the worst case reaches alpha. t = 0 is valid at every rate."""
+    fewest, n, most, a, b, _, smooth = problem
     # Bisecting log(1 + pull * t) spends the steps where the length changes.
-    pull = (a + b) / n + 1 / np.sqrt(1 + n * a / (a + b))
+    pull = (a + b) / n + 1 / math.sqrt(1 + n * a / (a + b))
 
-    def accepts(scaled: Floats, which: Counts) -> Mask:
-        t = np.expm1(scaled) / pull[which]
-        bound = _backend.counts.worst_case(problems[which], t, alpha, 1e-3 * alpha, True)
-        return bound <= alpha
+    def accepts(scaled: Floats, _: Counts | None = None) -> Mask:
+        t = math.expm1(scaled[0]) / pull
+        return np.array([worst_case(problem, t, alpha, 1e-3 * alpha, alpha) <= alpha])
 
-    limit = np.log1p(pull)
-    scaled = invert(accepts, np.zeros(len(n)), limit, LENGTH_TOLERANCE)
-    # For one size the worst case is saw-toothed in t, and may dip below alpha again further on.
-    first = scaled.copy()
-    toothed = (problems[:, 0] == problems[:, 2]) & (problems[:, 6] == 0)
-    for probe in range(1, PROBES + 1):
-        which = np.flatnonzero(toothed & (first + probe * PROBE_STEP < limit))
-        if which.size:
-            tried = first[which] + probe * PROBE_STEP
-            scaled[which] = np.where(accepts(tried, which), tried, scaled[which])
-    beyond = np.minimum(scaled + PROBE_STEP * (scaled > first), limit)
-    scaled = invert(accepts, scaled, beyond, LENGTH_TOLERANCE)
-    return np.asarray(np.expm1(scaled) / pull)
+    limit = np.log1p([pull])
+    scaled = invert(accepts, np.zeros(1), limit, LENGTH_TOLERANCE)
+    if fewest == most and not smooth:
+        # For one size the worst case is saw-toothed in t, and may dip below alpha again.
+        probes = scaled + PROBE_STEP * np.arange(PROBES, 0, -1)[:, None]
+        if (last := next(filter(accepts, probes[probes[:, 0] < limit]), None)) is not None:
+            scaled = invert(accepts, last, np.minimum(last + PROBE_STEP, limit), LENGTH_TOLERANCE)
+    return math.expm1(scaled[0]) / pull
+
+
+def worst_case(
+    problem: Problem, t: float, alpha: float, tolerance: float, target: float | None = None
+) -> float:
+    """A bound on the non-coverage over all laws with the prior's two moments.
+
+    With a `target`, it is only tight enough to compare with that. The loop is that of
+    `_solver.certify`, but with the grid and stopping rule of release 0.1, on which t depends.
+    """
+    fewest, n, most, a, b, drift, smooth = problem
+    mean = a / (a + b)
+    sd = math.sqrt(mean * (1 - mean) / (a + b + 1))
+    y = _counts(problem, mean, sd, alpha, 3 / math.sqrt(tolerance))
+    lower, upper = beta_ends(y, n, a, b, t, alpha, rough=target is not None)
+    under, over = 1 - _at_least(y + 1, fewest, upper), _at_least(y, most, lower)
+    under[y >= n], over[0] = under[y < n][-1], over[1]
+    nodes = np.unique([mean, *lower, *upper])
+    for _ in range(60):
+        rates = np.array([nodes[:-1], nodes[1:]])
+        # The risk jumps at the ends of intervals, so it is taken just inside each cell.
+        inside = rates * [[1 + 1e-13], [1 - 1e-13]]
+        if smooth:
+            risk = np.interp(inside, upper, _lifted(upper, under), left=0)
+            risk += np.interp(inside, lower, _lifted(lower, over), right=0)
+        else:
+            first = np.floor(np.interp(inside, upper, y, left=-1)) + 1
+            risk = 1 - _at_least(np.minimum(first, n), fewest, rates)
+            risk += _at_least(np.floor(np.interp(inside, lower, y)) + 1, most, rates)
+        left, right = z = (rates - mean) / sd
+        _, dual = _backend.moments.two_moments(z.ravel(), risk.ravel())
+        value = dual[0] + dual[2] + drift * abs(dual[1])
+        # How far the dual parabola falls short of the risk's chord, or of its larger end.
+        slope = smooth * (risk[1] - risk[0]) / np.maximum(right - left, 1e-300)
+        at = np.clip((slope - dual[1]) / (2 * dual[2] + 1e-100), left, right)
+        gap = risk[0] + slope * (at - left) if smooth else risk.max(0)
+        gap -= np.polyval(dual[::-1], at)
+        weighted = 2 * gap / (1 + np.clip(0, left, right) ** 2)
+        bound = float(value + min(gap.max(), weighted.max()))
+        if bound <= value + tolerance or (target and not value <= target < bound):
+            break
+        nodes = np.union1d(nodes, rates.mean(0)[weighted > tolerance])
+    return bound
+
+
+def _counts(problem: Problem, mean: float, sd: float, alpha: float, reach: float) -> Floats:
+    """The counts whose ends are computed. They thin out where a worst law can hold little mass."""
+    n, far = problem.n, 1 / math.sqrt(alpha)
+    spread = math.sqrt(n * mean * (1 - mean) + (n * sd) ** 2)
+    last = min(math.ceil(n * mean + reach * spread), problem.most)
+    if not problem.smooth:
+        dense = last if last < 300 else min(math.ceil(n * mean + 1.5 * far * spread) + 10, last)
+        return np.union1d(np.arange(dense), np.rint(np.geomspace(dense, last, 40)))
+    y = [0.0, 1.0]
+    while y[-1] < last:
+        z = abs(y[-1] - n * mean) / spread
+        step = spread * (0.1 + z * min(0.07 + 0.03 * z / far, 0.25))
+        if z < 3 * far:
+            step = min(step, 0.25 * (min(y[-1], n - y[-1]) + 4))
+        y.append(min(y[-1] + max(step // 1, 1), problem.most))
+    return np.array(y)
+
+
+def _at_least(y: Floats, n: float, rate: Floats) -> Floats:
+    """The chance of y or more successes in n trials."""
+    from scipy.special import betainc, gammainc
+
+    k = np.clip(y, 1, n)
+    tail = gammainc(k, n * rate) if n > 1e20 else betainc(k, n - k + 1, rate)
+    return np.where(y < 1, 1, np.where(y > n, 0, tail))
+
+
+def _lifted(x: Floats, peaks: Floats) -> Floats:
+    """Raises the peaks where their curve is concave, since chords fall below it there."""
+    share = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
+    above = peaks[1:-1] - peaks[:-2] - share * (peaks[2:] - peaks[:-2])
+    return peaks + np.concatenate([[0], np.maximum(above, 0) / 2, [0]])

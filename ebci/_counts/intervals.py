@@ -8,6 +8,7 @@ from ebci import _backend
 from ebci._counts.sample import Sample
 from ebci._utils.types import Floats
 
+Number = Floats | float
 # A Poisson count of mean m is, to all digits, a binomial count of m * TRIALS_PER_EVENT trials.
 TRIALS_PER_EVENT = 2.0**130
 LEAST_ARM = 1 / 3
@@ -57,26 +58,32 @@ def robust(sample: Sample, prior: Prior, alpha: Floats, estimate: Floats, total:
     return ends
 
 
-def parametric(sample: Sample, prior: Prior, alpha: float) -> Floats:
-    size = prior.size(prior.allowance)
-    return credible(sample.y, sample.size, prior.rate, size, np.sign(size), alpha, prior.bounded)
-
-
-def credible(
-    y: Floats, size: Floats, mean: Floats, prior: Floats, t: Floats, alpha: float, bounded: bool
-) -> Floats:
-    """The credible interval for a prior of that mean and size if t = 1; the classical if t = 0."""
+def credible(sample: Sample, rate: Floats, worth: Floats, alpha: float, bounded: bool) -> Floats:
+    """The interval of a beta or gamma prior that is `worth` that size; with none, the classical."""
+    y, events, t = sample.y, worth * rate, np.sign(worth)
     if bounded:
-        return _backend.counts.ends(y, size, prior * mean, prior * (1 - mean), t, alpha)
-    trials, zeros = np.broadcast_to([[TRIALS_PER_EVENT], [0.0]], (2, len(y)))
-    ends = _backend.counts.ends(y, trials, prior * mean, zeros, t, alpha)
-    return np.asarray(ends * TRIALS_PER_EVENT / (size + t * prior))
+        return beta_ends(y, sample.size, events, worth * (1 - rate), t, alpha)
+    ends = beta_ends(y, TRIALS_PER_EVENT, events, 0, t, alpha)
+    return np.asarray(ends * TRIALS_PER_EVENT / (sample.size + worth))
 
 
 def classical(sample: Sample, alpha: float, bounded: bool) -> Floats:
     """Garwood's interval, or Clopper and Pearson's."""
-    zeros = np.zeros(len(sample.y))
-    return credible(sample.y, sample.size, zeros, zeros, zeros, alpha, bounded)
+    return credible(sample, np.zeros(1), np.zeros(1), alpha, bounded)
+
+
+def beta_ends(
+    y: Floats, n: Number, a: Number, b: Number, t: Number, alpha: float, rough: bool = False
+) -> Floats:
+    """For y successes in n trials, with a share t of a beta(a, b) prior.
+
+    t = 0 gives Clopper and Pearson's interval, and t = 1 the credible one.
+    """
+    successes, failures = y + t * a, np.maximum(n - y, 0) + t * b
+    quantiles = _backend.beta.quantiles
+    lower = quantiles(successes * (y > 0), failures + (1 - t), alpha / 2, False, rough)
+    upper = quantiles(successes + (1 - t), failures * (y < n), alpha / 2, True, rough)
+    return np.array([lower, upper])
 
 
 def without_counts(mean: Floats, sd: Floats, alpha: Floats, ceiling: float) -> Floats:

@@ -13,7 +13,7 @@ from ebci._counts import facts, intervals
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
 from ebci._counts.fitting import CountOptions, Fit, check_options, fit_counts
 from ebci._counts.format1 import Ends
-from ebci._counts.sample import BLOCK_ROWS, Reader, Sample, absorbable, where
+from ebci._counts.sample import BLOCK_ROWS, Reader, Sample, Scale, absorbable, where
 from ebci._counts.spread import Spread
 from ebci._inputs import Layout, Origin, bind
 from ebci._utils.arrays import read_only
@@ -37,11 +37,11 @@ class CountModel(BaseModel):
     _format_1: Ends | None = None
 
     @classmethod
-    def _reader(cls, layout: Layout, origin: Floats | None = None) -> Reader:
+    def _reader(cls, layout: Layout, scale: Scale | None = None) -> Reader:
         absorbed = absorbable(layout)
-        if origin is None:
-            origin = np.zeros(len((absorbed.rest if absorbed else layout.design).names))
-        return Reader(cls._roles, cls._rules, cls._bounded, absorbed, origin)
+        zeros = np.zeros(len((absorbed.rest if absorbed else layout.design).names))
+        scale = scale or Scale.of(zeros, zeros, False)
+        return Reader(cls._roles, cls._rules, cls._bounded, absorbed, scale)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: CountOptions, flag: bool) -> Self:
@@ -78,8 +78,8 @@ class CountModel(BaseModel):
 
     def _delta(self) -> Floats:
         fit = self._fit
-        intercepts, slopes = fit.baseline.coefficients[..., 0], fit.baseline.coefficients[:, 0, 1:]
-        intercepts = intercepts - (slopes @ fit.origin)[:, None]
+        slopes = fit.baseline.coefficients[:, 0, 1:] / fit.scale.unit
+        intercepts = fit.baseline.coefficients[..., 0] - (slopes @ fit.scale.origin)[:, None]
         if self._layout.intercept:
             intercepts[:, 1:] -= intercepts[:, :1]
             intercepts[:, 1:] *= fit.kept[:, 1 : intercepts.shape[1]]
@@ -116,23 +116,24 @@ class CountModel(BaseModel):
 
     def _state(self) -> dict[str, Any]:
         fit = self._fit
-        baseline = {"mean": fit.mean, "origin": fit.origin, "kept": fit.kept}
         return {
             "options": fit.given._asdict(),
             "rows": {"usable": fit.n, "by_status": fit.statuses},
-            "baseline": baseline | fit.baseline._asdict(),
+            "baseline": {"mean": fit.mean, "kept": fit.kept} | fit.baseline._asdict(),
+            "covariates": fit.scale._asdict(),
             "spread": fit.spread._asdict(),
             "format_1": self._format_1 and self._format_1.state,
         }
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        line, spread, reader = state["baseline"], Spread(**state["spread"]), cls._reader(layout)
+        line, given = state["baseline"], CountOptions(**state["options"])
+        spread, scale = Spread(**state["spread"]), Scale(**state["covariates"])
         baseline = Baseline(line["coefficients"], line["covariance"])
         n, statuses = state["rows"]["usable"], state["rows"]["by_status"]
-        shape = layout.group_count, reader.levels, 1 + len(reader.origin), 1 + len(reader.origin)
-        given = CountOptions(**state["options"])
-        fit = Fit(given, n, statuses, line["mean"], line["origin"], line["kept"], baseline, spread)
+        fit = Fit(given, n, statuses, line["mean"], scale, line["kept"], baseline, spread)
+        reader = cls._reader(layout)
+        shape = layout.group_count, reader.levels, *[1 + len(reader.scale.unit)] * 2
         lengths = {len(each) for each in (n, fit.mean, *baseline, *spread)}
         if lengths != {layout.group_count} or baseline.covariance.shape != shape:
             raise ValueError("the parameters do not match the groups and covariates")
@@ -150,7 +151,9 @@ class CountModel(BaseModel):
             baseline = Baseline(link(mean, bounded)[:, None, None], np.zeros((len(n), 1, 1, 1)))
         given = CountOptions(state["given_mean"], state["given_variance"])
         kept = np.full((len(n), 1), given.mean is None)
-        fit = Fit(given, n, state["statuses"], mean, np.zeros(0), kept, baseline, spread)
+        fit = Fit(
+            given, n, state["statuses"], mean, cls._reader(layout).scale, kept, baseline, spread
+        )
         return cls._from_state(layout, cls(layout, _fit=fit, _format_1=ends)._state())
 
     def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
@@ -162,7 +165,7 @@ class CountModel(BaseModel):
 
     def _read(self, rows: Rows) -> tuple[Statuses, Sample, Mask]:
         """Also marks the rows to which the fit applies."""
-        status, sample = self._reader(self._layout, self._fit.origin).read(rows)
+        status, sample = self._reader(self._layout, self._fit.scale).read(rows)
         fitted = (~np.isnan(self._fit.spread.second_moment)).take(sample.group)
         fitted &= rows.unseen is None or ~rows.unseen
         status[(status == Status.OK.value) & ~fitted] = Status.UNSHRUNK
@@ -170,8 +173,12 @@ class CountModel(BaseModel):
         return status, sample, fitted
 
     def _prior(self, sample: Sample) -> intervals.Prior:
-        rate, slope, information, variance = self._fit.baseline.at(sample, self._bounded)
-        moments = self._fit.spread.at(information, variance, sample.group)
+        fit = self._fit
+        with np.errstate(over="ignore", invalid="ignore"):
+            rate, slope, information, variance = fit.baseline.at(
+                sample, self._bounded, fit.scale.extent
+            )
+        moments = fit.spread.at(information, variance, sample.group)
         return intervals.Prior(rate, slope, information, *moments, self._bounded)
 
     def _moments(self, rows: Rows) -> Moments:
@@ -240,7 +247,10 @@ class CountModel(BaseModel):
             if self._format_1:
                 lower, upper = self._format_1(sample, alpha[0], method)
             elif method == "parametric":
-                lower, upper = intervals.parametric(sample, prior, alpha[0])
+                worth = prior.size(prior.allowance)
+                lower, upper = intervals.credible(
+                    sample, prior.rate, worth, alpha[0], self._bounded
+                )
             else:
                 lower, upper = intervals.robust(sample, prior, alpha, estimate, total)
             lower, upper = np.fmin(lower, estimate), np.fmax(upper, estimate)

@@ -43,25 +43,41 @@ class Sample(NamedTuple):
         return Sample._make(column[rows] for column in self)
 
 
+class Scale(NamedTuple):
+    """Covariates are measured from `origin` in `unit`, so that their products keep their digits."""
+
+    origin: Floats
+    unit: Floats
+    extent: Floats
+    """Two rows: the least and the greatest of the fitted covariates, so measured."""
+
+    @staticmethod
+    def of(least: Floats, greatest: Floats, intercepts: bool) -> "Scale":
+        extent = np.where(least <= greatest, [least, greatest], 0)
+        # An origin of 0 wherever the range allows keeps the zeros of indicators.
+        origin = np.clip(0, extent[0], extent[1]) * intercepts
+        unit = abs(extent - origin).max(0)
+        unit[unit == 0] = 1
+        return Scale(origin, unit, (extent - origin) / unit)
+
+
 class Reader(NamedTuple):
-    """`origin` is taken off the covariates, so that sums of their products keep their digits."""
+    """Turns rows into a `Sample`."""
 
     roles: tuple[str, ...]
     rules: tuple[Rule, ...]
     bounded: bool
     absorbed: Absorbable | None
-    origin: Floats
+    scale: Scale
 
     @property
     def levels(self) -> int:
         return self.absorbed.levels if self.absorbed else 1
 
     def read(self, rows: Rows) -> tuple[Statuses, Sample]:
-        absorbed, cell = self.absorbed, rows.group_codes().astype(np.int64)
-        group, covariates = (
-            cell,
-            absorbed.rest.expand(rows.factors) if absorbed else rows.covariates(),
-        )
+        absorbed = self.absorbed
+        group = cell = rows.group_codes().astype(np.int64)
+        covariates = absorbed.rest.expand(rows.factors) if absorbed else rows.covariates()
         status = classify(rows.replace(factors=covariates, expand=None), self.rules)
         if absorbed:
             level = absorbed.codes(rows.factors)
@@ -77,9 +93,10 @@ class Reader(NamedTuple):
             factor = np.where(self.bounded & (size < dispersion) & ~empty, size, dispersion)
             with np.errstate(all="ignore"):
                 y, size = y / factor, size / factor
-        X = np.ones((rows.size, 1 + len(self.origin)))
-        for at, (column, origin) in enumerate(zip(covariates, self.origin, strict=True)):
-            np.subtract(column, origin, out=X[:, 1 + at], dtype=float)
+        X, (origin, unit, _) = np.ones((rows.size, 1 + len(covariates))), self.scale
+        with np.errstate(over="ignore"):
+            for at, column in enumerate(covariates):
+                X[:, 1 + at] = np.subtract(column, origin[at], dtype=float) / unit[at]
         return status, Sample(y, size, X, group, cell)
 
     def total(self, source: Source, sums_of: Callable[[Sample], Floats], groups: Mask) -> Floats:

@@ -68,7 +68,7 @@ class Spread(NamedTuple):
         # The baseline's error is one in a logarithm. It only matters to the estimate for a new row
         # that lies far outside the fitted ones.
         allowance += np.expm1(np.minimum(variance, 200))
-        return moment + np.maximum(variance - 3 * total, 0), allowance, kappa
+        return moment + np.expm1(np.clip(variance - 3 * total, 0, 200)), allowance, kappa
 
 
 def measure(

@@ -81,6 +81,27 @@ def test_the_origin_and_unit_of_a_covariate_do_not_matter():
 
 
 @families
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("unit", [1e-300, 1e-170, 1e200, 4e307])
+def test_covariates_of_any_magnitude(family, intercept, unit):
+    y, size, x = table()[["y", "size", "x"]].to_numpy(float).T
+    plain, scaled = (family.intervals(y, size, x * u, intercept=intercept) for u in (1, unit))
+    assert_same(plain, scaled, rtol=1e-8)
+    assert scaled.model.delta[-1] * unit == pytest.approx(plain.model.delta[-1])
+
+
+@families
+@pytest.mark.parametrize("far", [30, 1e3, 1e30, 1e200, 1e308])
+def test_new_rows_vastly_far_from_the_fitted_ones_are_not_shrunk(family, far):
+    data = table()
+    model = family.fit(data["y"], data["size"], np.column_stack([data["x"] / 100, data["g"]]))
+    result = model.intervals([30] * 4, 100, far * np.array([[1, 1], [1, -1], [-1, 1], [-1, 0]]))
+    np.testing.assert_allclose(result.estimate, 0.3, rtol=0.01)
+    ends = np.column_stack([result.lower, result.upper])
+    np.testing.assert_allclose(ends, [classical(family, 30, 100)] * 4, rtol=0.01)
+
+
+@families
 def test_a_category_without_events_keeps_room_for_a_few(family):
     data = table()
     empty = (data["kind"] == "a").to_numpy()
@@ -127,3 +148,11 @@ def test_rows_without_exposure_get_their_baseline():
     assert result.estimate[0] == pytest.approx(np.exp(model.delta[0].sum()))
     assert result.lower[0] < result.estimate[0] < result.upper[0] < 5 * result.estimate[0]
     assert (result.lower[1], result.upper[1]) == (0, np.inf)
+
+
+def test_new_rows_beyond_the_fitted_range_keep_room_for_a_bend():
+    rng = np.random.default_rng(0)
+    x, new = rng.random(5000), 1 + rng.random(5000)
+    model = ebci.poisson.fit(rng.poisson(20 * np.exp(x)), 20, x)
+    result = model.intervals(rng.poisson(20 * np.e, 5000), 20, new)  # the trend levels off
+    assert np.mean((result.lower < np.e) & (np.e < result.upper)) > 0.94

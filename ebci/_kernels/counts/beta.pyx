@@ -1,7 +1,15 @@
-# Tails and quantiles of the beta law. They stay accurate when one shape is vast, so they serve the
-# gamma law too. x and y = 1 - x are passed apart, since either may be tiny.
+"""Quantiles of the beta law. They stay accurate when one shape is vast, so they serve the gamma law
+too. x and y = 1 - x are passed apart, since either may be tiny.
+"""
 
-from libc.math cimport M_PI, erfc, exp, fabs, lgamma, log, log1p, sqrt
+from statistics import NormalDist
+
+import numpy as np
+
+from libc.math cimport M_PI, exp, fabs, lgamma, log, log1p, sqrt
+from libc.stdint cimport uint64_t
+
+from ebci._kernels.common.vector cimport bits
 
 
 cdef struct Level:
@@ -9,15 +17,13 @@ cdef struct Level:
     double p
     double z
     double h[11]
-    # Whether a quantile may be too large, by up to 6e-4 of itself, if that is quicker.
-    bint rough
 
 
-cdef inline Level level_of(double p, double z, bint rough) noexcept nogil:
+cdef inline Level level_of(double p, double z) noexcept nogil:
     # Abramowitz and Stegun, 26.2.49.
     cdef double s = z * z
     cdef Level level
-    level.p, level.z, level.rough = p, z, rough
+    level.p, level.z = p, z
     level.h[0] = (s - 1) / 6
     level.h[1] = z * (s - 3) / 24
     level.h[2] = -z * (2 * s - 5) / 36
@@ -78,24 +84,6 @@ cdef inline double _fraction(
     return numerator / denominator
 
 
-cdef inline double lower_tail(double a, double b, double x, double y) noexcept nogil:
-    # I_x(a, b), to about eight digits; to about 1e-6 near the centre when both shapes are large.
-    if x <= 0 or y <= 0:
-        return x > 0
-    cdef double scale, z, skew
-    if a > 20000 and b > 20000:
-        # The fraction is slow here, and one Edgeworth term is enough.
-        scale = sqrt(a * b * (a + b + 1)) / (a + b)
-        z = (b * x - a * y) * (a + b + 1) / (a + b) / scale
-        if fabs(z) < 2:
-            skew = 2 * (b - a) * (a + b + 1) / (a + b + 2) / (a + b) / scale
-            return 0.5 * erfc((skew * (z * z - 1) / 6 + z) / -sqrt(2))
-    cdef double kernel = _kernel_scale(a, b) * exp(_log_kernel(a, b, x, y))
-    if (a + 1) * y > (b + 1) * x:
-        return kernel / _fraction(a, b, x, y, 1e-9)
-    return 1 - kernel / _fraction(b, a, y, x, 1e-9)
-
-
 cdef inline double _cornish_fisher(double a, double b, const Level* level) noexcept nogil:
     # The quantile of log(x / y) - log(a / b), whose cumulants are polygamma functions.
     cdef double s = 1 / (a - 0.5), r = 1 / (b - 0.5), s2 = s * s, r2 = r * r, u = 1 / a, v = 1 / b
@@ -117,7 +105,7 @@ cdef inline double _cornish_fisher(double a, double b, const Level* level) noexc
     )
 
 
-cdef inline double quantile_odds(double a, double b, const Level* level) noexcept nogil:
+cdef inline double quantile_odds(double a, double b, const Level* level, bint rough) noexcept nogil:
     # x / y where I_x(a, b) = level.p, to nine digits or more. The log of that tail is concave in
     # the log odds, so Newton's method converges from any start.
     cdef double smaller = min(a, b), reach = level.z * level.z + 4, shift = 0
@@ -126,8 +114,7 @@ cdef inline double quantile_odds(double a, double b, const Level* level) noexcep
         shift = _cornish_fisher(a, b, level)
         if smaller > 50 * reach:
             return a / b * exp(shift)
-        if level.rough and smaller > 1.5 * reach:
-            # The expansion's error stays under 0.7 of this margin at every level.
+        if rough and smaller > 1.5 * reach:
             return a / b * exp(shift + 1.2e-3 * (reach / smaller) ** 3)
     cdef double scale = _kernel_scale(a, b)
     for _ in range(200):
@@ -156,3 +143,26 @@ cdef inline double quantile_odds(double a, double b, const Level* level) noexcep
             break
         shift = min(max(shift + step, -500), 500)
     return odds
+
+
+def quantiles(const double[:] a, const double[:] b, double p, bint upper, bint rough):
+    if a.shape[0] != b.shape[0]:
+        raise ValueError("the columns must have one length")
+    if upper:
+        a, b = b, a
+    found = np.empty(a.shape[0])
+    cdef double[::1] out = found
+    # Counts repeat, so a hash table keeps the latest a, b and odds for each slot.
+    cdef uint64_t slot, slots = min(2 * a.shape[0], 32768)
+    cdef double[:, ::1] known = np.zeros((slots, 3))
+    cdef Level level = level_of(p, NormalDist().inv_cdf(p))
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(a.shape[0]):
+            slot = bits(a[i]) ^ (bits(b[i]) >> 29) ^ (bits(b[i]) << 3)
+            slot = ((((slot ^ (slot >> 32)) * 0x9E3779B97F4A7C15ULL) >> 32) * slots) >> 32
+            if known[slot, 0] != a[i] or known[slot, 1] != b[i]:
+                known[slot, 0], known[slot, 1] = a[i], b[i]
+                known[slot, 2] = quantile_odds(a[i], b[i], &level, rough) if a[i] else 0
+            out[i] = (1 if upper else known[slot, 2]) / (1 + known[slot, 2])
+    return found
