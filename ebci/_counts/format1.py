@@ -190,7 +190,7 @@ def _counts(problem: Problem, mean: float, sd: float, alpha: float, reach: float
     last = min(math.ceil(n * mean + reach * spread), problem.most)
     if not problem.smooth:
         dense = last if last < 300 else min(math.ceil(n * mean + 1.5 * far * spread) + 10, last)
-        return np.union1d(np.arange(dense), np.rint(np.geomspace(dense, last, 40)))
+        return np.unique(np.rint([*range(int(dense)), *np.geomspace(dense, last, 40)]))
     y = [0.0, 1.0]
     while y[-1] < last:
         z = abs(y[-1] - n * mean) / spread

@@ -112,7 +112,7 @@ cdef inline double quantile_odds(double a, double b, const Level* level, bint ro
     cdef double odds, x, y, lead, kernel, slope, miss, step, bend, curve, twist
     if smaller > 0.1 * reach + 0.2:
         shift = _cornish_fisher(a, b, level)
-        if smaller > 50 * reach:
+        if smaller > 80 * reach:
             return a / b * exp(shift)
         if rough and smaller > 1.5 * reach:
             return a / b * exp(shift + 1.2e-3 * (reach / smaller) ** 3)
