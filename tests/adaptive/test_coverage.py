@@ -117,6 +117,10 @@ def test_selected_rows_cover():
     result = adaptive.intervals(y, se, selected=picked)
     covered = (result.lower <= effects) & (effects <= result.upper)
     assert 0.93 < covered[picked].mean() < 0.995
+    batches = [slice(first, first + 2000) for first in range(0, 20_000, 2000)]
+    parts = [result.model.intervals(y[b], se[b], selected=picked[b]) for b in batches]
+    lower, upper = np.hstack([[part.lower, part.upper] for part in parts])
+    assert 0.93 < ((lower <= effects) & (effects <= upper))[picked].mean() < 0.995
 
 
 @pytest.mark.parametrize("law", ["half", "student", "normal"])
