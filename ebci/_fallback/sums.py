@@ -31,7 +31,7 @@ def error_sums(model: Prepared, lines: Floats, rows: Rows) -> tuple[Floats, Floa
     x, w, height = np.log(d + 1), d**4 / (d**4 + 50), e + 1 + reach / d
     used = (row.se > 0) & (d < np.inf) & (height >= cut + slope * x)
     ends = np.full((len(lines), 2), np.inf)
-    np.minimum.at(ends, row.group[used], np.column_stack([height, -height])[used])
+    np.minimum.at(ends, row.group[used], np.column_stack([height, height + x])[used])
     weighted = [w * part for part in (1, w, x, e, x * x, x * e, e * e, special.polygamma(1, d / 2))]
     return ends, row.by_group(*(np.where(used, part, 0) for part in (1, d, *weighted)))
 

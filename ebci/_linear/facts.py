@@ -81,10 +81,9 @@ def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
     if lacking:
         rows = _which_rows(layout, fit, lacking)
         said.append(
-            f"The estimates vary less than their errors allow, for {rows}: up to "
-            f"{lacking.size:.0%} of the variance is absent, so those intervals were widened. The "
-            "errors may be overstated or shared (one control for all rows), the rows may be "
-            "placeholders, or a covariate may be computed from the estimates."
+            f"The estimates vary less than their errors allow, for {rows}, so those intervals were "
+            "widened. The errors may be overstated or shared (one control for all rows), the rows "
+            "may be placeholders, or a covariate may be computed from the estimates."
         )
     heavy = (estimates.kappa > HEAVY_TAILS) & ~estimates.kappa_floored & (fit.n >= ADAPTIVE_ROWS)
     if fit.parameters.prior_df is not None:  # with a weak signal, the tails may be the noise's

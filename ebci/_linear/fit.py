@@ -105,7 +105,8 @@ def _enough_rows(
             f"`by` must not name an identifier. Leave it out or use larger groups{remedy}."
         )
     if layout.design.categories:
-        remedy += ". Is a category an identifier? Leave it out, or use by= to fit each level alone"
+        most = max(layout.design.categories, key=lambda category: len(category.levels))
+        remedy += f". {most.name} has {len(most.levels):,} levels; if it is an identifier, drop it"
     weightless = statuses[Status.OK] - int(count.sum())
     of = status_counts(statuses) + f", of which {weightless:,} have weight 0" * bool(weightless)
     raise ValueError(

@@ -13,7 +13,7 @@ from ebci._linear import scan
 from ebci._linear.parameters import Parameters, PriorVariance
 from ebci._linear.passes import Passes
 
-OUTLYING = 4  # standard deviations of the true log variances
+OUTLYING = 4  # standard deviations of the true log variances, or as many as chance gives n rows
 MOST_PASSES = 8
 
 
@@ -24,6 +24,7 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
     origin = 2 * np.log(np.maximum(greatest_error, 1e-300))
     # In 19 samples of 20, chance takes no row's log s^2 down by more than 1 + reach/d.
     reach = 2 * np.log(20 * found.count)
+    outlying = np.sqrt(np.maximum(OUTLYING**2, 2 * np.log(found.count)))
     lines, kept = np.stack([origin, reach, np.full(len(low), -np.inf), 0 * low], axis=1), None
     for _ in range(MOST_PASSES):
         read = passes.reader(_error_sums, parameters, passes.for_cells(lines))
@@ -35,9 +36,12 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
         spare = 1 - (1 + varies) * squared_weight / weight**2
         excess = (ee - e * e - slope * (xe - x * e)) / spare - sampling_variance
         solvable = (spare > 1e-9) & (excess > 0)
-        cut = e - slope * x - OUTLYING * np.sqrt(np.where(solvable, excess, 0))
-        outliers = errors.ends[:, 0] < cut + np.maximum(slope * low, slope * high)
-        moves = outliers & (count != kept)
+        cut = e - slope * x - outlying * np.sqrt(np.where(solvable, excess, 0))
+        # The least of height - slope x is known at the slopes 0 and -1, which bounds it at others.
+        near = np.clip(slope, -1, 0)
+        least = (1 + near) * errors.ends[:, 0] - near * errors.ends[:, 1]
+        least -= np.maximum((slope - near) * low, (slope - near) * high)
+        moves = (least < cut) & (count != kept)
         if not moves.any():
             break
         lines[moves, 2], lines[moves, 3], kept = cut[moves], slope[moves], count

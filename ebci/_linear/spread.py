@@ -160,7 +160,10 @@ def fit_spread(
     if baseline.has_covariates:
         # If even precise rows lack noise, a covariate may hold it, and then it does for all rows.
         certain = np.where(missing > BEYOND_CHANCE * error, missing, 0)[:, : KNOTS // 2 + 1]
-        missing = np.maximum(missing, np.sqrt(certain.max(axis=1, keepdims=True)))
+        held = np.sqrt(certain.max(axis=1, keepdims=True))
+        # The baseline can then magnify a precise row's noise, by as much as its residual.
+        residual = np.sqrt(1 + seen - missing) * (np.arange(KNOTS) < KNOTS // 2)
+        missing = np.maximum(missing, held * (1 + 2 * residual))
     audit = Audit(mean_log + found.centre, found.step, seen, margin, missing, error, found.heavy)
     gamma = np.where(ends[0] < ends[1], found.gamma, 0.5)  # else only rounding has moved it
     level = found.b + np.log(found.factor) - gamma * mean_log

@@ -16,6 +16,7 @@ DESIGNS = [
     (Design(500, 1, "se", "se"), 0.87),
     (Design(300, 1, "se/3", twist="new rows"), 0.79),
     (Design(200, 0.5, twist="placeholders"), 0.81),
+    (Design(500, 0.5, twist="a covariate made from y"), 1.05),
     (Design(200, 1, "a step", covariates=2, method="optimal"), 0.77),
     (Design(200, 0.7, "log se/2", "√se", df=10), 0.81),
 ]

@@ -210,3 +210,10 @@ def test_groups_of_which_none_can_be_fitted_are_an_error(correction):
         ebci.fit(*sample(30), by=np.arange(30), correction=correction)
     with pytest.raises(ValueError, match="0 in every group"):
         ebci.fit(np.ones(30), 1.0, by=np.arange(30) % 2, correction="none")
+
+
+def test_an_identifier_as_a_covariate_is_named():
+    data = {"y": np.arange(20.0), "se": np.ones(20), "kind": ["a", "b"] * 10}
+    data["school"] = [f"s{row}" for row in range(20)]
+    with pytest.raises(ValueError, match=r"too few rows.*school has 20 levels.*identifier"):
+        ebci.fit("y ~ kind + school", "se", data=data)

@@ -46,6 +46,7 @@ cdef object zeros = np.zeros, empty = np.empty
 cdef enum:
     BAND_SHIFT = 46  # a float's bits above these name its band: there are 64 an octave
     BAND_SUMS = 24
+    ERROR_SUMS = 10
 
 
 cdef inline bint next_usable(Prepared model, Tiles tiles, Py_ssize_t* statuses) noexcept nogil:
@@ -141,79 +142,68 @@ def scan(Prepared model, bint logs, rows):
 
 
 cdef class LogChiSquare(Curve):
-    """From d to log(d/2) - psi(d/2) and psi'(d/2): the bias and the variance of log s^2."""
+    """From d to 1 + log(d/2) - psi(d/2) and psi'(d/2): 1 less the bias of log s^2; its variance.
+
+    The 1 hides the rounding in the difference, which the table would take for a poor fit.
+    """
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
         cdef Py_ssize_t i
-        cdef double half
         for i in range(n):
-            half = x[i] / 2
-            # The difference cancels for large d; the series errs by under 1e-15 from 32 on.
-            if half < 32:
-                first[i] = log(half) - digamma(half)
-            else:
-                first[i] = bias_series(1 / (half * half)) + 0.5 / half
-            second[i] = trigamma(half)
-
-
-cdef inline double bias_series(double u) noexcept nogil:
-    return u * (1.0 / 12 - u * (1.0 / 120 - u * (1.0 / 252 - u / 240)))
+            first[i], second[i] = 1 + log(x[i] / 2) - digamma(x[i] / 2), trigamma(x[i] / 2)
 
 
 cdef LogChiSquare LOG_CHI_SQUARE = LogChiSquare()
 LOG_CHI_SQUARE.tabulate(1)
 
 
-cdef wide error_terms(Input se, Input df, Input d, Input bias, Tile* line, Py_ssize_t n, Output x,
-                      Output e, Output height, Output used, Output weight) noexcept nogil:
-    cdef Input origin = line[0], reach = line[1], cut = line[2], slope = line[3]
-    cdef Py_ssize_t i
+cdef wide add_errors(Tiles tiles, Input cuts, double* ends, double* sums) noexcept nogil:
+    cdef Tile origin, reach, cut, slope, bias, noise, d, x, e, height, used, w, wx, we
+    cdef Input se = tiles.values[SE], df = tiles.values[DF]
+    cdef Py_ssize_t i, n = tiles.size
     cdef double power
     for i in range(n):
-        x[i] = vector_log(d[i] + 1)
-        e[i] = 2 * vector_log(larger(se[i], 1e-300)) + bias[i] - origin[i]
+        d[i], used[i] = smaller(df[i], 1e15), 1.0 if (se[i] > 0) & (df[i] < INFINITY) else 0.0
+        x[i], e[i] = vector_log(d[i] + 1), 2 * vector_log(larger(se[i], 1e-300))
+    LOG_CHI_SQUARE.evaluate(d, NULL, n, bias, noise)
+    tiles.gather(cuts, 4, origin)
+    tiles.gather(cuts + 1, 4, reach)
+    tiles.gather(cuts + 2, 4, cut)
+    tiles.gather(cuts + 3, 4, slope)
     for i in range(n):
+        e[i] += bias[i] - 1 - origin[i]
         height[i], power = e[i] + 1 + reach[i] / d[i], (d[i] * d[i]) * (d[i] * d[i])
-        used[i] = (se[i] > 0) & (df[i] < INFINITY) & (height[i] >= cut[i] + slope[i] * x[i])
-        height[i] = height[i] if used[i] > 0 else INFINITY
-        weight[i] = used[i] * power / (power + 50)
+        used[i] *= 1.0 if height[i] >= cut[i] + slope[i] * x[i] else 0.0
+        height[i] += 0.0 if used[i] > 0 else INFINITY
+        w[i], slope[i] = used[i] * power / (power + 50), height[i] + x[i]
+        wx[i], we[i] = w[i] * x[i], w[i] * e[i]
+    add_range(tiles, height, ends, 4)
+    add_range(tiles, slope, ends + 2, 4)
+    tiles.add(used, NULL, sums, ERROR_SUMS)
+    tiles.add(used, d, sums + 1, ERROR_SUMS)
+    tiles.add(w, NULL, sums + 2, ERROR_SUMS)
+    tiles.add(w, w, sums + 3, ERROR_SUMS)
+    tiles.add(wx, NULL, sums + 4, ERROR_SUMS)
+    tiles.add(we, NULL, sums + 5, ERROR_SUMS)
+    tiles.add(wx, x, sums + 6, ERROR_SUMS)
+    tiles.add(wx, e, sums + 7, ERROR_SUMS)
+    tiles.add(we, e, sums + 8, ERROR_SUMS)
+    tiles.add(w, noise, sums + 9, ERROR_SUMS)
 
 
 def error_sums(Prepared model, lines, rows):
     cdef Tiles tiles = model.tiles(rows)
-    cdef Input table = tiles.doubles(lines, model.groups * 4)
-    cdef Tile bias, noise, x, e, height, used, d, weight
-    cdef Tile line[4]
-    cdef Py_ssize_t i
+    cdef Input cuts = tiles.doubles(lines, model.groups * 4)
     if tiles.columns[DF].data == NULL and tiles.length:
         raise ValueError("these rows have no degrees of freedom")
-    ranges, totals = np.full((model.groups, 2), INFINITY), zeros((model.groups, 10))
-    cdef double* ends = tiles.output(ranges, model.groups * 2)
-    cdef double* sums = tiles.output(totals, model.groups * 10)
+    ranges, totals = np.full((model.groups, 2, 2), INFINITY), zeros((model.groups, ERROR_SUMS))
+    cdef double* ends = tiles.output(ranges, model.groups * 4)
+    cdef double* sums = tiles.output(totals, model.groups * ERROR_SUMS)
     with nogil:
         while next_usable(model, tiles, NULL):
-            for i in range(tiles.size):
-                d[i] = smaller(tiles.values[DF][i], 1e15)
-            LOG_CHI_SQUARE.evaluate(d, NULL, tiles.size, bias, noise)
-            for i in range(4):
-                tiles.gather(table + i, 4, line[i])
-            error_terms(tiles.values[SE], tiles.values[DF], d, bias, line, tiles.size, x, e, height,
-                        used, weight)
-            add_range(tiles, height, ends, 2)
-            tiles.add(used, NULL, sums, 10)
-            tiles.add(used, d, sums + 1, 10)
-            tiles.add(weight, NULL, sums + 2, 10)
-            tiles.add(weight, weight, sums + 3, 10)
-            tiles.add(weight, x, sums + 4, 10)
-            tiles.add(weight, e, sums + 5, 10)
-            tiles.add(weight, noise, sums + 9, 10)
-            multiply(weight, x, tiles.size, used)
-            multiply(weight, e, tiles.size, weight)
-            tiles.add(used, x, sums + 6, 10)
-            tiles.add(used, e, sums + 7, 10)
-            tiles.add(weight, e, sums + 8, 10)
-    return ranges, totals
+            add_errors(tiles, cuts, ends, sums)
+    return ranges[..., 0], totals
 
 
 cdef wide reciprocal_sum(Input t, Input v, Py_ssize_t n, Output u) noexcept nogil:
@@ -258,15 +248,15 @@ def cross_products(Prepared model, rows):
                 weights = &u[0]
             residuals(model, tiles)
             orthogonalise(model, tiles)
-            for j in range(k):
-                left = column(model, tiles, j)
+            for i in range(k + 1):
+                left = column(model, tiles, i)
                 if left == NULL:
                     left = weights
                 elif weights != NULL:
                     multiply(left, weights, tiles.size, weighted)
                     left = weighted
-                for i in range(j, k + 1):
-                    tiles.add(left, column(model, tiles, i), sums + i * k + j, width)
+                for j in range(min(i + 1, k)):
+                    tiles.add(left, column(model, tiles, j), sums + i * k + j, width)
     return totals
 
 
@@ -288,9 +278,7 @@ def published_sums(Prepared model, bint variances, rows):
     cdef Py_ssize_t width = 13 if variances else 7
     cdef Input weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef double one = 1
-    cdef Tile weight, s
-    cdef Tile s2, s4
-    cdef Tile w2, w4
+    cdef Tile weight, s, s2, s4, w2, w4
     totals = zeros((model.groups, width))
     cdef double* sums = tiles.output(totals, model.groups * width)
     with nogil:
@@ -377,6 +365,7 @@ cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uin
     cdef uint64_t band[TILE]
     cdef Py_ssize_t i, n = tiles.size, only = tiles.only
     cdef Input r = point.r
+    cdef bint has_tails = tiles.values[DF] != NULL
     tiles.fetch(2)
     for i in range(n):
         x[i] = from_bits((bits(point.v[i]) << (64 - BAND_SHIFT) >> 12) | bits(2.0)) - 3
@@ -385,8 +374,8 @@ cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uin
         band[i] = <int>BAND_SUMS * min(band[i], bands - 1)
     for i in range(n):
         add_powers(x[i], point.a[i], r[i], 5, sums + band[i])
-    for i in range(0 if tiles.values[DF] == NULL else n):
-        add_powers(x[i], point.a[i] * point.tail[i], 1, 1, sums + band[i] + 20)
+        if has_tails:
+            add_powers(x[i], point.a[i] * point.tail[i], 1, 1, sums + band[i] + 20)
     tiles.fetch(2)
 
 
