@@ -78,12 +78,7 @@ def _totals(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> _Totals:
 def fit_counts(
     source: Source, layout: Layout, reader: Reader, given: CountOptions, flag: bool
 ) -> Fit:
-    columns = 1 + len(reader.scale.unit)
-    if columns > MOST_COLUMNS or layout.group_count * reader.levels * columns**2 > MOST_SUMS:
-        raise ValueError(
-            f"{len(layout.covariate_names):,} covariates in {layout.group_count:,} groups are too "
-            "many for a fit of counts. Use fewer covariates or levels, or fit groups in batches."
-        )
+    _refuse_too_many_covariates(layout, reader)
     totals = source.total(partial(_totals, reader, layout, flag))
     if totals.error is not None:
         raise totals.error
@@ -95,7 +90,7 @@ def fit_counts(
     with np.errstate(all="ignore"):
         mean = totals.sums[1] / totals.sums[2] if given.mean is None else given.mean + 0.0 * rows
         start = np.where(np.isfinite(link(mean, bounded)), mean, np.nan)
-        fixed = None if given.variance is None else _relative(given.variance, start, bounded)
+        fixed = None if given.variance is None else _second_moment(given.variance, start, bounded)
         fit = regress(source, reader, rows, start, intercepts, fixed)
         needed = np.maximum(fit.kept.sum(1), 1) + SPARE_ROWS
         enough = (rows >= needed) | (None not in given)
@@ -104,7 +99,7 @@ def fit_counts(
             spread, typical, factor = measure(source, reader, fit, rows, live)
         else:
             typical = 1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0, 0]))
-            fixed = _relative(given.variance, typical, bounded)
+            fixed = _second_moment(given.variance, typical, bounded)
             spread, factor = Spread.given(fixed, fixed), np.ones(len(rows))
         mean = np.where(enough, np.where(live & (given.mean is None), typical, mean), np.nan)
         # Proportions cannot be more spread than zeros and ones.
@@ -112,25 +107,38 @@ def fit_counts(
         live &= np.isfinite(spread.allowance)
         covariance = fit.baseline.covariance * factor[:, None, None, None] + fit.unknown
 
-    if not layout.grouped and not enough[0]:
-        raise ValueError(
-            f"too few rows: {rows[0]} usable out of {status_counts(totals.statuses.tolist())}, "
-            f"but the fit needs at least {needed[0]}. Add rows, or "
-            f"{'drop covariates' if layout.covariate_names else 'give both mean and variance'}."
-        )
-    if layout.grouped and not live.any():
-        raise ValueError(
-            f"no group can be fitted: each of the {len(rows):,} needs at least {needed.min()} "
-            f"usable rows (the largest has {rows.max():,}), and counts that show how its rates "
-            "vary. `by` must not name an identifier. Leave it out, or use larger groups."
-        )
+    if not (live.any() if layout.grouped else enough[0]):
+        raise _unfittable(layout, rows, needed, totals.statuses)
     spread = Spread._make(_only(live, each, 0) for each in spread)
     spread = spread._replace(second_moment=_only(live, spread.second_moment, np.nan))
     baseline = Baseline(_only(live, fit.baseline.coefficients, np.nan), _only(live, covariance, 0))
     return Fit(given, rows, totals.statuses, mean, reader.scale, fit.kept, baseline, spread)
 
 
-def _relative(variance: float, mean: Floats, bounded: bool) -> Floats:
+def _refuse_too_many_covariates(layout: Layout, reader: Reader) -> None:
+    columns = 1 + len(reader.scale.unit)
+    if columns > MOST_COLUMNS or layout.group_count * reader.levels * columns**2 > MOST_SUMS:
+        raise ValueError(
+            f"{len(layout.covariate_names):,} covariates in {layout.group_count:,} groups are too "
+            "many for a fit of counts. Use fewer covariates or levels, or fit groups in batches."
+        )
+
+
+def _unfittable(layout: Layout, rows: Counts, needed: Counts, statuses: Counts) -> ValueError:
+    if layout.grouped:
+        return ValueError(
+            f"no group can be fitted: each of the {len(rows):,} needs at least {needed.min()} "
+            f"usable rows (the largest has {rows.max():,}), and counts that show how its rates "
+            "vary. `by` must not name an identifier. Leave it out, or use larger groups."
+        )
+    return ValueError(
+        f"too few rows: {rows[0]} usable out of {status_counts(statuses.tolist())}, "
+        f"but the fit needs at least {needed[0]}. Add rows, or "
+        f"{'drop covariates' if layout.covariate_names else 'give both mean and variance'}."
+    )
+
+
+def _second_moment(variance: float, mean: Floats, bounded: bool) -> Floats:
     sd: Floats = np.sqrt(variance) / (mean * (1 - bounded * mean))
     return np.maximum(sd * sd, LEAST_SPREAD)
 

@@ -173,12 +173,10 @@ class CountModel(BaseModel):
         return status, sample, fitted
 
     def _prior(self, sample: Sample) -> intervals.Prior:
-        fit = self._fit
+        fit, bounded = self._fit, self._bounded
         with np.errstate(over="ignore", invalid="ignore"):
-            rate, slope, information, variance = fit.baseline.at(
-                sample, self._bounded, fit.scale.extent
-            )
-        moments = fit.spread.at(information, variance, sample.group)
+            rate, slope, information, variance = fit.baseline.at(sample, bounded, fit.scale.extent)
+            moments = fit.spread.at(information, variance, sample.group)
         return intervals.Prior(rate, slope, information, *moments, self._bounded)
 
     def _moments(self, rows: Rows) -> Moments:
@@ -222,36 +220,37 @@ class CountModel(BaseModel):
         status, sample, fitted = self._read(rows)
         scores.status[:] = status
         shrunk = (status == Status.OK.value) & (method != "unshrunk")
-        if not shrunk.all():
-            put(slice(None), *[np.nan] * 4)
-            raw = ((status == Status.OK.value) | (status == Status.UNSHRUNK.value)) & ~shrunk
-            for level in np.unique(alpha[raw]):
-                same = sample.take(index := where(raw & (alpha == level)))
-                put(index, same.y / same.size, *intervals.classical(same, level, self._bounded), 1)
-            blank = status == Status.NO_INFORMATION.value
-            put(blank, np.nan, 0, self._ceiling, np.nan)
-            # A group that has no fit can still offer its pooled rate.
-            seen = blank & (rows.unseen is None or ~rows.unseen)
-            rate = self._fit.mean[sample.group[seen]]
-            put(seen, rate, 0, self._ceiling, 0 * rate)
-            prior = self._prior(sample.take(known := blank & fitted))
-            sd = np.sqrt(prior.allowance) * prior.slope * (np.nan if method == "unshrunk" else 1)
-            ends = intervals.without_counts(prior.rate, sd, alpha[known], self._ceiling)
-            put(known, prior.rate, *ends, 0)
         if shrunk.any():
-            sample, alpha = sample.take(index := where(shrunk)), alpha[index]
-            prior = self._prior(sample)
-            worth = prior.size(prior.second_moment)
-            total = sample.size + worth
-            estimate = (sample.y + worth * prior.rate) / total
-            if self._format_1:
-                lower, upper = self._format_1(sample, alpha[0], method)
-            elif method == "parametric":
-                worth = prior.size(prior.allowance)
-                lower, upper = intervals.credible(
-                    sample, prior.rate, worth, alpha[0], self._bounded
-                )
-            else:
-                lower, upper = intervals.robust(sample, prior, alpha, estimate, total)
-            lower, upper = np.fmin(lower, estimate), np.fmax(upper, estimate)
-            put(index, estimate, lower, upper, sample.size / total)
+            index = where(shrunk)
+            put(index, *self._shrink(sample.take(index), alpha[index], method))
+        if shrunk.all():
+            return
+        put(~shrunk, *[np.nan] * 4)
+        raw = ((status == Status.OK.value) | (status == Status.UNSHRUNK.value)) & ~shrunk
+        for level in np.unique(alpha[raw]):
+            same = sample.take(index := where(raw & (alpha == level)))
+            put(index, same.y / same.size, *intervals.classical(same, level, self._bounded), 1)
+        blank = status == Status.NO_INFORMATION.value
+        # A group that has no fit can still offer its pooled rate.
+        rate = self._fit.mean[sample.group]
+        rate[rows.unseen is not None and rows.unseen] = np.nan
+        put(blank, rate[blank], 0, self._ceiling, 0 * rate[blank])
+        prior = self._prior(sample.take(known := blank & fitted))
+        sd = np.sqrt(prior.allowance) * prior.slope * (np.nan if method == "unshrunk" else 1)
+        ends = intervals.without_counts(prior.rate, sd, alpha[known], self._ceiling)
+        put(known, prior.rate, *ends, 0)
+
+    def _shrink(self, sample: Sample, alpha: Floats, method: str) -> tuple[Floats, ...]:
+        """The estimates, their ends, and the weight of each row's own count."""
+        prior = self._prior(sample)
+        worth = prior.size(prior.second_moment)
+        total = sample.size + worth
+        estimate = (sample.y + worth * prior.rate) / total
+        if self._format_1:
+            lower, upper = self._format_1(sample, alpha[0], method)
+        elif method == "parametric":
+            worth = prior.size(prior.allowance)
+            lower, upper = intervals.credible(sample, prior.rate, worth, alpha[0], self._bounded)
+        else:
+            lower, upper = intervals.robust(sample, prior, alpha, estimate, total)
+        return estimate, np.fmin(lower, estimate), np.fmax(upper, estimate), sample.size / total

@@ -65,9 +65,12 @@ class Spread(NamedTuple):
         allowance = np.maximum(moment + margin, pooled)
         kappa = self.kappa.take(group)
         kappa += np.maximum(HEAVY_KAPPA - kappa, 0) * (1 - pooled / allowance)
+        leverage = np.minimum(variance / (allowance + 1 / information), 0.99)
         # The baseline's error is one in a logarithm. It only matters to the estimate for a new row
         # that lies far outside the fitted ones.
         allowance += np.expm1(np.minimum(variance, 200))
+        # A row that sets its own baseline, as one alone in its category does, gains nothing by it.
+        allowance /= 1 - leverage * leverage
         return moment + np.expm1(np.clip(variance - 3 * total, 0, 200)), allowance, kappa
 
 

@@ -156,3 +156,12 @@ def test_new_rows_beyond_the_fitted_range_keep_room_for_a_bend():
     model = ebci.poisson.fit(rng.poisson(20 * np.exp(x)), 20, x)
     result = model.intervals(rng.poisson(20 * np.e, 5000), 20, new)  # the trend levels off
     assert np.mean((result.lower < np.e) & (np.e < result.upper)) > 0.94
+
+
+@families
+def test_rows_alone_in_their_category_get_nearly_the_classical_interval(family):
+    y = np.random.default_rng(0).binomial(500, 0.1, 200)
+    kind = {"kind": np.minimum(np.arange(200), 30).astype(str)}
+    result = family.intervals(y, 500, "kind", data=kind)
+    ends = np.array([classical(family, count, 500) for count in y[:30]])
+    np.testing.assert_allclose((result.upper - result.lower)[:30], np.diff(ends)[:, 0], rtol=0.04)
