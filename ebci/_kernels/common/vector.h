@@ -36,16 +36,15 @@ typedef double ebci_tile[EBCI_TILE];
 
 /* EBCI_WIDE compiles a function for each instruction set, and picks by processor at load time.
  * -DEBCI_PLAIN builds only the path that older processors and other systems take. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(EBCI_PLAIN) && \
-    (!defined(__clang__) || __clang_major__ >= 14)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(EBCI_PLAIN)
 #include <immintrin.h>
 #define EBCI_X86
 #define ebci_has_avx512() __builtin_cpu_supports("avx512f")
 #define ebci_end_streaming() _mm_sfence()
-#ifdef __clang__ /* It cannot flatten a clone, so callees must insist on being inlined. */
+#if defined(__clang__) && __clang_major__ < 19
+#define EBCI_WIDE /* Clang 14 compiles to nothing a clone that is called above its definition. */
+#elif defined(__clang__)
 #define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
-#undef CYTHON_INLINE
-#define CYTHON_INLINE inline __attribute__((always_inline))
 #else
 #define EBCI_WIDE __attribute__((target_clones("avx512f", "avx2", "default"), flatten))
 #endif
@@ -54,6 +53,10 @@ typedef double ebci_tile[EBCI_TILE];
 #define ebci_end_streaming() ((void)0)
 #endif
 #define EBCI_WIDE_VOID EBCI_WIDE void
+#ifdef __clang__ /* It cannot flatten a clone, and a loop vectorises only with its calls inlined. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#endif
 
 /* A column of doubles or of floats, with any stride and alignment. */
 typedef struct {
