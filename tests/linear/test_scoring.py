@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 
 import ebci
+from ebci._utils.arrays import HUGE_PAGE
 from tests.linear.samples import FLOATS, METHODS, assert_same, degrees, sample
 
 
@@ -207,7 +208,8 @@ def test_memory_beyond_four_arrays_stays_small(correction):
     ebci.intervals(y, se, X, correction=correction)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak - 33 * len(y) < 8e6
+    padding = 4 * 2 * 8 * HUGE_PAGE  # which lets each array start on a huge page
+    assert peak - 33 * len(y) - padding < 8e6
 
 
 @pytest.fixture(params=[1 << 17, 16], ids=["one chunk", "chunks"])
