@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         nearest as nearest,
         special as special,
     )
-    from ebci._kernels.counts import by_group as by_group, counts as counts, tilted as tilted
+    from ebci._kernels.counts import beta as beta, by_group as by_group, tilted as tilted
     from ebci._kernels.linear import (
         prepared as prepared,
         scoring as scoring,
