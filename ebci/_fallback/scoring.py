@@ -51,6 +51,9 @@ class Scorer:
         shrunk = np.isfinite(moments[2]) & (self.method != "unshrunk")
         baseline, error, spread, baseline_error, df, _, bound, _ = moments[:, shrunk]
         weight, rest, length = self._shortest(row, shrunk, error, spread, bound, baseline_error)
+        if self.parameters.prior_df is not None and self.parameters.spread.audit is not None:
+            d, d0 = row.df[shrunk], self.parameters.prior_df[row.group[shrunk]]
+            df = d + 1 / (1 / d0 + 2 / d0**2 + 0.1 / d)
         inflation = student_critical_values(df, self.alpha) / core.z_value(self.alpha)
         half[shrunk] = inflation * length
         w[shrunk] = weight = np.where(np.isinf(error), 0, weight)

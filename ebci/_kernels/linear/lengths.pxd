@@ -17,4 +17,4 @@ cdef class Lengths(Curve):
                       Py_ssize_t n, double* length, const Address* ahead) noexcept nogil
 
 
-cdef Curve student_quantiles(object prior_df, double alpha)
+cdef Curve student_quantiles(object prior_df, bint audited, double alpha)

@@ -82,24 +82,31 @@ def student_table(double alpha):
 
 
 cdef class Quantiles(Curve):
-    """From d to Student's critical values on d0 + d and on d degrees of freedom, over z."""
+    """From d to Student's critical values over z, for the moderated error and for the raw one."""
 
     cdef Student student
     cdef Input prior_df
+    cdef bint audited
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
         cdef Tile pooled, unused
         cdef Py_ssize_t i
+        cdef double d0
         for i in range(n):
-            pooled[i] = x[i] + self.prior_df[group[i]]
+            d0 = self.prior_df[group[i]]
+            # d0 comes from rows with many degrees of freedom, so those with few borrow less.
+            if self.audited:
+                d0 = 1 / (1 / d0 + 2 / (d0 * d0) + 0.1 / x[i])
+            pooled[i] = x[i] + d0
         self.student.evaluate(pooled, NULL, n, first, unused)
         self.student.evaluate(x, NULL, n, second, unused)
 
 
-cdef Curve student_quantiles(object prior_df, double alpha):
+cdef Curve student_quantiles(object prior_df, bint audited, double alpha):
     cdef Quantiles curve = Quantiles()
     curve.student, curve.prior_df = student_table(alpha), curve.doubles(prior_df, len(prior_df))
+    curve.audited = audited
     return curve
 
 

@@ -117,7 +117,8 @@ cdef class Scorer(Buffers):
             constant_q = parameters.inflation * parameters.precision[:, 0]
         self.lengths = Lengths(model, alpha, method, constant_q)
         if model.prior_df != NULL:
-            self.quantiles = student_quantiles(parameters.prior_df, alpha)
+            audited = parameters.spread.audit is not None
+            self.quantiles = student_quantiles(parameters.prior_df, audited, alpha)
         if size < TABLE_ROWS * groups:
             return
         if self.q_varies:
