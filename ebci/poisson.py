@@ -8,7 +8,7 @@ from ebci._base.result import Result
 from ebci._base.scoring import Scoring
 from ebci._counts.fitting import CountOptions
 from ebci._counts.model import CountModel
-from ebci._counts.sample import rules
+from ebci._counts.rules import rules
 from ebci._utils.rows import Values
 
 __all__ = ["PoissonModel", "fit", "intervals"]

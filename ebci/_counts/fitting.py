@@ -144,6 +144,7 @@ def _second_moment(variance: float, mean: Floats, bounded: bool) -> Floats:
 
 
 def _only(live: Mask, values: Column, filler: float) -> Column:
+    """The values of the live groups, and `filler` for the others."""
     return np.ascontiguousarray(np.where(live, values.T, filler).T)
 
 

@@ -22,7 +22,7 @@ SMOOTH_STEP, LENGTH_TOLERANCE, PROBES, PROBE_STEP = 0.253, 0.003, 5, 0.018
 COARSE_VARIANCE_STEP, COARSE_MEAN_STEP = 0.13, 0.125
 
 
-class Ends:
+class Format1Ends:
     """The arguments are by group. `allowance` is the variance that the intervals allow for, over
     mean^2 or mean (1 - mean), and `common_size` is the size that all fitted rows had, or NaN.
     """
@@ -151,7 +151,7 @@ def worst_case(
     fewest, n, most, a, b, drift, smooth = problem
     mean = a / (a + b)
     sd = math.sqrt(mean * (1 - mean) / (a + b + 1))
-    y = _counts(problem, mean, sd, alpha, 3 / math.sqrt(tolerance))
+    y = _count_grid(problem, mean, sd, alpha, 3 / math.sqrt(tolerance))
     lower, upper = beta_ends(y, n, a, b, t, alpha, rough=target is not None)
     under, over = 1 - _at_least(y + 1, fewest, upper), _at_least(y, most, lower)
     under[y >= n], over[0] = under[y < n][-1], over[1]
@@ -183,14 +183,14 @@ def worst_case(
     return bound
 
 
-def _counts(problem: Problem, mean: float, sd: float, alpha: float, reach: float) -> Floats:
+def _count_grid(problem: Problem, mean: float, sd: float, alpha: float, reach: float) -> Floats:
     """The counts whose ends are computed. They thin out where a worst law can hold little mass."""
     n, far = problem.n, 1 / math.sqrt(alpha)
     spread = math.sqrt(n * mean * (1 - mean) + (n * sd) ** 2)
     last = min(math.ceil(n * mean + reach * spread), problem.most)
     if not problem.smooth:
-        dense = last if last < 300 else min(math.ceil(n * mean + 1.5 * far * spread) + 10, last)
-        return np.unique(np.rint([*range(int(dense)), *np.geomspace(dense, last, 40)]))
+        dense = int(min(max(n * mean + 1.5 * far * spread + 10, 300 * (last < 300)), 2000, last))
+        return np.unique(np.rint([*range(dense), *np.geomspace(dense, last, 40)]))
     y = [0.0, 1.0]
     while y[-1] < last:
         z = abs(y[-1] - n * mean) / spread
@@ -214,4 +214,4 @@ def _lifted(x: Floats, peaks: Floats) -> Floats:
     """Raises the peaks where their curve is concave, since chords fall below it there."""
     share = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
     above = peaks[1:-1] - peaks[:-2] - share * (peaks[2:] - peaks[:-2])
-    return peaks + np.concatenate([[0], np.maximum(above, 0) / 2, [0]])
+    return np.asarray(peaks + np.concatenate([[0], np.maximum(above, 0) / 2, [0]]))

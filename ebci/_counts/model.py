@@ -12,7 +12,7 @@ from ebci._base.summary import Fact
 from ebci._counts import facts, intervals
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
 from ebci._counts.fitting import CountOptions, Fit, check_options, fit_counts
-from ebci._counts.format1 import Ends
+from ebci._counts.format1 import Format1Ends
 from ebci._counts.sample import BLOCK_ROWS, Reader, Sample, Scale, absorbable, where
 from ebci._counts.spread import Spread
 from ebci._inputs import Layout, Origin, bind
@@ -34,7 +34,7 @@ class CountModel(BaseModel):
     _bounded: ClassVar[bool]
 
     _fit: Fit
-    _format_1: Ends | None = None
+    _format_1: Format1Ends | None = None
 
     @classmethod
     def _reader(cls, layout: Layout, scale: Scale | None = None) -> Reader:
@@ -137,13 +137,13 @@ class CountModel(BaseModel):
         lengths = {len(each) for each in (n, fit.mean, *baseline, *spread)}
         if lengths != {layout.group_count} or baseline.covariance.shape != shape:
             raise ValueError("the parameters do not match the groups and covariates")
-        format_1 = state["format_1"] and Ends(n, cls._bounded, **state["format_1"])
+        format_1 = state["format_1"] and Format1Ends(n, cls._bounded, **state["format_1"])
         return cls(layout, _fit=fit, _format_1=format_1)
 
     @classmethod
     def _from_format_1(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
         n, mean, bounded = state["n"], state["mean"], cls._bounded
-        ends = Ends(n, bounded, mean, state["guarded"], state["common"])
+        ends = Format1Ends(n, bounded, mean, state["guarded"], state["common"])
         with np.errstate(all="ignore"):
             scale = mean * (1 - mean) if bounded else 1
             moment = np.maximum(state["dispersion"], LEAST_SPREAD) / scale

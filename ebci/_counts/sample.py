@@ -1,4 +1,4 @@
-"""Reads counts, their sizes and their covariates from rows, and says which rows are valid.
+"""Reads counts, their sizes and their covariates from rows.
 
 A size is an exposure or a number of trials. Binomial rates are `bounded` by 1, and every formula in
 this folder gives the Poisson's when that flag is 0.
@@ -12,19 +12,15 @@ import numpy as np
 
 from ebci._base.passes import Source
 from ebci._base.rules import Rule, classify
+from ebci._counts.rules import whole
 from ebci._inputs import Layout
 from ebci._inputs.design import Absorbable
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
-from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
+from ebci._utils.types import Counts, Floats, Mask, Statuses
 
 BLOCK_ROWS = 1 << 15
 """Rows that are worked on at a time, so that temporary arrays stay in the cache."""
-LARGEST_COUNT = 1e15
-WHOLE = (
-    "a whole number. Weighted counts need a dispersion (the size over the effective sample size), "
-    "or the normal family, on the rates and their standard errors"
-)
 
 
 class Sample(NamedTuple):
@@ -83,8 +79,8 @@ class Reader(NamedTuple):
             level = absorbed.codes(rows.factors)
             status[level < 0], cell = Status.MISSING, group * absorbed.levels + level
         y, size, dispersion = (getattr(rows.values, role) for role in self.roles)
-        size = np.ones(rows.size) if size is None else _whole(size) if self.bounded else size
-        y, size = np.ascontiguousarray(_whole(y), float), np.ascontiguousarray(size, float)
+        size = np.ones(rows.size) if size is None else whole(size) if self.bounded else size
+        y, size = np.ascontiguousarray(whole(y), float), np.ascontiguousarray(size, float)
         if (empty := size == 0).any():
             readable = (status != Status.MISSING.value) & (status != Status.INVALID.value)
             status[readable & empty] = Status.NO_INFORMATION
@@ -127,52 +123,3 @@ def absorbable(layout: Layout) -> Absorbable | None:
 def where(mask: Mask) -> Any:
     """An index that copies nothing when it picks every row."""
     return slice(None) if mask.all() else np.flatnonzero(mask)
-
-
-def rules(count: str, size: str, bounded: bool) -> tuple[Rule, ...]:
-    """What the columns of these two roles, and the dispersion, must hold."""
-    found = [Rule("dispersion", "finite and above 0", _impossible_dispersion)]
-    for role in (count, size)[: 1 + bounded]:
-        found.append(Rule(role, f"from 0 to {LARGEST_COUNT:g}", partial(_out_of_range, role)))
-        found.append(Rule(role, WHOLE, partial(_fractional, role)))
-    if bounded:
-        return (*found, Rule(count, "at most the number of trials", _more_than_trials))
-    found.append(Rule(size, "finite and at least 0", _impossible_exposure))
-    return (*found, Rule(size, "above 0 where there are events", _events_without_exposure))
-
-
-def _whole(column: Column) -> Column:
-    """Rounds the values that are whole but for rounding error, such as 0.07 * 100."""
-    if column.dtype.kind != "f" or ((nearest := np.rint(column)) == column).all():
-        return column
-    slack = np.clip(max(4 * np.finfo(column.dtype).eps, 1e-12) * nearest, 1e-9, 0.01)
-    with np.errstate(invalid="ignore"):
-        return np.where(abs(column - nearest) <= slack, nearest + 0.0, column)
-
-
-def _out_of_range(role: str, rows: Rows) -> Mask:
-    column = _whole(getattr(rows.values, role))
-    return np.asarray((column < 0) | (column > np.float64(LARGEST_COUNT)))
-
-
-def _fractional(role: str, rows: Rows) -> Mask:
-    column = getattr(rows.values, role)
-    if column.dtype.kind != "f" or rows.values.dispersion is not None:
-        return np.zeros(rows.size, bool)
-    return np.asarray(_whole(column) != np.rint(column))
-
-
-def _more_than_trials(rows: Rows) -> Mask:
-    return np.asarray(_whole(rows.values.successes) > _whole(rows.values.trials))
-
-
-def _impossible_dispersion(rows: Rows) -> Mask:
-    return np.asarray((rows.values.dispersion <= 0) | np.isinf(rows.values.dispersion))
-
-
-def _impossible_exposure(rows: Rows) -> Mask:
-    return np.asarray((rows.values.exposure < 0) | np.isinf(rows.values.exposure))
-
-
-def _events_without_exposure(rows: Rows) -> Mask:
-    return np.asarray((rows.values.exposure == 0) & (rows.values.counts > 0))

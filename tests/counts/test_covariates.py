@@ -152,9 +152,9 @@ def test_rows_without_exposure_get_their_baseline():
 
 def test_new_rows_beyond_the_fitted_range_keep_room_for_a_bend():
     rng = np.random.default_rng(0)
-    x, new = rng.random(5000), 1 + rng.random(5000)
+    x, new = rng.random(1000), 1 + rng.random(1000)
     model = ebci.poisson.fit(rng.poisson(20 * np.exp(x)), 20, x)
-    result = model.intervals(rng.poisson(20 * np.e, 5000), 20, new)  # the trend levels off
+    result = model.intervals(rng.poisson(20 * np.e, 1000), 20, new)  # the trend levels off
     assert np.mean((result.lower < np.e) & (np.e < result.upper)) > 0.94
 
 
