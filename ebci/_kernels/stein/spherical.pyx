@@ -6,7 +6,7 @@ aligned strides. The other arguments are floats or float64 arrays that broadcast
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
-from libc.math cimport fabs, floor, sqrt
+from libc.math cimport floor, sqrt
 
 from ebci._kernels.common.vector cimport wide
 
@@ -132,7 +132,7 @@ def move(values, centre, factor):
     cdef Operand x, m, b, out
     cdef int axes = read(values, 0, &x)
     # The inner loop follows memory, which may lead across the problems.
-    cdef int inner = x.shape[1] >= LANES and fabs(x.step[1]) < fabs(x.step[0])
+    cdef int inner = x.shape[1] >= LANES and abs(x.step[1]) < abs(x.step[0])
     read(centre, axes, &m)
     read(factor, axes, &b)
     result = empty(values.shape, order="C" if inner else "F") if axes == 2 else empty(x.shape[0])
