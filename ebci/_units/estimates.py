@@ -1,5 +1,6 @@
 """One row for each unit, from passes over a source of observations."""
 
+import re
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ def _rules(family: str) -> list[Rule]:
     ]
 
 
-def _read(family: str, rows: Rows) -> Working:
+def read_observations(family: str, rows: Rows) -> Working:
     y, codes = rows.values.y, rows.group_codes()
     with np.errstate(all="ignore"):
         if family != "normal":
@@ -81,6 +82,13 @@ def _nesting(labels: dict[str, Column], cluster: Column | None) -> Nesting:
     return Nesting(np.cumsum(first) - 1, np.flatnonzero(first), codes)
 
 
+def _as_written(layout: Layout) -> list[str]:
+    """The covariates' names, with the backticks that a formula needs."""
+    odd = "|".join(re.escape(name) for name in layout.design.columns if not name.isidentifier())
+    pattern = rf"(?<![^:])({odd})(?![^:\[])"
+    return [re.sub(pattern, r"`\1`", name) for name in layout.covariate_names]
+
+
 def label_columns(unit: Any, cluster: Any) -> list[Any]:
     """The `by` with which observations are bound."""
     columns = [*unit] if isinstance(unit, list | tuple) else [unit]
@@ -104,7 +112,7 @@ def estimate_units(
             "identifiers out of the formula, or merge their levels."
         )
     cluster = labels.popitem()[1] if clustered else None
-    nesting, read = _nesting(labels, cluster), partial(_read, family)
+    nesting, read = _nesting(labels, cluster), partial(read_observations, family)
     with np.errstate(all="ignore"):
         cells = cell_means(source, read, layout.group_count)
         left_out = cells.rows - int(cells.n.sum())
@@ -115,7 +123,7 @@ def estimate_units(
         if not np.isfinite(units.within).all():
             raise ValueError("The squares of the outcome or a covariate overflow. Rescale it.")
         spare = units.n.sum() - np.count_nonzero(units.n)
-        kept = identified(units, names) if spare else np.zeros(len(names), bool)
+        kept = identified(units, _as_written(layout)) if spare else np.zeros(len(names), bool)
         if spare <= kept.sum():
             raise ValueError(
                 f"too few observations: {units.n.sum():,.0f} usable out of {cells.rows:,}, in "

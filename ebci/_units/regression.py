@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ebci._base.passes import MemorySource
 from ebci._inputs import Origin, bind_for_fit
+from ebci._inputs.coding import code
 from ebci._inputs.tables import library_of, quoted
 from ebci._linear.covariance import covariance_matrix
-from ebci._units.estimates import Estimates
+from ebci._units.estimates import Estimates, read_observations
+from ebci._units.passes import cell_means
+from ebci._units.slopes import identified
 from ebci._units.table import Units
 from ebci._utils.numeric import as_column
 from ebci._utils.types import Codes, Column, Floats
@@ -60,10 +65,13 @@ def units_from_regression(
         matrix = np.asarray(fit.cov_params())
     else:
         matrix = covariance_matrix(cov, len(values), named and keys)
+    unit = unit and re.sub(r"^C\((\w+).*\)$", r"\1", unit)
     levels = dict(enumerate(keys)) if unit is None else _levels([*map(str, keys)], unit)
+    others = {str(key): j for j, key in enumerate(keys) if j not in levels}
     at, codes, columns = [*levels], None, {}
     if unit is not None and getattr(model, "exog", None) is not None and hasattr(model, "formula"):
-        labels, codes, coding = _coding(model, unit, at)
+        labels, codes = _observed_units(model, unit, others)
+        coding = model.exog[np.ix_(np.unique(codes, return_index=True)[1], at)]
     else:
         if any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(keys[j])) for j in at):
             raise ValueError(f"Code {unit} by indicators, or pass the fit with its formula's data.")
@@ -72,9 +80,7 @@ def units_from_regression(
         labels = np.array([reference] * (reference is not None) + [*levels.values()], object)
         coding = np.eye(len(labels), len(at), len(at) - len(labels))
     if not np.isfinite([values[at], matrix.diagonal()[at]]).all():
-        raise ValueError(
-            "Some units' coefficients or variances are missing: leave those units out."
-        )
+        raise ValueError("Some units' coefficients or variances are missing: leave those out.")
     coding = coding - coding.mean(axis=0)
     effects = coding @ matrix[np.ix_(at, at)] @ coding.T
     if getattr(fit, "scale", 0) == 1 and effects.diagonal().max() > 1000:
@@ -82,14 +88,14 @@ def units_from_regression(
             "Some unit has no events, or nothing else, so its coefficient is infinite. Use "
             "ebci.units with family='binomial' or 'poisson', which allows for such units."
         )
+    if cov is None:
+        effects *= _overdispersion(fit)
     if codes is not None:
-        _refuse_confounded(fit, coding, at)
         n = np.bincount(codes)
         columns = {"df": np.full(len(n), np.inf), "n": n}
         if cov is None and getattr(fit, "cov_type", "").startswith(SANDWICHES):
             columns["df"] = _restore_robust(fit, codes, effects)
     columns = {"estimate": coding @ values[at], "se": np.sqrt(effects.diagonal())} | columns
-    others = {str(keys[j]): j for j in range(len(keys)) if j not in levels}
     slopes = {name: float(values[j]) for name, j in others.items()}
     errors = {name: float(matrix[j, j] ** 0.5) for name, j in others.items()}
     found = Estimates({unit or "unit": labels}, columns, slopes, errors, cov=effects)
@@ -116,28 +122,28 @@ def _levels(names: list[str], unit: str) -> dict[int, str]:
     return {at: match[1] for at, match in found.items()}
 
 
-def _coding(model: Any, unit: str, at: list[int]) -> tuple[Column, Codes, Floats]:
-    """The units' labels, each observation's unit, and each unit's row of the design."""
+def _observed_units(model: Any, unit: str, others: dict[str, int]) -> tuple[Column, Codes]:
+    """The units' labels, and each observation's unit.
+
+    The other columns must vary within units, or statsmodels has split an effect between the two.
+    """
     dropped = getattr(model.data, "missing_row_idx", [])
     column = np.delete(np.asarray(model.data.frame[unit]), dropped)
     layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: column}, by=unit)
-    first = np.unique(rows.group_codes(), return_index=True)[1]
-    return layout.group_columns()[unit], rows.group_codes(), model.exog[first][:, at]
+    source = MemorySource(rows.replace(factors=[model.exog[:, j] for j in others.values()]))
+    cells = cell_means(source, partial(read_observations, "normal"), layout.group_count)
+    identified(cells, [*others])
+    return layout.group_columns()[unit], rows.group_codes()
 
 
-def _refuse_confounded(fit: Any, coding: Floats, at: list[int]) -> None:
-    """statsmodels splits an effect between collinear columns without a word."""
-    design = fit.model.exog
-    if getattr(fit.model, "rank", getattr(fit, "df_model", 0) + 1) < design.shape[1]:
-        norms = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
-        sizes, directions = np.linalg.eigh(design.T @ design / np.outer(norms, norms))
-        if np.any(
-            abs(coding / norms[at] @ directions[at][:, sizes < 1e-12]) * norms[at].max() > 1e-6
-        ):
-            raise ValueError(
-                "A covariate of the regression does not vary within units, so it cannot be told "
-                "from their effects. Leave it out, and pass it as X of the units' intervals."
-            )
+def _overdispersion(fit: Any) -> float:
+    """Pearson's factor, if a fit's errors trust the Poisson law and its counts refute it."""
+    law = type(getattr(fit.model, "family", fit.model)).__name__
+    if law != "Poisson" or fit.scale != 1 or fit.cov_type != "nonrobust":
+        return 1.0
+    squares = np.asarray(fit.resid_pearson) ** 2 * getattr(fit.model, "freq_weights", 1)
+    factor = float(squares.sum() / max(fit.df_resid, 1))
+    return factor if factor > 1 + 3 * squares.std() / len(squares) ** 0.5 else 1.0
 
 
 def _restore_robust(fit: Any, codes: Codes, effects: Floats) -> Floats:
@@ -148,8 +154,7 @@ def _restore_robust(fit: Any, codes: Codes, effects: Floats) -> Floats:
     clusters = getattr(fit.model, "groups", np.arange(len(codes)))
     clusters = np.asarray(getattr(fit, "cov_kwds", {}).get("groups", clusters))
     clusters = clusters.reshape(len(codes), -1)[:, 0]
-    pairs = bind_for_fit({"y": 0.0}, data={"u": codes, "c": clusters}, by=["u", "c"])[0]
-    df = np.bincount(pairs.group_columns()["u"]) - 1.0
+    df = np.bincount(code([codes, clusters], ["unit", "cluster"]).labels[0]) - 1.0
     if not df.any():
         raise ValueError(
             "The errors are clustered by unit or above, which makes those of the units' own "

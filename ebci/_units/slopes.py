@@ -1,5 +1,6 @@
 """The covariates' coefficients, from the differences between observations of the same unit."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -54,16 +55,27 @@ def identified(units: Cells, names: Sequence[str], where: str = "units") -> Mask
     within, means = units.within[:-1, :-1], units.means[:, :-1]
     floor = 1e-26 * units.squares[:-1]
     kept = _independent(within, floor)
-    if not kept.all():
-        between = scatter(means - units.weight @ means / units.weight.sum(), units.weight)
-        for j in np.flatnonzero(_independent(within + between, floor) & ~kept).tolist():
-            apart = " apart from the covariates before it" * bool(within[j, j] > floor[j])
-            raise ValueError(
-                f"{names[j]} does not vary within {where}{apart}, so its coefficient cannot be "
-                "told from the units' effects. Leave it out of the formula. A covariate of the "
-                "units themselves belongs to the next step, as X of their intervals."
-            )
-    return kept
+    if kept.all():
+        return kept
+    between = scatter(means - units.weight @ means / units.weight.sum(), units.weight)
+    if not (lost := _independent(within + between, floor) & ~kept).any():
+        return kept
+    terms = np.array([re.sub(r"\[.*?\](?=:|$)", "", name) for name in names])
+    varies, first = within.diagonal() > floor, int(lost.argmax())
+    apart = " apart from the covariates before it" * bool(varies[first])
+    remedy = "Leave it out of the formula, or merge its level with another."
+    if where == "units" and terms[first] not in terms[varies]:
+        moved = " + ".join(dict.fromkeys(terms[~np.isin(terms, [*terms[varies], "Intercept"])]))
+        remedy = (
+            f"Move {moved} from the formula to the baseline of the second step: "
+            f"units.intervals({'~ ' + moved!r}). With Dask or the command line, also list its "
+            "columns after the unit's; `ebci intervals` then takes the formula "
+            f"{'estimate ~ ' + moved!r}, or 'observed ~ ...' for counts."
+        )
+    raise ValueError(
+        f"{names[first]} does not vary within {where}{apart}, so its coefficient cannot be told "
+        f"from the units' effects. {remedy}"
+    )
 
 
 def inverse(units: Cells, kept: Mask) -> Floats:

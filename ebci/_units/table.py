@@ -17,22 +17,19 @@ from ebci._utils.rows import Values
 
 
 class Units:
-    """One row for each unit, as `ebci.units` and `ebci.units_from_regression` return it."""
+    """One row for each unit, as `ebci.units` and `ebci.units_from_regression` return it.
+
+    Attributes
+    ----------
+    coefficients, coefficient_errors : dict
+        The covariates' coefficients and standard errors; NaN for one that only repeats others.
+    """
 
     def __init__(self, found: Estimates, origin: Origin) -> None:
         if clash := found.labels.keys() & found.columns.keys():
             raise ValueError(f"The table of units has its own column {min(clash)!r}: rename yours.")
         self._found, self._origin = found, Origin(0, origin.library, None, origin.data)
-
-    @property
-    def coefficients(self) -> dict[str, float]:
-        """The covariates' coefficients by name; NaN for one that only repeats others."""
-        return dict(self._found.coefficients)
-
-    @property
-    def coefficient_errors(self) -> dict[str, float]:
-        """Their standard errors."""
-        return dict(self._found.coefficient_errors)
+        self.coefficients, self.coefficient_errors = found.coefficients, found.coefficient_errors
 
     def __len__(self) -> int:
         return len(next(iter(self._found.columns.values())))
@@ -129,16 +126,17 @@ class Units:
         column, labels = Origin(data=data).fetch(name), self._found.labels
         layout, units, _ = bind_for_fit({"y": 0.0}, data=labels, by=[*labels])
         rows = bind(layout, {"y": 0.0}, data=data)[0]
-        known = np.flatnonzero((rows.group_codes() >= 0) & (rows.unseen is None or ~rows.unseen))
-        unit, chosen = rows.group_codes()[known], np.full(layout.group_count, -1)
-        chosen[unit] = known
         values = bind_for_fit({"y": 0.0}, data=data, by=name)[1].group_codes()
+        unit, chosen = rows.group_codes(), np.full(layout.group_count, -1)
+        matched = np.flatnonzero((unit >= 0) & (rows.unseen is None or ~rows.unseen))
+        filled = matched[values[matched] >= 0]
+        chosen[unit[matched]], chosen[unit[filled]] = matched, filled  # a value beats a blank
         for odd in np.flatnonzero(chosen < 0)[:1]:
             raise ValueError(f"data has no row for the unit {layout.group_label(odd)}.")
-        for odd in unit[values[known] != values[chosen][unit]][:1]:
+        for row in filled[values[filled] != values[chosen][unit[filled]]][:1]:
             raise ValueError(
-                f"{name} varies within the unit {layout.group_label(odd)}, so it does not describe "
-                "units. Put it in the formula of the observations, or average it by unit."
+                f"{name} varies within the unit {layout.group_label(unit[row])}, so it does not "
+                "describe units. Put it in the formula of the observations, or average it by unit."
             )
         chosen = chosen[units.group_codes()]
         if library_of(column) == "pandas":

@@ -164,6 +164,30 @@ def test_covariates_of_units_are_found_by_label(pupils, table):
         found.intervals("s", data=schools[schools.school != 3])
 
 
+@pytest.mark.parametrize(("outcome", "family"), [("y", "normal"), ("days", "poisson")])
+@pytest.mark.parametrize("terms", ["sector", "sector + log(size)", "C(band)", "`mean x` + size"])
+def test_the_error_says_how_to_use_a_covariate_of_the_units(pupils, outcome, family, terms):
+    pupils = pupils.assign(size=pupils.school + 1, band=pupils.school % 3)
+    pupils["mean x"] = pupils.groupby("school").x.transform("mean")
+    with pytest.raises(ValueError, match="does not vary within units") as caught:
+        ebci.units(f"{outcome} ~ x + {terms} + kind", "school", data=pupils, family=family)
+    assert f"units.intervals('~ {terms}')" in str(caught.value)
+    found = ebci.units(f"{outcome} ~ x + kind", "school", data=pupils, family=family)
+    assert len(found.intervals(f"~ {terms}").model.delta) == 2 + (terms != "sector")
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("name", ["sector", "size"])
+def test_a_blank_does_not_make_a_covariate_of_the_units_vary(pupils, table, name):
+    pupils["size"] = pupils.school + 1.0
+    pupils.loc[pupils.school == 7, name] = None
+    expected = ebci.units("y ~ x", "school", data=pupils).intervals(name)
+    pupils.loc[pupils.duplicated("school"), name] = None
+    found = ebci.units("y ~ x", "school", data=table(pupils)).intervals(name)
+    np.testing.assert_allclose(found.upper, expected.upper)
+    assert [*np.flatnonzero(found.status)] == [7]
+
+
 def test_a_repeated_covariate_is_dropped(pupils):
     found = ebci.units("y ~ x + I(2 * x)", "school", data=pupils)
     assert np.isnan([*found.coefficients.values()][1])

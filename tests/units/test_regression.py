@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula
 import statsmodels.formula.api as smf
+from statsmodels.genmod.families import Poisson
 
 import ebci
 
@@ -99,3 +100,27 @@ def test_fits_that_would_mislead_are_refused(pupils, formula, clustered, message
     options = {"cov_type": "cluster", "cov_kwds": {"groups": pupils.school}} if clustered else {}
     with pytest.raises(ValueError, match=message):
         ebci.units_from_regression(smf.ols(formula, pupils).fit(**options), "school")
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix")
+def test_the_error_says_how_to_use_a_covariate_of_the_units(pupils):
+    pupils = pupils.assign(size=pupils.school**2, name=pupils.name.astype("category"))
+    pupils = pupils[~pupils.school.isin([0, 5])]  # their levels stay, as columns of zeros
+    with pytest.raises(ValueError, match=r"^size does not .* units.intervals\('~ size'\)"):
+        ebci.units_from_regression(smf.ols("y ~ C(name) + x + size", pupils).fit(), "name")
+    found = ebci.units_from_regression(smf.ols("y ~ C(name) + x", pupils).fit(), "C(name)")
+    assert found.intervals("~ size").model.coefficient_names[1:] == ("size",)
+    assert len(found) == 10
+
+
+@pytest.mark.parametrize("shape", [1.0, 1e9])
+def test_overdispersed_counts_widen_the_errors_of_a_poisson_fit(pupils, shape):
+    r = np.random.default_rng(1)
+    pupils = pupils.dropna().query("school > 0")
+    pupils["k"] = r.poisson(r.gamma(shape, 9 / shape, len(pupils)))
+    glm = smf.glm("k ~ C(school)", pupils, family=Poisson())
+    cov = glm.fit(scale="X2" if shape == 1 else None).cov_params()
+    for fit in (glm.fit(), smf.poisson("k ~ C(school)", pupils).fit(disp=0)):
+        expected = ebci.units_from_regression(fit, "school", cov=cov).to_frame().se
+        found = ebci.units_from_regression(fit, "school").to_frame().se
+        np.testing.assert_allclose(found, expected, rtol=1e-4)
