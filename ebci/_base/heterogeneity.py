@@ -4,15 +4,14 @@ With r a row's residual and v its sampling variance, Q(tau) = sum r^2 / (tau + v
 the root of Q = n - p (Paule and Mandel, 1982), and its interval inverts Q (Viechtbauer, 2007).
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci import _backend
 from ebci._base.contract import Contract
 from ebci._base.passes import Source
 from ebci._base.summary import percent
@@ -27,8 +26,8 @@ MOST_ROWS_KEPT = 50_000
 MOST_PRODUCTS = 4_000_000
 """Beyond this many rows times coefficients squared, the model's slopes are not fitted again."""
 MOST_GROUPS_SUMMARISED = 1000
-LEAST_ALPHA = 1e-6
-GROUP_SHIFT = 17
+VARIANCE_BITS = 17
+"""The exponent of a variance and its first six binary digits."""
 TAIL_MARGINS = np.array([[15.0], [2.0]])
 """For the upper and the lower end, by simulation. A sample that misses the tail of the effects
 understates both their variance and their kurtosis."""
@@ -95,59 +94,62 @@ def _rounded(value: float, digits: int) -> str:
 
 
 class Bins(NamedTuple):
-    """Keys and sums, which add up. A key holds the group, then the leading bits of v.
+    """Sums over the rows that have one key: their group, and then the leading bits of v.
 
-    The sums are of 1, v, the looseness of v, r^4 / v^2, and the products of (x, r) over v.
+    With z = (1, x, r), a bin holds z z' / v, and then z times each of 1, v, u and r^4 / v^2.
+    Here u is what an estimated or correlated error adds to the variance of Q.
     """
 
     keys: Counts
-    sums: Any
+    sums: Floats
     merge: bool
 
     def __add__(self, other: Any) -> "Bins":
-        keys, sums = np.hstack([self.keys, other.keys]), np.hstack([self.sums, other.sums])
-        return Bins(keys, sums, self.merge).merged()
+        keys, codes = _numbered(np.hstack([self.keys, other.keys]), self.merge)
+        sums = np.zeros((len(keys), *self.sums.shape[1:]))
+        sums[codes[: len(self.keys)]] = self.sums
+        sums[codes[len(self.keys) :]] += other.sums
+        return Bins(keys, sums, self.merge)
 
-    def merged(self) -> "Bins":
-        if not self.merge:
-            return self
-        codes, first = number_rows(self.keys)
-        places = codes.astype(np.intp)
-        return Bins(self.keys[first], [np.bincount(places, s, len(first)) for s in self.sums], True)
+
+def _numbered(keys: Counts, merge: bool) -> tuple[Counts, Counts]:
+    """The bins' keys, and the bin of each key given."""
+    codes, first = number_rows(keys) if merge else [np.arange(len(keys))] * 2
+    return keys[first], codes.astype(np.int64)
 
 
 def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
     baseline, error, _ = model._moments(rows)
-    df, own_df = model._error_df(rows), rows.values.df
+    df, shared_se, one = rows.values.df, rows.values.shared_se, np.ones(rows.size)
+    x = [*rows.covariates()] if slopes else []
+    x += [] if shared_se is None else [shared_se]  # it multiplies one unknown error
     with np.errstate(all="ignore"):
-        looseness = model._overlap(rows) + (0 if own_df is None else (1 + 1.5 / own_df) / own_df)
+        u = one * (model._overlap(rows) + (0 if df is None else (1 + 1.5 / df) / df))
         # An estimated variance is too small on average by this factor, given its estimate.
-        v = error * error * (1 + 2 / np.maximum(df - 2, 1))
-        x = [1.0] * model._layout.intercept + [*(rows.covariates() if slopes else ())]
-        x += [] if rows.values.shared_se is None else [rows.values.shared_se]  # one unknown error
-        scale = 1 / np.sqrt(v)
-        z = [column * scale for column in (*x, model._raw(rows) - baseline)]
-        products = [a * b for at, a in enumerate(z) for b in z[: at + 1]]
-        one = np.ones(rows.size)
-        sums = [one, v, looseness * one, products[-1] ** 2, *products]
-        usable = np.isfinite(v + products[-1])
-    keys = (rows.group_codes().astype(np.int64) << GROUP_SHIFT) + (v.view(np.int64) >> 46)
-    if not usable.all():
-        keys, sums = keys[usable], [each[usable] for each in sums]
-    return Bins(keys, sums, merge).merged()
+        v = error * error * (1 + 2 / np.maximum(model._error_df(rows) - 2, 1))
+        r, weight = model._raw(rows) - baseline, 1 / v
+        square = r * r * weight
+        keys = rows.group_codes().astype(np.int64) << VARIANCE_BITS
+        keys += v.view(np.int64) >> (63 - VARIANCE_BITS)
+        usable = np.isfinite(v + square)
+        at = slice(None) if usable.all() else usable
+        keys, codes = _numbered(keys[at], merge)
+        z, terms = np.column_stack([one, *x, r])[at], [t[at] for t in (one, v, u, square**2)]
+        return Bins(keys, _backend.by_group.products(z, weight[at], terms, codes, len(keys)), merge)
 
 
-class Profile:
+class QProfile:
     """Q as a function of tau, for the groups that have rows."""
 
-    def __init__(self, keys: Counts, sums: Floats) -> None:
-        order = np.argsort(keys)
+    def __init__(self, bins: Bins, intercept: bool) -> None:
+        order, first = np.argsort(bins.keys), int(not intercept)
         self.groups, self.starts, self.group = np.unique(
-            keys[order] >> GROUP_SHIFT, return_index=True, return_inverse=True
+            bins.keys[order] >> VARIANCE_BITS, return_index=True, return_inverse=True
         )
-        sums = sums[:, order]
-        self.n, total, self.looseness, self.fourth = sums[:4]
-        self.v, self.products = total / self.n, sums[4:]
+        sums = np.moveaxis(bins.sums[order], 0, -1)
+        self.n, total, self.u, self.fourth = sums[0, -4:].copy()
+        self.v, self.products = total / self.n, sums[first:, first:-4].copy()
+        self.squares = self.products[-1, -1]
 
     def add(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts, axis=-1)
@@ -155,17 +157,11 @@ class Profile:
     def noise_share(self, tau: Floats) -> Floats:
         return np.asarray(self.v / (self.v + tau[self.group]))
 
-    def _matrices(self, weights: Floats) -> Floats:
-        side = int((2 * len(self.products)) ** 0.5)
-        matrices, (i, j) = np.empty((len(self.starts), side, side)), np.tril_indices(side)
-        matrices[:, i, j] = matrices[:, j, i] = self.add(self.products * weights).T
-        return matrices
-
     def at(self, tau: Floats) -> tuple[Floats, Floats, Floats]:
         """Q with the baseline fitted again, Q over minus its derivative, and the fit's rank."""
         share, unit = self.noise_share(tau), tau + self.v[self.starts]
-        first = self._matrices(share)
-        second = self._matrices(share * (unit[self.group] / (self.v + tau[self.group])))
+        steepness = unit[self.group] / (self.v + tau[self.group])
+        first, second = (self.add(self.products * w).T for w in (share, share * steepness))
         gram = first[:, :-1, :-1]
         gram = gram + np.eye(gram.shape[1]) * (1e-12 * gram + (gram == 0))
         solved = np.linalg.solve(gram, first[:, :-1])
@@ -175,7 +171,7 @@ class Profile:
 
     def root(self, target: Floats) -> Floats:
         """Newton's method on 1 / Q, from above: far below the root, rounding can swamp Q."""
-        tau = self.add(self.products[-1] * self.v) / target
+        tau = self.add(self.squares * self.v) / target
         for _ in range(200):
             q, reach, _ = self.at(tau)
             least = np.where(tau > 1e4 * self.v[self.starts], tau / 1e4, 0)
@@ -184,26 +180,22 @@ class Profile:
                 break
         return tau
 
+    def excess_variance(self, tau: Floats, kappa: float | None) -> Floats:
+        """Of Q, beyond that of normal effects with known, independent errors; for each end."""
+        share, n = self.noise_share(tau), self.add(self.n)
+        if kappa is None or kappa == np.inf:
+            kurtosis = n * self.add(share**2 * self.fourth) / self.add(share * self.squares) ** 2
+            excess = np.fmax(kurtosis - 3, 0)
+            tails = n * (excess + np.minimum(TAIL_MARGINS * excess**1.5 / n**0.5, 8))
+        else:
+            tails = max(kappa - 3, 0) * self.add(self.n * (1 - share) ** 2) * np.ones((2, 1))
+        return np.asarray(tails + 2 * self.add(share**2 * self.u))
 
-def _chi_square_over_df(df: Floats, tail: float, sign: int) -> Floats:
-    """The quantile with `tail` below it (sign -1) or above it. SciPy would slow every summary.
 
-    Newton's method from Wilson and Hilferty's start, on the series of the gamma distribution.
-    """
-    a, z = np.maximum(df / 2, 0.5), -sign * NormalDist().inv_cdf(tail)
-    x = a * np.maximum(1 - 1 / (9 * a) + z / (9 * a) ** 0.5, 0.1) ** 3
-    level = math.log(tail) if sign < 0 else math.log1p(-tail)
-    log_gamma = np.vectorize(math.lgamma)(a + 1)
-    for _ in range(50):
-        series, term, k = 1 + 0 * a, 1 + 0 * a, np.arange(1, 65)[:, None]
-        while np.any(term > 1e-17 * series):
-            terms = term * np.cumprod(x / (a + k), axis=0)
-            series, term, k = series + terms.sum(axis=0), terms[-1], k + len(k)
-        step = (a * np.log(x) - x - log_gamma + np.log(series) - level) * series / a
-        x = x * np.exp(-step)
-        if not np.any(abs(step) > 1e-6):
-            break
-    return np.asarray(x / a)
+def _chi_square_over_df(df: Floats, tail: float, upper: bool) -> Floats:
+    """A quantile, as the limit of a beta law's. Importing SciPy would slow every summary."""
+    shape, vast = np.maximum(df, 1) / 2, np.full(len(df), 2.0**130)
+    return _backend.beta.quantiles(shape, vast, tail, upper, False) * vast / shape
 
 
 def gather(model: Contract, size: int) -> Callable[[Rows], Bins]:
@@ -222,31 +214,20 @@ def solve(
     model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
     layout, alpha = model._layout, check_alpha(alpha)
-    if alpha < LEAST_ALPHA:
-        raise ValueError(f"alpha must be at least {LEAST_ALPHA} for the variance's interval")
-    found, q = np.full((6, layout.group_count), np.nan), Profile(bins.keys, np.array(bins.sums))
-    if len(q.groups):
-        with np.errstate(all="ignore"):
-            n = q.add(q.n)
-            cochran, _, rank = q.at(0 * n)
-            spare = n - np.maximum(model._coefficients()[q.groups], rank)
-            df = np.maximum(spare, 1)
-            tau = q.root(df)
-            share, kappa = q.noise_share(tau), model._given_kappa()
-            # The variance of Q beyond the 2 df of normal effects and known, independent errors.
-            if kappa is None or kappa == np.inf:
-                second = q.add(share * q.products[-1])
-                tails = np.fmax(n * q.add(share**2 * q.fourth) / second**2 - 3, 0)
-                tails = n * (tails + np.minimum(TAIL_MARGINS * tails**1.5 / n**0.5, 8))
-            else:
-                tails = max(kappa - 3, 0) * q.add(q.n * (1 - share) ** 2) * np.ones((2, 1))
-            extra = tails + 2 * q.add(share**2 * q.looseness)
-            effective = zip(df / (1 + extra / (2 * df)), (-1, 1), strict=True)
-            low, high = (df * _chi_square_over_df(nu, alpha / 2, sign) for nu, sign in effective)
-            ends = q.root(high), q.root(low)
-            loose = 1 + q.add(q.looseness) / df
-            numbers = [tau, *ends, 1 - q.add(q.n * share) / n, df / loose, cochran / loose]
-        found[:, q.groups] = np.where(spare > 0, numbers, np.nan)
+    found, q = np.full((6, layout.group_count), np.nan), QProfile(bins, layout.intercept)
+    with np.errstate(all="ignore"):
+        n = q.add(q.n)
+        cochran, _, rank = q.at(0 * n)
+        spare = n - np.maximum(model._coefficients()[q.groups], rank)
+        df = np.maximum(spare, 1)
+        tau = q.root(df)
+        # Satterthwaite's rule scales the law of Q to its variance.
+        for_upper, for_lower = df / (1 + q.excess_variance(tau, model._given_kappa()) / (2 * df))
+        lower = q.root(df * _chi_square_over_df(for_lower, alpha / 2, upper=True))
+        upper = q.root(df * _chi_square_over_df(for_upper, alpha / 2, upper=False))
+        reliability, scale = 1 - q.add(q.n * q.noise_share(tau)) / n, 1 + q.add(q.u) / df
+        numbers = [tau, lower, upper, reliability, df / scale, cochran / scale]
+    found[:, q.groups] = np.where(spare > 0, numbers, np.nan)
     variance, lower, upper, reliability, *test = found if layout.grouped else found[:, 0].tolist()
     rest = alpha, (test[0], test[1]), layout.group_columns(), (origin or Origin()).unindexed()
     return Heterogeneity(variance, lower, upper, reliability, *rest)

@@ -110,11 +110,22 @@ def test_rates():
 
 @pytest.mark.parametrize("tail", [5e-7, 0.025, 0.45])
 def test_chi_square_quantiles(tail):
-    """The upper tail is one less the lower, so its digits go as it gets small."""
     df = np.geomspace(1, 1e7, 30)
-    for sign, expected in ((-1, stats.chi2.ppf), (1, stats.chi2.isf)):
-        found = heterogeneity._chi_square_over_df(df, tail, sign)
+    for upper, expected in ((False, stats.chi2.ppf), (True, stats.chi2.isf)):
+        found = heterogeneity._chi_square_over_df(df, tail, upper)
         np.testing.assert_allclose(found, expected(tail, df) / df, rtol=1e-9 + 2e-12 / tail)
+
+
+def test_no_row_is_shrunk():
+    found = ebci.fit(*sample(9)[:2]).intervals([np.nan, 1], [1, 0]).heterogeneity()
+    assert np.isnan(numbers(found)).all()
+    assert found.summary().startswith("Too few rows")
+
+
+def test_without_an_intercept():
+    y, se, x = sample(40)
+    found = ebci.intervals(y, se, x, intercept=False, kappa=3).heterogeneity()
+    np.testing.assert_allclose(numbers(found), profile(y, se, x[:, None]), rtol=1e-8)
 
 
 @pytest.mark.compiled
