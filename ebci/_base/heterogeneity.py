@@ -6,7 +6,7 @@ the root of Q = n - p (Paule and Mandel, 1982), and its interval inverts Q (Viec
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ MOST_ROWS_KEPT = 50_000
 MOST_PRODUCTS = 4_000_000
 """Beyond this many rows times coefficients squared, the model's slopes are not fitted again."""
 MOST_GROUPS_SUMMARISED = 1000
+BLOCK_ROWS = 1 << 15
 VARIANCE_BITS = 17
 """The exponent of a variance and its first six binary digits."""
 TAIL_MARGINS = np.array([[15.0], [2.0]])
@@ -119,6 +120,8 @@ def _numbered(keys: Counts, merge: bool) -> tuple[Counts, Counts]:
 
 
 def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
+    if rows.size > (length := max(BLOCK_ROWS, 256 * model._layout.group_count)):
+        return reduce(Bins.__add__, map(partial(_bins, model, merge, slopes), rows.chunks(length)))
     baseline, error, _ = model._moments(rows)
     df, shared_se, one = rows.values.df, rows.values.shared_se, np.ones(rows.size)
     x = [*rows.covariates()] if slopes else []
@@ -195,7 +198,7 @@ class QProfile:
 def _chi_square_over_df(df: Floats, tail: float, upper: bool) -> Floats:
     """A quantile, as the limit of a beta law's. Importing SciPy would slow every summary."""
     shape, vast = np.maximum(df, 1) / 2, np.full(len(df), 2.0**130)
-    return _backend.beta.quantiles(shape, vast, tail, upper, False) * vast / shape
+    return np.asarray(_backend.beta.quantiles(shape, vast, tail, upper, False) * vast / shape)
 
 
 def gather(model: Contract, size: int) -> Callable[[Rows], Bins]:

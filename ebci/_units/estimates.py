@@ -19,11 +19,11 @@ from ebci._utils.types import Column, Floats, Mask
 
 MOST_COVARIATES = 2000
 LARGEST = np.float64(1e150)
-OUTCOMES = {
-    "normal": ("finite", -np.finfo(float).max, np.finfo(float).max),
-    "binomial": ("from 0 to 1", 0, 1),
-    "poisson": ("finite and not negative", 0, LARGEST),
-}
+FINITE = "finite", -np.finfo(float).max, np.finfo(float).max
+NOT_NEGATIVE = "finite and not negative", 0, LARGEST
+OUTCOMES = {"normal": FINITE, "binomial": ("from 0 to 1", 0, 1), "poisson": NOT_NEGATIVE}
+POSITIVE = "finite and positive", 5e-324, LARGEST
+RANGES = OUTCOMES | {"weights": NOT_NEGATIVE, "offset": FINITE, "exposure": POSITIVE}
 
 
 class Estimates(NamedTuple):
@@ -37,21 +37,9 @@ class Estimates(NamedTuple):
     cov: Floats | None = None
 
 
-def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
+def _outside(role: str, low: float, high: float, rows: Rows) -> Mask:
     column = getattr(rows.values, role)
-    return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
-
-
-def _rules(family: str) -> list[Rule]:
-    ranges = {
-        "y": OUTCOMES[family],
-        "weights": OUTCOMES["poisson"],
-        "offset": OUTCOMES["normal"],
-        "exposure": ("finite and positive", 5e-324, LARGEST),
-    }
-    return [
-        Rule(role, text, partial(_outside, role, ends)) for role, (text, *ends) in ranges.items()
-    ]
+    return np.asarray((column < np.float64(low)) | (column > np.float64(high)))
 
 
 def read_observations(family: str, rows: Rows) -> Working:
@@ -67,7 +55,8 @@ def read_observations(family: str, rows: Rows) -> Working:
 
 
 def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
-    rules = [rule for rule in _rules(family) if rule.role in layout.roles]
+    ranges = {role: RANGES[family if role == "y" else role] for role in layout.roles}
+    rules = [Rule(r, text, partial(_outside, r, *ends)) for r, (text, *ends) in ranges.items()]
     for chunk in blocks(rows):
         masks = (*(rule.broken(chunk) for rule in rules), *map(np.isinf, chunk.covariates()))
         if any(map(np.any, masks)) and (error := first_invalid(chunk, rules, layout)):

@@ -71,7 +71,7 @@ def units_from_regression(
     at, codes, columns = [*levels], None, {}
     if unit is not None and getattr(model, "exog", None) is not None and hasattr(model, "formula"):
         labels, codes = _observed_units(model, unit, others)
-        coding = model.exog[np.ix_(np.unique(codes, return_index=True)[1], at)]
+        coding = fit.model.exog[np.ix_(np.unique(codes, return_index=True)[1], at)]
     else:
         if any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(keys[j])) for j in at):
             raise ValueError(f"Code {unit} by indicators, or pass the fit with its formula's data.")
@@ -139,7 +139,7 @@ def _observed_units(model: Any, unit: str, others: dict[str, int]) -> tuple[Colu
 def _overdispersion(fit: Any) -> float:
     """Pearson's factor, if a fit's errors trust the Poisson law and its counts refute it."""
     law = type(getattr(fit.model, "family", fit.model)).__name__
-    if law != "Poisson" or fit.scale != 1 or fit.cov_type != "nonrobust":
+    if law != "Poisson" or fit.scale != 1 or getattr(fit, "cov_type", "") != "nonrobust":
         return 1.0
     squares = np.asarray(fit.resid_pearson) ** 2 * getattr(fit.model, "freq_weights", 1)
     factor = float(squares.sum() / max(fit.df_resid, 1))

@@ -7,7 +7,7 @@ import numpy as np
 from ebci._base.model import Inputs
 from ebci._base.result import Result
 from ebci._base.scoring import Scoring
-from ebci._base.summary import Summary
+from ebci._base.summary import Summarised, Summary
 from ebci._families import model_class
 from ebci._inputs import Origin, Request, bind, bind_for_fit
 from ebci._inputs.tables import library_of
@@ -16,7 +16,7 @@ from ebci._units.estimates import Estimates
 from ebci._utils.rows import Values
 
 
-class Units:
+class Units(Summarised):
     """One row for each unit, as `ebci.units` and `ebci.units_from_regression` return it.
 
     Attributes
@@ -42,10 +42,6 @@ class Units:
         """
         return self._origin.frame(self._found.labels | self._found.columns)
 
-    def summary(self) -> str:
-        """How many observations and units there are, and the coefficients."""
-        return self._outline().text()
-
     def _outline(self) -> Summary:
         found = self._found
         findings, cautions = [], []
@@ -64,9 +60,6 @@ class Units:
 
     def __repr__(self) -> str:
         return f"<Units: {self._outline().title}>"
-
-    def _repr_html_(self) -> str:
-        return self._outline().html()
 
     def intervals(
         self, X: Any = None, *, data: Any = None, by: Any = None, **options: Any
