@@ -37,9 +37,9 @@ class Estimates(NamedTuple):
     cov: Floats | None = None
 
 
-def _outside(role: str, low: float, high: float, rows: Rows) -> Mask:
+def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
     column = getattr(rows.values, role)
-    return np.asarray((column < np.float64(low)) | (column > np.float64(high)))
+    return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
 
 
 def read_observations(family: str, rows: Rows) -> Working:
@@ -56,7 +56,7 @@ def read_observations(family: str, rows: Rows) -> Working:
 
 def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
     ranges = {role: RANGES[family if role == "y" else role] for role in layout.roles}
-    rules = [Rule(r, text, partial(_outside, r, *ends)) for r, (text, *ends) in ranges.items()]
+    rules = [Rule(r, text, partial(_outside, r, ends)) for r, (text, *ends) in ranges.items()]
     for chunk in blocks(rows):
         masks = (*(rule.broken(chunk) for rule in rules), *map(np.isinf, chunk.covariates()))
         if any(map(np.any, masks)) and (error := first_invalid(chunk, rules, layout)):

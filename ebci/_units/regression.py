@@ -19,7 +19,8 @@ from ebci._units.table import Units
 from ebci._utils.numeric import as_column
 from ebci._utils.types import Codes, Column, Floats
 
-SANDWICHES = ("HC", "cluster", "robust", "bias_reduced")  # the last two are GEE's
+SANDWICHES = ("hc", "hac", "nw", "cluster", "robust", "bias_reduced")  # the last two are GEE's
+INTERCEPTS = {"Intercept", "(Intercept)", "const", "_cons"}
 
 
 def units_from_regression(
@@ -54,28 +55,28 @@ def units_from_regression(
     >>> found.intervals(method="unshrunk").estimate
     array([-2., -1.,  2., -4.,  5.])
     """
-    model = fit.model if hasattr(fit, "cov_params") else None
-    if model is None and cov is None:
-        raise TypeError("Pass a statsmodels result, or coefficients with their covariance as cov=")
-    given = fit if model is None else fit.params
-    named = isinstance(given, Mapping) or library_of(given) == "pandas"
-    values = as_column([*given.values()] if isinstance(given, Mapping) else given, "fit") * 1.0
-    keys = [*given.keys()] if named else getattr(model, "exog_names", [*range(len(values))])
-    if cov is None:
-        matrix = np.asarray(fit.cov_params())
-    else:
-        matrix = covariance_matrix(cov, len(values), named and keys)
     unit = unit and re.sub(r"^C\((\w+).*\)$", r"\1", unit)
-    levels = dict(enumerate(keys)) if unit is None else _levels([*map(str, keys)], unit)
-    others = {str(key): j for j, key in enumerate(keys) if j not in levels}
-    at, codes, columns = [*levels], None, {}
-    if unit is not None and getattr(model, "exog", None) is not None and hasattr(model, "formula"):
+    model = fit.model if hasattr(fit, "cov_params") else None
+    names, values, matrix = _coefficients(fit, model, cov)
+    if unit is None and (hasattr(model, "formula") or INTERCEPTS & {*names}):
+        raise TypeError("unit is required, to tell the units' coefficients from the others")
+    levels = dict(enumerate(names)) if unit is None else _levels([*map(str, names)], unit)
+    others = {str(name): j for j, name in enumerate(names) if j not in levels}
+    at, columns = [*levels], {}
+    cov_type = getattr(fit, "cov_type", "").lower() if cov is None else ""
+    # A zero-inflated model lists other coefficients before those of its design.
+    has_design = getattr(model, "exog", None) is not None and not hasattr(model, "exog_infl")
+    if unit is not None and has_design and hasattr(model, "formula"):
         labels, codes = _observed_units(model, unit, others)
         coding = fit.model.exog[np.ix_(np.unique(codes, return_index=True)[1], at)]
+        columns = {"df": np.full(len(labels), np.inf), "n": np.bincount(codes)}
+        # Only least squares adjusts these two for leverage, which a lone observation makes 0 / 0.
+        if cov_type in ("hc2", "hc3") and (columns["n"].min() == 1 or not hasattr(fit, "cov_HC1")):
+            cov_type, matrix = "hc1", np.asarray(getattr(fit, "cov_HC1", matrix))
     else:
-        if any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(keys[j])) for j in at):
+        if any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(names[j])) for j in at):
             raise ValueError(f"Code {unit} by indicators, or pass the fit with its formula's data.")
-        if reference is None and unit is not None and "[T." in keys[at[0]]:
+        if reference is None and unit is not None and "[T." in names[at[0]]:
             reference = "(reference)"
         labels = np.array([reference] * (reference is not None) + [*levels.values()], object)
         coding = np.eye(len(labels), len(at), len(at) - len(labels))
@@ -88,18 +89,28 @@ def units_from_regression(
             "Some unit has no events, or nothing else, so its coefficient is infinite. Use "
             "ebci.units with family='binomial' or 'poisson', which allows for such units."
         )
-    if cov is None:
-        effects *= _overdispersion(fit)
-    if codes is not None:
-        n = np.bincount(codes)
-        columns = {"df": np.full(len(n), np.inf), "n": n}
-        if cov is None and getattr(fit, "cov_type", "").startswith(SANDWICHES):
-            columns["df"] = _restore_robust(fit, codes, effects)
+    if columns and cov_type == "nonrobust":
+        effects *= _overdispersion(fit, codes)
+    elif columns and cov_type.startswith(SANDWICHES):
+        columns["df"] = _restore_robust(fit, cov_type, codes, effects)
     columns = {"estimate": coding @ values[at], "se": np.sqrt(effects.diagonal())} | columns
     slopes = {name: float(values[j]) for name, j in others.items()}
-    errors = {name: float(matrix[j, j] ** 0.5) for name, j in others.items()}
+    errors = {name: float(abs(matrix[j, j]) ** 0.5) for name, j in others.items()}
     found = Estimates({unit or "unit": labels}, columns, slopes, errors, cov=effects)
     return Units(found, Origin(data=getattr(getattr(model, "data", None), "frame", None)))
+
+
+def _coefficients(fit: Any, model: Any, cov: Any) -> tuple[list[Any], Floats, Floats]:
+    """All the regression's coefficients: their names, values and covariance."""
+    if model is None and cov is None:
+        raise TypeError("Pass a statsmodels result, or coefficients with their covariance as cov=")
+    given = fit if model is None else fit.params
+    named = isinstance(given, Mapping) or library_of(given) == "pandas"
+    values = as_column([*given.values()] if isinstance(given, Mapping) else given, "fit") * 1.0
+    names = [*given.keys()] if named else getattr(model, "exog_names", [*range(len(values))])
+    if cov is None:
+        return names, values, np.asarray(fit.cov_params())
+    return names, values, covariance_matrix(cov, len(values), named and names)
 
 
 def _levels(names: list[str], unit: str) -> dict[int, str]:
@@ -130,37 +141,48 @@ def _observed_units(model: Any, unit: str, others: dict[str, int]) -> tuple[Colu
     dropped = getattr(model.data, "missing_row_idx", [])
     column = np.delete(np.asarray(model.data.frame[unit]), dropped)
     layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: column}, by=unit)
-    source = MemorySource(rows.replace(factors=[model.exog[:, j] for j in others.values()]))
+    covariates = {name: model.exog[:, j] for name, j in others.items() if j < model.exog.shape[1]}
+    source = MemorySource(rows.replace(factors=[*covariates.values()]))
     cells = cell_means(source, partial(read_observations, "normal"), layout.group_count)
-    identified(cells, [*others])
+    identified(cells, [*covariates])
     return layout.group_columns()[unit], rows.group_codes()
 
 
-def _overdispersion(fit: Any) -> float:
-    """Pearson's factor, if a fit's errors trust the Poisson law and its counts refute it."""
-    law = type(getattr(fit.model, "family", fit.model)).__name__
-    if law != "Poisson" or fit.scale != 1 or getattr(fit, "cov_type", "") != "nonrobust":
+def _overdispersion(fit: Any, codes: Codes) -> Any:
+    """What to multiply the effects' covariance by, if the counts refute a fit's Poisson law."""
+    if type(getattr(fit.model, "family", fit.model)).__name__ != "Poisson" or fit.scale != 1:
         return 1.0
     squares = np.asarray(fit.resid_pearson) ** 2 * getattr(fit.model, "freq_weights", 1)
-    factor = float(squares.sum() / max(fit.df_resid, 1))
-    return factor if factor > 1 + 3 * squares.std() / len(squares) ** 0.5 else 1.0
+    excess, mean = squares.sum() / max(fit.df_resid, 1) - 1, np.asarray(fit.predict())
+    if excess <= 3 * squares.std() / len(squares) ** 0.5:
+        return 1.0
+    # The larger of the quasi-Poisson factor and the negative binomial's, which grows with the mean.
+    relative_mean = np.bincount(codes, mean**2) / np.bincount(codes, mean) / mean.mean()
+    factor = np.sqrt(1 + excess * np.maximum(relative_mean, 1))
+    return np.outer(factor, factor)
 
 
-def _restore_robust(fit: Any, codes: Codes, effects: Floats) -> Floats:
+def _restore_robust(fit: Any, cov_type: str, codes: Codes, effects: Floats) -> Floats:
     """Add what sandwich variances miss to `effects`, and return their degrees of freedom.
 
     A unit's residuals sum to zero, which hides one in g of its variance if it has g clusters.
+    Unequal clusters count for fewer, and an error with L lags has clusters of L + 1 observations.
     """
-    clusters = getattr(fit.model, "groups", np.arange(len(codes)))
-    clusters = np.asarray(getattr(fit, "cov_kwds", {}).get("groups", clusters))
-    clusters = clusters.reshape(len(codes), -1)[:, 0]
-    df = np.bincount(code([codes, clusters], ["unit", "cluster"]).labels[0]) - 1.0
-    if not df.any():
+    options, clusters = getattr(fit, "cov_kwds", {}), np.arange(len(codes))
+    if not cov_type.startswith(("hac", "nw")):
+        clusters = np.asarray(options.get("groups", getattr(fit.model, "groups", clusters)))
+    cells = code([codes, clusters.reshape(len(codes), -1)[:, 0]], ["unit", "cluster"])
+    weights = getattr(fit.model, "weights", None)
+    sizes = np.bincount(cells.codes, weights if getattr(weights, "ndim", 0) else None)
+    g = np.bincount(cells.labels[0], sizes) ** 2 / np.bincount(cells.labels[0], sizes**2)
+    lags = options.get("maxlags", 0)
+    g /= 1 + (int(4 * (len(codes) / 100) ** (2 / 9)) if lags is None else lags)  # as statsmodels
+    if not (measured := g >= 1.5).any():
         raise ValueError(
             "The errors are clustered by unit or above, which makes those of the units' own "
             "effects almost zero. Fit again without clusters, or with clusters that divide units."
         )
-    own = effects.diagonal() * (1 + (fit.cov_type not in ("HC2", "HC3")) / np.maximum(df, 1))
-    typical = np.mean(own * (df + 1), where=df > 0)
-    np.fill_diagonal(effects, np.where(df > 0, own, own + typical))
-    return np.where(df > 0, df, np.inf)
+    df = np.where(measured, g - 1, np.inf)
+    own = effects.diagonal() * (1 + (cov_type not in ("hc2", "hc3")) / df)
+    np.fill_diagonal(effects, np.where(measured, own, own + np.mean(own * g, where=measured) / g))
+    return df

@@ -103,10 +103,11 @@ class Units(Summarised):
         else:
             family = model_class("poisson")
             inputs = Inputs(Values(**roles), X, table, by, options.pop("intercept", True))
-            scoring = Scoring(
-                **{name: options.pop(name) for name in {*options} & {*Scoring._fields}}
-            )
-            result = family._fit_and_score(inputs, family._options_type(**options), scoring)
+            scoring = {name: options.pop(name) for name in Scoring._fields if name in options}
+            for name in options.keys() - family._options_type._fields:
+                raise TypeError(f"The intervals of binary and count outcomes take no {name}=")
+            fit_options = family._options_type(**options)
+            result = family._fit_and_score(inputs, fit_options, Scoring(**scoring))
         names = [*found.labels.values()]
         if len(names) > 1:
             names = [np.array([", ".join(map(str, row)) for row in zip(*names, strict=True)], "O")]

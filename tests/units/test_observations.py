@@ -188,6 +188,11 @@ def test_a_blank_does_not_make_a_covariate_of_the_units_vary(pupils, table, name
     assert [*np.flatnonzero(found.status)] == [7]
 
 
+def test_an_option_that_counts_lack(pupils):
+    with pytest.raises(TypeError, match="count outcomes take no kappa="):
+        ebci.units("days ~ x", "school", data=pupils, family="poisson").intervals(kappa=3)
+
+
 def test_a_repeated_covariate_is_dropped(pupils):
     found = ebci.units("y ~ x + I(2 * x)", "school", data=pupils)
     assert np.isnan([*found.coefficients.values()][1])

@@ -123,4 +123,48 @@ def test_overdispersed_counts_widen_the_errors_of_a_poisson_fit(pupils, shape):
     for fit in (glm.fit(), smf.poisson("k ~ C(school)", pupils).fit(disp=0)):
         expected = ebci.units_from_regression(fit, "school", cov=cov).to_frame().se
         found = ebci.units_from_regression(fit, "school").to_frame().se
-        np.testing.assert_allclose(found, expected, rtol=1e-4)
+        below_average = pupils.groupby("school").k.mean().to_numpy() < pupils.k.mean()
+        np.testing.assert_allclose(found[below_average], expected[below_average], rtol=1e-4)
+        assert all((found > 1.001 * expected) == (~below_average & (shape == 1)))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", ["HC2", "HC3"])
+def test_errors_adjusted_for_leverage_survive_a_unit_of_one(pupils, kind):
+    model = smf.ols("y ~ C(school) + x", pupils)
+    found, expected = (
+        ebci.units_from_regression(model.fit(cov_type=each), "school").to_frame().se
+        for each in (kind, "HC1")
+    )
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("design", ["HAC", "weights"])
+def test_sandwich_errors_of_small_units_cover(design):
+    r, covered = np.random.default_rng(0), []
+    for _ in range(25):
+        school, effect = np.repeat(np.arange(40), r.geometric(1 / 12, 40)), r.normal(0, 0.5, 40)
+        table = pd.DataFrame({"school": school, "y": r.normal(effect[school])})
+        if design == "HAC":
+            fit = smf.ols("y ~ C(school)", table).fit(cov_type="HAC", cov_kwds={"maxlags": 2})
+        else:
+            fit = smf.wls("y ~ C(school)", table, weights=r.lognormal(size=len(table)))
+            fit = fit.fit(cov_type="HC1")
+        result, truth = (
+            ebci.units_from_regression(fit, "school").intervals(),
+            effect - effect.mean(),
+        )
+        covered.append((result.lower <= truth) & (truth <= result.upper))
+    assert np.mean(covered) >= 0.94
+    assert np.mean(covered) <= 0.99
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_coefficients_that_are_not_the_units(pupils):
+    fit = smf.ols("y ~ C(school) + x", pupils).fit()
+    for given in (fit, fit.params):
+        with pytest.raises(TypeError, match="unit is required"):
+            ebci.units_from_regression(given, cov=fit.cov_params())
+    mixed = smf.mixedlm("y ~ C(school)", pupils.reset_index(drop=True), groups="room").fit()
+    assert len(ebci.units_from_regression(mixed, "school")) == 12
