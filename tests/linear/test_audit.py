@@ -18,7 +18,8 @@ DESIGNS = [
     (Design(200, 0.5, twist="placeholders"), 0.81),
     (Design(500, 0.5, twist="a covariate made from y"), 1.05),
     (Design(200, 1, "a step", covariates=2, method="optimal"), 0.77),
-    (Design(200, 0.7, "log se/2", "√se", df=10), 0.81),
+    (Design(200, 0.7, "log se/2", "√se", df=10), 0.83),
+    (Design(500, 0.7, "se/3", df=3, twist="unequal variances"), 1.30),
 ]
 
 

@@ -183,3 +183,14 @@ def test_the_kernels_agree_with_the_fallback(tmp_path):
     environment = {**os.environ, "EBCI_BACKEND": "python"}
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=TESTS.parent, check=True)
     assert_allclose(varied_results(), np.load(path), rtol=1e-8)
+
+
+@pytest.mark.compiled
+def test_whole_degrees_of_freedom_score_alike_beside_fractions():
+    y, se, _ = sample(9000)
+    df, by = np.resize([1.0, 2, 37, 1024], 9000), np.arange(9000) % 2
+    model = ebci.fit(y, se, df=df, by=by)
+    whole = model.intervals(y, se, df=df, by=by).upper
+    df[::50] = np.resize([0.5, 2.5, 1025, np.inf], 180)
+    mixed = model.intervals(y, se, df=df, by=by).upper
+    assert np.array_equal(mixed == whole, np.arange(9000) % 50 > 0)

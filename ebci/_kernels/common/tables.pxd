@@ -17,3 +17,7 @@ cdef class Curve(Buffers):
                        double* second, const Address* ahead=*) noexcept nogil
     cdef Cell build(self, Cell* entry, int splits, int shift, double x,
                     int32_t group) noexcept nogil
+
+
+cdef class DegreesCurve(Curve):
+    cdef double* listed

@@ -7,12 +7,14 @@ function, never on the data or on which thread came first, so results repeat bit
 """
 
 from libc.math cimport M_PI, NAN, cos, fabs, isnan
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from ebci._kernels.common.tiles cimport CACHE_LINE, TILE, Input, Tile, on_cache_line
+from ebci._kernels.common.tiles cimport CACHE_LINE, TILE, Input, Output, Tile, on_cache_line
 from ebci._kernels.common.vector cimport bits, find_nans, from_bits, wide
+
+from numpy import empty
 
 
 cdef extern from "tables.h" nogil:
@@ -40,6 +42,7 @@ cdef enum:
     PARTS = 16
     SPLITS = 3
     SHIFT = 48  # mantissa bits below those that name a cell, which gives 16 cells to an octave
+    LISTED = 1024  # whole numbers, from 1
     CELLS = 2048  # of a group, around 1; the first and last stand for all that lies beyond them
 
 # The bound on the two Chebyshev terms that the polynomials leave out, relative to the value.
@@ -83,6 +86,11 @@ cdef inline double place(double x, int shift) noexcept nogil:
     return from_bits((bits(x) << (64 - shift) >> 12) | bits(1.0)) - 1.5
 
 
+cdef inline int64_t cell_number(double x) noexcept nogil:
+    cdef int64_t lowest = (bits(1.0) >> SHIFT) - CELLS // 2
+    return min(max(<int64_t>(bits(x) >> SHIFT) - lowest, 0), CELLS - 1)
+
+
 cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, const Address* ahead,
                   double* first, double* second) noexcept nogil:
     cdef Places at
@@ -90,9 +98,8 @@ cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, cons
     cdef int32_t missed[TILE]
     cdef Py_ssize_t i, j, last = -1
     cdef int splits
-    cdef int64_t lowest = (bits(1.0) >> SHIFT) - CELLS // 2
     for i in range(n):
-        keys[i] = min(max(<int64_t>(bits(x[i]) >> SHIFT) - lowest, 0), CELLS - 1)
+        keys[i] = cell_number(x[i])
         at.x[i] = place(x[i], SHIFT)
         at.fourth_power[i] = (at.x[i] * at.x[i]) * (at.x[i] * at.x[i])
     for i in range(n if curve.groups > 1 else 0):
@@ -222,3 +229,48 @@ cdef class Curve(Buffers):
         (<double**>block)[0] = swap(&self.last_block, block)
         swap(entry, cell)
         return cell
+
+
+cdef wide read_list(DegreesCurve curve, Input x, const int32_t* group, Py_ssize_t n, Output first,
+                    Output second, bint* found) noexcept nogil:
+    cdef uint64_t at[TILE]
+    cdef uint64_t others = 0
+    cdef double pairs[2 * TILE]
+    cdef double shift = 2.0 ** 52 - 1  # adding it leaves x - 1, rounded, in the last bits
+    cdef Input listed = curve.listed
+    cdef Py_ssize_t i
+    for i in range(n):
+        at[i] = bits(x[i] + shift) % <int>LISTED
+        others |= bits(from_bits(bits(shift + 1) + at[i]) - shift) ^ bits(x[i])
+    found[0] = not others
+    if others:
+        return
+    for i in range(n if curve.groups > 1 else 0):
+        at[i] += <int32_t>((group[i] + 0.5) / curve.levels) * <int64_t>LISTED
+    for i in range(n):
+        memcpy(pairs + 2 * i, listed + 2 * at[i], 2 * sizeof(double))
+    for i in range(n):
+        first[i], second[i] = pairs[2 * i], pairs[2 * i + 1]
+
+
+cdef class DegreesCurve(Curve):
+    """A curve of degrees of freedom. Its table also lists its own values at the whole numbers."""
+
+    cdef void tabulate(self, Py_ssize_t groups, Py_ssize_t levels=1) except *:
+        Curve.tabulate(self, groups, levels)
+        cdef Py_ssize_t j, count = groups * LISTED
+        cdef double* listed = self.output(empty(2 * count), 2 * count)
+        cdef double x
+        for j in range(count):
+            x = j % LISTED + 1
+            refine(self, self.index + j // LISTED * CELLS + cell_number(x), SPLITS, x,
+                   <int32_t>(j // LISTED * levels), listed + 2 * j, listed + 2 * j + 1)
+        self.listed = listed
+
+    cdef void evaluate(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
+                       double* second, const Address* ahead=NULL) noexcept nogil:
+        cdef bint found = False
+        if self.listed != NULL:
+            read_list(self, x, group, n, first, second, &found)
+        if not found:
+            Curve.evaluate(self, x, group, n, first, second, ahead)

@@ -13,6 +13,7 @@ from libc.math cimport sqrt
 
 from ebci._core cimport normal_critical_value, solve_critical_values, solve_optimal_weights
 from ebci._kernels.common.special cimport student_critical_value
+from ebci._kernels.common.tables cimport DegreesCurve
 from ebci._kernels.common.tiles cimport AHEAD, Output, Tile
 from ebci._kernels.common.vector cimport larger, smaller, wide
 from ebci._kernels.linear.prepared cimport Prepared
@@ -81,7 +82,7 @@ def student_table(double alpha):
     return table
 
 
-cdef class Quantiles(Curve):
+cdef class Quantiles(DegreesCurve):
     """From d to Student's critical values over z, for the moderated error and for the raw one."""
 
     cdef Student student

@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY
 
+from ebci._kernels.common.tables cimport DegreesCurve
 from ebci._kernels.common.tiles cimport SE, Input, Output, Tile
 from ebci._kernels.common.vector cimport larger, smaller, vector_exp, vector_log, wide
 from ebci._kernels.linear.spread cimport MISSING_NOISE, OPTIMAL, ROBUST
@@ -10,7 +11,7 @@ cdef enum:
     TABLE_ROWS = 50_000  # in each group, to repay a table of the moderation
 
 
-cdef class Moderation(Curve):
+cdef class Moderation(DegreesCurve):
     """From d to the two numbers in v = d0 s0^2/(d0 + d) + s^2 d/(d0 + d)."""
 
     cdef Input prior_df, level, slope, low, high

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ebci._kernels.common.special cimport digamma, trigamma
-from ebci._kernels.common.tables cimport Curve
+from ebci._kernels.common.tables cimport DegreesCurve
 from ebci._kernels.common.tiles cimport (
     CACHE_LINE,
     DF,
@@ -141,7 +141,7 @@ def scan(Prepared model, bint logs, rows):
     return ranges, totals, tuple(statuses)
 
 
-cdef class LogChiSquare(Curve):
+cdef class LogChiSquare(DegreesCurve):
     """From d to 1 + log(d/2) - psi(d/2) and psi'(d/2): 1 less the bias of log s^2; its variance.
 
     The 1 hides the rounding in the difference, which the table would take for a poor fit.
