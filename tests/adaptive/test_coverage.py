@@ -60,6 +60,24 @@ def test_noisy_errors():
     assert np.mean(effects[result.apart_from(0).rows] == 0) < 0.1
 
 
+@pytest.mark.parametrize(
+    ("family", "law"),
+    [
+        ("poisson", lambda rng, n: np.exp(4 * rng.normal(size=n))),
+        ("poisson", lambda rng, n: rng.gamma(2, 1000, n) * (rng.random(n) < 0.7)),
+        ("poisson", lambda rng, n: np.append(1e8, rng.choice([1e-3, 4e-3], n - 1))),
+        ("binomial", lambda rng, n: rng.beta(0.2, 0.2, n)),
+        ("binomial", lambda rng, n: rng.choice([0, 0.5, 1], n)),
+    ],
+)
+@pytest.mark.compiled
+def test_rates_at_a_bound_and_far_from_the_baseline(family, law):
+    rng = np.random.default_rng(0)
+    rates, sizes = law(rng, 3000), rng.integers(5_000, 300_000, 3000)
+    counts = rng.poisson(sizes * rates) if family == "poisson" else rng.binomial(sizes, rates)
+    assert coverage(ebci.adaptive.intervals(counts, sizes, family=family), rates) > 0.94
+
+
 def test_covariates():
     y, se, effects = draw("tenth", 3000)
     X = np.random.default_rng(1).normal(size=(3000, 2))

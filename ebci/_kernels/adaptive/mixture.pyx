@@ -213,18 +213,31 @@ cdef struct Patch:  # a line of `table`: what it was made for, then bilinear coe
     double half[4]
 
 
+cdef void interval(Mixture m, const Group* own, double z, double error, double shape, double* work,
+                   double* mean, double* half) noexcept nogil:
+    """The estimate's distance from the baseline and the half-length, in the row's own units."""
+    cdef double unit = own.low * pow(smaller(larger(error / own.low, 1), own.high / own.low),
+                                     own.power), sd
+    summarise(Point(z, unit / error, 0, error, shape), m, work, mean, &sd)
+    mean[0] *= error
+    half[0] = hypot(own.normal * sd * error, own.margin * smaller(error, own.cap))
+
+
+cdef inline bint near_bound(int likelihood, double y, double gap, double error) noexcept nogil:
+    """Whether a patch, which is a seventh of `gap` wide, is too coarse for a rate near 0 or 1."""
+    cdef double room = smaller(y, M_PI_2 - y) if likelihood == BINOMIAL else y
+    return likelihood != NORMAL and fabs(gap) > 3 * room + 5 * error
+
+
 cdef void fill(Patch* patch, Mixture m, const Group* own, double* work) noexcept nogil:
     cdef uint64_t level = patch.key >> 18 & 0x3FFF, place = patch.key >> 1 & 0x1FFFF
-    cdef double error, z, unit, mean, sd
+    cdef double error, z
     cdef double* c
     cdef int corner
     for corner in range(4):
         error = from_bits((level + (corner >> 1)) << ERROR_BITS) * own.low
         z = (-1 if patch.key & 1 else 1) * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
-        unit = own.low * pow(smaller(larger(error, own.low), own.high) / own.low, own.power)
-        summarise(Point(z, unit / error, 0, error, patch.shape), m, work, &mean, &sd)
-        patch.mean[corner] = mean * error
-        patch.half[corner] = hypot(own.normal * sd * error, own.margin * smaller(error, own.cap))
+        interval(m, own, z, error, patch.shape, work, &patch.mean[corner], &patch.half[corner])
     for corner in range(2):
         c = &patch.half[0] if corner else &patch.mean[0]
         c[1], c[2], c[3] = c[1] - c[0], c[2] - c[0], (c[3] - c[2]) - (c[1] - c[0])
@@ -315,14 +328,19 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
                 prefetch(&se[first + i + TILE])
                 key, patch, code = t.key[i], t.patch[i], t.key[i] >> 32
                 status[first + i] = key << 32 == 0
+                own = <Group*>&groups[code, 0]
                 if key << 32 == 0:
                     t.mean[i] = t.half[i] = t.se[i] = 0
-                    continue
-                if patch.key != key or patch.shape != shape[first + i]:
-                    patch.key, patch.shape = key, shape[first + i]
-                    fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]),
-                         <Group*>&groups[code, 0], &work[0])
-                t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
-                t.half[i] = blend(patch.half, t.across[i], t.down[i])
+                elif near_bound(likelihood, y[first + i], t.y[i], t.se[i]):
+                    interval(view(likelihood, mixtures, starts[code], starts[code + 1]), own,
+                             t.y[i] / t.se[i], t.se[i], t.centre[i], &work[0], &t.mean[i],
+                             &t.half[i])
+                else:
+                    if patch.key != key or patch.shape != shape[first + i]:
+                        patch.key, patch.shape = key, shape[first + i]
+                        fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]),
+                             own, &work[0])
+                    t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
+                    t.half[i] = blend(patch.half, t.across[i], t.down[i])
             write(&t, n, &estimate[first], &lower[first], &upper[first], &shrinkage[first], sums)
     return sums[0], sums[1], sums[2]
