@@ -12,8 +12,9 @@ import ebci
 tests = pd.read_csv(Path(__file__).with_name("ab_tests.csv"), index_col="test")
 truth = tests["true_lift"].to_numpy()
 
-result = ebci.intervals("lift", "se", data=tests)
-print(result.summary(), result.compare(), sep="\n\n", end="\n\n")
+# Most lifts are tiny and a few are large, which suits a fitted distribution.
+result = ebci.adaptive.intervals("lift", "se", data=tests)
+print(result.summary(), end="\n\n")
 
 # The twenty best-looking tests owe part of their place to noise.
 top = (tests["lift"].rank(ascending=False, method="first") <= 20).to_numpy()

@@ -10,10 +10,9 @@ hospitals = pd.read_csv(Path(__file__).with_name("hospitals.csv"), index_col="ho
 
 # Deaths out of operations, with no allowance for how ill the patients were.
 crude = ebci.binomial.intervals("deaths", "operations", data=hospitals)
-per_cent = crude.back_transform(100).to_frame()
-report = hospitals[["operations", "deaths"]].join(per_cent[["estimate", "lower", "upper"]])
+per_cent = 100 * crude.attach().nsmallest(5, "deaths")[["shrunk", "lower", "upper"]]
 print("Death rates in per cent, where deaths were fewest")
-print(report.nsmallest(5, "deaths").round(1), end="\n\n")
+print(per_cent.round(1), end="\n\n")
 
 # With expected deaths as the exposure, the rate is the standardised mortality ratio.
 ratios = ebci.poisson.intervals("deaths", "expected", data=hospitals)

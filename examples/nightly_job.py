@@ -6,7 +6,6 @@ machines. Scoring needs no pandas.
 
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -27,21 +26,13 @@ def refit(history):
 def score(batch):
     # One bad row should not stop the night's run: it gets a status, and no numbers.
     result = ebci.load(MODEL).intervals(data=batch, on_invalid="flag")
-    names = np.array([status.name for status in ebci.Status])
-    added = {
-        "shrunk": result.estimate,
-        "lower": result.lower,
-        "upper": result.upper,
-        "status": names[result.status],
-    }
-    for name, values in added.items():
-        batch = batch.append_column(name, pa.array(values, from_pandas=True))  # NaN becomes null
-    pyarrow.parquet.write_table(batch, SCORES)
+    scored = result.attach()
+    pyarrow.parquet.write_table(scored, SCORES)
 
-    for row in batch.to_pylist():
+    for row in scored.to_pylist():
         interval = "" if row["lower"] is None else f"{row['lower']:.2f} to {row['upper']:.2f}"
         print(f"{row['test']}  {row['team']:<9} {row['status']:<9} {interval}")
-    if np.mean(result.status == ebci.Status.UNSHRUNK) > MOST_UNSHRUNK:
+    if (result.status == ebci.Status.UNSHRUNK).mean() > MOST_UNSHRUNK:
         print("Many rows belong to teams that the model has no fit for: time to refit.")
 
 
@@ -51,7 +42,7 @@ tonight = [
     {"test": "T402", "team": "search", "lift": 2.4, "se": 0.4},
     {"test": "T403", "team": "mobile", "lift": 0.8, "se": 0.9},  # a new team
     {"test": "T404", "team": "checkout", "lift": None, "se": None},  # still running
-    {"test": "T405", "team": "ads", "lift": 0.3, "se": -1.0},  # a fault upstream
+    {"test": "T405", "team": "ads", "lift": 0.3, "se": -1.0},  # an impossible error
 ]
 score(pa.Table.from_pylist(tonight))
 print(f"\nWrote {MODEL} and {SCORES}")

@@ -1,4 +1,4 @@
-"""Draws the figures of a result, for the simulated schools and hospitals.
+"""Draws the figures of a result, for the simulated schools, hospitals and A/B tests.
 
 Usage: python result_figures.py [FOLDER]
 """
@@ -14,6 +14,7 @@ import ebci
 def main(folder):
     schools = pd.read_csv(Path(__file__).with_name("schools.csv"), index_col="school")
     hospitals = pd.read_csv(Path(__file__).with_name("hospitals.csv"), index_col="hospital")
+    tests = pd.read_csv(Path(__file__).with_name("ab_tests.csv"), index_col="test")
     rates = ebci.binomial.intervals("deaths", "operations", data=hospitals)
     overall = ebci.intervals("estimate", "se", df="df", data=schools)
     adjusted = ebci.intervals("estimate", "se", "poverty", df="df", data=schools)
@@ -23,7 +24,8 @@ def main(folder):
         "covariate": (adjusted, north),
         "shrinkage": (overall, None),
         "spread": (adjusted, None),
-        "funnel": (rates.above(35, scale=1000), None),
+        "funnel": (rates.above(40, scale=1000), None),
+        "prior": (ebci.adaptive.intervals("lift", "se", data=tests), None),
     }
     folder.mkdir(parents=True, exist_ok=True)
     for kind, (result, rows) in figures.items():
