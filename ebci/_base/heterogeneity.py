@@ -26,7 +26,8 @@ MOST_ROWS_KEPT = 50_000
 MOST_PRODUCTS = 4_000_000
 """Beyond this many rows times coefficients squared, the model's slopes are not fitted again."""
 MOST_GROUPS_SUMMARISED = 1000
-BLOCK_ROWS = 1 << 15
+BLOCK_ROWS = 1 << 13
+"""Few enough that the temporary arrays are reused, not mapped afresh."""
 VARIANCE_BITS = 17
 """The exponent of a variance and its first six binary digits."""
 TAIL_MARGINS = np.array([[15.0], [2.0]])
