@@ -8,7 +8,7 @@ from ebci._kernels.common.vector cimport dot, prefetch, total, wide
 import numpy as np
 
 cdef enum:
-    TILE = 256
+    TILE = 128
     SPARE = 6  # lines for the weights, and for gram
 
 ctypedef const double* Input
