@@ -40,12 +40,15 @@ class Heterogeneity:
     """The variance of the effects around the baseline. With `by`, one entry for each group."""
 
     variance: Any
+    """The estimated variance."""
     lower: Any
+    """The lower end of its interval."""
     upper: Any
-    """The ends of the variance's interval."""
+    """The upper end of its interval."""
     reliability: Any
     """The mean share of a row's variance that is signal."""
     alpha: float
+    """One minus the interval's coverage."""
     _test: tuple[Any, Any] = field(repr=False)
     _labels: dict[str, Column] = field(repr=False)
     _origin: Origin = field(repr=False)
@@ -57,7 +60,7 @@ class Heterogeneity:
 
     @property
     def p_value(self) -> Any:
-        """Of Cochran's test that the variance is zero."""
+        """The p-value of Cochran's test that the variance is zero."""
         from scipy.special import chdtrc
 
         return chdtrc(*self._test) if self._labels else float(chdtrc(*self._test))

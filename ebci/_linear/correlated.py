@@ -19,7 +19,7 @@ from ebci._base.rules import Rule, refuse_invalid
 from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout, Origin, bind_for_fit
-from ebci._linear.covariance import WithSplit, split_of, with_covariance
+from ebci._linear.covariance import Split, WithSplit, split_of, with_covariance
 from ebci._linear.model import Model
 from ebci._linear.options import Options
 from ebci._utils.options import flags_invalid
@@ -88,9 +88,12 @@ class CorrelatedModel(Model):
             raise ValueError("tstat cannot be combined with cov or shared_se. Leave it out.")
         independent = Independent(source, None if flag else layout)
         model = super()._fit_source(independent, layout, options, flag)
-        total, weight = source.total(model._baseline_sums)
-        model.__dict__["_baseline_sd"] = total / np.where(weight > 0, weight, np.inf)
+        model.__dict__["_baseline_sd"] = model._mean_shared(source)
         return model
+
+    def _mean_shared(self, source: Source) -> Floats:
+        total, weight = source.total(self._baseline_sums)
+        return np.asarray(total / np.where(weight > 0, weight, np.inf))
 
     def _baseline_sums(self, rows: Rows) -> Floats:
         """By group, the sums that average the shared error as the baseline's regression does."""
@@ -125,8 +128,7 @@ class CorrelatedModel(Model):
         """Shrink rows, fitted or new, and give their intervals.
 
         The arguments are those of `Model.intervals`, with `shared_se` if the fit had it. If it had
-        `cov`, pass that for the fitted rows, and `se` for new rows whose errors are independent of
-        theirs.
+        `cov`, pass these rows' own in place of `se`.
         """
         values = Values(y, se, options.pop("df", None), shared_se=options.pop("shared_se", None))
         inputs = Inputs(values, X, options.pop("data", None), options.pop("by", None))
@@ -135,21 +137,30 @@ class CorrelatedModel(Model):
         rows, origin = self._bind(_without_errors(inputs))
         published = self.correction != "finite"
         rows = with_covariance(cov, rows, origin, self._layout.intercept, published)
+        # The baseline keeps the error that the fit left in it, even if these rows do not share it.
+        unshared = np.fmax(self._baseline_sd**2 - self._mean_shared(MemorySource(rows)) ** 2, 0)
+        Split(*rows.factors[-4:]).baseline[:] += unshared[rows.group_codes()]
         return result_of(self, rows, origin, Scoring(**options))
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        se, split, z = rows.values.se, split_of(rows), core.z_value(settings.alpha)
+        se, shared, split = rows.values.se, rows.values.shared_se, split_of(rows)
+        if split is None and shared is None and np.isfinite(se).any():
+            raise ValueError(
+                "The model was fitted with cov, and needs the same to score: in Python, pass cov= "
+                "in place of se. For rows with independent errors, that is np.diag(se**2)."
+            )
         if split is not None and settings.method == "unshrunk":
             plain = _independent(rows).replace(values=rows.values)
             return super()._score_chunk(plain, settings, scores)
         tally = super()._score_chunk(_independent(rows), settings, scores)
-        w, baseline = scores.shrinkage, self._baseline_sd[rows.group_codes()]
+        w, z = scores.shrinkage, core.z_value(settings.alpha)
         with np.errstate(all="ignore"):
             if split is not None:
                 extra = w * w * (se * se - split.se**2) + 2 * w * (1 - w) * split.cross
                 extra = np.sqrt(np.fmax(extra + (1 - w) ** 2 * split.baseline, 0))
             else:
-                shared = 0 if rows.values.shared_se is None else rows.values.shared_se
+                shared = 0 if shared is None else shared
+                baseline = self._baseline_sd[rows.group_codes()]
                 # Covariates can carry a row's own shared error into its baseline.
                 baseline = np.maximum(baseline, shared * bool(self._layout.covariate_names))
                 extra = w * shared + (1 - w) * baseline

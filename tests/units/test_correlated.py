@@ -65,6 +65,15 @@ def test_new_rows_carry_the_error_of_the_baseline():
     assert new.half_length == pytest.approx(np.hypot(own.half_length, 0.7 * 1.959964))
 
 
+def test_a_model_fitted_with_cov_does_not_drop_it():
+    model, own = ebci.fit(Y, cov=COV), ebci.fit(Y, OWN).intervals(Y[:3], OWN[:3])
+    with pytest.raises(ValueError, match="fitted with cov"):
+        model.intervals(Y, SE)
+    expected = np.hypot(own.half_length, (1 - own.shrinkage) * 0.7 * 1.959964)
+    new = model.intervals(Y[:3], cov=np.diag(OWN[:3] ** 2))
+    np.testing.assert_allclose(new.half_length, expected, rtol=1e-6)
+
+
 def test_odd_rows():
     y, se = np.r_[Y, np.nan, 1, 1, 1], np.r_[SE, 1, 0.7, 0.5, np.inf]
     with pytest.raises(ebci.InvalidRowError, match=r"shared_se is 0\.7 in row 42"):
