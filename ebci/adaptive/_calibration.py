@@ -53,8 +53,8 @@ def overstated_errors(cells: Cells) -> bool:
     return bool(np.any(excess > np.maximum(3.7 * 0.278 * np.sqrt(rows), 0.015 * rows)))
 
 
-def _allowance(cells: Cells, mean: Floats, sd: Floats) -> tuple[float, Counts]:
-    """The slack and the bands: more of both if the effects seem to differ between the bands."""
+def _slack_and_bands(cells: Cells, mean: Floats, sd: Floats) -> tuple[float, Counts]:
+    """There is more of both if the effects seem to differ between the bands."""
 
     def chi_square(score: Floats) -> float:
         total, variance = (np.add.reduceat(cells.rows * score**k, starts) for k in (1, 2))
@@ -139,7 +139,7 @@ def least_margin(
         return nan
     slack, starts = SELECTED_SLACK - log(min(expected, 1)), bands(cells)
     if picked is None:
-        slack, starts = _allowance(cells, mean, sd)
+        slack, starts = _slack_and_bands(cells, mean, sd)
     worst = WorstCase(mixture, cells, starts, slack, rows, 0.05 * sd)  # the blur smooths the cells
     shares = np.vstack([rows.rows, worst.members * rows.rows] if picked is None else [rows.rows])
     shares /= shares.sum(1, keepdims=True)

@@ -106,13 +106,13 @@ def gather(
     parts = [group, ratio.view(np.int64) >> 50, (place ^ z.view(np.int64) >> 63) + (1 << 15)]
     varies = np.ndim(sample.baseline) or np.ndim(threshold)  # then z does not tell z - null
     parts.append((2 * np.clip(z - null, -5, 5) + 11).astype(np.int64) if varies else np.array([0]))
-    keys, index, kept = _number(parts)
+    keys, index, kept = _index_cells(parts)
     count = np.bincount(index)[kept]
     sums = [np.bincount(index, c)[kept] if c.strides[0] else count * c[:1] for c in columns]
     return CellSums(keys, np.array([count, *sums], np.float64))
 
 
-def _number(parts: list[Any]) -> tuple[Counts, Counts, Any]:
+def _index_cells(parts: list[Any]) -> tuple[Counts, Counts, Any]:
     """The cells' keys in order, a number for each row's cell, and the numbers that are in use."""
 
     def key(group: Any, level: Any, place: Any, side: Any) -> Any:

@@ -46,10 +46,8 @@ def _far_from_normal(sums: CellSums, groups: int) -> Mask:
         return np.bincount(sums.group, cells.rows * values, groups).astype(np.float64)
 
     cells, (_, shrinkage) = sums.means()
-    rows, residual = (
-        total(1),
-        np.clip(cells.z * np.sqrt(np.maximum(1 - shrinkage, 1e-12)), -1e9, 1e9),
-    )
+    rows = total(1)
+    residual = np.clip(cells.z * np.sqrt(np.maximum(1 - shrinkage, 1e-12)), -1e9, 1e9)
     residual -= (total(residual) / rows)[sums.group]
     m2, m3, m4 = (total(residual**power) / rows for power in (2, 3, 4))
     statistic = rows * (m3**2 / m2**3 / 6 + (m4 / m2**2 - 3) ** 2 / 24)
@@ -71,12 +69,20 @@ def _baselines(
     middles, moved = dict(start), start
     for _ in range(20):
         moves = {g: at + step for g, (at, cells) in moved.items() if (step := _off_centre(cells))}
-        middles |= (moved := cells_at(moves))
+        moved = cells_at(moves)
+        middles |= moved
     near = [g for g, (_, c) in middles.items() if zero and 0.02 < c.mean(c.z > c.null) < 0.98]
     choices = {group: [middle] for group, middle in middles.items()}
     for group, at_zero in cells_at(dict.fromkeys(near, 0.0)).items():
         choices[group] = [at_zero, *choices[group]] if _off_centre(at_zero[1]) else [at_zero]
     return choices
+
+
+def enough_rows(linear: Any) -> Mask:
+    """The groups that are large enough for a prior."""
+    return np.ravel(
+        linear.n >= np.maximum(FEWEST_ROWS, ROWS_PER_COEFFICIENT * linear._coefficients())
+    )
 
 
 def fit_priors(source: Source, likelihood: Normal, linear: Any) -> tuple[dict[int, Group], Mask]:
@@ -93,13 +99,13 @@ def fit_priors(source: Source, likelihood: Normal, linear: Any) -> tuple[dict[in
         found = source.total(partial(_cells, likelihood, linear, wanted, False)).by_group()
         return {group: (shifts[group], cells) for group, cells in found.items()}
 
-    large = linear.n >= np.maximum(FEWEST_ROWS, ROWS_PER_COEFFICIENT * linear._coefficients())
+    large = enough_rows(linear)
     if not large.any():
         return groups, overstated
     first = source.total(partial(_cells, likelihood, linear, np.where(large, shift, np.nan), True))
     cells, (half_length, _) = first.means()
-    worthy, spans = _far_from_normal(first, len(shift)), first.spans()
-    start = {g: (float(shift[g]), cells.take(own)) for g, own in spans.items() if worthy[g]}
+    non_normal, spans = _far_from_normal(first, len(shift)), first.spans()
+    start = {g: (float(shift[g]), cells.take(own)) for g, own in spans.items() if non_normal[g]}
     choices = {group: [each] for group, each in start.items()}
     if layout.intercept and not likelihood.code:
         choices = _baselines(start, cells_at, not layout.covariate_names)
@@ -111,9 +117,8 @@ def fit_priors(source: Source, likelihood: Normal, linear: Any) -> tuple[dict[in
             lengths = _mean_lengths(start[group][1].take(kept), half_length[spans[group]][kept])
             mixture, own = best_mixture(likelihood.code, options)
             too_long = partial(_longer, likelihood, own, lengths)
-            groups[group] = Group(
-                mixture, own, least_margin(mixture, own, ALPHA, too_long=too_long)
-            )
+            margin = least_margin(mixture, own, ALPHA, too_long=too_long)
+            groups[group] = Group(mixture, own, margin)
     return groups, overstated
 
 

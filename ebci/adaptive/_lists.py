@@ -11,7 +11,7 @@ from ebci.adaptive._mixture import Mixture, best_mixture
 from ebci.adaptive._posterior import BLOCK_ROWS
 
 SLACK = 1.6
-WRONGEST = 1 / 3
+GREATEST_RISK = 1 / 3
 """A row this likely to be wrong is never listed, however sure the others are."""
 
 
@@ -55,9 +55,9 @@ def listed_rows(
     if len(sample.y) < FEWEST_ROWS:
         return None
     sample = sample._replace(group=np.zeros(len(sample.y), np.int32))
-    samples = [sample._replace(baseline=threshold), sample][
-        : 1 + (shrunk and np.isfinite(sample.baseline).all())
-    ]
+    samples = [sample._replace(baseline=threshold)]
+    if shrunk and np.isfinite(sample.baseline).all():
+        samples.append(sample)
     unit = np.array([sample.error.min()])
     choices = [gather(each, np.zeros(1), unit, threshold).means()[0] for each in samples]
     choices = [cells.take(cells.informative()) for cells in choices]
@@ -71,6 +71,5 @@ def listed_rows(
     wrong = np.concatenate([_wrong_side(ranking, block, side)[0] for block in blocks])
     wrong[rows.error > 2 * mixture.high] = 1
     # Rows that tie are listed together or not at all.
-    return np.flatnonzero(
-        wrong < np.partition(np.append(wrong, 1), length)[length].clip(0, WRONGEST)
-    )
+    first_left_out = np.partition(np.append(wrong, 1), length)[length]
+    return np.flatnonzero(wrong < min(first_left_out, GREATEST_RISK))

@@ -14,9 +14,9 @@ PSEUDO_ROWS = 12.0
 """Spread over the components, so that the prior rules nothing out."""
 STRAY_ROWS = 1e-3
 """The weight of the flat component."""
-# Accounts of the effects near zero: the least width of a component in standard errors, whether
-# there is a point mass, and what is taken off the log likelihood. Set by simulation.
-ACCOUNTS = (1.2, True, 0), (0.6, False, 2.5), (0.35, False, 7), (0.5, True, 5), (0, True, 11)
+# Shapes of the prior near zero: the least width of a component in standard errors, whether there
+# is a point mass, and a penalty on the log likelihood. Set by simulation.
+NULL_SHAPES = (1.2, True, 0), (0.6, False, 2.5), (0.35, False, 7), (0.5, True, 5), (0, True, 11)
 
 
 class Mixture(NamedTuple):
@@ -33,6 +33,10 @@ class Mixture(NamedTuple):
     """The margin of an interval grows with the error up to this one."""
     lines: Floats
     """Centres, widths and weights. First comes a point mass at the null, and last a flat law."""
+
+    @property
+    def null_share(self) -> float:
+        return float(self.lines[2, 0])
 
     def unit(self, error: Floats) -> Floats:
         return np.asarray(self.low * (error.clip(self.low, self.high) / self.low) ** self.power)
@@ -70,19 +74,22 @@ class Mixture(NamedTuple):
     def with_point_mass(self, cells: Cells) -> "Mixture":
         """The prior for probabilities, in which effects may be exactly zero.
 
-        No data can tell zero from tiny, so this takes the likeliest of a few plain `ACCOUNTS`.
+        No data can tell zero from tiny, so this takes the likeliest of the `NULL_SHAPES`.
         """
         s, attempts = cells.quantile(cells.error / self.unit(cells.error), 0.3), []
-        for width, point_mass, discount in ACCOUNTS:
+        for width, point_mass, penalty in NULL_SHAPES:
             lines = self.lines.copy()
             lines[1, 1:-1] = np.hypot(lines[1, 1:-1], width * s)
             fit, mixture = self._replace(lines=lines).fitted(cells, 2.5, 10 * point_mass)
-            attempts.append((fit - discount, mixture))
+            attempts.append((fit - penalty, mixture))
         return max(attempts, key=lambda attempt: attempt[0])[1]
 
 
 def _grid(x: Floats, s: Floats, cells: Cells, step: float) -> Floats:
-    """Components at core * sinh(k * step), for the whole numbers k that some cell comes near."""
+    """Components at core * sinh(k * step), for the whole numbers k that some cell comes near.
+
+    `x` and `s` are the cells' residuals and errors, in the prior's unit.
+    """
     fine, typical = cells.quantile(s, [0.1, 0.5])
     core, x, s = 1.3 * fine, np.append(x, 0), np.append(s, 2 * typical)
     ends = np.arcsinh(np.clip([x - s, x + s], min(x.min(), -s[-1]), max(x.max(), s[-1])) / core)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,12 +18,12 @@ from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.types import Codes, Column, Counts, Floats, Mask
 from ebci.adaptive._calibration import least_margin
 from ebci.adaptive._cells import Cells, gather
-from ebci.adaptive._fit import ALPHA, ROWS_PER_COEFFICIENT, Group, fit_priors
+from ebci.adaptive._fit import ALPHA, ROWS_PER_COEFFICIENT, Group, enough_rows, fit_priors
 from ebci.adaptive._likelihoods import Binomial, Normal, Poisson
 from ebci.adaptive._lists import listed_rows
 from ebci.adaptive._mixture import Mixture
 from ebci.adaptive._posterior import Posterior, Prior
-from ebci.adaptive._scorer import Scorer, scorable
+from ebci.adaptive._scorer import REACH, Scorer, scorable
 
 _SAVED: tuple[str, ...] = "baseline_shift", "gamma", "least_error", "greatest_error"
 _SAVED += "margin_error_cap", "centres", "widths", "weights", "margin", "cells"
@@ -99,9 +100,7 @@ class AdaptiveModel(BaseModel):
     @property
     def null_share(self) -> Any:
         """The share of the effects that may be exactly zero; NaN without a fitted prior."""
-        return self._by_group(
-            self._each_group({g: m.lines[2, 0] for g, m in self._with_null.items()})
-        )
+        return self._by_group(self._each_group(self._with_null, "null_share"))
 
     @cached_property
     def prior(self) -> Any:
@@ -109,11 +108,11 @@ class AdaptiveModel(BaseModel):
 
         A group that was not fitted at all has None.
         """
-        shift, sd = self._likelihood.anchors(self.linear)
-        if self._likelihood.code:
-            mean, spread = self._likelihood.restore(sd), np.sqrt(np.ravel(self.linear.variance))
-            ends = (self._likelihood.stabilise(mean + side * spread / 100) for side in (1, -1))
-            shift, sd = sd, 50 * np.subtract(*ends)
+        shift, sd = self._anchors
+        if self._likelihood.code:  # the delta method, by a central difference
+            mean, step = np.ravel(self.linear.mean), np.sqrt(np.ravel(self.linear.variance)) / 100
+            lower, shift, upper = (self._likelihood.stabilise(mean + k * step) for k in (-1, 0, 1))
+            sd = 50 * (upper - lower)
         laws = [np.c_[[at, each, 1]] for at, each in zip(shift, sd, strict=True)]
         for code, (mixture, cells, _) in self._groups.items():
             unit = mixture.unit(cells.quantile(cells.error, 0.5))
@@ -122,20 +121,25 @@ class AdaptiveModel(BaseModel):
         priors = tuple(Prior(self._likelihood, law) if law[1, 0] > 0 else None for law in laws)
         return priors if self._layout.grouped else priors[0]
 
-    def _each_group(self, values: Mapping[int, float]) -> Floats:
-        """A number for each group, NaN for those that are left out."""
-        spread = np.full(self._layout.group_count, np.nan)
-        spread[list(values)] = list(values.values())
-        return spread
+    def _each_group(self, groups: Mapping[int, Any], attribute: str) -> Floats:
+        """That attribute of each group, and NaN for those that are left out."""
+        values = np.full(self._layout.group_count, np.nan)
+        values[list(groups)] = list(map(attrgetter(attribute), groups.values()))
+        return values
+
+    @cached_property
+    def _anchors(self) -> tuple[Floats, Floats]:
+        return self._likelihood.anchors(self.linear)
 
     @cached_property
     def _chosen(self) -> dict[int, Group]:
+        """The groups whose prior gives the estimates and intervals."""
         return {code: group for code, group in self._groups.items() if group.margin >= 0}
 
     @cached_property
     def _shift(self) -> Floats:
-        own = self._each_group({code: group.mixture.shift for code, group in self._chosen.items()})
-        return np.where(np.isnan(own), self._likelihood.anchors(self.linear)[0], own)
+        own = self._each_group(self._chosen, "mixture.shift")
+        return np.where(np.isnan(own), self._anchors[0], own)
 
     @cached_property
     def _with_null(self) -> dict[int, Mixture]:
@@ -191,12 +195,9 @@ class AdaptiveModel(BaseModel):
         def rest(others: Counts, part: Scores) -> Any:
             return self.linear._score_selected(rows.take(others), alpha, levels[others], part)
 
-        shift = self._each_group(
-            {code: group.mixture.shift for code, group in self._groups.items()}
-        )
+        shift = self._each_group(self._groups, "mixture.shift")
         sample, margins = self._likelihood.read(self.linear, rows), {}
-        unit = self._likelihood.anchors(self.linear)[1]
-        for code, picked in gather(sample, shift, unit).by_group().items():
+        for code, picked in gather(sample, shift, self._anchors[1]).by_group().items():
             mixture, cells, _ = self._groups[code]
             expected = levels.min() / alpha * cells.rows.sum()
             margins[code] = mixture, least_margin(mixture, cells, alpha, picked, expected)
@@ -231,18 +232,25 @@ class AdaptiveModel(BaseModel):
         self._score_chunk(rows, Settings(ALPHA, "robust", rows.size), scores)
         mean, lower, upper = map(self._likelihood.stabilise, scores[:3])
         sd = np.sqrt(scores.shrinkage) * sample.error
-        mixtures = []
-        for code, own in _by_group(
-            sample.group, np.flatnonzero(np.isin(sample.group, list(self._groups)))
-        ):
-            mixture = self._with_null[code]
-            mixtures.append((mixture, own[scorable(sample.take(own), mixture.shift, mixture.high)]))
+        if not self._likelihood.code:
+            sd = np.where(np.isinf(sample.error), self.linear._moments(rows).spread, sd)
         sd = np.where(sd > 0, sd, (upper - lower) / 3.92)
+        with_prior = np.flatnonzero(np.isin(sample.group, list(self._groups)))
+        y, error = sample.y.copy(), sample.error.copy()
+        sample, mixtures = sample._replace(y=y, error=error), []
+        for code, own in _by_group(sample.group, with_prior):
+            mixture = self._with_null[code]
+            # A row that says next to nothing has the prior itself, as would a vague baseline value.
+            blank = (error[own] > REACH * mixture.high) & (scores.shrinkage[own] < 0.01)
+            y[own[blank]] = sample.take(own[blank]).baseline + mixture.shift
+            error[own[blank]] = 1e3 * self._anchors[1][code]
+            largest = np.where(blank, np.inf, mixture.high)
+            mixtures.append((mixture, own[scorable(sample.take(own), mixture.shift, largest)]))
         return Posterior(self._likelihood, sample, mixtures, mean, sd)
 
     def _moments(self, rows: Rows) -> Moments:
         baseline, error, spread = self.linear._moments(rows)
-        moved = self._shift - self._likelihood.anchors(self.linear)[0]
+        moved = self._shift - self._anchors[0]
         return Moments(baseline + moved[rows.group_codes()], error, spread)
 
     def _error_df(self, rows: Rows) -> Any:
@@ -252,32 +260,40 @@ class AdaptiveModel(BaseModel):
         return np.asarray(self.linear._coefficients())
 
     def _parameters(self) -> dict[str, Column]:
-        margin = self._each_group({code: group.margin for code, group in self._chosen.items()})
-        power = self._each_group(
-            {code: group.mixture.power for code, group in self._chosen.items()}
-        )
-        columns = {"n": np.ravel(self.n), "adaptive": margin >= 0, "margin": margin, "gamma": power}
-        constant = not self._layout.covariate_names
-        return (
-            columns | {"baseline": self._likelihood.restore(self._shift)} if constant else columns
-        )
+        margin = self._each_group(self._chosen, "margin")
+        gamma = self._each_group(self._chosen, "mixture.power")
+        columns = {"n": np.ravel(self.n), "adaptive": margin >= 0, "margin": margin, "gamma": gamma}
+        if not self._layout.covariate_names:
+            columns["baseline"] = self._likelihood.restore(self._shift)
+        return columns
 
     def _facts(self) -> list[Fact]:
         if not self._chosen:
             return list(self.linear._facts())
-        facts = [(name, figure(values)) for name, values in list(self._parameters().items())[2:]]
-        shown = "fitted on", "baseline" if self._layout.covariate_names else ""
-        return [fact for fact in self.linear._facts() if fact[0] in shown] + facts
+        values = self._parameters()
+        facts = {
+            name: text for name, text in self.linear._facts() if name in ("fitted on", "baseline")
+        }
+        if "baseline" in values:
+            facts["baseline"] = figure(values["baseline"])
+        margin, gamma = figure(values["margin"]), figure(values["gamma"])
+        return [
+            *facts.items(),
+            ("margin", f"{margin}; the allowance, in standard errors, for doubt about the prior"),
+            ("gamma", f"{gamma}; the effects' spread grows as this power of the standard error"),
+        ]
 
     def _cautions(self) -> list[str]:
-        parameters, cautions = self._parameters(), []
+        linear, small, cautions = ~self._parameters()["adaptive"], ~enough_rows(self.linear), []
         for groups, reason in (
-            (~parameters["adaptive"] & ~self._overstated, "a fitted prior would not shorten them"),
+            (small, "there are too few rows to fit a prior"),
+            (linear & ~small & ~self._overstated, "a fitted prior would not shorten them"),
             (self._overstated, "the estimates vary less than their errors allow"),
         ):
-            where = f" in {groups.sum():,} of {len(groups):,} groups" * self._layout.grouped
-            note = f"The linear model gives the estimates and intervals{where}, since {reason}."
-            cautions += [note] * bool(groups.any())
+            if groups.any():
+                where = f" in {groups.sum():,} of {len(groups):,} groups" * self._layout.grouped
+                note = f"The linear model gives the estimates and intervals{where}"
+                cautions.append(f"{note}, since {reason}.")
         return [*cautions, "Probabilities and ranks take the fitted prior as true."]
 
 

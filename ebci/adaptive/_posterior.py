@@ -29,13 +29,10 @@ def _above(limit: Any, weights: Floats, mean: Floats, sd: Floats) -> Floats:
 
 def _limits(likelihood: Normal, effects: Any) -> Floats:
     """On the scale of the shrinkage, where an effect out of range is infinite."""
-    effects, (low, high) = (
-        np.asarray(effects, float),
-        likelihood.restore(np.array([-np.inf, np.inf])),
-    )
-    return np.select(
-        [effects < low, effects >= high], [-np.inf, np.inf], likelihood.stabilise(effects)
-    )
+    effects = np.asarray(effects, float)
+    low, high = likelihood.restore(np.array([-np.inf, np.inf]))
+    limits = likelihood.stabilise(effects)
+    return np.select([effects < low, effects >= high], [-np.inf, np.inf], limits)
 
 
 class Prior:
@@ -54,6 +51,10 @@ class Prior:
     def __init__(self, likelihood: Normal, lines: Floats) -> None:
         self._likelihood, (self._mean, self._sd, weights) = likelihood, lines
         self._weights = weights / weights.sum()
+
+    def __repr__(self) -> str:
+        low, median, high = self.quantile([0.025, 0.5, 0.975])
+        return f"Prior(median {median:.3g}, with 95% of the effects from {low:.3g} to {high:.3g})"
 
     def cdf(self, x: Any) -> Any:
         """The share of the effects that are at most `x`."""

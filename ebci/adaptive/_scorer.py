@@ -16,7 +16,8 @@ REACH = 4
 
 
 @np.errstate(all="ignore")
-def scorable(sample: Sample, shift: Any, largest_error: float) -> Mask:
+def scorable(sample: Sample, shift: Any, largest_error: Any) -> Mask:
+    """The rows to which a prior applies, given the largest error in its fit."""
     z = (sample.y - sample.baseline - shift) / sample.error
     return np.asarray(
         (abs(z) < 1e99) & (sample.error > 0) & (sample.error <= REACH * largest_error)

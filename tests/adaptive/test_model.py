@@ -37,7 +37,7 @@ def test_one_wild_row_costs_the_others_little(result, wild, offset):
     ("y", "se", "reason"),
     [
         (np.ones(500), 1.0, "would not shorten"),
-        (Y[:10], SE[:10], "would not shorten"),
+        (Y[:10], SE[:10], "too few rows"),
         (np.where(np.arange(1000) % 2, Y, 0), SE, "vary less than their errors"),
     ],
 )
@@ -85,6 +85,23 @@ def test_odd_rows_get_the_usual_statuses(options):
         np.testing.assert_array_equal(np.isnan(values), np.isnan(usual.estimate))
     with pytest.raises(ValueError, match="row 3"):
         found.model.intervals(y, se, **options)
+
+
+@pytest.mark.parametrize("error", [1e4, np.inf])
+def test_a_row_without_information_has_the_prior(error):
+    y, se = np.append(Y, 3), np.append(SE, error)
+    found = adaptive.intervals(y, se)
+    assert found.expected_rank[-1] == pytest.approx(0.5, abs=0.02)
+    assert found.prob_top(0.1)[-1] == pytest.approx(0.1, abs=0.02)
+    assert found.sd[-1] == pytest.approx(EFFECTS.std(), rel=0.15)
+    y, se, _ = draw("normal", 1000)
+    linear = adaptive.intervals(np.append(y, 3), np.append(se, error))
+    assert linear.sd[-1] == pytest.approx(1, rel=0.15)
+
+
+def test_summary_and_prior_explain_their_numbers(result):
+    assert "for doubt about the prior" in " ".join(result.summary().split())
+    assert "95% of the effects" in repr(result.model.prior)
 
 
 @pytest.mark.compiled
