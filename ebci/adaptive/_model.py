@@ -271,9 +271,8 @@ class AdaptiveModel(BaseModel):
         if not self._chosen:
             return list(self.linear._facts())
         values = self._parameters()
-        facts = {
-            name: text for name, text in self.linear._facts() if name in ("fitted on", "baseline")
-        }
+        shared = "fitted on", "baseline", "coefficients", "dropped"
+        facts = {name: text for name, text in self.linear._facts() if name in shared}
         if "baseline" in values:
             facts["baseline"] = figure(values["baseline"])
         margin, gamma = figure(values["margin"]), figure(values["gamma"])

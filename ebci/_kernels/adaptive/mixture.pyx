@@ -243,6 +243,18 @@ cdef void fill(Patch* patch, Mixture m, const Group* own, double* work) noexcept
         c[1], c[2], c[3] = c[1] - c[0], c[2] - c[0], (c[3] - c[2]) - (c[1] - c[0])
 
 
+cdef inline Patch* probe(Patch* table, uint64_t last, uint64_t slot, uint64_t key,
+                         double shape) noexcept nogil:
+    """The first of a few slots that has this patch or is free; failing that, the last of them."""
+    cdef Patch* patch = NULL
+    cdef uint64_t k
+    for k in range(6):
+        patch = table + ((slot + k * k * 10007) & last)
+        if (patch.key == key and patch.shape == shape) or patch.key == 0:
+            break
+    return patch
+
+
 cdef inline double fraction(double x, int count) noexcept nogil:
     """The last `count` bits of x, as a number in [0, 1)."""
     return from_bits(bits(x) << (64 - count) >> 12 | bits(1.0)) - 1
@@ -263,7 +275,7 @@ cdef struct Tile:  # the rows in hand
     double mean[TILE]
     double half[TILE]
     uint64_t key[TILE]
-    Patch* patch[TILE]
+    uint64_t slot[TILE]
 
 
 cdef wide locate(Tile* t, Py_ssize_t n) noexcept nogil:
@@ -304,6 +316,7 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
     cdef double sums[3]
     cdef const Group* own
     cdef Patch* patch
+    cdef Patch* patches = <Patch*>&table[0, 0]
     cdef Tile t
     sums[:] = [0, 0, 0]
     with nogil:
@@ -319,14 +332,13 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
             for i in range(n):
                 key = t.key[i] = t.key[i] | <uint64_t>(group[first + i] + 1) << 32
                 slot = key + 1031 * (key >> 18) + 40503 * (key >> 32)
-                slot += bits(shape[first + i]) * MIX >> 40
-                t.patch[i] = <Patch*>&table[0, 0] + (slot & last)
-                prefetch(t.patch[i])
-                prefetch(&t.patch[i].half[3])
+                t.slot[i] = slot + (bits(shape[first + i]) * MIX >> 40)
+                prefetch(&patches[t.slot[i] & last])
+                prefetch(&patches[t.slot[i] & last].half[3])
             for i in range(n):
                 prefetch(&y[first + i + TILE])
                 prefetch(&se[first + i + TILE])
-                key, patch, code = t.key[i], t.patch[i], t.key[i] >> 32
+                key, code = t.key[i], t.key[i] >> 32
                 status[first + i] = key << 32 == 0
                 own = <Group*>&groups[code, 0]
                 if key << 32 == 0:
@@ -336,6 +348,7 @@ def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts
                              t.y[i] / t.se[i], t.se[i], t.centre[i], &work[0], &t.mean[i],
                              &t.half[i])
                 else:
+                    patch = probe(patches, last, t.slot[i], key, shape[first + i])
                     if patch.key != key or patch.shape != shape[first + i]:
                         patch.key, patch.shape = key, shape[first + i]
                         fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]),
