@@ -12,7 +12,7 @@ from ebci._units.slopes import Link, Nesting, identified, inverse, maximise, sca
 from ebci._utils.types import Column, Floats, Mask
 
 SKEW_COST = 6.0
-"""Chosen by simulation."""
+"""How fast skewness moves a unit's variance toward the pooled one. Chosen by simulation."""
 
 Effects = tuple[dict[str, Column], Floats, Mask, Floats]
 """The table's columns; then the slopes, which of them were kept, and their covariance."""
@@ -30,7 +30,7 @@ class Noise(NamedTuple):
     df: Floats
     skewness: float = 0.0
 
-    def own(self) -> Floats:
+    def variance(self) -> Floats:
         """The prediction, scaled by the unit's own residuals, or by everyone's if it has none."""
         ratio = np.where(self.expected > 0, self.squares / self.expected, 0)
         share = np.where(self.df > 0, self.df / (self.df + 1), 0)
@@ -48,7 +48,7 @@ def _skewness(df: Floats, squares: Floats, cubes: Floats, w2: Floats, w3: Floats
     return float(np.nan_to_num(evident / (w3 @ (df * (df - 1) / (df + 1) ** 2)), posinf=0))
 
 
-def _restored(df: Floats, fitted: float) -> float:
+def _df_correction(df: Floats, fitted: float) -> float:
     """The factor that makes up for the variation that the coefficients took."""
     return float(df.sum() / max(df.sum() - fitted, 1)) if df.any() else 0.0
 
@@ -59,11 +59,11 @@ def _between_observations(cells: Cells, sums: list[Floats], fitted: float) -> No
     weighted_squares, cubes, squares, w2, w3 = sums
     # Equal outcomes must give an error of 0, not of rounding, whose logarithm would be an outlier.
     varies = (df > 0) & (squares > 1e-28 * cells.weight * cells.means[:, -1] ** 2)
-    squares = squares * (_restored(df, fitted) * varies)
+    squares = squares * (_df_correction(df, fitted) * varies)
     # E[sum w r^2] = a spread + b df, and E[sum w^2 r^2] = a second + b spread.
     spread = (cells.weight - w2 / weight) * (df > 0)
     s, d, q = spread.sum(), df.sum(), squares.sum()
-    q2 = _restored(df, fitted) * (weighted_squares @ varies)
+    q2 = _df_correction(df, fitted) * (weighted_squares @ varies)
     second = np.sum(w2 - 2 * w3 / weight + (w2 / weight) ** 2, where=df > 0)
     a = 0.0
     if second * d > s * s * (1 + 1e-9):
@@ -85,7 +85,7 @@ def _between_clusters(
         )
     share = np.where(cells.n > 0, cells.weight / nesting.add(cells.weight)[nesting.unit], 0)
     residuals = means - nesting.add(share * means)[nesting.unit]
-    squares = nesting.add(cells.weight * residuals**2) * _restored(df, fitted)
+    squares = nesting.add(cells.weight * residuals**2) * _df_correction(df, fitted)
     left = cells.weight * (1 - share)
     common = max((squares.sum() - left @ variances) / left.sum(), 0)
     variances = variances + common
@@ -153,7 +153,7 @@ def unit_means(source: Source, read: Read, cells: Cells, nesting: Nesting, kept:
     noise = _between_observations(cells, sums, float(np.sum(bread * cells.within[:-1, :-1])))
     noise, cov, shift = _by_unit(noise, cells, means, cells, nesting, bread)
     variance, apart = _slopes_variance(units, cov)
-    se, df = np.sqrt(noise.own() + variance), np.where(noise.df > 0, noise.df, np.inf)
+    se, df = np.sqrt(noise.variance() + variance), np.where(noise.df > 0, noise.df, np.inf)
     return {"estimate": apart @ residual - shift, "se": se, "df": df}, slopes, kept, cov
 
 

@@ -73,9 +73,9 @@ def units_from_regression(
         # Only least squares adjusts these two for leverage, which a lone observation makes 0 / 0.
         if cov_type in ("hc2", "hc3") and (columns["n"].min() == 1 or not hasattr(fit, "cov_HC1")):
             cov_type, matrix = "hc1", np.asarray(getattr(fit, "cov_HC1", matrix))
+    elif any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(names[j])) for j in at):
+        raise ValueError(f"Code {unit} by indicators, or pass the fit with its formula's data.")
     else:
-        if any(re.search(r"\b(Sum|Helmert|Poly|Diff|contr\.(?!tr))", str(names[j])) for j in at):
-            raise ValueError(f"Code {unit} by indicators, or pass the fit with its formula's data.")
         if reference is None and unit is not None and "[T." in names[at[0]]:
             reference = "(reference)"
         labels = np.array([reference] * (reference is not None) + [*levels.values()], object)
