@@ -2,6 +2,7 @@ site_name: ebci
 site_description: Robust empirical Bayes confidence intervals
 site_dir: build/site
 strict: true
+exclude_docs: docstrings.py
 use_directory_urls: false
 theme:
   name: readthedocs
@@ -19,6 +20,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/docstrings.py]
             docstring_style: numpy
             docstring_options: {warnings: false}
             docstring_section_style: list
@@ -70,6 +72,7 @@ nav:
       - speed.md
   - Reference:
       - reference.md
+      - reference/formulas.md
       - reference/core.md
       - reference/families.md
       - reference/tools.md
