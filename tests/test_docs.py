@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import pandas as pd
 import pytest
 
 import ebci
@@ -128,6 +129,20 @@ def test_the_links_of_a_page_resolve(page):
         if not target.exists() or (link.fragment and unquote(link.fragment) not in anchors(target)):
             broken.append(link.geturl())
     assert not broken
+
+
+@pytest.mark.compiled
+@pytest.mark.usefixtures("folder")
+def test_the_tutorial_shows_what_its_command_gives(capsys):
+    page = ROOT / "docs" / "tutorial.md"
+    run_shell(next(code for language, _, code in blocks(page) if language == "sh"))
+    shown = next(code for _, _, code in blocks(page) if code.startswith("95%"))
+    assert shown.removesuffix("  ...\n") in capsys.readouterr().err
+
+    numbers = ["estimate", "se", "shrunk", "lower", "upper", "shrinkage"]
+    for school, *row in pd.read_csv("shrunk.csv", nrows=2)[["school", *numbers]].to_numpy():
+        cells = " | ".join(f"{number:.2f}".replace("-", "−") for number in row)
+        assert f"| {school} | {cells} | OK |" in prose(page)
 
 
 def test_the_examples_page_lists_every_script():

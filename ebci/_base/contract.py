@@ -65,6 +65,7 @@ class Contract(ABC):
     family: ClassVar[str]
     """Its name in the registry, in saved files and on the command line."""
     methods: ClassVar[tuple[str, ...]] = ("robust", "unshrunk")
+    """The values that `method=` takes."""
     _roles: ClassVar[tuple[str, ...]] = ("y", "se")
     """The fields of `Values` that it reads: the response, then what sets its precision."""
     _rules: ClassVar[tuple[Rule, ...]] = ()

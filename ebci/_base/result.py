@@ -44,10 +44,12 @@ class Result(Summarised):
 
     @property
     def lower(self) -> Floats:
+        """The lower ends of the intervals."""
         return read_only(self._scored.scores.lower)
 
     @property
     def upper(self) -> Floats:
+        """The upper ends of the intervals."""
         return read_only(self._scored.scores.upper)
 
     @property
@@ -102,10 +104,12 @@ class Result(Summarised):
 
     @property
     def alpha(self) -> float:
+        """One minus the intervals' coverage."""
         return self._scored.settings.alpha
 
     @property
     def method(self) -> str:
+        """The method that gave the intervals."""
         return self._scored.settings.method
 
     def __len__(self) -> int:
@@ -142,7 +146,7 @@ class Result(Summarised):
         return heterogeneity(scored.model, source, scored.rows.size, alpha, scored.origin)
 
     def to_frame(self) -> Any:
-        """A copy of the results as the kind of table that came in, with its index."""
+        """The results alone, as the kind of table that came in. `attach` adds them to the input."""
         return frame(self._scored, {name: getattr(self, name) for name in FIELDS})
 
     def attach(self, table: Any = None, *, prefix: str = "") -> Any:

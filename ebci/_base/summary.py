@@ -65,7 +65,7 @@ class Summarised:
         raise NotImplementedError
 
     def summary(self) -> str:
-        """The findings, and what they rest on, in a few lines of text."""
+        """A description in a few lines of text, with any cautions."""
         return self._outline().text()
 
     def _repr_html_(self) -> str:

@@ -120,7 +120,10 @@ class Rows:
 
 
 class InvalidRowError(ValueError):
-    """A value that no estimator can use. `row` counts from 0 in the whole input."""
+    """A value that no estimator can use.
+
+    `column` and `row` (from 0, in the whole input) say where it is, and `rule` what is allowed.
+    """
 
     def __init__(self, column: str, row: int, value: float, rule: str) -> None:
         super().__init__(column, row, value, rule)
@@ -133,7 +136,7 @@ class InvalidRowError(ValueError):
         return self.describe(f"row {self.row} (counting from 0)")
 
     def describe(self, place: str) -> str:
-        """The message, with another name for the row."""
+        """The message, with `place`, such as "line 7", for the row's number."""
         return (
             f"{self.column} is {self.value!r} in {place}, but it must be {self.rule}. Correct it, "
             "or pass on_invalid='flag' to give such rows NaN results."

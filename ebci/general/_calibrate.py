@@ -18,7 +18,7 @@ class WorstCase(NamedTuple):
     """The law of the effects, among those with the moments, that is missed most often."""
 
     noncoverage: float
-    """What the law below attains."""
+    """How often the law with this `support` and `probability` is missed."""
     bound: float
     """No law exceeds this, if `certified`. Otherwise it is a close estimate of that limit."""
     certified: bool
@@ -28,7 +28,7 @@ class WorstCase(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """`chi`, and the fields of the `WorstCase` there. Its `bound` is at most alpha."""
+    """The calibrated size `chi`, and the fields of its `WorstCase`; `bound` is at most alpha."""
 
     chi: float
     noncoverage: float

@@ -34,6 +34,14 @@ def prior(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ebci, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> result = ebci.adaptive.intervals(rng.normal(rng.choice([-3, 3], 500)), 1.0)
+    >>> ebci.plot.prior(result).get_ylabel()
+    'Rows'
     """
     subject = Subject(result, rows, listed, scale, whole=True)
     priors = [fitted := subject.scored.model.prior]

@@ -27,7 +27,9 @@ class CoverageStudy(NamedTuple):
     """What `coverage` found. `law` and the arrays have one entry per design."""
 
     law: tuple[str, ...]
+    """The name of the effects' distribution."""
     mu2: Floats
+    """The effects' variance."""
     coverage: Floats
     """The share of the intervals that held their effect."""
     coverage_error: Floats
@@ -43,6 +45,7 @@ class CoverageStudy(NamedTuple):
     correction: str
     top: int | None
     n: int
+    """The number of rows in each replication."""
     left_out: int
     """Rows that were missing or invalid, or had no weight or an error of zero or infinity."""
     replications: int

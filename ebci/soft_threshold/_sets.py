@@ -35,7 +35,10 @@ class CredibleSet(NamedTuple):
 
 
 class WorstCase(NamedTuple):
-    """The law of |t| on `support` misses `noncoverage`, and no law misses more than `bound`."""
+    """The law of |t| that the sets miss most often, as `support` and `probability`.
+
+    It is missed with the chance `noncoverage`, and no law more often than `bound`.
+    """
 
     noncoverage: float
     bound: float

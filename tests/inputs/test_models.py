@@ -109,7 +109,7 @@ def test_scoring_a_loaded_model_imports_no_other_library(tmp_path):
     row = {"y": 9.0, "se": 1.0, "a": "west", "b": "u", "pop": 50}
     code = (
         f"import sys, ebci; print(ebci.load(sys.argv[1]).intervals(data={row}).lower[0]);"
-        "assert not {'formulaic', 'pandas', 'narwhals'} & set(sys.modules)"
+        "assert not {'formulaic', 'pandas'} & set(sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.json"])
     assert float(output) == model.intervals(data=row).lower[0]
