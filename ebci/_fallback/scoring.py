@@ -38,8 +38,9 @@ class Scorer:
         variances = [v, shrinking, q + missing, bound, robust, tau]
         error, spread, baseline_error, *bounds = np.sqrt(variances) * each / row.unit
         error = np.where((row.df < np.inf) & (status == Status.OK), error, row.se)
-        df = row.df if p.prior_df is None else row.df + p.prior_df[g]
-        values = np.array([baseline, error, spread, baseline_error, df, *bounds])
+        d, d0 = row.df, np.zeros(rows.size) if p.prior_df is None else p.prior_df[g]
+        d1 = d0 if p.spread.audit is None else 1 / (1 / d0 + 2 / d0**2 + 0.1 / d)
+        values = np.array([baseline, error, spread, baseline_error, d + d0, *bounds, d + d1])
         return status, np.where(np.isin(status, [Status.OK, Status.NO_INFORMATION]), values, np.nan)
 
     @np.errstate(all="ignore")
@@ -49,11 +50,8 @@ class Scorer:
         usual = np.where(row.se == 0, 0, row.se * student_critical_values(row.df, self.alpha))
         estimate, half, w = row.y.copy(), usual.copy(), np.ones(rows.size)
         shrunk = np.isfinite(moments[2]) & (self.method != "unshrunk")
-        baseline, error, spread, baseline_error, df, _, bound, _ = moments[:, shrunk]
+        baseline, error, spread, baseline_error, _, _, bound, _, df = moments[:, shrunk]
         weight, rest, length = self._shortest(row, shrunk, error, spread, bound, baseline_error)
-        if self.parameters.prior_df is not None and self.parameters.spread.audit is not None:
-            d, d0 = row.df[shrunk], self.parameters.prior_df[row.group[shrunk]]
-            df = d + 1 / (1 / d0 + 2 / d0**2 + 0.1 / d)
         inflation = student_critical_values(df, self.alpha) / core.z_value(self.alpha)
         half[shrunk] = inflation * length
         w[shrunk] = weight = np.where(np.isinf(error), 0, weight)

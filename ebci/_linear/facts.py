@@ -69,6 +69,13 @@ def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
             "This model was fitted by ebci 0.1, and scores as it did then. Its intervals can cover "
             "too few effects where noisy rows differ from precise ones. Fit it again."
         )
+    errors = layout.sources.get("se")
+    if errors is not None and errors.name in layout.design.columns:
+        said.append(
+            f"The baseline uses the standard error, {errors.name}. If that is computed from the "
+            "same noise as the estimate, the intervals cover too few effects. Use the logarithm "
+            "of the sample size instead."
+        )
     wider, lacking = misfits(spread)
     if wider:
         said.append(

@@ -50,6 +50,8 @@ class RowMoments(NamedTuple):
     """`bound` with an allowance for heavy tails, for intervals that also use kappa."""
     power_law: Floats
     """`spread` before the audit."""
+    interval_df: Floats
+    """The degrees of freedom of Student's factor on an interval, which are at most `df`."""
 
 
 class Model(BaseModel):
@@ -115,6 +117,7 @@ class Model(BaseModel):
 
     @property
     def correction(self) -> str:
+        """The estimator: "finite" (the default), "pmt", "fplib" or "none"."""
         return self._options.correction
 
     @cached_property

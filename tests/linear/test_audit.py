@@ -158,3 +158,10 @@ def test_noisy_errors_alone_raise_no_alarm(df):
     result = ebci.intervals(y, se, df=df)
     assert covered(result, effect).mean() > 0.95
     assert not any(word in words(result) for word in ("widened", "heavy"))
+
+
+def test_the_standard_error_as_a_covariate_is_advised_against():
+    y, se, X = sample(50, 1)
+    data = {"y": y, "s": se, "x": X[:, 0]}
+    assert "uses the standard error, s." in words(ebci.fit("y ~ np.log(s)", "s", data=data))
+    assert "uses the standard error" not in words(ebci.fit("y ~ x", "s", data=data))

@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t
 
 from ebci._kernels.common.tables cimport Curve
 from ebci._kernels.common.tiles cimport Address, Input
+from ebci._kernels.linear.prepared cimport Prepared
 
 
 cdef class Lengths(Curve):
@@ -17,4 +18,4 @@ cdef class Lengths(Curve):
                       Py_ssize_t n, double* length, const Address* ahead) noexcept nogil
 
 
-cdef Curve student_quantiles(object prior_df, bint audited, double alpha)
+cdef Curve student_quantiles(Prepared model, double alpha)

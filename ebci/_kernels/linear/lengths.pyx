@@ -16,7 +16,6 @@ from ebci._kernels.common.special cimport student_critical_value
 from ebci._kernels.common.tables cimport DegreesCurve
 from ebci._kernels.common.tiles cimport AHEAD, Output, Tile
 from ebci._kernels.common.vector cimport larger, smaller, wide
-from ebci._kernels.linear.prepared cimport Prepared
 
 from functools import lru_cache
 
@@ -86,28 +85,21 @@ cdef class Quantiles(DegreesCurve):
     """From d to Student's critical values over z, for the moderated error and for the raw one."""
 
     cdef Student student
-    cdef Input prior_df
-    cdef bint audited
+    cdef Prepared model
 
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
                     double* second) noexcept nogil:
         cdef Tile pooled, unused
         cdef Py_ssize_t i
-        cdef double d0
         for i in range(n):
-            d0 = self.prior_df[group[i]]
-            # d0 comes from rows with many degrees of freedom, so those with few borrow less.
-            if self.audited:
-                d0 = 1 / (1 / d0 + 2 / (d0 * d0) + 0.1 / x[i])
-            pooled[i] = x[i] + d0
+            pooled[i] = self.model.interval_df(x[i], group[i])
         self.student.evaluate(pooled, NULL, n, first, unused)
         self.student.evaluate(x, NULL, n, second, unused)
 
 
-cdef Curve student_quantiles(object prior_df, bint audited, double alpha):
+cdef Curve student_quantiles(Prepared model, double alpha):
     cdef Quantiles curve = Quantiles()
-    curve.student, curve.prior_df = student_table(alpha), curve.doubles(prior_df, len(prior_df))
-    curve.audited = audited
+    curve.student, curve.model = student_table(alpha), model
     return curve
 
 

@@ -102,6 +102,11 @@ cdef class Prepared(Buffers):
     cdef Tiles tiles(self, object rows):
         return Tiles.__new__(Tiles, rows, self.covariates, self.groups)
 
+    cdef double interval_df(self, double d, int32_t group) noexcept nogil:
+        """d0 is measured on rows with many degrees of freedom, so those with few borrow less."""
+        cdef double d0 = self.prior_df[group]
+        return d + (d0 if self.spread.seen == NULL else 1 / (1 / d0 + 2 / (d0 * d0) + 0.1 / d))
+
     cdef void errors(self, Tiles tiles, double* out) noexcept nogil:
         """The standard errors s."""
         if self.tstat:

@@ -12,4 +12,4 @@ class Scorer:
         """Fill `scores`, and return the fields of a `Tally`."""
 
     def moments(self, rows: Rows) -> tuple[Statuses, Floats]:
-        """The fields of `RowMoments`: the statuses, and the rest as eight lines."""
+        """The fields of `RowMoments`: the statuses, and the rest as nine lines."""

@@ -117,8 +117,7 @@ cdef class Scorer(Buffers):
             constant_q = parameters.inflation * parameters.precision[:, 0]
         self.lengths = Lengths(model, alpha, method, constant_q)
         if model.prior_df != NULL:
-            audited = parameters.spread.audit is not None
-            self.quantiles = student_quantiles(parameters.prior_df, audited, alpha)
+            self.quantiles = student_quantiles(model, alpha)
         if size < TABLE_ROWS * groups:
             return
         if self.q_varies:
@@ -225,9 +224,9 @@ cdef class Scorer(Buffers):
     def moments(self, rows):
         cdef Tiles tiles = self.tiles(rows)
         cdef Py_ssize_t n = tiles.length
-        statuses, values = np.zeros(n, np.uint8), np.empty((8, n))
+        statuses, values = np.zeros(n, np.uint8), np.empty((9, n))
         cdef uint8_t* status = <uint8_t*>tiles.typed(statuses, b"B", 1, n, PyBUF_WRITABLE)
-        cdef double* out = tiles.output(values, 8 * n)
+        cdef double* out = tiles.output(values, 9 * n)
         with nogil:
             while tiles.advance(self.model.fitted, self.model.prior_df):
                 self.describe_tile(tiles, status + tiles.first, out + tiles.first)
@@ -249,15 +248,16 @@ cdef class Scorer(Buffers):
             out[2 * n + i] = sqrt(spread.shrinking[i]) * work.scale[i]
             out[3 * n + i] = work.scale[i] * sqrt(
                 spread.missing_noise[i] + (0 if self.inflation == NULL else work.q[i]))
-            out[4 * n + i] = INFINITY
+            out[4 * n + i] = out[8 * n + i] = INFINITY
             out[5 * n + i] = sqrt(spread.bound[i]) * work.scale[i]
             out[6 * n + i] = sqrt(spread.robust_bound[i]) * work.scale[i]
             out[7 * n + i] = sqrt(spread.power_law[i]) * work.scale[i]
             if status[i] not in (OK, NO_INFORMATION):
-                for j in range(8):
+                for j in range(9):
                     out[j * n + i] = NAN
             elif df != NULL:
                 out[4 * n + i] = df[i] + self.model.prior_df[tiles.group[i]]
+                out[8 * n + i] = self.model.interval_df(df[i], tiles.group[i])
                 if status[i] == OK and df[i] < INFINITY:
                     out[n + i] = sqrt(work.v[i]) * work.scale[i]
 

@@ -426,14 +426,15 @@ cdef void fit_group(const Point* points, Py_ssize_t n, bint centre, bint search,
     cdef double sums[<int>AUDIT_SUMS]
     cdef int searching
     for searching in range(search, -1, -1):
-        if centre or searching == search:
-            load(points, n, line.mean_log, work)
+        load(points, n, line.mean_log, work)
         if centre:
             add_up(mean_terms, 2, line, work, sums)
             line.mean, line.mean_variance = sums[1] / sums[0], 1 / sums[0]
             add_up(subtract_mean, 0, line, work, sums)
         if searching:
             search_law(line, work)
+            if not centre:  # the moments wait for the baseline to be fitted under this law
+                return
     add_up(moment_terms, MOMENT_SUMS, line, work, sums)
     cdef double variance = set_moments(sums, fit_factor, line)
     cdef Line scaled = line[0]

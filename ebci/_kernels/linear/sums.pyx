@@ -72,17 +72,14 @@ cdef inline bint next_usable(Prepared model, Tiles tiles, Py_ssize_t* statuses) 
     return False
 
 
-cdef wide widen(Input x, Py_ssize_t n, double* ends) noexcept nogil:
-    ends[0] = smaller(least(x, n), ends[0])
-    ends[1] = smaller(-greatest(x, n), ends[1])
-
-
-cdef void add_range(Tiles tiles, Input x, double* ends, Py_ssize_t width) noexcept nogil:
+cdef wide add_range(Tiles tiles, Input x, double* ends, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t i
     cdef double* own
     tiles.fetch(2)
     if tiles.only >= 0:
-        widen(x, tiles.size, ends + tiles.only * width)
+        own = ends + tiles.only * width
+        own[0] = smaller(least(x, tiles.size), own[0])
+        own[1] = smaller(-greatest(x, tiles.size), own[1])
         return
     for i in range(tiles.size):
         own = ends + tiles.group[i] * width
@@ -206,20 +203,16 @@ def error_sums(Prepared model, lines, rows):
     return ranges[..., 0], totals
 
 
-cdef wide reciprocal_sum(Input t, Input v, Py_ssize_t n, Output u) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        u[i] = 1 / (t[i] + v[i])
-
-
-cdef void weigh(Prepared model, Tiles tiles, double* v, double* u) noexcept nogil:
+cdef wide weigh(Prepared model, Tiles tiles, double* v, double* u) noexcept nogil:
     """v and, if there is a spread, the default estimator's regression weights u = 1/(t + v)."""
     cdef RowSpread spread
+    cdef Py_ssize_t i, n = tiles.size
     model.errors(tiles, u)
-    model.variances(u, tiles.values[DF], tiles.group, tiles.size, v)
+    model.variances(u, tiles.values[DF], tiles.group, n, v)
     if model.spread is not None:
-        model.spread.power_law(v, tiles.group, tiles.size, &spread)
-        reciprocal_sum(spread.power_law, v, tiles.size, u)
+        model.spread.power_law(v, tiles.group, n, &spread)
+        for i in range(n):
+            u[i] = 1 / (spread.power_law[i] + v[i])
 
 
 cdef Input user_weights(Tiles tiles, Input weight_unit, double* out) noexcept nogil:
@@ -233,7 +226,7 @@ cdef Input user_weights(Tiles tiles, Input weight_unit, double* out) noexcept no
 
 def cross_products(Prepared model, rows):
     cdef Tiles tiles = model.tiles(rows)
-    cdef Py_ssize_t i, j, k = model.coefficients, width = (k + 1) * k
+    cdef Py_ssize_t i, j, first, k = model.coefficients, width = (k + 1) * k
     cdef Input weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef Input weights, left
     cdef Tile v, u, weighted
@@ -248,15 +241,16 @@ def cross_products(Prepared model, rows):
                 weights = &u[0]
             residuals(model, tiles)
             orthogonalise(model, tiles)
-            for i in range(k + 1):
-                left = column(model, tiles, i)
-                if left == NULL:
-                    left = weights
-                elif weights != NULL:
-                    multiply(left, weights, tiles.size, weighted)
-                    left = weighted
-                for j in range(min(i + 1, k)):
-                    tiles.add(left, column(model, tiles, j), sums + i * k + j, width)
+            for first in range(0, k, 128):  # as many columns as stay in the cache
+                for i in range(first, k + 1):
+                    left = column(model, tiles, i)
+                    if left == NULL:
+                        left = weights
+                    elif weights != NULL:
+                        multiply(left, weights, tiles.size, weighted)
+                        left = weighted
+                    for j in range(first, min(first + 128, i + 1, k)):
+                        tiles.add(left, column(model, tiles, j), sums + i * k + j, width)
     return totals
 
 
@@ -304,40 +298,30 @@ def published_sums(Prepared model, bint variances, rows):
     return totals
 
 
-cdef wide discount(Input u, Input residual, Py_ssize_t n, Output r, Output a) noexcept nogil:
-    """On entry `a` holds the baseline's variance q."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        a[i] = larger(1 - u[i] * a[i], 0)
-        r[i] = residual[i] / sqrt(a[i]) if a[i] > 1e-9 else 0
-
-
-cdef wide student_tails(Input df, Py_ssize_t n, Output tail) noexcept nogil:
-    """On entry `tail` holds d0. On d0 + d degrees, the noise's variance is near v (1 + tail)."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        tail[i] = 2 / larger(tail[i] + df[i] - 3, 2) if tail[i] > 0 else 0
-
-
 cdef struct PointTile:
-    Tile v, a, tail, room
+    Tile v, a, tail, scaled_residual
     Input r
 
 
-cdef void read_points(Prepared model, Tiles tiles, PointTile* point) noexcept nogil:
-    cdef Tile u
-    cdef double one = 1
+cdef wide read_points(Prepared model, Tiles tiles, PointTile* point) noexcept nogil:
+    cdef Tile u, q, d0
+    cdef Py_ssize_t i, n = tiles.size
+    cdef Input df = tiles.values[DF], residual = residuals(model, tiles)
     weigh(model, tiles, point.v, u)
-    point.r = residuals(model, tiles)
     if model.prior_df != NULL:
-        tiles.gather(model.prior_df, 1, point.tail)
-        student_tails(tiles.values[DF], tiles.size, point.tail)
+        tiles.gather(model.prior_df, 1, d0)
+        for i in range(n):
+            point.tail[i] = 2 / larger(d0[i] + df[i] - 3, 2) if d0[i] > 0 else 0
     if model.precision == NULL:
-        tiles.gather(&one, 0, point.a)
-    else:
-        leverages(model, tiles, NULL, point.a, NULL)
-        discount(u, point.r, tiles.size, point.room, point.a)
-        point.r = &point.room[0]
+        point.r = residual
+        for i in range(n):
+            point.a[i] = 1
+        return
+    leverages(model, tiles, NULL, q, NULL)
+    point.r = &point.scaled_residual[0]
+    for i in range(n):
+        point.a[i] = larger(1 - u[i] * q[i], 0)
+        point.scaled_residual[i] = residual[i] / sqrt(point.a[i]) if point.a[i] > 1e-9 else 0
 
 
 def points(Prepared model, rows):
