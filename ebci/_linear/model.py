@@ -159,7 +159,8 @@ class Model(BaseModel):
         ----------
         y, se, X, data, df, by
             As in `ebci.fit`. `X`, `df` and `by` are needed exactly when the fit had them. Scalars
-            score one row, and a model fitted on named columns finds them from `data` alone.
+            score one row, and a model fitted on named columns finds them from `data` alone. A model
+            that was fitted with `shared_se` or `cov` takes that argument here too, and needs it.
         alpha, method, selected, within_groups, on_invalid, out, workers
             As in `ebci.intervals`.
 

@@ -52,7 +52,8 @@ def regress(passes: Passes, parameters: Parameters) -> Parameters:
 def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats, Floats, bool]:
     """Gram-Schmidt on the products: the transform, the precisions, and whether they are exact."""
     groups, k = squares.shape
-    transform = np.eye(k + 1)[None].repeat(groups, axis=0)
+    transform = np.zeros((groups, k + 1, k + 1))
+    transform.reshape(groups, -1)[:, :: k + 2] = 1
     precision, least = np.zeros((groups, 1, k)), np.maximum(MEASURABLE * squares, floor)
 
     def orthogonalise(start: int, stop: int) -> None:
@@ -74,8 +75,10 @@ def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats
 
     orthogonalise(0, k + 1)
     pivots = products.diagonal(0, 1, 2)
-    collinear = (pivots <= floor) & (COLLINEAR * squares <= ACCURATE * floor)
-    return transform, precision, not np.any((pivots < ACCURATE * squares) & ~collinear)
+    inexact = pivots < ACCURATE * squares
+    if np.count_nonzero(inexact):  # a column that is surely collinear needs no more digits
+        inexact &= (pivots > floor) | (COLLINEAR * squares > ACCURATE * floor)
+    return transform, precision, not np.count_nonzero(inexact)
 
 
 def constant(parameters: Parameters, mean: Floats, precision: Floats | None) -> Parameters:

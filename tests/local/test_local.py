@@ -110,7 +110,8 @@ def test_collinear_covariates_and_offsets_do_not_matter():
 
 def test_pure_noise_does_not_lengthen_the_intervals():
     _, se, X = sample(400)
-    assert local.fit(0.5 * se * np.cos(np.arange(400)), se, X).neighbours == 399
+    y = 0.5 * se * np.cos(np.arange(400))
+    np.testing.assert_allclose(ends(local.intervals(y, se, X)), ends(ebci.intervals(y, se, X)))
 
 
 class Parts:
