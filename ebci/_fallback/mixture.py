@@ -87,6 +87,7 @@ def score(*arguments: Any) -> tuple[float, float, float]:
         rows = np.flatnonzero(usable & (group + 1 == code))
         y, se, baseline, shape = (column[rows] for column in columns)
         z, scale = (y - baseline - shift) / se, low * np.clip(se / low, 1, high / low) ** power / se
+        shape = baseline + shift if likelihood else shape  # only a table needs it rounded
         lines = mixtures[:, starts[code] : starts[code + 1]]
         mean, sd = posterior(likelihood, np.c_[z, scale, 0 * z, se, shape], lines)
         scores.shrinkage[rows] = np.clip(mean / np.where(z, z, 1e-300), 0, 1)

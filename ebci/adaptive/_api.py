@@ -55,6 +55,10 @@ def fit(
     dispersion : array_like, float or str, optional
         For counts, as in `ebci.poisson.fit`.
 
+    Returns
+    -------
+    AdaptiveModel
+
     Examples
     --------
     >>> import ebci, numpy as np

@@ -70,12 +70,11 @@ def test_noisy_errors():
         ("binomial", lambda rng, n: rng.choice([0, 0.5, 1], n)),
     ],
 )
-@pytest.mark.compiled
 def test_rates_at_a_bound_and_far_from_the_baseline(family, law):
     rng = np.random.default_rng(0)
     rates, sizes = law(rng, 3000), rng.integers(5_000, 300_000, 3000)
     counts = rng.poisson(sizes * rates) if family == "poisson" else rng.binomial(sizes, rates)
-    assert coverage(ebci.adaptive.intervals(counts, sizes, family=family), rates) > 0.94
+    assert coverage(adaptive.intervals(counts, sizes, family=family), rates) > 0.94
 
 
 def test_covariates():

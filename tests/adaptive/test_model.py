@@ -57,6 +57,15 @@ def test_few_or_no_events_get_the_count_family(family, counts):
     assert np.all(found.prob_above(-1) == 1)
 
 
+def test_zero_rates_are_covered_whatever_their_covariates():
+    rng = np.random.default_rng(0)
+    x, sizes = rng.normal(size=600), rng.integers(5_000, 300_000, 600)
+    rates = np.exp(x) * rng.gamma(2, 1, 600) * (rng.random(600) < 0.5)
+    found = adaptive.intervals(rng.poisson(sizes * rates), sizes, x, family="poisson")
+    assert found.model.adaptive
+    assert np.all(found.lower[rates == 0] == 0)
+
+
 def test_dispersion_divides_counts_and_sizes():
     rng = np.random.default_rng(0)
     counts = rng.poisson(np.where(rng.random(600) < 0.1, 40, 10))
