@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,17 @@ def test_scoring(slowdown, covariates):
     ours, linear = adaptive.fit(y, se, X), ebci.fit(y, se, X)
     label = f"adaptive scoring, a million rows, {covariates} covariates"
     work, yardstick = (lambda: ours.intervals(y, se, X)), (lambda: linear.intervals(y, se, X))
+    slowdown(label, work, yardstick, "the linear model", at_most=3)
+
+
+def test_scoring_with_df(slowdown):
+    y, se, *_ = draw(LAW, 10**6, 1)
+    rng = np.random.default_rng(1)
+    df = rng.integers(3, 30, len(y))
+    se = se * np.sqrt(rng.chisquare(df) / df)
+    ours = adaptive.fit(y, se, df=df)
+    work, yardstick = (partial(model.intervals, y, se, df=df) for model in (ours, ours.linear))
+    label = "adaptive scoring, a million rows, df from 3 to 29"
     slowdown(label, work, yardstick, "the linear model", at_most=3)
 
 
