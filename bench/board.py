@@ -96,6 +96,8 @@ NORMAL = (
     Design(300, 0.5, sd="a step", covariates=2, df=5),
     Design(2000, 0.7, "se/3", df=3, twist="unequal variances"),
     Design(500, 0.3, sd="se", df=8, twist="unequal variances"),
+    Design(1000, 1, df=3),
+    Design(300, 1.5, df=30),
 )
 OPTIMAL = tuple(design._replace(method="optimal") for design in NORMAL[1::2])
 FAMILIES = {

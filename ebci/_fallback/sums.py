@@ -32,8 +32,9 @@ def error_sums(model: Prepared, lines: Floats, rows: Rows) -> tuple[Floats, Floa
     used = (row.se > 0) & (d < np.inf) & (height >= cut + slope * x)
     ends = np.full((len(lines), 2), np.inf)
     np.minimum.at(ends, row.group[used], np.column_stack([height, height + x])[used])
-    weighted = [w * part for part in (1, w, x, e, x * x, x * e, e * e, special.polygamma(1, d / 2))]
-    return ends, row.by_group(*(np.where(used, part, 0) for part in (1, d, *weighted)))
+    terms = x, e, x * x, x * e, e * e, special.polygamma(1, d / 2)
+    weighted = [weight * part for weight in (w, 1) for part in (1, weight, *terms)]
+    return ends, row.by_group(*(np.where(used, part, 0) for part in (d, *weighted)))
 
 
 def _user_weights(row: Chunk) -> Floats:

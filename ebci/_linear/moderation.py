@@ -1,7 +1,7 @@
 """Noisy standard errors, pulled toward one another as in Smyth (2004).
 
-As in Phipson and others (2016), a few tiny errors must not decide how far. So rows count by their
-degrees of freedom, and an error far below what its degrees of freedom allow is left out.
+As in Phipson and others (2016), a few tiny errors must not decide how far. So rows usually count by
+their degrees of freedom, and an error far below what those allow is left out.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from ebci._backend import special, sums
 from ebci._linear import scan
 from ebci._linear.parameters import Parameters, PriorVariance
 from ebci._linear.passes import Passes
+from ebci._utils.types import Floats
 
 OUTLYING = 4  # standard deviations of the true log variances, or as many as chance gives n rows
 MOST_PASSES = 8
@@ -29,14 +30,9 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
     for _ in range(MOST_PASSES):
         read = passes.reader(_error_sums, parameters, passes.for_cells(lines))
         errors = passes.source.total(read).pooled(passes)
-        count, total_df, weight, squared_weight, *weighted = errors.totals.T
-        x, e, xx, xe, ee, sampling_variance = weighted / np.maximum(weight, 1e-300)
-        varies = xx - x * x > 1e-11 * xx
-        slope = np.where(varies, (xe - x * e) / (xx - x * x), 0)
-        spare = 1 - (1 + varies) * squared_weight / weight**2
-        excess = (ee - e * e - slope * (xe - x * e)) / spare - sampling_variance
-        solvable = (spare > 1e-9) & (excess > 0)
-        cut = e - slope * x - outlying * np.sqrt(np.where(solvable, excess, 0))
+        total_df, count = errors.totals[:, 0], errors.totals[:, 9]
+        x, e, slope, excess = _trend(errors.totals[:, 1:].reshape(-1, 2, 8).T)
+        cut = e - slope * x - outlying * np.sqrt(excess)
         # The least of height - slope x is known at the slopes 0 and -1, which bounds it at others.
         near = np.clip(slope, -1, 0)
         least = (1 + near) * errors.ends[:, 0] - near * errors.ends[:, 1]
@@ -46,8 +42,8 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
             break
         lines[moves, 2], lines[moves, 3], kept = cut[moves], slope[moves], count
 
-    solution = 2 * special.inverse_trigammas(np.where(solvable, excess, 1))
-    prior_df = np.where(solvable, np.minimum(solution, total_df), total_df)
+    solution = 2 * special.inverse_trigammas(np.where(excess > 0, excess, 1))
+    prior_df = np.where(excess > 0, np.minimum(solution, total_df), total_df)
     # Equal errors are one pooled estimate, so the rows have nothing to learn from each other.
     prior_df[greatest_error - least_error <= 1e-13 * greatest_error] = 0
     unit = scan.unit_near(np.where(count > 0, (origin + e) / 2, found.mean_log_noise()))
@@ -55,6 +51,23 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
     level = origin + 2 * np.log(unit) + e - slope * x + special.digammas(half) - np.log(half)
     prior = PriorVariance(np.where(prior_df > 0, level, 0), slope, low, high)
     return parameters._replace(unit=unit, prior_df=prior_df, prior_variance=prior)
+
+
+def _trend(totals: Floats) -> Floats:
+    """The means of x and e, the slope, and the variance of the true log variances around it.
+
+    Of the weighted regression, unless rows with few degrees of freedom lie above its line and vary
+    more: then all rows count alike. Tiny errors lie below the line, so they cannot cause that.
+    """
+    weight, squared_weight, *weighted = totals
+    x, e, xx, xe, ee, sampling_variance = weighted / np.maximum(weight, 1e-300)
+    varies = xx - x * x > 1e-11 * xx
+    slope = np.where(varies, (xe - x * e) / (xx - x * x), 0)
+    spare = 1 - (1 + varies) * squared_weight / weight**2
+    excess = (ee - e * e - slope * (xe - x * e)) / spare - sampling_variance
+    fits = np.array([x, e, slope, np.where(spare > 1e-9, np.fmax(excess, 0), 0)])
+    above = e[1] - e[0] - slope[0] * (x[1] - x[0]) > np.sqrt(sampling_variance[1] / weight[1])
+    return np.where(above & (fits[3, 1] > fits[3, 0]), fits[:, 1], fits[:, 0])
 
 
 def _error_sums(*arguments: Any) -> scan.Scan:

@@ -19,7 +19,8 @@ DESIGNS = [
     (Design(500, 0.5, twist="a covariate made from y"), 1.05),
     (Design(200, 1, "a step", covariates=2, method="optimal"), 0.77),
     (Design(200, 0.7, "log se/2", "√se", df=10), 0.83),
-    (Design(500, 0.7, "se/3", df=3, twist="unequal variances"), 1.30),
+    (Design(500, 0.7, "se/3", df=3, twist="unequal variances"), 1.36),
+    (Design(1000, 1, df=3), 1.12),  # the errors vary far more among the rows with one degree
 ]
 
 

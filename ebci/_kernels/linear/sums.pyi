@@ -11,8 +11,9 @@ def scan(model: Prepared, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple
     """
 
 def error_sums(model: Prepared, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    """The least height and height + x; then the sums of 1, d, w, w^2, and w times x, e, xx, xe, ee
-    and trigamma(d/2). e is the unbiased log se^2, x is log(d + 1), and w is d^4/(d^4 + 50).
+    """The least height and height + x; then the sums of d, w, w^2, and w times x, e, xx, xe, ee and
+    trigamma(d/2). e is the unbiased log se^2, and x is log(d + 1). The last eight come twice: for
+    w = d^4/(d^4 + 50), and for w = 1.
 
     Each group's line is (origin of e, reach, cut, slope). A row counts if se > 0, d is finite, and
     its height e + 1 + reach/d is at least cut + slope x.

@@ -46,7 +46,7 @@ cdef object zeros = np.zeros, empty = np.empty
 cdef enum:
     BAND_SHIFT = 46  # a float's bits above these name its band: there are 64 an octave
     BAND_SUMS = 24
-    ERROR_SUMS = 10
+    ERROR_SUMS = 17
 
 
 cdef inline bint next_usable(Prepared model, Tiles tiles, Py_ssize_t* statuses) noexcept nogil:
@@ -155,8 +155,23 @@ cdef LogChiSquare LOG_CHI_SQUARE = LogChiSquare()
 LOG_CHI_SQUARE.tabulate(1)
 
 
+cdef wide add_regression(Tiles tiles, Input w, Input x, Input e, Input noise,
+                         double* sums) noexcept nogil:
+    cdef Tile wx, we
+    multiply(w, x, tiles.size, wx)
+    multiply(w, e, tiles.size, we)
+    tiles.add(w, NULL, sums, ERROR_SUMS)
+    tiles.add(w, w, sums + 1, ERROR_SUMS)
+    tiles.add(wx, NULL, sums + 2, ERROR_SUMS)
+    tiles.add(we, NULL, sums + 3, ERROR_SUMS)
+    tiles.add(wx, x, sums + 4, ERROR_SUMS)
+    tiles.add(wx, e, sums + 5, ERROR_SUMS)
+    tiles.add(we, e, sums + 6, ERROR_SUMS)
+    tiles.add(w, noise, sums + 7, ERROR_SUMS)
+
+
 cdef wide add_errors(Tiles tiles, Input cuts, double* ends, double* sums) noexcept nogil:
-    cdef Tile origin, reach, cut, slope, bias, noise, d, x, e, height, used, w, wx, we
+    cdef Tile origin, reach, cut, slope, bias, noise, d, x, e, height, used, w
     cdef Input se = tiles.values[SE], df = tiles.values[DF]
     cdef Py_ssize_t i, n = tiles.size
     cdef double power
@@ -174,19 +189,11 @@ cdef wide add_errors(Tiles tiles, Input cuts, double* ends, double* sums) noexce
         used[i] *= 1.0 if height[i] >= cut[i] + slope[i] * x[i] else 0.0
         height[i] += 0.0 if used[i] > 0 else INFINITY
         w[i], slope[i] = used[i] * power / (power + 50), height[i] + x[i]
-        wx[i], we[i] = w[i] * x[i], w[i] * e[i]
     add_range(tiles, height, ends, 4)
     add_range(tiles, slope, ends + 2, 4)
-    tiles.add(used, NULL, sums, ERROR_SUMS)
-    tiles.add(used, d, sums + 1, ERROR_SUMS)
-    tiles.add(w, NULL, sums + 2, ERROR_SUMS)
-    tiles.add(w, w, sums + 3, ERROR_SUMS)
-    tiles.add(wx, NULL, sums + 4, ERROR_SUMS)
-    tiles.add(we, NULL, sums + 5, ERROR_SUMS)
-    tiles.add(wx, x, sums + 6, ERROR_SUMS)
-    tiles.add(wx, e, sums + 7, ERROR_SUMS)
-    tiles.add(we, e, sums + 8, ERROR_SUMS)
-    tiles.add(w, noise, sums + 9, ERROR_SUMS)
+    tiles.add(used, d, sums, ERROR_SUMS)
+    add_regression(tiles, w, x, e, noise, sums + 1)
+    add_regression(tiles, used, x, e, noise, sums + 9)
 
 
 def error_sums(Prepared model, lines, rows):
