@@ -34,8 +34,10 @@ class Normal:
         if rows.factors or rows.values.df is not None or rows.unseen is not None:
             row = linear._row_moments(rows)
             error = row.error
-            if rows.factors:  # a row of much leverage has a baseline that follows its own noise
-                firm = row.baseline_error < 0.2 * np.maximum(row.spread, error)
+            if rows.factors:
+                # The prior takes the baseline as known. It is not for a row of much leverage,
+                # nor once a wild row has left it less certain than a row's own estimate.
+                firm = row.baseline_error < np.clip(0.2 * row.spread, 0.2 * error, error)
                 baseline = np.where(firm, row.baseline, np.nan)
             if rows.values.df is not None:
                 # A tenth more for error in the moderation; rounded, so that rows share a table.

@@ -209,3 +209,15 @@ def test_threads_agree_and_memory_is_flat():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("wild", [1e3, 1e4, 1e7])
+def test_a_wild_row_in_a_regression_leaves_the_probabilities_sound(wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    effect = 0.5 * x + 3 * rng.normal(size=3000) * (rng.random(3000) < 0.1)
+    effect[0] = wild
+    chance = ebci.adaptive.intervals(rng.normal(effect), 1.0, x).prob_above(0)
+    assert chance.mean() == pytest.approx(0.5, abs=0.03)
+    assert np.mean((chance - (effect > 0)) ** 2) < 0.25  # what always saying a half scores

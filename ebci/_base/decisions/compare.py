@@ -96,7 +96,7 @@ class Comparison(Summarised):
             worst = worst if method == "parametric" else percent(coverage)
             table.append([method, f"{length:.4g}", f"{share:.0%}", f"{shrinkage:.3f}", worst])
         note = (
-            "Coverage is the average across rows, if the fitted moments are right; only unshrunk "
+            "Coverage is the average across rows, if the model's assumptions hold; only unshrunk "
             "intervals keep it for each row."
         )
         if self._scored.selected is not None:

@@ -93,6 +93,8 @@ class Selection(Summarised):
             "wrongly, on average, and for as few of its intervals to miss their effect. The "
             "intervals allow for the selection."
         )
+        if hasattr(scored.model, "prior"):
+            note += " They are calibrated apart from the list, and may reach across the threshold."
         table = rows_table(self._columns(), columns.row_names(scored), self.rows)
         return Summary(claim, note=note, table=table)
 

@@ -242,16 +242,18 @@ cdef class Scorer(Buffers):
         for j in range(tiles.odd_count):
             status[tiles.odd[j]] = tiles.odd_status[j]
         self.model.spread.describe(work.v, tiles.group, tiles.size, &spread)
+        if self.inflation != NULL:
+            for i in range(tiles.size):
+                work.q[i] += spread.missing_noise[i]
+        scaled_roots(spread.shrinking, work.scale, tiles.size, out + 2 * n)
+        scaled_roots(&spread.missing_noise[0] if self.inflation == NULL else &work.q[0],
+                     work.scale, tiles.size, out + 3 * n)
+        scaled_roots(spread.bound, work.scale, tiles.size, out + 5 * n)
+        scaled_roots(spread.robust_bound, work.scale, tiles.size, out + 6 * n)
+        scaled_roots(spread.power_law, work.scale, tiles.size, out + 7 * n)
         for i in range(tiles.size):
-            out[i] = work.baseline[i]
-            out[n + i] = tiles.values[SE][i]
-            out[2 * n + i] = sqrt(spread.shrinking[i]) * work.scale[i]
-            out[3 * n + i] = work.scale[i] * sqrt(
-                spread.missing_noise[i] + (0 if self.inflation == NULL else work.q[i]))
+            out[i], out[n + i] = work.baseline[i], tiles.values[SE][i]
             out[4 * n + i] = out[8 * n + i] = INFINITY
-            out[5 * n + i] = sqrt(spread.bound[i]) * work.scale[i]
-            out[6 * n + i] = sqrt(spread.robust_bound[i]) * work.scale[i]
-            out[7 * n + i] = sqrt(spread.power_law[i]) * work.scale[i]
             if status[i] not in (OK, NO_INFORMATION):
                 for j in range(9):
                     out[j * n + i] = NAN
@@ -260,6 +262,13 @@ cdef class Scorer(Buffers):
                 out[8 * n + i] = self.model.interval_df(df[i], tiles.group[i])
                 if status[i] == OK and df[i] < INFINITY:
                     out[n + i] = sqrt(work.v[i]) * work.scale[i]
+
+
+cdef wide scaled_roots(const double* x, const double* scale, Py_ssize_t n,
+                       double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = sqrt(x[i]) * scale[i]
 
 
 cdef void leave_unshrunk(Tiles tiles, double* outside) noexcept nogil:
