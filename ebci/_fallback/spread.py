@@ -70,6 +70,7 @@ def fit(
     given_kappa: float,
     share: range,
 ) -> None:
+    """A line of the table holds the fields of `GroupFit`, then the knots of `Audit`."""
     x = _Points(parts, table, share)
     r, a, line = x.r, x.a, table[x.groups].T
     for searching in (True, False)[1 - search :]:

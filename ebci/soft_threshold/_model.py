@@ -96,6 +96,6 @@ def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Score
     below += leverage * np.maximum(usual - pull - below, 0)
     above += leverage * np.maximum(usual + pull - above, 0)
     if rows.values.df is not None:
-        error *= student_factors(moments.df, alpha)
+        error *= student_factors(moments.interval_df, alpha)
     np.subtract(scores.estimate, below * error, out=scores.lower)
     np.add(scores.estimate, above * error, out=scores.upper)
