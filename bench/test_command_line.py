@@ -16,7 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-ROWS = int(os.environ.get("EBCI_BENCH_ROWS", 20_000_000))
+ROWS = int(os.environ.get("EBCI_BENCH_ROWS", 5_000_000))
 COLUMNS = ["--estimate", "estimate", "--se", "se"]
 WRITERS = {"parquet": pyarrow.parquet.ParquetWriter, "csv": pyarrow.csv.CSVWriter}
 

@@ -1,5 +1,7 @@
 """A local cluster of two workers, against two threads in memory."""
 
+from itertools import count
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -60,10 +62,11 @@ def test_fit(slowdown, frames):
 def test_score(slowdown, frames):
     frame, lazy = frames
     model = ebci.fit("y", "se", data=frame)
+    alphas = count(0.05, 1e-6)  # the cluster would reuse the results of an equal call
     slowdown(
         f"score {len(frame):,} rows on two Dask workers",
-        lambda: wait(ebci.dask.intervals(model=model, data=lazy).persist()),
-        lambda: model.intervals(data=frame, workers=2).half_length,
+        lambda: wait(ebci.dask.intervals(model=model, data=lazy, alpha=next(alphas)).persist()),
+        lambda: model.intervals(data=frame, alpha=next(alphas), workers=2).half_length,
         "two threads in memory",
         at_most=1.5,
         rounds=3,
