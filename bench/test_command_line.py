@@ -1,7 +1,7 @@
 """The command on large files, against pyarrow reading each and writing one with the same columns.
 
 Both run as processes of their own, start-up included. EBCI_BENCH_ROWS sets the number of rows;
-the default needs about 8 GB of disk.
+the default needs about 2 GB of disk.
 """
 
 import os

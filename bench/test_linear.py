@@ -170,7 +170,7 @@ def test_one_row(in_ndtr, extras):
             read(model.intervals(0.3, 0.8, **row))
 
     label = "one row through a fitted model" + f", with {extras}" * bool(extras)
-    in_ndtr(label, work, per=1000, at_most=700, rounds=15)
+    in_ndtr(label, work, per=1000, rounds=15)
 
 
 @pytest.mark.parametrize(

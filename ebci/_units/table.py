@@ -112,7 +112,11 @@ class Units(Summarised):
         if len(names) > 1:
             names = [np.array([", ".join(map(str, row)) for row in zip(*names, strict=True)], "O")]
         result._scored.labels = ", ".join(found.labels), names[0]
-        result._scored.origin = Origin(len(self), self._origin.library, None, self.to_frame())
+        try:
+            own = self.to_frame()
+        except ImportError:  # intervals need no table library
+            own = found.labels | found.columns
+        result._scored.origin = Origin(len(self), self._origin.library, None, own)
         return result
 
     def _unit_column(self, data: Any, name: str) -> Any:

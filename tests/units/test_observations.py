@@ -262,3 +262,9 @@ def test_coverage(design):
     coverage, length = unit_coverage.measure(partial(unit_coverage.panel, **design), 12)
     assert coverage >= 94
     assert length < 0.9
+
+
+def test_intervals_need_no_table_library(monkeypatch):
+    monkeypatch.setattr("ebci._inputs.origin.find_spec", lambda name: None)
+    data = {"y": np.sin(np.arange(40)), "unit": np.arange(40) // 5}
+    assert len(ebci.units("y", "unit", data=data).intervals().attach()["shrunk"]) == 8
