@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-Z = special.ndtri(0.975)
+# Python's floats let NumPy reuse its temporary arrays, and keep float32 as it is.
+Z = float(special.ndtri(0.975))
 NDTR_VALUES = 100_000
 
 
@@ -19,6 +20,7 @@ def ndtr():
 
 
 def plain_score(y, se, mu2, baseline):
+    mu2, baseline = float(mu2), baseline if np.ndim(baseline) else float(baseline)
     w = mu2 / (mu2 + se**2)
     estimate = baseline + w * (y - baseline)
     half = Z * np.sqrt(w) * se
