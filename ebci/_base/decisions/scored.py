@@ -53,7 +53,8 @@ class Scored:
     def take(self, chosen: Counts, scores: Scores | None = None) -> "Scored":
         """A copy of some rows, which later changes cannot reach, with these or their own scores."""
         rows = self.rows.take(chosen)
-        self.check(chosen, self.rescore(rows=rows))
+        if self.positions is None:  # a copy cannot have changed
+            self.check(chosen, self.rescore(rows=rows))
         outcome = Outcome(scores or self.scores.take(chosen), self.tally, self.settings)
         part = Scored(self.model, rows, self.origin, outcome)
         part.positions = chosen if self.positions is None else self.positions[chosen]
@@ -64,7 +65,7 @@ class Scored:
         """Raise unless `fresh`, new scores of the chosen rows, agree with the stored ones."""
         stored = self.scores.take(chosen)
         pairs: Any = zip(stored, fresh, strict=True)
-        if self.positions is not None or all((old == new).all() for old, new in pairs):
+        if all((old == new).all() for old, new in pairs):
             return
         if isinstance(chosen, slice):
             chosen = np.arange(chosen.start, chosen.stop)
@@ -88,8 +89,9 @@ class Scored:
 
     def checked(self) -> Self:
         """These rows, once all are known to be as they were scored."""
-        for rows in self.rows.chunks(self.rows.chunk_length):
-            self.check(rows.span, self.rescore(rows=rows))
+        if self.positions is None:
+            for rows in self.rows.chunks(self.rows.chunk_length):
+                self.check(rows.span, self.rescore(rows=rows))
         return self
 
     def rescore(self, *, method: str | None = None, rows: Rows | None = None) -> Scores:
