@@ -240,8 +240,11 @@ def solve(
     return Heterogeneity(variance, lower, upper, reliability, *rest)
 
 
+def in_summary(model: Contract, size: int) -> bool:
+    """Whether a summary gives the spread: a long input in many groups would not merge."""
+    return size <= MOST_ROWS_KEPT or model._layout.group_count <= MOST_GROUPS_SUMMARISED
+
+
 def spread_sentences(model: Contract, source: Source, size: int, per: float = 1) -> list[str]:
-    """The summary's line. A long input in many groups has none: its rows would not merge."""
-    if size > MOST_ROWS_KEPT and model._layout.group_count > MOST_GROUPS_SUMMARISED:
-        return []
-    return [heterogeneity(model, source, size).summary(per)]
+    """The summary's line, if it has one."""
+    return [heterogeneity(model, source, size).summary(per)] if in_summary(model, size) else []

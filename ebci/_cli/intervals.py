@@ -12,7 +12,7 @@ import pyarrow as pa
 from ebci._base.decisions.scales import carry_back, inverse
 from ebci._base.decisions.scored import Scored
 from ebci._base.findings import result_summary
-from ebci._base.heterogeneity import MOST_GROUPS_SUMMARISED, MOST_ROWS_KEPT, gather, solve
+from ebci._base.heterogeneity import gather, in_summary, solve
 from ebci._base.passes import MemorySource, map_in_order
 from ebci._base.result import ADDED
 from ebci._base.scoring import Outcome, Scoring, score_rows
@@ -59,7 +59,7 @@ def write_intervals(options: Namespace, source: Input, writer: Writer) -> Summar
     batches, groups = source.last_reading(model._layout), model._layout.group_count
     first = list(islice(batches, 2))
     length = source.size or (LONG_INPUT if first[1:] else first[0][1].size)
-    omits_spread = options.quiet or (length > MOST_ROWS_KEPT and groups > MOST_GROUPS_SUMMARISED)
+    omits_spread = options.quiet or not in_summary(model, length)
 
     def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, Any, int]:
         table, rows = batch
