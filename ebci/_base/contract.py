@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ebci._base.passes import Source
+from ebci._base.passes import Source, score_in_blocks
 from ebci._base.rules import Rule
 from ebci._base.summary import Fact
 from ebci._inputs import Layout
@@ -79,7 +79,7 @@ class Contract(ABC):
     _title: ClassVar[str] = ""
     """Follows "95% robust intervals" in titles."""
     _posterior_columns: ClassVar[tuple[str, ...]] = ()
-    """The members of `Posterior` that the command line and `Result.attach` also write."""
+    """For a family with a prior, the members of `Posterior` that tables of results also hold."""
 
     _layout: Layout
 
@@ -153,19 +153,25 @@ class Contract(ABC):
 
         Giving each row its entry of `levels` does that.
         """
-        tally = Tally()
-        if levels.size and levels.min() < levels.max():
-            order = np.argsort(levels, kind="stable")
-            for same in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
-                part = Scores.empty(same.size)
-                tally += Contract._score_selected(self, rows.take(same), alpha, levels[same], part)
-                scores.put(same, part)
-        elif levels.size:
+        if not levels.size:
+            return Tally()
+        if levels.min() == levels.max():
             settings = Settings(float(levels[0]), self._selection_method, rows.size)
-            for chunk in rows.chunks(rows.chunk_length):
-                part = scores.part(chunk.start - rows.start, chunk.size)
-                tally += self._score_chunk(chunk, settings, part)
+            return score_in_blocks(self._score_chunk, rows, settings, scores, rows.chunk_length)
+        tally, order = Tally(), np.argsort(levels, kind="stable")
+        for same in np.split(order, np.flatnonzero(np.diff(levels[order])) + 1):
+            part = Scores.empty(same.size)
+            tally += Contract._score_selected(self, rows.take(same), alpha, levels[same], part)
+            scores.put(same, part)
         return tally
+
+    def _sum_selected(self, rows: Rows) -> Any:
+        """Any sums over all the selected rows that scoring them needs. They add up, and pickle."""
+        return 0
+
+    def _given_selection(self, sums: Any) -> Self:
+        """The model that scores a part of the selected rows, given those sums over all of them."""
+        return self
 
     def _list(
         self, rows: Rows, side: str, thresholds: Floats, alpha: float, within_groups: bool

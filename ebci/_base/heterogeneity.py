@@ -13,7 +13,6 @@ import numpy as np
 
 from ebci import _backend
 from ebci._base.contract import Contract
-from ebci._base.passes import Source
 from ebci._base.summary import percent
 from ebci._inputs import Origin
 from ebci._inputs.coding import number_rows
@@ -211,12 +210,6 @@ def gather(model: Contract, size: int) -> Callable[[Rows], Bins]:
     return partial(_bins, model, size > MOST_ROWS_KEPT, slopes)
 
 
-def heterogeneity(
-    model: Contract, source: Source, size: int, alpha: float = 0.05, origin: Origin | None = None
-) -> Heterogeneity:
-    return solve(model, source.total(gather(model, size)), alpha, origin)
-
-
 def solve(
     model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
@@ -243,8 +236,3 @@ def solve(
 def in_summary(model: Contract, size: int) -> bool:
     """Whether a summary gives the spread: a long input in many groups would not merge."""
     return size <= MOST_ROWS_KEPT or model._layout.group_count <= MOST_GROUPS_SUMMARISED
-
-
-def spread_sentences(model: Contract, source: Source, size: int, per: float = 1) -> list[str]:
-    """The summary's line, if it has one."""
-    return [heterogeneity(model, source, size).summary(per)] if in_summary(model, size) else []

@@ -1,14 +1,14 @@
 """What every family's model inherits: binding, scoring, summaries and saving."""
 
+from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
 from ebci._base.contract import Contract
-from ebci._base.findings import model_summary
 from ebci._base.passes import MemorySource
 from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
-from ebci._base.summary import Summarised, Summary
+from ebci._base.summary import Summarised, Summary, promise
 from ebci._inputs import Layout, Origin, bind, bind_for_fit
 from ebci._utils.arrays import read_only
 from ebci._utils.options import flags_invalid
@@ -82,6 +82,11 @@ class BaseModel(Contract, Summarised):
         X, data, by = (named.pop(name, None) for name in ("X", "data", "by"))
         return self._score(Inputs(values, X, data, by), Scoring(**named))
 
+    @cached_property
+    def n(self) -> Any:
+        """The number of usable rows in the fit."""
+        return self._by_group(self._parameters()["n"])
+
     def _by_group(self, values: Column) -> Any:
         """A parameter as users read it: one number, unless the fit had groups."""
         return read_only(values) if self._layout.grouped else values.item()
@@ -102,7 +107,8 @@ class BaseModel(Contract, Summarised):
         return (self._origin or Origin()).frame({**labels, **parameters})
 
     def _outline(self) -> Summary:
-        return model_summary(self)
+        cautions = [*self._cautions(), promise(None, None)]
+        return Summary("Empirical Bayes model", self._facts(), cautions=cautions)
 
     def __repr__(self) -> str:
         name, parameters = type(self).__name__, dict(self._parameters())

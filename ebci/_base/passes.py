@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Protocol, TypeVar
 
 from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
+from ebci._utils.scores import Scores, Settings, Tally
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -39,6 +40,24 @@ class MemorySource:
             return summarise(self._rows)
         chunks = self._rows.chunks(self._length)
         return reduce(operator.add, map_in_order(summarise, chunks, self.workers))
+
+
+def score_in_blocks(
+    score: Callable[[Rows, Settings, Scores], Tally],
+    rows: Rows,
+    settings: Settings,
+    scores: Scores,
+    length: int,
+    threads: int = 1,
+) -> Tally:
+    """Call `score` on at most `length` rows at a time, with their part of `scores`."""
+    if rows.size <= length:
+        return score(rows, settings, scores)
+
+    def block(part: Rows) -> Tally:
+        return score(part, settings, scores.part(part.start - rows.start, part.size))
+
+    return reduce(operator.add, map_in_order(block, rows.chunks(length), threads))
 
 
 def pass_length(rows: Rows, groups: int) -> int:

@@ -1,5 +1,6 @@
 """Estimates and intervals, one entry per input row."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from os import PathLike
 from typing import Any
@@ -7,26 +8,32 @@ from typing import Any
 import numpy as np
 
 from ebci._base.contract import Contract
-from ebci._base.decisions.columns import check_table, frame, row_names
+from ebci._base.decisions.columns import check_table, frame
 from ebci._base.decisions.compare import Comparison
-from ebci._base.decisions.scales import Scale, Transformed
-from ebci._base.decisions.scored import ChangedInputError, Scored
-from ebci._base.decisions.threshold import Selection, select, thresholds
-from ebci._base.findings import result_summary
-from ebci._base.heterogeneity import Heterogeneity, heterogeneity, spread_sentences
+from ebci._base.decisions.scales import INVERSES, Scale, Transformed, first_rows, outputs
+from ebci._base.decisions.threshold import Selection, thresholds
+from ebci._base.heterogeneity import Heterogeneity, gather, in_summary, solve
 from ebci._base.passes import MemorySource
-from ebci._base.scoring import Scoring, score_rows
-from ebci._base.summary import Summarised, Summary, interval_title, rows_table, status_counts
+from ebci._base.scoring import ChangedInputError, Scored, Scoring, score_rows
+from ebci._base.summary import Summarised, Summary, interval_title, promise, status_counts
 from ebci._inputs import Origin
 from ebci._utils.arrays import read_only
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Tally
+from ebci._utils.scores import Settings, Tally
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Floats, Statuses
 
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")
 ADDED = ("shrunk", "lower", "upper", "shrinkage", "status")
 """What `attach` and the command line call the fields of `Scores`."""
+_ODD_ROWS = {
+    Status.MISSING: "a missing value, and so no result",
+    Status.INVALID: "an impossible value, and so no result",
+    Status.EXACT: "a standard error of 0, and so an interval of no length",
+    Status.NO_INFORMATION: "no information, and so only the baseline",
+    Status.UNSHRUNK: "no fit that applies (a small or new group or category), and so no shrinkage",
+    Status.EMPTY: "an empty set, and so an interval of no length",
+}
 
 
 class Result(Summarised):
@@ -117,10 +124,9 @@ class Result(Summarised):
 
     def _outline(self, per: float = 1) -> Summary:
         scored, spread = self._scored, []
-        if scored.tally.statuses[Status.OK]:
+        if scored.tally.statuses[Status.OK] and in_summary(scored.model, len(self)):
             try:
-                source = MemorySource(scored.checked().rows)
-                spread = spread_sentences(scored.model, source, scored.rows.size, per)
+                spread = [self.heterogeneity().summary(per)]
             except ChangedInputError:
                 spread = ["The input has changed since, so the effects' spread cannot be given."]
         return result_summary(scored.model, scored.tally, scored.settings, spread, per)
@@ -130,10 +136,6 @@ class Result(Summarised):
 
         This is the number to report. A model's `mu2` is an upper allowance for it.
 
-        Returns
-        -------
-        Heterogeneity
-
         Examples
         --------
         >>> import ebci
@@ -142,8 +144,8 @@ class Result(Summarised):
         (8.375, 0.89)
         """
         scored = self._scored.needed_to("measure").checked()
-        source = MemorySource(scored.rows)
-        return heterogeneity(scored.model, source, scored.rows.size, alpha, scored.origin)
+        bins = MemorySource(scored.rows).total(gather(scored.model, len(self)))
+        return solve(scored.model, bins, alpha, scored.origin)
 
     def to_frame(self) -> Any:
         """The results alone, as the kind of table that came in. `attach` adds them to the input."""
@@ -175,9 +177,9 @@ class Result(Summarised):
         scored = self._scored
         if table is None or table is scored.origin.data:
             check_table(scored.checked())
-        added: dict[str, Any] = dict(zip(ADDED, scored.scores, strict=True))
-        added["status"] = self.status, [status.name for status in Status]
-        added |= {name: getattr(self, name) for name in scored.model._posterior_columns}
+        columns: dict[str, Any] = outputs(scored)
+        columns["status"] = self.status, [status.name for status in Status]
+        added = {"shrunk": columns.pop("estimate"), **columns}
         return scored.origin.attach({prefix + name: each for name, each in added.items()}, table)
 
     def report(self, path: str | PathLike[str], **options: Any) -> None:
@@ -195,7 +197,7 @@ class Result(Summarised):
 
     def _repr_html_(self) -> str:
         columns = {name: getattr(self, name) for name in FIELDS if name != "half_length"}
-        return self._outline()._replace(table=rows_table(columns, row_names(self._scored))).html()
+        return self._outline()._replace(table=first_rows(self._scored, columns)).html()
 
     def compare(self) -> Comparison:
         """Every method of the model's family on the same rows, in one table.
@@ -239,10 +241,6 @@ class Result(Summarised):
             Count k and n in each group. The promise then holds for each
             group's list, but not for all of them taken together.
 
-        Returns
-        -------
-        Selection
-
         Examples
         --------
         >>> import ebci
@@ -253,7 +251,7 @@ class Result(Summarised):
         >>> listed.rows, listed.lower > 0
         (array([5]), array([ True]))
         """
-        return select(self._scored, "above", threshold, scale, within_groups)
+        return Selection(self._scored, "above", threshold, scale, within_groups)
 
     def below(
         self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
@@ -266,7 +264,7 @@ class Result(Summarised):
         >>> ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).below(0).rows
         array([0])
         """
-        return select(self._scored, "below", threshold, scale, within_groups)
+        return Selection(self._scored, "below", threshold, scale, within_groups)
 
     def apart_from(
         self, threshold: Any, *, scale: Scale | None = None, within_groups: bool = False
@@ -279,7 +277,7 @@ class Result(Summarised):
         >>> ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).apart_from(0).rows
         array([0, 5])
         """
-        return select(self._scored, "apart from", threshold, scale, within_groups)
+        return Selection(self._scored, "apart from", threshold, scale, within_groups)
 
     def back_transform(self, scale: Scale) -> Transformed:
         """Carry the estimates and intervals back from the scale on which they were shrunk.
@@ -307,7 +305,39 @@ class Result(Summarised):
         >>> model.intervals(2.0, 1.0).back_transform("log").estimate.round(3)
         array([2.718])
         """
+        if scale is None:
+            names = ", ".join(map(repr, INVERSES))
+            raise TypeError(f"scale must be a function, a number or one of {names}")
         return Transformed(self._scored.needed_to("carry back"), scale)
+
+
+def result_summary(
+    model: Contract, tally: Tally, settings: Settings, spread: Sequence[str] = (), per: float = 1
+) -> Summary:
+    """`spread` holds any sentences on how much the effects differ; `per` multiplies lengths."""
+    alpha, method, _ = settings
+    statuses = tally.statuses
+    findings = [f"Rows: {status_counts(statuses)}.", *spread]
+    if ordinary := statuses[Status.OK]:
+        moved = max(1 - tally.shrinkage / ordinary, 0)
+        findings.append(f"On average the estimates moved {moved:.0%} of the way to the baseline.")
+        length = (
+            f"On average the intervals reach {per * tally.half_length / ordinary:.4g} either way"
+        )
+        if 0 < tally.unshrunk_half_length < float("inf") and method != "unshrunk":
+            saved = 1 - tally.half_length / tally.unshrunk_half_length
+            length += f", {abs(saved):.0%} {'less' if saved >= 0 else 'more'} than unshrunk ones"
+        findings.append(f"{length}.")
+    if tally.selected:
+        findings.append(f"{_rows_have(tally.selected)} been selected; the intervals allow for it.")
+    odd = [f"{_rows_have(statuses[s])} {words}." for s, words in _ODD_ROWS.items() if statuses[s]]
+    cautions = [*model._cautions(), *odd, promise(method, alpha)]
+    title = interval_title(alpha, method) + model._title
+    return Summary(title, model._facts(), findings=findings, cautions=cautions)
+
+
+def _rows_have(count: int) -> str:
+    return "1 row has" if count == 1 else f"{count:,} rows have"
 
 
 def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> Result:
@@ -316,12 +346,15 @@ def result_of(model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> 
         scoring = scoring._replace(selected=origin.mask(scoring.selected, "selected"))
     if scoring.method == "unshrunk":  # these scores could not show later that a covariate changed
         rows = rows.replace(factors=[factor.copy() for factor in rows.factors])
-    if scoring.out is not None:
-        return _overwrite(scoring.out, model, rows, origin, scoring)
-    return Result(Scored(model, rows, origin, score_rows(model, rows, scoring)))
+    if scoring.out is None:
+        result = Result(score_rows(model, rows, scoring))
+    else:
+        result = _overwrite(scoring.out, model, rows, scoring)
+    result._scored.origin, result._scored.borrowed = origin, True
+    return result
 
 
-def _overwrite(out: Any, model: Contract, rows: Rows, origin: Origin, scoring: Scoring) -> Result:
+def _overwrite(out: Any, model: Contract, rows: Rows, scoring: Scoring) -> Result:
     """Score into the arrays of an earlier result."""
     if not isinstance(out, Result):
         raise TypeError(f"out must be an earlier result, not {type(out).__name__}")
@@ -341,7 +374,7 @@ def _overwrite(out: Any, model: Contract, rows: Rows, origin: Origin, scoring: S
 
     rows = rows.replace(values=rows.values.map(detached), factors=[*map(detached, rows.factors)])
     try:
-        out._scored = Scored(model, rows, origin, score_rows(model, rows, scoring, scores))
+        out._scored = score_rows(model, rows, scoring, scores)
     except BaseException:  # leave NaN, never a mixture of old and new
         for array in arrays:
             array.fill(np.nan)

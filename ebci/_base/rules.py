@@ -59,5 +59,6 @@ def first_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> InvalidR
 
 
 def refuse_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> None:
-    if error := first_invalid(rows, rules, layout):
-        raise error
+    for chunk in rows.chunks(rows.chunk_length):
+        if error := first_invalid(chunk, rules, layout):
+            raise error

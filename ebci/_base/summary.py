@@ -1,13 +1,13 @@
 """Summaries of models and results: labelled facts, and their layout as text or HTML."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._utils.status import Status
-from ebci._utils.types import Column, Counts, Floats, Mask
+from ebci._utils.types import Counts, Floats, Mask
 
 Fact = tuple[str, str]
 NAMES_SHOWN = 12
@@ -71,6 +71,9 @@ class Summarised:
     def _repr_html_(self) -> str:
         return self._outline().html()
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._outline().title}>"
+
 
 def _wrapped(sentence: str, start: str) -> str:
     return textwrap.fill(
@@ -85,24 +88,6 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
     # Not all of them heed the classes that forbid it, but all stop at the edge of an element.
     plain = escape(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
     return f"<{name}{attributes}>{plain}</{name}>"
-
-
-def rows_table(
-    columns: Mapping[str, Column], index: Any, positions: Counts | None = None
-) -> list[list[str]]:
-    """The first rows of some columns, named by their pandas index or their place in the input."""
-    size = len(columns["status"])
-    table = [["row", *columns]]
-    for at in range(min(size, ROWS_SHOWN)):
-        position = at if positions is None else positions[at]
-        cells = [
-            Status(values[at]).name if name == "status" else f"{values[at]:.5g}"
-            for name, values in columns.items()
-        ]
-        table.append([str(position if index is None else index[position]), *cells])
-    if size > ROWS_SHOWN:
-        table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
-    return table if size else []
 
 
 def interval_title(alpha: float, method: str) -> str:

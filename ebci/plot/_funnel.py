@@ -57,7 +57,7 @@ def funnel(
     subject.keep_shrunk()
     scored, model = subject.scored, subject.scored.model
     view = View(subject, subject.sample(MOST_DRAWN, scored.raw, scored.sizes), labels)
-    baseline, error, spread = view.scored.moments
+    baseline, error, spread = view.scored.moments()
     raw, sd = view.scored.raw, np.hypot(error, spread)
     alphas = sorted({scored.settings.alpha, min(scored.settings.alpha, OUTER_ALPHA)})
     ceiling = model._ceiling if model._ratio else None

@@ -58,7 +58,7 @@ def spread(
     subject = Subject(result, rows, listed.mask if isinstance(listed, Selection) else listed, per)
     subject.keep_shrunk()
     scored = subject.scored.take(used := subject.sample(MOST_USED))
-    baseline, error, effects = scored.moments
+    baseline, error, effects = scored.moments()
     codes = scored.rows.group_codes()
     unit: Any = 1 / (per or 1)
     if pooled := bool(np.ptp(codes)):

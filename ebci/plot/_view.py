@@ -6,11 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ebci._base.decisions import columns
-from ebci._base.decisions.scales import Scale, carry_back, inverse, split
+from ebci._base.decisions.scales import BackTransform, Scale, split
 from ebci._base.decisions.threshold import Selection
 from ebci._base.result import Result
 from ebci._base.summary import interval_title, percent
-from ebci._inputs.reader import name_of
 from ebci._utils.numeric import is_missing
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts, Floats, Mask
@@ -30,7 +29,7 @@ class Subject:
         self, result: Drawable, rows: Any, listed: Any, scale: Scale | None, whole: bool = False
     ) -> None:
         if isinstance(result, Selection):
-            listed, scored = result, result._listing.whole if whole else result._listing.scored
+            listed, scored = result, result._whole if whole else result._scored
         elif isinstance(result, Result):
             scored = result._scored.needed_to("plot")
         else:
@@ -42,14 +41,13 @@ class Subject:
         self.threshold: float | None = None
         self.claim = ""
         if isinstance(listed, Selection):
-            listing = listed._listing
-            scale, self.claim = scale or listing.scale, listing.claim
-            self.threshold = listing.limit if scale == listing.scale else None
+            scale, self.claim = scale or listed._scale, listed._claim
+            self.threshold = listed._threshold if scale == listed._scale else None
             listed = listed.mask
         if scored.positions is not None:
             level, listed = percent(1 - scored.settings.alpha), None
             self.title = f"{self.claim}\n{level} intervals that allow for the selection"
-        self.scored, self.scale, self.undo = scored, scale, inverse(scale, scored)
+        self.scored, self.scale, self.undo = scored, scale, BackTransform(scale, scored)
 
         wanted = np.ones(scored.rows.size, bool) if rows is None else self._mask(rows, "rows")
         self._wanted = np.count_nonzero(wanted)
@@ -59,11 +57,11 @@ class Subject:
             raise ValueError(f"There is nothing to plot: {cause if wanted.size else self.claim}.")
         nobody = np.empty(0, np.int64)
         self.listed = nobody if listed is None else np.flatnonzero(self._mask(listed, "listed"))
-        self.selected = nobody if scored.selected is None else scored.selected.positions
+        self.selected = nobody if scored.selected is None else scored.selected[0]
 
     def _mask(self, value: Any, name: str) -> Mask:
         scored = self.scored
-        given = columns.named(scored, value) if isinstance(value, str) else value
+        given = columns.resolved(scored, value)
         mask = scored.origin.mask(given, name)
         return mask if scored.positions is None else mask[scored.positions]
 
@@ -145,18 +143,14 @@ class View:
     ) -> None:
         self.subject = subject
         self.scored = scored = subject.scored.take(chosen)
-        self.estimate, self.lower, self.upper = carry_back(subject.undo, *scored.scores[:3])
+        self.estimate, self.lower, self.upper = subject.undo.intervals(scored.scores)
         self.raw = subject.undo(scored.raw)
         self.selected = np.isin(chosen, subject.selected)
         self.listed = np.isin(chosen, subject.listed)
         self.marked = self.selected | self.listed
         rows = scored.rows
         self.group = np.where(False if rows.unseen is None else rows.unseen, -1, rows.group_codes())
-        if labels is None:
-            self.heading, names = columns.own_labels(scored)
-        else:
-            self.heading = labels if isinstance(labels, str) else name_of(labels, "")
-            names = None if labels is False else columns.column(scored, labels, "labels")
+        self.heading, names = ("", None) if labels is False else columns.names(scored, labels)
         self.names = None if names is None else [one_line(name, longest) for name in names]
 
     def __len__(self) -> int:
@@ -168,7 +162,9 @@ class View:
 
     def unshrunk(self) -> Floats:
         """Both ends of the usual intervals."""
-        ends = carry_back(self.subject.undo, *self.scored.rescore(method="unshrunk")[:3])[1:]
+        ends = self.subject.undo.intervals(
+            self.scored.rescore(self.scored.rows, "unshrunk").scores
+        )[1:]
         return np.where(np.isnan(self.raw), np.nan, ends)
 
     @cached_property

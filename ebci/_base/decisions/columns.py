@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._base.decisions.scored import Scored
+from ebci._base.scoring import Scored
 from ebci._inputs.factors import single_column
 from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader, name_of
@@ -17,20 +17,17 @@ from ebci._utils.types import Column, Counts
 
 def column(scored: Scored, value: Any, name: str) -> Column:
     """The argument `name`, a column of the whole input or the name of one, at these rows."""
-    if isinstance(value, str):
-        value = named(scored, value)
-    else:
-        scored.origin.check_aligned(value, name)
-    size = scored.settings.size
+    value = resolved(scored, value)
+    scored.origin.check_aligned(value, name)
     if isinstance(value, Mapping | set) or not hasattr(value, "__len__"):
         raise TypeError(
             f"{name} must be the name of a column or hold a value for each row, not "
             f"{type(value).__name__}"
         )
-    if len(value) != size:
+    if len(value) != scored.settings.size:
         raise ValueError(
-            f"{name} has {len(value):,} values but the input had {size:,} rows. Give one for every "
-            "row, missing rows too."
+            f"{name} has {len(value):,} values but the input had {scored.settings.size:,} rows. "
+            "Give one for every row, missing rows too."
         )
     values = _take(value, scored.positions)
     if values.shape[1:] not in ((), (1,)):
@@ -38,27 +35,23 @@ def column(scored: Scored, value: Any, name: str) -> Column:
     return values.ravel()
 
 
-def named(scored: Scored, name: str) -> Any:
-    """A whole column of the input's table."""
-    values = scored.origin.fetch(name)
-    check_table(scored)
-    return values
+def resolved(scored: Scored, value: Any) -> Any:
+    """A name stands for that whole column of the input's table."""
+    if isinstance(value, str):
+        value = scored.origin.fetch(value)
+        check_table(scored)
+    return value
 
 
 def _take(values: Any, positions: Counts | None) -> Column:
     """Convert only the rows that are wanted: ten million names take seconds."""
-    library = library_of(values)
-    if positions is None:
-        taken = values
-    elif library in ("pandas", "pyarrow"):
-        taken = values.take(positions)
-    elif library == "polars" or isinstance(values, np.ndarray):
-        taken = values[positions]
-    else:
-        taken = [values[position] for position in positions.tolist()]
-    if isinstance(taken, np.ma.MaskedArray):
-        taken = taken.tolist()
-    return np.asarray(taken, object) if isinstance(taken, list | tuple) else as_array(taken)
+    if positions is not None and library_of(values) in ("pandas", "pyarrow"):
+        values = values.take(positions)
+    elif positions is not None:
+        indexable = library_of(values) or isinstance(values, np.ndarray)
+        values = values[positions] if indexable else [values[row] for row in positions.tolist()]
+    values = values.tolist() if isinstance(values, np.ma.MaskedArray) else values
+    return np.asarray(values, object) if isinstance(values, list | tuple) else as_array(values)
 
 
 def check_table(scored: Scored) -> None:
@@ -67,9 +60,10 @@ def check_table(scored: Scored) -> None:
     if origin.response is not None:
         with suppress(ValueError, IndexError):
             used = getattr(scored.rows.values, scored.model._roles[0])
-            found = single_column(origin.response, Reader(origin.data))
-            found = _take(found, scored.positions) if found.ndim else found.repeat(len(used))
-            if np.array_equal(found, used, equal_nan=True):
+            found = np.broadcast_to(
+                single_column(origin.response, Reader(origin.data)), origin.size
+            )
+            if np.array_equal(_take(found, scored.positions), used, equal_nan=True):
                 return
     # A response that was passed directly need not be in the table, but sorting replaces the index.
     elif origin.index is None or (now := index_of(origin.data)) is None or now.is_(origin.index):
@@ -80,28 +74,25 @@ def check_table(scored: Scored) -> None:
     )
 
 
-def row_names(scored: Scored) -> Any:
-    """A name for each row of the whole input, or None."""
-    return scored.origin.index if scored.labels is None else scored.labels[1]
-
-
-def own_labels(scored: Scored) -> tuple[str, Column | None]:
-    """What the rows' names are called, and those names; none if an index only numbers the rows."""
+def names(scored: Scored, labels: Any = None) -> tuple[str, Column | None]:
+    """What the rows' names are called, and those names: the given `labels`, or the rows' own."""
+    if labels is not None:
+        heading = labels if isinstance(labels, str) else name_of(labels, "")
+        return heading, column(scored, labels, "labels")
     if scored.labels is not None:
         return scored.labels[0], _take(scored.labels[1], scored.positions)
     index = scored.origin.index
-    if index is None or (index.dtype.kind == "i" and index.name is None):
+    if index is None or (index.dtype.kind == "i" and index.name is None):  # it only numbers them
         return "", None
     return name_of(index, ""), _take(index, scored.positions)
 
 
 def frame(scored: Scored, columns: Mapping[str, Column], labels: Any = None) -> Any:
-    """A table of the kind that came in, with these rows' part of its index."""
+    """A table of the kind that came in, with these rows' part of its index, and any labels."""
     origin = scored.origin if scored.positions is None else scored.origin.take(scored.positions)
-    if labels is not None:
-        name, names = labels if isinstance(labels, str) else "", column(scored, labels, "labels")
-    elif scored.labels is not None:
-        name, names = own_labels(scored)  # type: ignore[assignment]
-    else:
+    if labels is None and scored.labels is None:
         return origin.frame(columns)
-    return origin.frame({name if name and name not in columns else "label": names, **columns})
+    heading, values = names(scored, labels)
+    if not (heading and isinstance(labels, str | None)) or heading in columns:
+        heading = "label"
+    return origin.frame({heading: np.asarray(values), **columns})

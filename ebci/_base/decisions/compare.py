@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ebci._base.decisions import columns
-from ebci._base.decisions.scored import Scored
-from ebci._base.scoring import Scoring, score_rows
+from ebci._base.decisions.columns import frame
+from ebci._base.scoring import Scored
 from ebci._base.summary import Summarised, Summary, percent
 from ebci._utils.arrays import read_only
 from ebci._utils.scores import Tally
@@ -51,12 +50,11 @@ class Comparison(Summarised):
 
     def _tally(self, method: str) -> Tally:
         scored, total = self._scored, Tally()
-        scoring = Scoring(scored.settings.alpha, method, on_invalid="flag")
         for rows in scored.rows.chunks(scored.rows.chunk_length):
-            outcome = score_rows(scored.model, rows, scoring, size=scored.rows.size)
+            again = scored.rescore(rows, method, scored.rows.size)
             if method == scored.settings.method:
-                scored.check(rows.span, outcome.scores)
-            total += outcome.tally
+                scored.check(rows.span, again.scores)
+            total += again.tally
         return total
 
     def _coverage(self, method: str) -> float:
@@ -81,12 +79,12 @@ class Comparison(Summarised):
 
         `labels` adds the rows' names: a column of the input's table, or a value for each row.
         """
-        scored, table = self._scored.checked(), {}
+        scored = self._scored.checked()
+        table: dict[str, Floats] = {}
         for method in self.methods:
-            scores = scored.rescore(method=method)
-            for name in ("estimate", "lower", "upper"):
-                table[f"{method}_{name}"] = getattr(scores, name)
-        return columns.frame(scored, {**table, "status": scored.scores.status}, labels)
+            scores = scored.rescore(scored.rows, method).scores
+            table |= {f"{method}_{name}": getattr(scores, name) for name in scores._fields[:3]}
+        return frame(scored, {**table, "status": scored.scores.status}, labels)
 
     def _outline(self) -> Summary:
         figures = self.half_length, self.relative_length, self.shrinkage, self.worst_coverage

@@ -7,18 +7,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ebci._base.decisions import columns
-from ebci._base.decisions.scored import Scored
-from ebci._base.summary import Summarised, Summary, interval_title, promise, rows_table
+from ebci._base.decisions.columns import frame
+from ebci._base.scoring import Scored
+from ebci._base.summary import ROWS_SHOWN, Summarised, Summary, interval_title, promise
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_choice, number
 from ebci._utils.scores import Scores
-from ebci._utils.types import Floats, Statuses
+from ebci._utils.status import Status
+from ebci._utils.types import Column, Floats, Statuses
 
 Inverse: TypeAlias = Callable[[Floats], Floats]
 Scale: TypeAlias = str | Inverse | float | tuple[str | Inverse, float]
 
-# Clipping# Clipping keeps each inverse monotone where an interval runs past the end of its scale.
+# Clipping keeps each inverse monotone where an interval runs past the end of its scale.
 INVERSES: dict[str, Inverse] = {
     "log": np.exp,
     "log2": np.exp2,
@@ -35,7 +36,7 @@ RANGES = {
 MOST_OUTSIDE = 0.05
 
 
-def split(scale: Scale | None) -> tuple[str | Inverse | None, float | None]:
+def split(scale: Scale | None) -> tuple[Any, float | None]:
     """What to undo, and what then to multiply by."""
     if scale is None or isinstance(scale, str) or callable(scale):
         return scale, None
@@ -50,69 +51,116 @@ def split(scale: Scale | None) -> tuple[str | Inverse | None, float | None]:
     return transform, float(per)
 
 
-def inverse(scale: Scale | None, scored: Scored) -> Inverse:
-    """The function that undoes `scale`, once it is known to suit these rows."""
-    if scale is None:
-        return np.asarray
-    scale, per = split(scale)
-    named = INVERSES[check_choice("scale", scale, [*INVERSES])] if isinstance(scale, str) else None
-    function: Any = named or scale or np.asarray
-    if isinstance(scale, str) and scored.model._ratio:
-        raise ValueError(
-            f"The {scored.model.family} family's results are on the original scale already, so "
-            f"there is no {scale} to undo."
-        )
-    if isinstance(scale, str) and scale in RANGES:
-        (top, meaning), scores = RANGES[scale], scored.scores
-        outside = np.count_nonzero((scores.upper < 0) | (scores.lower > top))
-        if outside > MOST_OUTSIDE * np.count_nonzero(scored.present):
-            raise ValueError(
-                f"scale={scale!r} means {meaning}, but {outside:,} intervals lie wholly outside "
-                "that range. For another scale, pass the function that undoes it."
-            )
+class BackTransform:
+    """The function that undoes a `scale`. It refuses one that does not suit the scored rows."""
 
-    def undo(values: Floats) -> Floats:
+    def __init__(self, scale: Scale | None, scored: Scored) -> None:
+        self.scale = scale
+        self.transform, self.per = name, _ = split(scale)
+        self.logarithmic = name in ("log", "log2", "log10")
+        self.stretch = 1 if name else self.per or 1
+        """What multiplies a length. After a transformation, lengths stay on the input's scale."""
+        self._function = name or np.asarray
+        if not isinstance(name, str):
+            return
+        self._function = INVERSES[check_choice("scale", name, [*INVERSES])]
+        if scored.model._ratio:
+            raise ValueError(
+                f"The {scored.model.family} family's results are on the original scale already, so "
+                f"there is no {name} to undo."
+            )
+        if name in RANGES:
+            top, meaning = RANGES[name]
+            outside = np.count_nonzero((scored.scores.upper < 0) | (scored.scores.lower > top))
+            if outside > MOST_OUTSIDE * np.count_nonzero(scored.present):
+                raise ValueError(
+                    f"scale={name!r} means {meaning}, but {outside:,} intervals lie wholly outside "
+                    "that range. For another scale, pass the function that undoes it."
+                )
+
+    def __call__(self, values: Floats) -> Floats:
+        if self.scale is None:
+            return values
         with np.errstate(all="ignore"), suppress(TypeError):
-            if (found := np.asarray(function(read_only(values)), np.float64)).shape == values.shape:
-                return found * (per or 1)
+            found = np.asarray(self._function(read_only(values)), np.float64)
+            if found.shape == values.shape:
+                return found * (self.per or 1)
         raise ValueError("scale must be a function that maps an array to one of the same shape")
 
-    return undo
+    def intervals(self, scores: Scores) -> tuple[Floats, ...]:
+        """The estimates and both ends on the original scale. A falling function swaps the ends."""
+        if self.scale is None:
+            return scores[:3]
+        (middle, first, second), lower, upper = map(self, scores[:3]), scores.lower, scores.upper
+        low, high = np.minimum(first, second), np.maximum(first, second)
+        odd = np.flatnonzero(~((low <= middle) & (middle <= high)))
+        inside = np.isclose(middle[odd], middle[odd].clip(low[odd], high[odd]), 1e-15, 0)
+        for row in odd[~inside & np.isfinite(lower[odd]) & np.isfinite(upper[odd])]:
+            raise ValueError(
+                "scale must be a function that only rises or only falls, but it is undefined or "
+                f"turns between {lower[row]:.4g} and {upper[row]:.4g}. Clip its argument to where "
+                "it is so."
+            )
+        return middle, low, high
+
+    def invert(self, values: Floats, scores: Scores) -> tuple[Floats, bool]:
+        """Values on the scale of the scores, held within their ends, and whether that one rises."""
+        if self.scale is None:
+            return values, True
+        least = scores.lower.min(where=np.isfinite(scores.lower), initial=np.inf)
+        greatest = scores.upper.max(where=np.isfinite(scores.upper), initial=-np.inf)
+        low, high = np.full(values.shape, least), np.full(values.shape, greatest)
+        rises = bool(np.all(self(low) <= self(high)))
+        for _ in range(64):
+            middle = np.asarray((low + high) / 2)
+            under = (self(middle) < values) == rises
+            low, high = np.where(under, middle, low), np.where(under, high, middle)
+        return np.asarray(high + 0 * values), rises
 
 
-def carry_back(
-    undo: Inverse, estimate: Floats, lower: Floats, upper: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The three on the original scale. A falling function swaps the ends."""
-    if undo is np.asarray:
-        return estimate, lower, upper
-    middle, first, second = map(undo, (estimate, lower, upper))
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    odd = np.flatnonzero(~((low <= middle) & (middle <= high)))
-    rounding = 4 * np.spacing(np.abs(np.nan_to_num(middle[odd], posinf=0, neginf=0)))
-    inside = (low[odd] - rounding <= middle[odd]) & (middle[odd] <= high[odd] + rounding)
-    for row in odd[~inside & np.isfinite(lower[odd]) & np.isfinite(upper[odd])]:
-        raise ValueError(
-            "scale must be a function that only rises or only falls, but it is undefined or turns "
-            f"between {lower[row]:.4g} and {upper[row]:.4g}. Clip its argument to where it is so."
-        )
-    return middle, low, high
+def outputs(scored: Scored, scale: Scale | None = None) -> dict[str, Column]:
+    """The fields of `Scores` and then any posterior columns, for a table on the original scale."""
+    undo, scores = BackTransform(scale, scored), scored.scores
+    columns = scores._asdict() | dict(zip(scores._fields, undo.intervals(scores), strict=False))
+    for name in scored.model._posterior_columns:
+        columns[name] = getattr(scored.posterior, name) * (undo.stretch if name == "sd" else 1)
+    return columns
 
 
-def carry_forward(undo: Inverse, values: Floats, scores: Scores) -> tuple[Floats, bool]:
-    """Values on the scale of the scores, held within their ends, and whether `undo` rises."""
-    least = scores.lower.min(where=np.isfinite(scores.lower), initial=np.inf)
-    greatest = scores.upper.max(where=np.isfinite(scores.upper), initial=-np.inf)
-    low, high = np.full(values.shape, least), np.full(values.shape, greatest)
-    rises = bool(np.all(undo(low) <= undo(high)))
-    for _ in range(64):
-        middle = np.asarray((low + high) / 2)
-        under = (undo(middle) < values) == rises
-        low, high = np.where(under, middle, low), np.where(under, high, middle)
-    return np.asarray(high + 0 * values), rises
+def first_rows(scored: Scored, columns: dict[str, Column]) -> list[list[str]]:
+    """A summary's table of some columns. Rows go by their name, or their place in the input."""
+    size, table = scored.rows.size, [["row", *columns]]
+    names = scored.origin.index if scored.labels is None else scored.labels[1]
+    for at in range(min(size, ROWS_SHOWN)):
+        position = at if scored.positions is None else scored.positions[at]
+        cells = [
+            Status(v[at]).name if k == "status" else f"{v[at]:.5g}" for k, v in columns.items()
+        ]
+        table.append([str(position if names is None else names[position]), *cells])
+    if size > ROWS_SHOWN:
+        table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
+    return table if size else []
 
 
-class Transformed(Summarised):
+class Intervals(Summarised):
+    """Read-only estimates, intervals and statuses on the original scale."""
+
+    _fields: tuple[str, ...] = ("estimate", "lower", "upper", "status")
+
+    def __init__(self, scored: Scored, scale: Scale | None) -> None:
+        self._scored, self._scale = scored, scale
+        found = BackTransform(scale, scored).intervals(scored.scores)
+        self.estimate, self.lower, self.upper = map(read_only, found)
+        self.status: Statuses = read_only(scored.scores.status.copy())
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def _columns(self) -> dict[str, Column]:
+        return {name: getattr(self, name) for name in self._fields}
+
+
+class Transformed(Intervals):
     """A result on the original scale, with one entry per input row.
 
     Attributes
@@ -121,31 +169,24 @@ class Transformed(Summarised):
         As in the result that they came from. The intervals are no longer symmetric.
     """
 
-    def __init__(self, scored: Scored, scale: Scale) -> None:
-        if scale is None:
-            names = ", ".join(map(repr, INVERSES))
-            raise TypeError(f"scale must be a function, a number or one of {names}")
-        found = carry_back(inverse(scale, scored), *scored.scores[:3])
-        self.estimate, self.lower, self.upper = map(read_only, found)
-        self.status: Statuses = read_only(scored.scores.status.copy())
-        self._scored = scored
-        self._scale = f"the {scale}" if isinstance(scale, str) else "a transformed"
-
-    def __len__(self) -> int:
-        return len(self.status)
-
-    def _columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("estimate", "lower", "upper", "status")}
-
     def to_frame(self) -> Any:
         """A copy as the kind of table that came in, with its index."""
-        return columns.frame(self._scored, self._columns())
+        return frame(self._scored, self._columns())
 
     def _outline(self) -> Summary:
         alpha, method, _ = self._scored.settings
-        title = f"{interval_title(alpha, method)}, carried back from {self._scale} scale"
-        table = rows_table(self._columns(), columns.row_names(self._scored))
+        scale = f"the {self._scale}" if isinstance(self._scale, str) else "a transformed"
+        title = f"{interval_title(alpha, method)}, carried back from {scale} scale"
+        table = first_rows(self._scored, self._columns())
         return Summary(title, note=promise(method, alpha), table=table)
 
     def __repr__(self) -> str:
         return f"<Transformed: {self._outline().title}, {len(self):,} rows>"
+
+
+# The command line still calls these.
+inverse = BackTransform
+
+
+def carry_back(undo: BackTransform, *ends: Floats) -> tuple[Floats, ...]:
+    return undo.intervals(Scores._make([*ends, None, None]))
