@@ -160,6 +160,7 @@ def test_mistakes_are_named(frame):
         "Did you mean 'pop'": lambda: ebci.dask.fit("y", "se", "popp", data=lazy),
         "disagree": lambda: ebci.dask.fit(lazy["y"], spread(frame[::-1])["se"]),
         "2 partitions": lambda: ebci.dask.fit(lazy["y"], spread(frame, 2)["se"].clear_divisions()),
+        "cannot be paired": lambda: ebci.dask.fit(lazy["y"][lazy["se"] < 0], lazy["se"]),
         "length 7": lambda: ebci.dask.fit(lazy["y"], da.ones(7)),
         "use ebci.fit": lambda: ebci.dask.fit("y", "se", data=frame),
         "from_pandas": lambda: ebci.dask.fit(lazy["y"], frame["se"]),
@@ -180,6 +181,12 @@ def test_mistakes_are_named(frame):
 def test_a_misspelt_option_is_named_for_every_family(family, frame):
     with pytest.raises(TypeError, match=f"Unknown option 'corection'. The {family} family takes"):
         ebci.dask.fit("y", "se", data=spread(frame), family=family, corection="pmt")
+
+
+@pytest.mark.parametrize("shared", [{}, {"shared_se": 0.1}])
+def test_the_normal_family_lists_its_shared_error(frame, shared):
+    with pytest.raises(TypeError, match=r"The normal family takes: .*shared_se"):
+        ebci.dask.fit("y", "se", data=spread(frame), sharedse=0.1, **shared)
 
 
 def test_units_and_a_shared_error_agree_with_memory():
