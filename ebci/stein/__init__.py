@@ -1,22 +1,41 @@
 """Stein's family of shrinkage estimators, with their risks. Start with `james_stein`."""
 
-from ebci.stein._baranchik import Baranchik, Stein1956, baranchik, stein1956
-from ebci.stein._bayes import Strawderman, Student, cauchy, strawderman, student
+from ebci.stein._continuous import berger_gamma, hudson, hudson_gamma
 from ebci.stein._counts import clevenson_zidek, hwang_negative_binomial, hwang_poisson
 from ebci.stein._covariance import berger, bock
-from ebci.stein._gamma import berger_gamma
+from ebci.stein._estimated import (
+    correlated_means,
+    group_means,
+    spherical_residual,
+    unknown_covariance,
+    unknown_variance,
+)
 from ebci.stein._george import george
-from ebci.stein._hudson import hudson, hudson_gamma
-from ebci.stein._james_stein import JamesStein, james_stein, lindley, regression
+from ebci.stein._normal import (
+    baranchik,
+    cauchy,
+    james_stein,
+    lindley,
+    regression,
+    shao_strawderman,
+    stein1956,
+    strawderman,
+    student,
+)
 from ebci.stein._result import Estimate, MultipleEstimate
 from ebci.stein._risk import clevenson_zidek_risk, exact_risk, james_stein_risk
-from ebci.stein._rule import Rule
-from ebci.stein._shao_strawderman import ShaoStrawderman, shao_strawderman
+from ebci.stein._rules import (
+    Baranchik,
+    JamesStein,
+    Rule,
+    ShaoStrawderman,
+    Stein1956,
+    Strawderman,
+    Student,
+)
 from ebci.stein._simulation import RiskComparison, simulate_risk
 from ebci.stein._symmetric import spherical_errors
 from ebci.stein._targets import Subspace
-from ebci.stein._variance import group_means, spherical_residual, unknown_variance
-from ebci.stein._wishart import correlated_means, unknown_covariance
 
 __all__ = [
     "Baranchik",

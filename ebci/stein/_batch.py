@@ -1,14 +1,14 @@
 """Arranges the data with the coordinates along the first axis, and the results like the data."""
 
 import math
-from collections.abc import Mapping
 from operator import index
 from typing import Any
 
 import numpy as np
 
+from ebci._backend import spherical
 from ebci._utils.types import Column, Floats
-from ebci.stein._checks import LARGEST, Numbers, finite, real_array, require
+from ebci.stein._checks import LARGEST, Numbers, finite, finite_array, real_array
 from ebci.stein._result import Estimate
 
 
@@ -16,13 +16,14 @@ class Batch:
     """Problems of `size` coordinates each.
 
     `x` is a vector, or a matrix with a problem in each column, so that a value for each problem
-    broadcasts against it. It may be a view of the caller's data, and may be float32.
+    broadcasts against it. It may be a view of the caller's data, and may be float32. `shape` is
+    that of the data without the axis, and so is empty for a single problem.
     """
 
-    __slots__ = ("axis", "data", "shape", "size", "source", "x")
+    __slots__ = ("axis", "data", "labels", "shape", "size", "x")
 
     def __init__(self, x: object, axis: int) -> None:
-        self.source, self.data = x, real_array(x, "x")
+        self.data, self.labels = real_array(x, "x"), getattr(x, "axes", None)
         shape = self.data.shape
         if not shape:
             raise ValueError("x must be an array of values to shrink together, not one number.")
@@ -38,7 +39,8 @@ class Batch:
         """An array shaped like the data, laid out like `x`."""
         if not self.shape:
             return array
-        return np.moveaxis(array, self.axis, -1).reshape(math.prod(self.shape), self.size).T
+        order = *range(self.axis), *range(self.axis + 1, array.ndim), self.axis
+        return array.transpose(order).reshape(math.prod(self.shape), self.size).T
 
     def column(self, vector: Floats) -> Floats:
         """A value for each coordinate, to broadcast against `x`."""
@@ -54,19 +56,25 @@ class Batch:
                 found += f" along axis {self.axis} of its shape {self.data.shape}; see axis="
             raise ValueError(f"{rule} needs p >= {least} values to shrink{detail}, but {found}.")
 
-    def require_finite(self) -> None:
-        require(np.isfinite(self.data), self.data, "x", "finite")
+    def checked(self, least: float = -LARGEST, most: float = LARGEST) -> Floats:
+        """`x` as float64, if all its values are finite and in this range."""
+        x = np.asarray(self.x, float)
+        if not spherical.within(x, least, most):
+            finite_array(self.data, "x", least, most)
+        return x
 
     def require_labels(self, values: object, name: str, axes: list[int]) -> None:
         """Refuse a pandas argument whose labels are not those of x along `axes`."""
-        if hasattr(values, "axes") and hasattr(self.source, "axes"):
+        if self.labels is not None and hasattr(values, "axes"):
             pairs = zip(axes, values.axes, strict=False)
-            if not all(self.source.axes[axis].equals(labels) for axis, labels in pairs):
+            if not all(self.labels[axis].equals(labels) for axis, labels in pairs):
                 raise ValueError(f"The indexes of x and {name} differ. Align them or pass arrays.")
 
-    def per_coordinate(self, values: object, name: str, least: float = -LARGEST) -> Numbers:
+    def per_coordinate(
+        self, values: object, name: str, least: float = -LARGEST, most: float = LARGEST
+    ) -> Numbers:
         """A number, a vector along the axis or an array like the data, to broadcast against `x`."""
-        array = finite(values, name, least)
+        array = finite(values, name, least, most)
         if type(array) is float:
             return array
         if array.shape == (self.size,):
@@ -102,7 +110,8 @@ class Batch:
             return float(values) if isinstance(values, float) else values
         if values.ndim == 1:
             return values.reshape(self.shape)
-        return np.moveaxis(values.T.reshape(*self.shape, self.size), -1, self.axis)
+        order = *range(self.axis), -1, *range(self.axis, len(self.shape))
+        return values.T.reshape(*self.shape, self.size).transpose(order)
 
     def result(
         self,
@@ -110,10 +119,24 @@ class Batch:
         shrinkage: Numbers,
         sure: Numbers | None,
         rule: str,
-        constants: Mapping[str, float],
+        constants: dict[str, float],
     ) -> Estimate:
         sure = None if sure is None else self.restore(sure)
         return Estimate(self.restore(estimate), self.restore(shrinkage), sure, rule, constants)
+
+
+def where(condition: Numbers, chosen: Numbers, other: Numbers) -> Numbers:
+    """np.where, which leaves the floats of a single problem unwrapped."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, chosen, other)
+    return chosen if condition else other
+
+
+def clamp(values: Numbers, low: float, high: float) -> Numbers:
+    """np.clip, which does likewise."""
+    if isinstance(values, float):
+        return low if values < low else high if values > high else float(values)
+    return np.minimum(np.maximum(values, low), high)
 
 
 def _broadcasts(array: Floats, shape: tuple[int, ...]) -> bool:

@@ -5,20 +5,10 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._batch import Batch
-from ebci.stein._checks import (
-    LOG_GRID,
-    Curve,
-    Numbers,
-    as_floats,
-    bounded,
-    curve_values,
-    number,
-    require,
-    require_rising,
-)
+from ebci.stein._batch import Batch, where
+from ebci.stein._checks import Numbers, bounded, number, require
+from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
 from ebci.stein._result import Estimate
-from ebci.stein._rule import where
 
 LARGEST_COUNT = 1e290  # leaves room to add them up
 HARMONIC = np.append(0, np.cumsum(1 / np.arange(1, 1024)))
@@ -34,14 +24,12 @@ def clevenson_zidek(
 
     Parameters
     ----------
-    x : array_like
-        Whole numbers from 0. With more than one axis, a batch of separate problems.
+    x, axis
+        Whole numbers from 0, arranged as for `james_stein`.
     c : float or callable, optional
         From 0 to 2 (p - 1), or a nondecreasing function of Z in that range. The default is p - 1.
     b : float, optional
         At least p - 1, which is the default.
-    axis : int
-        The axis that holds the p counts of a problem.
 
     Examples
     --------
@@ -50,8 +38,7 @@ def clevenson_zidek(
     array([0. , 0.8, 2.4, 6.4])
     """
     batch = Batch(x, axis)
-    batch.require_size(2, "Clevenson and Zidek's rule")
-    x = _counts(batch)
+    x = _counts(batch, 2, "Clevenson and Zidek's rule")
     weight, sure, constants = weigh_totals(spherical.totals(x, 0.0, 1.0, False), batch.size, c, b)
     return batch.result(x * weight, weight, sure, "Clevenson-Zidek", constants)
 
@@ -64,7 +51,9 @@ def weigh_totals(
     if offset < p - 1:
         raise ValueError(f"The rule's guarantee needs b >= p - 1 = {p - 1:g}, but b is {offset:g}.")
     if callable(c):
-        now, after = _user_constants(c, totals, p)
+        with np.errstate(all="ignore"):
+            now, after = values_at(c, totals, "c"), values_at(c, totals + 1, "c")
+            verdict(_test_constant, c, p, totals, now)
         constants = {"b": offset}
     else:
         now = after = bounded(c, "c", 2 * (p - 1), "2 (p - 1)", closed=True)
@@ -76,12 +65,9 @@ def weigh_totals(
     return weight, p + 2 * pull * totals - next_pull * (2 - next_pull) * (totals + p), constants
 
 
-@np.errstate(all="ignore")
-def _user_constants(c: Curve, totals: Numbers, p: float) -> list[Numbers]:
-    """c at each total count and at the next, after testing its conditions."""
-    points = np.concatenate([np.arange(100.0), (p * LOG_GRID).round(), np.ravel(totals)])
-    require_rising(c, points, "c", 2 * (p - 1), f"2 (p - 1) = {2 * (p - 1):g}")
-    return [curve_values(c, np.ravel(totals) + k, "c").reshape(totals.shape) for k in (0, 1)]
+def _test_constant(c: Curve, p: float, totals: Numbers) -> Verdict:
+    grid = np.union1d(np.arange(100.0), (p * LOG_GRID).round())
+    return require_rising(c, "c", grid, totals, 2 * (p - 1), f"2 (p - 1) = {2 * (p - 1):g}")
 
 
 def hwang_poisson(x: ArrayLike, *, axis: int = -1) -> Estimate:
@@ -120,17 +106,14 @@ def hwang_negative_binomial(x: ArrayLike, r: ArrayLike, *, axis: int = -1) -> Es
     array([0.   , 0.488, 0.72 , 0.823])
     """
     batch = Batch(x, axis)
-    return _hwang(batch, batch.per_coordinate(r, "r", least=1), "Hwang, negative binomial")
+    return _hwang(batch, batch.per_coordinate(r, "r", 1, LARGEST_COUNT), "Hwang, negative binomial")
 
 
 @np.errstate(all="ignore")
 def _hwang(batch: Batch, r: Numbers | None, name: str) -> Estimate:
-    batch.require_size(3, "Hwang's rule")
-    x = _counts(batch)
+    x = _counts(batch, 3, "Hwang's rule")
     h, rise, unbiased = _harmonic(x), 1 / (x + 1), x  # h(x + 1) = h(x) + rise
     if r is not None:
-        if not spherical.within(r, 1, LARGEST_COUNT):
-            raise ValueError(f"r must be at most {LARGEST_COUNT:g}, but it reaches {np.max(r):g}.")
         h, rise, unbiased = x + (r - 1) * h, 1 + (r - 1) * rise, x / np.maximum(r - 1 + x, 1)
     excess = spherical.totals(np.minimum(x, 1), 0.0, 1.0, False) - 2
     pull = where(excess > 0, excess / spherical.totals((rise + h) * h, 0.0, 1.0, False), 0.0)
@@ -144,13 +127,13 @@ def _harmonic(x: Floats) -> Floats:
         return HARMONIC[x.astype(np.intp)]
     from scipy.special import digamma
 
-    return as_floats(digamma(x + 1) + np.euler_gamma)
+    return np.asarray(digamma(x + 1) + np.euler_gamma)
 
 
-def _counts(batch: Batch) -> Floats:
-    x, data = as_floats(batch.x), batch.data
+def _counts(batch: Batch, least: int, rule: str) -> Floats:
+    batch.require_size(least, rule)
+    x, data = np.asarray(batch.x, float), batch.data
     if not spherical.within(x, 0, LARGEST_COUNT, True):
-        batch.require_finite()
+        batch.checked(most=LARGEST_COUNT)
         require((data >= 0) & (data % 1 == 0), data, "x", "counts: nonnegative whole numbers")
-        require(data <= LARGEST_COUNT, data, "x", f"at most {LARGEST_COUNT:g}")
     return x

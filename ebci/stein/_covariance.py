@@ -5,13 +5,12 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats, Mask
-from ebci.stein._batch import Batch
+from ebci.stein._batch import Batch, where
 from ebci.stein._checks import Numbers
-from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._matrices import invert, is_dense, square_root, times, whiten
 from ebci.stein._result import Estimate
-from ebci.stein._rule import Rule, as_rule, where
-from ebci.stein._spherical import distances, mend_overshoot
+from ebci.stein._rules import POSITIVE_PART, Rule, as_rule
+from ebci.stein._spherical import apply_rule, distances, mend_overshoot
 from ebci.stein._targets import fixed_point
 
 
@@ -45,12 +44,8 @@ def berger(
         For diagonal matrices and a rule without the positive part: stop each coordinate at its
         own target. This lowers that rule's risk.
 
-    The other parameters are those of `james_stein`.
-
-    Returns
-    -------
-    Estimate
-        Its `shrinkage` is the weight on the data in the direction that is shrunk most.
+    The other parameters are those of `james_stein`. The result's `shrinkage` is the weight on the
+    data in the direction that is shrunk most.
 
     Examples
     --------
@@ -68,7 +63,8 @@ def berger(
     z = batch.minus(centre)
     whitened, h = times(whitener, z), times(pointer, z)
     t = distances(batch, centre, 1.0, whitened)
-    factor, sure = rule._apply(t, p, known=False)
+    rule.require_monotone(p)
+    factor, sure = rule._apply(t, p, checked=True)
     estimate = h * -factor
     estimate += batch.x
     if clip:
@@ -78,7 +74,8 @@ def berger(
         if sure is not None:
             sure = _clipped_sure(sure, factor, whitened**2, t, reach, stopped)
         factor = np.minimum(factor, 1)
-    mend_overshoot(estimate, batch, t, factor, rule.pole(p), lambda: (h, whitened))
+    elif not spherical.within(factor, -np.inf, 1):
+        mend_overshoot(estimate, rule, p, batch, t, lambda: (h, whitened))
     sure = None if sure is None else trace + least * (least * (sure - p))
     return batch.result(estimate, 1 - factor, sure, f"Berger, {rule.name}", constants)
 
@@ -119,9 +116,8 @@ def bock(
         )
     constants = {"p_eff": p, **rule.constants(p)}
     z = batch.minus(centre)
-    whitened = whiten(noise, z)
-    t = distances(batch, centre, 1.0, whitened)
-    factor, sure = rule._apply(t, p, known=False)
+    rule.require_monotone(p)
+    estimate, t, factor, sure = apply_rule(rule, p, batch, centre, 1.0, whiten(noise, z))
     if sure is not None:
         # By Stein's identity; share is z'Qz / t over its largest possible value.
         if isinstance(weight, float):
@@ -130,8 +126,6 @@ def bock(
             share = spherical.totals(times(weight.T, z), 0.0, largest, True) / t
         sure = where(share < 1, p + share * (sure - p) - 2 * p * factor * (1 - share), sure)
         sure = sure * largest * largest
-    estimate = spherical.move(batch.x, centre, factor)
-    mend_overshoot(estimate, batch, t, factor, rule.pole(p), lambda: (z, whitened))
     return batch.result(estimate, 1 - factor, sure, f"Bock, {rule.name}", constants)
 
 

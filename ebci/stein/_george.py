@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
-from ebci.stein._batch import Batch
+from ebci.stein._batch import Batch, where
 from ebci.stein._checks import LARGEST, SMALLEST, Numbers, finite_array
-from ebci.stein._james_stein import POSITIVE_PART
 from ebci.stein._result import MultipleEstimate
-from ebci.stein._rule import where
+from ebci.stein._rules import POSITIVE_PART
 from ebci.stein._spherical import distances, lengths, standard_errors
 from ebci.stein._targets import Target, locate
 
@@ -39,12 +38,8 @@ def george(
     weights : array_like, optional
         A positive prior weight for each target. They are equal by default.
 
-    The other parameters are those of `james_stein`.
-
-    Returns
-    -------
-    MultipleEstimate
-        Its `shrinkage` is the weighted average over the targets.
+    The other parameters are those of `james_stein`. The result's `shrinkage` is the weighted
+    average over the targets.
 
     Examples
     --------
@@ -60,9 +55,7 @@ def george(
     targets = list(targets) if isinstance(targets, Iterable) else []
     if not targets:
         raise ValueError("targets must be a list of at least one point or Subspace.")
-    prior = np.ones(len(targets))
-    if weights is not None:
-        prior = finite_array(weights, "weights", least=SMALLEST)
+    prior = np.ones(len(targets)) if weights is None else finite_array(weights, "weights", SMALLEST)
     if prior.shape != (len(targets),):
         raise ValueError(f"weights must have one value for each of the {len(targets)} targets.")
 

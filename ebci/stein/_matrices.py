@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._batch import Batch
-from ebci.stein._checks import EPSILON, SMALLEST, Numbers, as_floats, finite, finite_array
+from ebci.stein._checks import EPSILON, SMALLEST, Numbers, finite, finite_array
 
 
 def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Numbers:
@@ -30,7 +30,7 @@ def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Numbers:
 def cholesky(matrices: Floats, name: str) -> Floats:
     """The lower factor of each matrix in a stack."""
     try:
-        lower = as_floats(np.linalg.cholesky(matrices))
+        lower = np.asarray(np.linalg.cholesky(matrices))
     except np.linalg.LinAlgError:
         raise ValueError(f"{name} must be symmetric and positive definite.") from None
     scales = np.sqrt(matrices.diagonal(axis1=-2, axis2=-1))
@@ -51,7 +51,7 @@ def is_singular(lower: Floats, scales: Floats) -> bool:
 def invert(lower: Floats) -> Floats:
     from scipy.linalg.lapack import dtrtri
 
-    return as_floats(dtrtri(lower, lower=True)[0])
+    return np.asarray(dtrtri(lower, lower=True)[0])
 
 
 def times(matrix: Numbers, z: Floats) -> Numbers:
@@ -66,5 +66,5 @@ def is_dense(matrix: Numbers) -> bool:
 def whiten(root: Floats, z: Floats) -> Floats:
     """Solve root y = z; `root` is shared, or a stack with one for each problem."""
     if root.ndim == 3:
-        return as_floats(np.linalg.solve(root, z.T[..., None]))[..., 0].T
-    return as_floats((z.T / root).T if root.ndim == 1 else times(invert(root), z))
+        return np.asarray(np.linalg.solve(root, z.T[..., None]))[..., 0].T
+    return np.asarray((z.T / root).T if root.ndim == 1 else times(invert(root), z))

@@ -1,6 +1,5 @@
 """What the rules return."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +24,7 @@ class Estimate:
         None where the rule has none.
     rule : str
         The rule's name.
-    constants : mapping
+    constants : dict
         The rule's constants, with the defaults filled in.
     """
 
@@ -33,7 +32,7 @@ class Estimate:
     shrinkage: float | Floats
     sure: float | Floats | None
     rule: str
-    constants: Mapping[str, float]
+    constants: dict[str, float]
 
     def _outline(self) -> Summary:
         rule = ", ".join([self.rule, *(f"{k}={v:.4g}" for k, v in self.constants.items())])

@@ -73,10 +73,6 @@ def simulate_risk(
     vectorized : bool
         False passes one draw at a time, for estimators that cannot take a batch.
 
-    Returns
-    -------
-    RiskComparison
-
     Examples
     --------
     >>> from ebci import stein

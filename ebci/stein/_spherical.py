@@ -11,29 +11,8 @@ from ebci._utils.types import Column, Floats
 from ebci.stein._batch import Batch
 from ebci.stein._checks import LARGEST, SMALLEST, Numbers
 from ebci.stein._result import Estimate
-from ebci.stein._rule import Rule
+from ebci.stein._rules import UNDERFLOW, Rule
 from ebci.stein._targets import Target, locate
-
-# Below this, t has lost digits to underflow or a rule's c / t may overflow.
-UNDERFLOW = 1e-280
-
-
-def shrink_normal_means(
-    rule: Rule,
-    x: ArrayLike,
-    sigma: ArrayLike,
-    target: Target,
-    n: ArrayLike | None,
-    df: ArrayLike | None,
-    axis: int,
-    require_minimax: bool,
-) -> Estimate:
-    batch = Batch(x, axis)
-    scale = standard_errors(batch, sigma, n)
-    if df is not None:
-        freedom = batch.per_problem(df, "df", 1)
-        scale = estimated_scale(scale * freedom**0.5, freedom)
-    return shrink(rule, batch, scale, target, df is None, require_minimax)
 
 
 def standard_errors(batch: Batch, sigma: ArrayLike, n: ArrayLike | None) -> Numbers:
@@ -41,26 +20,46 @@ def standard_errors(batch: Batch, sigma: ArrayLike, n: ArrayLike | None) -> Numb
     return scale if n is None else scale / batch.per_problem(n, "n", 1) ** 0.5
 
 
-def estimated_scale(residual_length: Numbers, df: Numbers) -> Numbers:
-    """What stands for an unknown sigma: dividing by df + 2, not df, gives the least risk."""
-    return residual_length / (df + 2) ** 0.5
-
-
 @np.errstate(all="ignore")
 def shrink(
-    rule: Rule, batch: Batch, scale: Numbers, target: Target, known: bool, checked: bool = True
+    rule: Rule, batch: Batch, scale: Numbers, target: Target, df: Numbers, checked: bool = True
 ) -> Estimate:
-    """Apply a rule with `scale` as sigma. `known`: the errors are normal with that very sigma."""
+    """Apply a rule to errors of size `scale`: known if `df` is None, and otherwise estimated."""
     centre, rank = locate(target, batch, rule.name)
     p = batch.size - rank
     constants = rule.constants(p)
-    t = distances(batch, centre, scale)
-    factor, sure = rule._apply(t, p, known, checked)
-    estimate = spherical.move(batch.x, centre, factor)
-    pole = rule.pole(p)
-    mend_overshoot(estimate, batch, t, factor, pole, lambda: (z := batch.minus(centre), z / scale))
-    sure = (sure + rank) * scale * scale if known and sure is not None else None
+    if df is not None:
+        scale = scale * (df / (df + 2)) ** 0.5  # Dividing by df + 2, not df, gives the least risk.
+        if checked:
+            rule.require_monotone(p)
+    estimate, _, factor, sure = apply_rule(rule, p, batch, centre, scale, checked=checked)
+    sure = (sure + rank) * scale * scale if df is None and sure is not None else None
     return batch.result(estimate, 1 - factor, sure, rule.name, constants)
+
+
+def apply_rule(
+    rule: Rule,
+    p: float,
+    batch: Batch,
+    centre: Numbers,
+    scale: Numbers,
+    whitened: Floats | None = None,
+    checked: bool = True,
+) -> tuple[Floats, Numbers, Numbers, Numbers]:
+    """The estimates, and each problem's t, factor and risk estimate."""
+    t = distances(batch, centre, scale, whitened)
+    factor, sure = rule._apply(t, p, checked)
+    estimate = spherical.move(batch.x, centre, factor)
+    if not spherical.within(factor, -inf, 1):
+        mend_overshoot(
+            estimate,
+            rule,
+            p,
+            batch,
+            t,
+            lambda: (z := batch.minus(centre), (z if whitened is None else whitened) / scale),
+        )
+    return estimate, t, factor, sure
 
 
 def distances(
@@ -73,7 +72,7 @@ def distances(
     x, origin = (batch.x, centre) if whitened is None else (whitened, 0.0)
     t = spherical.totals(x, origin, scale, True)
     if not spherical.within(t, 0, LARGEST):
-        batch.require_finite()
+        batch.checked()
         if not np.isfinite(batch.minus(centre)).all():
             raise ValueError("x minus its target overflows. Use larger units.")
         if np.min(scale) < SMALLEST / 4:
@@ -92,23 +91,23 @@ def lengths(vectors: Column) -> Numbers:
 
 def mend_overshoot(
     estimate: Floats,
+    rule: Rule,
+    p: float,
     batch: Batch,
     t: Numbers,
-    factor: Numbers,
-    pole: float | None,
     deviations: Callable[[], tuple[Floats, Floats]],
 ) -> None:
-    """Redo the problems so near the target that an unclipped rule's pole / t is out of range.
+    """Redo the problems so near the target that an unclipped rule's c / t is out of range.
 
-    `deviations` gives the direction of the move and the vector whose squared length is t.
+    `deviations` gives the direction of the move and the vector whose squared length is t. A factor
+    that does not grow like 1 / t is left alone.
     """
-    if pole is None or spherical.within(factor, -inf, 1):
-        return
-    if pole and not spherical.within(t, UNDERFLOW, inf):
+    if not spherical.within(t, UNDERFLOW, inf):
+        nearer, further = rule.evaluate(UNDERFLOW * np.array([1, 2]), p)[0]
         direction, standardised = deviations()
         length = lengths(standardised)
-        shift = np.where(direction == 0, 0, direction / length * pole / length)
-        np.copyto(estimate, batch.x - shift, where=t < UNDERFLOW)
+        shift = np.where(direction == 0, 0, direction / length * (nearer * UNDERFLOW) / length)
+        np.copyto(estimate, batch.x - shift, where=(t < UNDERFLOW) & (nearer > 1.5 * further))
     if not spherical.within(estimate, -LARGEST, LARGEST):
         raise ValueError(
             "x is so near the target that the unclipped estimate overflows. Use the positive part."

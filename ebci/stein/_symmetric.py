@@ -1,24 +1,17 @@
 """Errors with a known spherically symmetric law."""
 
+from dataclasses import dataclass
+from math import inf
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci._utils.types import Floats
-from ebci.stein._baranchik import Baranchik
-from ebci.stein._batch import Batch
-from ebci.stein._checks import (
-    LOG_GRID,
-    SMALLEST,
-    Curve,
-    bounded,
-    curve_values,
-    number,
-    require_rising,
-)
-from ebci.stein._james_stein import JamesStein
+from ebci.stein._batch import Batch, clamp
+from ebci.stein._checks import SMALLEST, Numbers, bounded, number
+from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
 from ebci.stein._result import Estimate
-from ebci.stein._rule import Rule
-from ebci.stein._spherical import distances, shrink
+from ebci.stein._rules import UNDERFLOW, JamesStein
+from ebci.stein._spherical import shrink
 from ebci.stein._targets import fixed_point
 
 
@@ -62,7 +55,8 @@ def spherical_errors(
     batch = Batch(x, axis)
     name = "Mixture of normals" if normal_mixture else "Spherical errors"
     batch.require_size(3 if normal_mixture else 4, "The rule for this error law")
-    centre, p = fixed_point(target, batch, name), batch.size
+    p = batch.size
+    fixed_point(target, batch, name)
     moment = number(inverse_moment, "inverse_moment", least=SMALLEST)
     if normal_mixture:
         limit, formula = 2 / moment, "2 / J"
@@ -70,30 +64,39 @@ def spherical_errors(
         limit, formula = 2 * (p - 2) / (p * moment), "2 (p - 2) / (p J)"
     constant = bounded(c, "c", limit, formula, closed=True)
 
-    # In units where J = 1, the rule is a Baranchik rule with a bound of its own.
-    scale = moment**-0.5
-    rule: Rule = JamesStein(c=constant * moment, positive_part=positive_part)
-    if f is not None:
-
-        def fraction(t: Floats) -> Floats:
-            return curve_values(f, np.clip(t / moment, SMALLEST, 1e305), "f")
-
-        with np.errstate(all="ignore"):
-            t = distances(batch, centre, scale)
-            t = np.append(LOG_GRID, np.clip(t, 1e-8, 1e12))
-            _require_shape(f, np.sort(t / moment).clip(SMALLEST, 1e305))
-        rule = Baranchik(lambda t: constant * moment * fraction(t), positive_part=positive_part)
-    result = shrink(rule, batch, scale, target, known=False, checked=False)
-    result.rule, result.constants = name, {"c": constant}
-    return result
+    # In units where J = 1, this is James and Stein's rule with a bound of its own.
+    rule = _Tapered(c=constant * moment, positive_part=positive_part, f=f, moment=moment)
+    result = shrink(rule, batch, moment**-0.5, target, None, checked=False)
+    return Estimate(result.estimate, result.shrinkage, None, name, {"c": constant})
 
 
-def _require_shape(f: Curve, points: Floats) -> None:
-    require_rising(f, points, "f", 1, "1")
-    values = curve_values(f, points, "f")
+@dataclass(frozen=True, kw_only=True)
+class _Tapered(JamesStein):
+    """B = c f(T) / t, where T = t / moment."""
+
+    c: float
+    f: Curve | None
+    moment: float
+
+    def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, None]:
+        factor = self.c / t
+        if self.f is not None:
+            T = clamp(clamp(t, UNDERFLOW, 1e100) / self.moment, SMALLEST, 1e305)
+            fraction = values_at(self.f, T, "f")
+            verdict(_test_taper, self.f, self.moment, T, fraction)
+            factor = self.c * fraction / clamp(t, UNDERFLOW, inf)
+        return clamp(factor, -inf, 1.0) if self.positive_part else factor, None
+
+
+def _test_taper(f: Curve, moment: float, T: Numbers) -> Verdict:
+    grid = (LOG_GRID / moment).clip(SMALLEST, 1e305)
+    T = np.clip(T, grid[0], grid[-1])
+    passed, points = require_rising(f, "f", grid, T, 1, "1"), np.sort(np.append(grid, T))
+    values = values_at(f, points, "f")
     rises = values[1:] > values[:-1] * (points[1:] / points[:-1]) + 1e-12
     if rises.any():
         raise ValueError(
             "The rule's guarantee needs a nonincreasing f(T) / T, but it rises at "
             f"T = {points[np.argmax(rises)]:g}."
         )
+    return passed

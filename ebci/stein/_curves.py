@@ -1,0 +1,118 @@
+"""Evaluates a user's function, and tests on it the conditions that a guarantee needs."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ebci._backend import spherical
+from ebci._utils.types import Floats
+from ebci.stein._checks import LARGEST, Numbers, real_array
+
+Curve: TypeAlias = Callable[[Any], ArrayLike]
+
+# Times a typical value, where to test a user's function: densely within a factor of 1000.
+LOG_GRID: Floats = 10 ** np.r_[-8:-3:0.2, -3:3:0.01, 3:12:0.2]
+MOST_VERDICTS = 64
+
+
+class Verdict(NamedTuple):
+    """A function that passed a test. It lay from `bounds[i]` to `bounds[i + 1]` up to `grid[i]`."""
+
+    grid: list[float]
+    bounds: list[float]
+    jumps: bool = False
+
+
+_verdicts: dict[Hashable, Verdict] = {}
+
+
+def values_at(curve: Curve, points: Numbers, name: str) -> Numbers:
+    """The function at a float or a vector. It may be written for arrays or for single numbers."""
+    if isinstance(points, float):
+        try:
+            value: Any = curve(points)
+            if -LARGEST <= value <= LARGEST:
+                return value if isinstance(value, float) else np.asarray(value, float).item()
+        except Exception:  # It needs an array, or will fail again below.
+            pass
+        return values_at(curve, np.array([points]), name)[0]
+    if not callable(curve):
+        raise TypeError(f"{name} must be a function, not {type(curve).__name__}.")
+    try:
+        returned: object = curve(points.copy())
+    except (TypeError, ValueError):
+        returned = [curve(point) for point in points]
+    values = np.asarray(real_array(returned, f"The result of {name}"), float)
+    if values.shape not in ((), points.shape):
+        raise ValueError(f"{name} must return one number for each that it is given.")
+    values = values if values.ndim else np.full(points.shape, values)
+    if not spherical.within(values, -LARGEST, LARGEST):
+        at = np.argmin(np.isfinite(values))
+        raise ValueError(f"{name} must be finite, but {name}({points[at]:g}) is {values[at]}.")
+    return values
+
+
+def require_rising(
+    curve: Curve, name: str, grid: Floats, data: Numbers, limit: float, formula: str
+) -> Verdict:
+    """Require a function to be nondecreasing from 0 to `limit`, on a sorted grid and the data."""
+    points, slack = np.sort(np.append(grid, data)), 1e-12 * limit
+    values = values_at(curve, points, name)
+    peaks = np.maximum.accumulate(values)
+    if (outside := (values < -slack) | (values > limit + slack)).any():
+        at = outside.argmax()
+        raise ValueError(
+            f"The rule's guarantee needs 0 <= {name} <= {formula}, but {name}({points[at]:g}) is "
+            f"{values[at]:g}."
+        )
+    if (falls := values < peaks - slack).any():
+        at = falls.argmax()
+        raise ValueError(
+            f"The rule's guarantee needs a nondecreasing {name}, but it falls from "
+            f"{peaks[at]:.12g} to {name}({points[at]:g}) = {values[at]:.12g}."
+        )
+    return Verdict(grid.tolist(), [0, *values[points.searchsorted(grid)].tolist(), limit])
+
+
+def verdict(
+    test: Callable[[Curve, float, Numbers], Verdict],
+    curve: Curve,
+    setting: float,
+    data: Numbers,
+    values: Numbers,
+) -> Verdict:
+    """`test(curve, setting, data)`, which costs far more than a rule, or its earlier verdict.
+
+    A verdict stands only while the function's `values` at the data fit those that were tested.
+    """
+    key: list[object] = [test, setting, curve]
+    try:
+        if type(curve) is FunctionType:
+            # A lambda is a new object in each call, and any function changes with what it reads.
+            key[2:] = curve.__code__, curve.__defaults__, curve.__kwdefaults__
+            key += map(curve.__globals__.get, curve.__code__.co_names)
+            key += [cell.cell_contents for cell in curve.__closure__ or ()]
+        found = _verdicts.get(tuple(key))
+    except (TypeError, ValueError):  # It reads a list or an array, which can change unseen.
+        return test(curve, setting, data)
+    if found is None or not _fits(found, data, values):
+        if len(_verdicts) >= MOST_VERDICTS:
+            _verdicts.clear()
+        found = _verdicts[tuple(key)] = test(curve, setting, data)
+    return found
+
+
+def _fits(found: Verdict, data: Numbers, values: Numbers) -> bool:
+    """Whether the values rise with the data, between those at the grid points on either side."""
+    if isinstance(data, float):
+        cell = bisect_left(found.grid, data)
+        return bool(found.bounds[cell] <= values <= found.bounds[cell + 1])
+    order = data.argsort()
+    rising = values[order]
+    return bool((rising[:-1] <= rising[1:]).all()) and all(
+        _fits(found, data[end], values[end]) for end in (*order[:1], *order[-1:])
+    )
