@@ -57,34 +57,27 @@ cdef double gamma_ratio(double a) noexcept nogil:
     return above / below * exp((q * (1.0 / 192 - q * (1.0 / 640 - q * tail)) - 0.125) / a) / sqrt(a)
 
 
-cdef double beta_fraction(double a, double x, double y) noexcept nogil:
-    """I_x(a, 1/2) over x^a y^(1/2) / B(a, 1/2), where y = 1 - x.
-
-    DiDonato and Morris's continued fraction (1992), which does not cancel when a is large.
-    """
-    cdef double shift = 1 + a * y - 0.5 * x
-    cdef double value = a * shift / (a + 1), upper = value, lower = 0, top, bottom, width
-    cdef int m
-    for m in range(1, 500):
-        width = a + (2 * m - 1)
-        top = (a + (m - 1)) * (a + m - 0.5) * m * (0.5 - m) * (x / width) * (x / width)
-        bottom = m + m * (0.5 - m) * x / width + (a + m) * (shift + m * (1 + y)) / (width + 2)
-        lower = 1 / (bottom + top * lower)
-        upper = bottom + top / upper
-        value *= upper * lower
-        if fabs(upper * lower - 1) < 3e-16:
+cdef double beta_fraction(double a, double b, double x, double y, double precision) noexcept nogil:
+    """DiDonato and Morris's continued fraction (1992), which does not cancel when a is large."""
+    cdef double lead = a * y - b * x + 1, behind, ahead = 1 / (a + 1), part, top, bottom
+    cdef double numerator = a * lead * ahead, old_numerator = 1
+    cdef double denominator = 1, old_denominator = 0, change = 1, m = 0
+    while m < 100000:
+        m += 1
+        behind, ahead = ahead, 1 / (a + (2 * m + 1))
+        part = m * (b - m) * x * behind
+        top = (a + (m - 1)) * (a + b + (m - 1)) * x * behind * part
+        bottom = m + part + (a + m) * (lead + m * (1 + y)) * ahead
+        numerator, old_numerator = bottom * numerator + top * old_numerator, numerator
+        denominator, old_denominator = bottom * denominator + top * old_denominator, denominator
+        change *= top
+        if not fabs(change) > precision * fabs(numerator * old_denominator):
             break
-    return 1 / value
-
-
-cdef double beta_series(double a, double y) noexcept nogil:
-    """I_y(1/2, a) over x^a y^(1/2) / B(a, 1/2), for y < 1/2. Every term is positive."""
-    cdef double term = 2, total = 2, k = 0
-    while term > 1e-17 * total:
-        term *= y * (a + 0.5 + k) / (1.5 + k)
-        total += term
-        k += 1
-    return total
+        if numerator > 1e100:
+            numerator, old_numerator = numerator * 1e-100, old_numerator * 1e-100
+            denominator, old_denominator = denominator * 1e-100, old_denominator * 1e-100
+            change *= 1e-200
+    return numerator / denominator
 
 
 cdef double student_step(double t, double df, double alpha, double ratio) noexcept nogil:
@@ -94,12 +87,12 @@ cdef double student_step(double t, double df, double alpha, double ratio) noexce
     cdef double power = pow(cosine, df) if y > 0.5 else exp(-a * log1p(t * t / df))
     cdef double front = power * sine * a * ratio / sqrt(M_PI)  # t times the density
     if y < 0.5 and t < 1.7:
-        factor = beta_series(a, y)
+        factor = 1 / beta_fraction(0.5, a, y, cosine * cosine, 1e-16)
         if alpha > 0.5:
             return -0.5 * factor * log(front * factor / (1 - alpha))
         factor = 1 / front - factor
     else:
-        factor = beta_fraction(a, cosine * cosine, y)
+        factor = 1 / beta_fraction(a, 0.5, cosine * cosine, y, 1e-16)
     return 0.5 * factor * log(front * factor / alpha)
 
 
