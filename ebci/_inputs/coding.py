@@ -18,7 +18,7 @@ from ebci._utils.types import Codes, Column, Counts, Mask
 class Coded(NamedTuple):
     """Row i has the labels at `codes[i]` in each of `labels`, unless `missing` is set there.
 
-    A scalar has codes of no dimension. Labels are in no order, and may repeat.
+    A scalar counts as one row. Labels are in no order, and may repeat.
     """
 
     codes: Codes
@@ -31,28 +31,27 @@ def code(columns: Sequence[Any], names: Sequence[str]) -> Coded:
     coded = _code_column(columns[0], names[0])
     for column, name in zip(columns[1:], names[1:], strict=True):
         other = _code_column(column, name)
-        pairs = np.asarray(coded.codes.astype(np.int64) * len(other.missing) + other.codes)
-        codes, first = number_rows(pairs.reshape(-1))
-        left, right = np.divmod(pairs.reshape(-1)[first], max(len(other.missing), 1))
-        coded = Coded(
-            codes.reshape(pairs.shape),
-            (*(labels[left] for labels in coded.labels), other.labels[0][right]),
-            coded.missing[left] | other.missing[right],
-        )
+        pairs = coded.codes.astype(np.int64) * len(other.missing) + other.codes
+        codes, first = number_rows(pairs)
+        left, right = np.divmod(pairs[first], max(len(other.missing), 1))
+        labels = (*(labels[left] for labels in coded.labels), other.labels[0][right])
+        coded = Coded(codes, labels, coded.missing[left] | other.missing[right])
     return coded
 
 
 def number_rows(values: Column) -> tuple[Codes, Counts]:
     """A code for each value, and for each code the position of the first value that has it."""
-    codes = np.empty(len(values), np.int32)
-    if values.dtype.kind == "i" and values.dtype.isnative and len(values):
-        low = int(values.min())
-        if (span := int(values.max()) - low + 1) <= min(2 * len(values) + 1024, 2**30):
-            first = np.full(span, -1, np.int64)
-            hashing.number_integers(values, low, first, codes)
-            return codes, first[first >= 0]
-    rows = hashing.number_records(values[:, None].view(np.uint8), codes)
-    return codes, np.frombuffer(rows, np.int64)
+    codes, span = np.empty(len(values), np.int32), 0
+    if values.dtype.kind == "i" and len(values):
+        span = int(values.max()) - int(low := values.min()) + 1
+    if 0 < span <= min(2 * len(values) + 1024, 2**30):  # these integers need no hashing
+        np.subtract(values, low, out=codes, dtype=np.int32, casting="unsafe")
+    else:
+        span = hashing.number_records(values[:, None].view(np.uint8), codes)
+    first = np.full(span, -1, np.int64)
+    hashing.find_first_rows(codes, first)
+    used = first >= 0
+    return codes if used.all() else (used.cumsum(dtype=np.int32) - 1).take(codes), first[used]
 
 
 def holds_labels(column: Any) -> bool:
@@ -107,9 +106,9 @@ def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
             codes = np.fromiter(map(seen.__getitem__, flat.tolist()), np.int32, len(flat))
         except TypeError as error:
             raise TypeError(f"{name} must hold labels, such as text or numbers: {error}") from None
-        return codes.reshape(cells.shape[:1]), as_cells(list(seen))
+        return codes, as_cells(list(seen))
     codes, first = number_rows(flat)
-    return codes.reshape(cells.shape[:1]), flat[first]
+    return codes, flat[first]
 
 
 def _hash_pandas(column: Any, name: str) -> tuple[Codes, Column]:

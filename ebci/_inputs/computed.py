@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import pandas
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
 from pandas.util import hash_pandas_object
 
 from ebci._inputs.coding import holds_labels
+from ebci._inputs.expressions import unquote
 from ebci._inputs.labels import as_cells
 from ebci._inputs.reader import Reader
 from ebci._inputs.row_wise import is_row_wise
-from ebci._inputs.syntax import called, unquote
-from ebci._inputs.tables import Table
+from ebci._inputs.tables import Columns
 from ebci._utils.numeric import as_array, as_column
 from ebci._utils.types import Column
 
@@ -31,27 +31,37 @@ _NEEDS_GAPS = re.compile(
 _MAKES_MISSING = re.compile(r"(?i)\b(nan?|map|where|mask|cut)\b")
 
 
+@stateful_transform  # type: ignore[untyped-decorator]
+def _open_spline(*arguments: Any, _state: dict[str, Any], **options: Any) -> Any:
+    """`bs`, but NaN outside its range, where that would fail for all rows at once."""
+    if options.get("extrapolation", "raise") == "raise" and options.get("degree") != 0:
+        options["extrapolation"] = "na"  # steps, of degree 0, would give 0 there
+    return TRANSFORMS["bs"](*arguments, _state=_state, **options)
+
+
 def run(code: str, names: Mapping[str, Any], state: dict[str, Any]) -> Any:
     """Evaluate with formulaic's functions in scope. They keep what they learn in `state`."""
     try:
         with np.errstate(all="ignore"):
-            return stateful_eval(code, {**TRANSFORMS, **names}, None, state, None)
+            return stateful_eval(
+                code, {**TRANSFORMS, "bs": _open_spline, **names}, None, state, None
+            )
     except Exception as error:
         raise ValueError(f"The term {unquote(code)} failed: {error}") from error
 
 
 class Computed:
-    """A term that formulaic evaluates, with the state that it learnt from the fit's `table`.
+    """A term that formulaic evaluates, with the state that it learnt from the fit's table.
 
     `variables` are the names in `tree` that are columns; `scope` has the others that it uses.
     """
 
     def __init__(
-        self, tree: ast.expr, variables: Sequence[str], scope: Mapping[str, Any], table: Table
+        self, tree: ast.expr, variables: Sequence[str], scope: Mapping[str, Any], reader: Reader
     ) -> None:
         text = ast.unparse(tree)
         self.name, self.columns = unquote(text), tuple(map(unquote, variables))
-        self._variables, self._code = variables, _with_open_splines(text)
+        self._variables, self._code = variables, text
         # Modules do not pickle.
         self._modules = {k: v.__name__ for k, v in scope.items() if isinstance(v, ModuleType)}
         self._scope = {k: v for k, v in scope.items() if k not in self._modules}
@@ -59,7 +69,7 @@ class Computed:
         # A missing value must not spoil a mean, but a lag or a term that fills gaps must see it.
         self._sees_gaps = bool(_NEEDS_GAPS.search(text))
         self._may_be_missing = self._sees_gaps or bool(_MAKES_MISSING.search(text))
-        frame = self._frame(table)
+        frame = self._frame(reader, reader.table)
         # Whole numbers get one type in every table, and are widened so that they do not overflow.
         whole = "float64" if _POWERS.search(text) else "int64"
         kinds = {"i": whole, "u": whole, "f": "float64", "b": "bool"}
@@ -77,22 +87,14 @@ class Computed:
         )
         self.spans_intercept = len(parts) > 1 and getattr(metadata, "spans_intercept", False)
 
-    def read(self, reader: Reader, table: Table) -> list[Column]:
-        return [reader.numbers(part, self.name) for part in self._evaluate(reader, table)]
-
-    def values(self, reader: Reader, table: Table) -> Any:
-        return self._evaluate(reader, table)[0]
-
     def names(self, full: bool) -> list[str]:
         return [self.name + part for part in self._parts[not full :]]
 
     def expand(self, arrays: Sequence[Column], full: bool) -> list[Column]:
         return list(arrays[not full :])
 
-    def _evaluate(self, reader: Reader, table: Table) -> list[Any]:
-        for name in self.columns:
-            reader.trace(table[name], name)
-        frame = self._frame(table)
+    def read(self, reader: Reader, table: Columns) -> list[Column]:
+        frame = self._frame(reader, table)
         if self._only_for is not None and self._only_for != _digest(frame):
             raise ValueError(
                 f"The term {self.name} is not known to work row by row. If it depends on all the "
@@ -112,9 +114,11 @@ class Computed:
         filled[np.isnan(filled) & complete & ~(usable & self._may_be_missing)] = -np.inf
         return list(filled)
 
-    def _frame(self, table: Table) -> Any:
-        columns = map(_for_pandas, map(table.__getitem__, self.columns))
-        return pandas.DataFrame(dict(zip(self._variables, columns, strict=True)))
+    def _frame(self, reader: Reader, table: Columns) -> Any:
+        columns = [_for_pandas(reader.note(table[name], name)) for name in self.columns]
+        return pandas.DataFrame(
+            dict(zip(self._variables, map(reader.stretch, columns), strict=True))
+        )
 
     def _usable(self, frame: Any) -> tuple[Column, Column]:
         """The rows that the code sees, and those with no missing value."""
@@ -140,18 +144,6 @@ class Computed:
         if not parts or any(getattr(part, "shape", ()) != (len(frame),) for part in parts.values()):
             raise ValueError(f"The term {self.name} must give one value for each row")
         return parts, getattr(result, "__formulaic_metadata__", None)
-
-
-def _with_open_splines(code: str) -> str:
-    """Have `bs` give NaN outside its range, where it would fail for all rows at once."""
-    tree = ast.parse(code, mode="eval")
-    for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and called(call) == "bs":
-            given = {ast.unparse(each): each for each in call.keywords}
-            given.pop("extrapolation='raise'", None)
-            if not re.search("extrapolation|degree=0", str(list(given))):  # steps would give 0
-                call.keywords = [*given.values(), ast.keyword("extrapolation", ast.Constant("na"))]
-    return ast.unparse(tree)
 
 
 def _for_pandas(column: Any) -> Any:

@@ -1,39 +1,25 @@
 """How covariates are made from factors, and the limits on their number."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
-from itertools import accumulate, product
+from itertools import accumulate, chain, product
 from math import prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ebci._inputs.expressions import evaluate
-from ebci._inputs.factors import Category, Factor, Number, Numeric, bare_column
+from ebci._inputs.factors import Category, Factor, Number, as_category, bare_column
+from ebci._inputs.reader import Reader
+from ebci._inputs.tables import Columns
 from ebci._utils.types import Codes, Column
 
-MAX_LEVELS = 10_000
 MAX_COVARIATES = 2000
 MAX_CROSSED = 8
 
 Term: TypeAlias = tuple[tuple[int, bool], ...]
 """A product of factors: the position of each, and whether all its levels get an indicator."""
-
-
-class Plan(NamedTuple):
-    """A formula, or a list of columns. A bare column is a Number until it proves to hold labels."""
-
-    factors: tuple[Factor, ...] = ()
-    terms: tuple[tuple[int, ...], ...] = ()
-    intercept: bool = True
-    response: Numeric | None = None
-    offset: Numeric | None = None
-
-
-def plan_columns(names: Iterable[str]) -> Plan:
-    factors = tuple(Number(name, name) for name in dict.fromkeys(names))
-    return Plan(factors, tuple((at,) for at in range(len(factors))))
 
 
 class Absorbable(NamedTuple):
@@ -56,18 +42,22 @@ class Absorbable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The covariates, without the intercept. `named`: a table holds their columns by name."""
+    """The covariates, without the intercept. `named`: a table holds their columns by name.
+
+    Until `learn` has seen the rows, a bare column counts as numbers and no category has levels.
+    """
 
     factors: tuple[Factor, ...] = ()
     terms: tuple[Term, ...] = ()
     named: bool = False
 
     def __post_init__(self) -> None:
-        for category in self.categories:
-            check_levels(category.name, len(category.levels))
-        alone = (
-            width for width, term in zip(self._widths, self.terms, strict=True) if not term[1:]
-        )
+        widths = dict(zip(self.terms, self._widths, strict=True))
+        alone = [
+            width
+            for ((at, _), *others), width in widths.items()
+            if isinstance(self.factors[at], Category) and not others
+        ]
         check_covariates(sum(self._widths) - max(alone, default=0))  # a fit may absorb a category
 
     @cached_property
@@ -121,6 +111,31 @@ class Design:
                 )
         return None
 
+    def learn(
+        self, reader: Reader, table: Columns, roles: Collection[Column], intercept: bool
+    ) -> tuple["Design", list[Column]]:
+        """The design with the categories and levels that are in `table`, and `Rows.factors`."""
+        factors = list(self.factors)
+        coded = {at: c for at, f in enumerate(factors) if (c := as_category(f, reader, table))}
+        arrays = [[] if at in coded else f.read(reader, table) for at, f in enumerate(factors)]
+        # A level that only incomplete rows have gets no coefficient, so it must count as unseen.
+        complete = np.ones(reader.size if coded else 0, bool)
+        for column in chain(roles, *arrays) if coded else ():
+            complete &= ~np.isnan(column)
+        for _, labels in coded.values():
+            if labels.missing.any():
+                complete &= ~labels.missing[labels.codes]
+        for at, (category, labels) in coded.items():
+            levels, codes = reader.discover(labels, None if complete.all() else complete)
+            factors[at], arrays[at] = replace(category, levels=levels), [codes]
+        spanning = frozenset(at for at, factor in enumerate(factors) if factor.spans_intercept)
+        terms = _drop_base_levels(self.terms, spanning, intercept)
+        return Design(tuple(factors), terms, self.named), list(chain(*arrays))
+
+    def read(self, reader: Reader, table: Columns) -> list[Column]:
+        """`Rows.factors`, from the columns of `table`."""
+        return [array for factor in self.factors for array in factor.read(reader, table)]
+
     def expand(self, arrays: Sequence[Column]) -> list[Column]:
         """The covariates, from `Rows.factors`."""
         blocks = {
@@ -145,16 +160,20 @@ class Design:
 
 
 @lru_cache(maxsize=64)
-def unnamed_design(names: tuple[str, ...]) -> Design:
-    """The design of covariates that are passed by position."""
-    return Design(plan_columns(names).factors, tuple(((at, True),) for at in range(len(names))))
+def design_of(names: tuple[str, ...], named: bool = True) -> Design:
+    """The design whose covariates are just these columns."""
+    factors = tuple(Number(name, name) for name in dict.fromkeys(names))
+    return Design(
+        factors, tuple(((at, True),) for at in range(len(factors))), named and bool(names)
+    )
 
 
 @lru_cache(maxsize=64)
-def code_terms(
-    terms: tuple[tuple[int, ...], ...], categories: frozenset[int], intercept: bool
+def _drop_base_levels(
+    planned: tuple[Term, ...], categories: frozenset[int], intercept: bool
 ) -> tuple[Term, ...]:
     """Choose which categories keep their base level, so that no term repeats an earlier one."""
+    terms = [[at for at, _ in term] for term in planned]
     if all(len(term) == 1 or categories.isdisjoint(term) for term in terms):
         first = None if intercept else min(categories, default=None)
         return tuple(tuple((at, at == first or at not in categories) for at in t) for t in terms)
@@ -179,15 +198,6 @@ def _cross(lefts: list[Column], rights: list[Column]) -> list[Column]:
             return [np.multiply(a, b, dtype=np.float64) for b in rights for a in lefts]
     except FloatingPointError:  # 0 * inf
         return [evaluate(("multiply", "a", "b"), {"a": a, "b": b}) for b in rights for a in lefts]
-
-
-def check_levels(name: str, count: int) -> None:
-    if count > MAX_LEVELS:
-        raise ValueError(
-            f"The category {name} has at least {count:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "If it is an identifier, leave it out of the covariates; if it holds numbers, convert "
-            "it; otherwise merge its levels, or use by= to fit each level on its own."
-        )
 
 
 def check_covariates(count: int) -> None:

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
-from ebci._inputs.expressions import Expression, checked, columns_of, evaluate
+from ebci._inputs.coding import Coded, code, declared_order, holds_labels, is_categorical
+from ebci._inputs.expressions import Expression, Translator, as_python, columns_of, evaluate
 from ebci._inputs.keys import Keys
-from ebci._inputs.labels import as_cells, as_text, normalise
+from ebci._inputs.labels import as_cells, as_text
 from ebci._inputs.reader import Reader
-from ebci._inputs.syntax import Translator, as_python
-from ebci._inputs.tables import Table, nearest_name, quoted
+from ebci._inputs.tables import Columns, nearest_name, quoted
+from ebci._utils.numeric import TextError, reads_as_number
 from ebci._utils.types import Column
 
 if TYPE_CHECKING:  # it imports formulaic, which a loaded model does not need
     from ebci._inputs.computed import Computed
+
+MAX_LEVELS = 10_000
+_FEW_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -38,14 +42,8 @@ class Number:
     def width(self) -> int:
         return len(self.columns)
 
-    def read(self, reader: Reader, table: Table) -> list[Column]:
+    def read(self, reader: Reader, table: Columns) -> list[Column]:
         return [reader.numbers(table[name], name) for name in self.columns]
-
-    def values(self, reader: Reader, table: Table) -> Any:
-        """One value for each row. A bare column keeps its own type."""
-        if isinstance(self.expression, str):
-            return table[self.expression]
-        return self.expand(self.read(reader, table), True)[0]
 
     def names(self, full: bool) -> list[str]:
         return [self.name]
@@ -70,12 +68,15 @@ class Category:
     contrasts: Any = None
     width, spans_intercept = 1, True
 
+    def __post_init__(self) -> None:
+        _check_levels(self.name, len(self.levels))
+
     @property
     def columns(self) -> tuple[str, ...]:
         return self.source.columns
 
-    def read(self, reader: Reader, table: Table) -> list[Column]:
-        return [reader.find(self.levels, [self.source.values(reader, table)], [self.name])]
+    def read(self, reader: Reader, table: Columns) -> list[Column]:
+        return [reader.find(self.levels, [_values(self.source, reader, table)], [self.name])]
 
     def __add__(self, other: "Category") -> "Category":
         pairs = zip(self.preferred, other.preferred, strict=False)
@@ -90,10 +91,8 @@ class Category:
             )
 
     def _positions(self, labels: Sequence[Any]) -> list[int]:
-        if not (labels and len(self.levels)):
-            return []
-        cells = normalise(as_cells(list(labels)))[0]
-        return [at for at in self.levels.positions([cells], [self.name]) if at >= 0]
+        coded = code([as_cells(list(labels))], [self.name])
+        return [at for at in self.levels.find(coded, [self.name])[coded.codes].tolist() if at >= 0]
 
     @cached_property
     def order(self) -> list[int]:
@@ -151,9 +150,17 @@ def bare_column(factor: Factor) -> str | None:
     return None
 
 
+def _values(factor: Numeric, reader: Reader, table: Columns) -> Any:
+    """One value for each row, or a scalar for all. A bare column keeps its own type."""
+    if (name := bare_column(factor)) is not None:
+        return table[name]
+    (values,) = factor.expand(factor.read(reader, table), True)
+    return values[0] if len(values) == 1 else values
+
+
 def single_column(factor: Numeric, reader: Reader) -> Column:
     """The values of a role, such as the response, in the reader's table."""
-    return reader.numbers(factor.values(reader, reader.data(factor.name)), factor.name)
+    return reader.numbers(_values(factor, reader, reader.table), factor.name)
 
 
 def parse_role(text: str, columns: Collection[str]) -> Number:
@@ -161,9 +168,46 @@ def parse_role(text: str, columns: Collection[str]) -> Number:
     if text not in columns:
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
             tree = ast.parse(as_python(text).strip(), mode="eval").body
-            number = Number(text, checked(Translator(columns)(tree)))
+            number = Number(text, Translator(columns)(tree))
             # "std-er" is a misspelt name, and no difference.
             unknown = any(name not in columns for name in number.columns)
             if number.columns and not (unknown and nearest_name(text, columns, 0.85)):
                 return number
     return Number(text, text)
+
+
+def as_category(factor: Factor, reader: Reader, table: Columns) -> tuple[Category, Coded] | None:
+    """The factor as a category and its rows' labels; None if it holds numbers."""
+    if not (isinstance(factor, Category) or bare_column(factor)):
+        return None
+    category = factor if isinstance(factor, Category) else Category(factor.name, factor)
+    column = _values(category.source, reader, table)
+    if category is not factor and not holds_labels(column):
+        return None
+    coded = reader.labels([column], [category.name])
+    labels = coded.labels[0][~coded.missing]
+    if category is not factor and not is_categorical(column):
+        _refuse_numbers_as_text(category.name, labels)
+    _check_levels(category.name, len(labels))
+    return replace(category, preferred=(*category.preferred, *declared_order(column))), coded
+
+
+def _refuse_numbers_as_text(name: str, labels: Column) -> None:
+    """One stray word makes a column of measurements text; it must not become a category."""
+    texts = [str(label) for label in labels[:1000]]
+    words = [text for text in texts if not reads_as_number(text.replace(",", "."))]
+    fractions = [text for text in set(texts) - set(words) if "." in text or "," in text]
+    if len(fractions) > len(texts) / 2 and (words or len(texts) > _FEW_LEVELS):
+        raise TextError(
+            f"{name} looks like numbers, but holds the text {(words or texts)[0]!r:.60}. Convert "
+            f"it to numbers, or write C({name}) in a formula if it is a category."
+        )
+
+
+def _check_levels(name: str, count: int) -> None:
+    if count > MAX_LEVELS:
+        raise ValueError(
+            f"The category {name} has at least {count:,} levels, and the limit is {MAX_LEVELS:,}. "
+            "If it is an identifier, leave it out of the covariates; if it holds numbers, convert "
+            "it; otherwise merge its levels, or use by= to fit each level on its own."
+        )

@@ -1,4 +1,4 @@
-"""From the text of a formula to a plan. formulaic parses it; no row goes through it."""
+"""From the text of a formula to a design. formulaic parses it; no row goes through it."""
 
 import ast
 import re
@@ -13,11 +13,11 @@ from formulaic import Formula, SimpleFormula
 from formulaic.parser import DefaultFormulaParser
 
 from ebci._inputs.computed import Computed, run
-from ebci._inputs.design import Plan
-from ebci._inputs.expressions import checked
+from ebci._inputs.design import Design
+from ebci._inputs.expressions import NotDataError, Translator, as_python, called, quote, unquote
 from ebci._inputs.factors import Category, Factor, Number, Numeric, single_column
+from ebci._inputs.layout import Layout
 from ebci._inputs.reader import Reader
-from ebci._inputs.syntax import NotDataError, Translator, as_python, called, dotted, quote, unquote
 
 MAX_PRODUCTS = 20_000
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
@@ -25,28 +25,30 @@ _TREATMENT = ("Treatment", "contr.treatment")
 
 
 class Planner:
-    """Makes a formula's `Plan`. Only with a reader may terms run code or use the caller's names."""
+    """Reads a formula. Only with a reader may terms run code or use the caller's names."""
 
     def __init__(self, formula: str, reader: Reader | None) -> None:
         self._formula, self._reader, self._text = formula, reader, as_python(formula)
         self._translate = Translator()
         if reader is not None:
-            table = reader.data(formula)
+            table = reader.table
+            if reader.data is None:
+                table[formula]  # raises, and asks for a table
             words = [word for word in re.findall(r"\w+", self._text) if word not in table]
             self._translate = Translator(
                 table, _caller_variables(words), lambda e: single_column(Number(str(e), e), reader)
             )
 
-    def plan(self, others: Collection[str]) -> Plan:
-        """`others` are the columns that `.` stands for."""
+    def plan(self, layout: Layout, others: Collection[str]) -> Layout:
+        """`layout` with the formula's columns. `others` are those that `.` stands for."""
         try:
-            return self._plan(others)
+            return self._plan(layout, others)
         except (RecursionError, MemoryError):
             raise self._error("is nested too deeply") from None
         except SyntaxError as error:
             raise self._error(f"cannot be read ({error.msg})") from None
 
-    def _plan(self, others: Collection[str]) -> Plan:
+    def _plan(self, layout: Layout, others: Collection[str]) -> Layout:
         parsed = self._parse(("_",))
         left = [factor for term in parsed.lhs for factor in term.factors]
         if len(left) != 1:
@@ -55,14 +57,16 @@ class Planner:
         if _DOT.search(self._text):
             parsed = self._parse(tuple(quote(n) for n in others if n not in response.columns))
         right = {str(term): term.factors for term in parsed.rhs}
-        intercept = right.pop("1", None) is not None
+        intercept = right.pop("1", None) is not None and layout.intercept
+        sources = {**layout.sources, layout.roles[0]: response}
         offsets = [k for k, v in right.items() if len(v) == 1 and v[0].expr.startswith("offset(")]
-        total = " + ".join(right.pop(key)[0].expr.removeprefix("offset") for key in offsets)
-        offset = self._single(self._python(ast.parse(total, mode="eval").body)) if total else None
+        if total := " + ".join(right.pop(key)[0].expr.removeprefix("offset") for key in offsets):
+            sources["offset"] = self._single(self._python(ast.parse(total, mode="eval").body))
         parts = {factor.expr: factor for term in right.values() for factor in term}
-        position = {text: at for at, text in enumerate(parts)}
+        position = {text: (at, True) for at, text in enumerate(parts)}
         terms = tuple(tuple(position[each.expr] for each in term) for term in right.values())
-        return Plan(tuple(map(self._factor, parts.values())), terms, intercept, response, offset)
+        design = Design(tuple(map(self._factor, parts.values())), terms, True)
+        return Layout(sources, intercept, design, None, self._formula)
 
     def _parse(self, dot: tuple[str, ...]) -> Any:
         try:
@@ -100,20 +104,22 @@ class Planner:
     def _numeric(self, tree: ast.expr) -> Numeric:
         name = unquote(ast.unparse(tree))
         with suppress(NotDataError):
-            if (number := Number(name, checked(self._translate(tree)))).columns:
+            if (number := Number(name, self._translate(tree))).columns:
                 return number
             raise self._error(f"has the term {name}, which uses no column of the table")
-        table, scope = self._allow_code(name).data(name), self._translate.scope
+        reader, scope = self._allow_code(name), self._translate.scope
         functions = {called(node) for node in ast.walk(tree)}
         words = dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
-        variables = [word for word in words if word not in functions and unquote(word) in table]
+        variables = [
+            word for word in words if word not in functions and unquote(word) in reader.table
+        ]
         if not variables:
             for word in words.keys() - functions - scope.keys() - {"np"}:
-                table[unquote(word)]  # raises, and suggests the nearest name
+                reader.table[unquote(word)]  # raises, and suggests the nearest name
             raise self._error(f"has the term {name}, which uses no column of the table")
         # The caller's `I = np.eye(n)` or `bs = 32` must not hide the function of that name.
         used = [w for w in words if w in scope and (callable(scope[w]) or w not in functions)]
-        return Computed(tree, variables, {word: scope[word] for word in used}, table)
+        return Computed(tree, variables, {word: scope[word] for word in used}, reader)
 
     def _category(self, call: ast.Call) -> Category:
         name = unquote(ast.unparse(call))
@@ -130,7 +136,7 @@ class Planner:
         if isinstance(coding, ast.Call) and called(coding) in _TREATMENT:
             arguments = [*coding.args, *(keyword.value for keyword in coding.keywords)]
             base = tuple(self._value(each, name) for each in arguments[:1])
-        elif coding is not None and dotted(coding) not in _TREATMENT:
+        elif coding is not None and ast.unparse(coding) not in _TREATMENT:
             self._allow_code(name)
             contrasts = self._value(coding, name)
         return Category(name, source, preferred=(*base, *order), base=base, contrasts=contrasts)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -14,8 +13,7 @@ from ebci._inputs.labels import as_text, in_utc
 from ebci._utils.rows import MISSING_GROUP
 from ebci._utils.types import Codes, Column, Counts, Mask
 
-_UNSEEN = -2
-_AMBIGUOUS = -3
+UNSEEN, _AMBIGUOUS = -2, -3
 _KINDS = {"O": "text", "M": "dates", "i": "numbers", "f": "numbers", "b": "numbers"}
 
 
@@ -29,11 +27,9 @@ class Keys:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        batches = self._batches
-        if len(batches) > 1:
-            merged = _sort(list(map(_join, zip(*batches, strict=True))))[0]
-            self._batches = batches = merged._batches
-        return batches[0]
+        if len(batches := self._batches) > 1:
+            self._batches = (_sort(list(map(_join, zip(*batches, strict=True))))[0],)
+        return self._batches[0]
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -42,77 +38,52 @@ class Keys:
         return Keys, self._batches
 
     def __add__(self, other: "Keys") -> "Keys":
-        sizes = [len(batch[0]) for batch in (*self._batches, *other._batches)]
-        if not (sizes[0] and sum(sizes[1:])):
-            return self if sizes[0] else other
+        first, *later = (len(batch[0]) for batch in (*self._batches, *other._batches))
+        if not (first and sum(later)):
+            return self if first else other
         total = Keys(*self._batches, *other._batches)
-        return Keys(total.columns) if sum(sizes[1:]) > 2 * sizes[0] else total
+        return Keys(total.columns) if sum(later) > 2 * first else total
 
     @staticmethod
-    def discover(coded: Coded, rows: Mask | None = None) -> tuple["Keys", Codes, Mask | None]:
-        """The keys of the chosen rows (all by default), and then what `find` would return."""
-        kept = ~coded.missing
+    def discover(coded: Coded, rows: Mask | None = None) -> tuple["Keys", Codes]:
+        """The keys of the chosen rows (all by default), and what their `find` would return."""
+        kept, found = ~coded.missing, _nowhere(coded)
         if rows is not None:
             kept &= np.bincount(np.broadcast_to(coded.codes, rows.shape)[rows], None, len(kept)) > 0
-        keys, positions = _sort([labels[kept] for labels in coded.labels])
-        table = np.where(coded.missing, MISSING_GROUP, _UNSEEN).astype(np.int32)
-        table[kept] = positions
-        return keys, *_spread(table, coded.codes)
+        columns, found[kept] = _sort([labels[kept] for labels in coded.labels])
+        return Keys(columns), found
 
-    def find(self, coded: Coded, names: Sequence[str]) -> tuple[Codes, Mask | None]:
-        """Each row's position among the keys (-1 if missing), and a mask if some are unseen."""
-        present = ~coded.missing
-        table = np.where(present, _UNSEEN, MISSING_GROUP).astype(np.int32)
-        if len(self) and present.any():
-            table[present] = self.positions([labels[present] for labels in coded.labels], names)
-        return _spread(table, coded.codes)
+    def find(self, coded: Coded, names: Sequence[str]) -> Codes:
+        """Where each distinct label is among the keys; or else MISSING_GROUP or UNSEEN.
+
+        When one side is text and the other is not, the text is read as numbers or dates, since
+        the same file gives either, depending on what reads it.
+        """
+        present, found = ~coded.missing, _nowhere(coded)
+        if not (len(self) and present.any()):
+            return found
+        labels = [column[present] for column in coded.labels]
+        kinds = tuple(map(_shared_kind, self.columns, labels, names))
+        given = _as_keys(labels, kinds)
+        found[present] = positions = list(map(self._lookup(kinds).get, given, repeat(UNSEEN)))
+        if _AMBIGUOUS in positions:
+            raise ValueError(
+                f"The label {given[positions.index(_AMBIGUOUS)]} of {', '.join(names)} matches "
+                "several text labels of the fit, as 7 matches '7' and '007'. Pass the labels as "
+                "text."
+            )
+        return found
 
     def position_of_scalars(self, labels: Sequence[Any]) -> int | None:
         """A short cut for one row whose labels are among the keys just as they are."""
         if not {str, int}.issuperset(map(type, labels)):
             return None
-        return self._lookup(self._kinds).get(labels[0] if len(labels) == 1 else tuple(labels))
-
-    def positions(self, labels: Sequence[Column], names: Sequence[str]) -> list[int]:
-        """Where labels are among the keys; negative if nowhere.
-
-        When one side is text and the other is not, the text is read as numbers or dates, since
-        the same file gives either, depending on what reads it.
-        """
-        kinds: list[str] = []
-        cells = []
-        for ours, theirs, name in zip(self._kinds, labels, names, strict=True):
-            given = _KINDS[theirs.dtype.kind]
-            kind = given if ours == "text" else ours
-            column = self.columns[len(kinds)]
-            cells.append(_read_as(theirs, kind))
-            if ours != given and not (
-                _any_read(column, kind) if ours == "text" else _any_read(theirs, kind)
-            ):
-                raise ValueError(
-                    f"{name} holds {given} such as {as_text(theirs[:1])[0]!r}, but the model was "
-                    f"fitted on {ours} such as {as_text(column[:1])[0]!r}, so no label can match. "
-                    "Pass the same kind of labels as in the fit."
-                )
-            kinds.append(kind)
-        lookup = self._lookup(tuple(kinds))
-        found = list(map(lookup.get, _zip(cells), repeat(_UNSEEN)))
-        if _AMBIGUOUS in found:
-            raise ValueError(
-                f"The label {list(_zip(cells))[found.index(_AMBIGUOUS)]} of {', '.join(names)} "
-                "matches several text labels of the fit, as 7 matches '7' and '007'. Pass the "
-                "labels as text."
-            )
-        return found
-
-    @cached_property
-    def _kinds(self) -> tuple[str, ...]:
-        return tuple(_KINDS[column.dtype.kind] for column in self.columns)
+        return self._lookup(("",) * len(labels)).get(tuple(labels) if labels[1:] else labels[0])
 
     def _lookup(self, kinds: tuple[str, ...]) -> dict[Any, int]:
         if kinds not in self._lookups:
             lookup: dict[Any, int] = {}
-            for position, key in enumerate(_zip(list(map(_read_as, self.columns, kinds)))):
+            for position, key in enumerate(_as_keys(self.columns, kinds)):
                 lookup[key] = _AMBIGUOUS if key in lookup else position
             self._lookups[kinds] = lookup
         return self._lookups[kinds]
@@ -126,17 +97,8 @@ class Groups(NamedTuple):
     named: bool
 
 
-def _zip(columns: list[list[Any]]) -> Iterable[Any]:
-    return columns[0] if len(columns) == 1 else zip(*columns, strict=True)
-
-
-def _spread(table: Codes, codes: Codes) -> tuple[Codes, Mask | None]:
-    """Go from an entry for each distinct label to one for each row."""
-    if np.array_equal(table, np.arange(len(table))):
-        return codes, None
-    unseen = table == _UNSEEN
-    spread = np.asarray(np.where(unseen, np.int32(0), table)[codes])
-    return spread, unseen[codes] if unseen.any() else None
+def _nowhere(coded: Coded) -> Codes:
+    return np.where(coded.missing, MISSING_GROUP, UNSEEN).astype(np.int32)
 
 
 def _join(parts: Sequence[Column]) -> Column:
@@ -145,13 +107,13 @@ def _join(parts: Sequence[Column]) -> Column:
     return np.concatenate(parts)
 
 
-def _sort(columns: Sequence[Column]) -> tuple[Keys, Counts]:
+def _sort(columns: Sequence[Column]) -> tuple[tuple[Column, ...], Counts]:
     """The distinct combinations, and the position of each given one among them."""
     positions = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         combined = positions * len(column) + _ranks(column)
         _, first, positions = np.unique(combined, return_index=True, return_inverse=True)
-    return Keys(column[first] for column in columns), positions
+    return tuple(column[first] for column in columns), positions
 
 
 def _ranks(labels: Column) -> Counts:
@@ -165,6 +127,32 @@ def _ranks(labels: Column) -> Counts:
     return np.fromiter(map(rank.__getitem__, texts), np.int64, len(texts))
 
 
+def _shared_kind(fitted: Column, given: Column, name: str) -> str:
+    """What the side with text must be read as, to match the other; "" if they are alike."""
+    ours, theirs = _KINDS[fitted.dtype.kind], _KINDS[given.dtype.kind]
+    if ours == theirs:
+        return ""
+    texts, kind = (fitted, theirs) if ours == "text" else (given, ours)
+    if texts.dtype != object or all(_read(text, kind) is text for text in texts):
+        raise ValueError(
+            f"{name} holds {theirs} such as {as_text(given[:1])[0]!r}, but the model was fitted "
+            f"on {ours} such as {as_text(fitted[:1])[0]!r}, so no label can match. Pass the same "
+            "kind of labels as in the fit."
+        )
+    return kind
+
+
+def _as_keys(columns: Sequence[Column], kinds: Sequence[str]) -> list[Any]:
+    """For each combination, a Python value that is equal when the labels mean the same."""
+    cells = [
+        [_read(text, kind) for text in labels]
+        if kind and labels.dtype == object
+        else labels.tolist()
+        for labels, kind in zip(columns, kinds, strict=True)
+    ]
+    return list(zip(*cells, strict=True)) if cells[1:] else cells[0]
+
+
 def _read(text: str, kind: str) -> Any:
     """The date or number that a text spells, or else the text itself."""
     with suppress(ValueError):
@@ -175,15 +163,3 @@ def _read(text: str, kind: str) -> Any:
         truth = {"true": 1, "false": 0}.get(text.strip().lower())
         return float(text) if truth is None else truth
     return text
-
-
-def _read_as(labels: Column, kind: str) -> list[Any]:
-    """Python values that compare equal when the labels mean the same."""
-    cells: list[Any] = labels.tolist()
-    if labels.dtype != object or kind == "text":
-        return cells
-    return [_read(text, kind) for text in cells]
-
-
-def _any_read(labels: Column, kind: str) -> bool:
-    return labels.dtype == object and any(_read(text, kind) is not text for text in labels)

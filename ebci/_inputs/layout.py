@@ -36,7 +36,7 @@ class Reads(NamedTuple):
         return Reads(*(tuple(name for name in uses if uses[name] == use) for use in range(3)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Layout:
     """The columns of a model. Layouts of the same request on different rows add up.
 
@@ -115,12 +115,9 @@ class Layout:
     @property
     def reads(self) -> Reads:
         """The columns that scoring looks for in a table."""
-        factors: list[Factor] = [
-            source for role, source in self.sources.items() if source and role != FIT_ONLY
-        ]
-        factors += self.design.factors if self.design.named else ()
+        sources = (source for role, source in self.sources.items() if role != FIT_ONLY)
         by = self.groups.names if self.groups and self.groups.named else ()
-        return reads_of(factors, by)
+        return reads_of([*sources, *(self.design.factors if self.design.named else ())], by)
 
     def __add__(self, other: "Layout") -> "Layout":
         groups = self.groups
@@ -129,10 +126,12 @@ class Layout:
         return replace(self, design=self.design + other.design, groups=groups)
 
 
-def reads_of(factors: Iterable[Factor], by: Iterable[str], either: Iterable[str] = ()) -> Reads:
+def reads_of(
+    factors: Iterable[Factor | None], by: Iterable[str], either: Iterable[str] = ()
+) -> Reads:
     numbers: list[str] = []
     labels = list(by)
-    for factor in factors:
+    for factor in filter(None, factors):
         if isinstance(factor, Category) and bare_column(factor.source):
             labels += factor.columns
         else:

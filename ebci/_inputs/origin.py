@@ -31,7 +31,7 @@ def check_index(index: Any, name: str, expected: Any, expected_name: str) -> Non
         )
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Origin:
     """The number of rows, and the library, pandas index and table (if any) that they came in.
 
@@ -121,8 +121,6 @@ class Origin:
 
     def fetch(self, name: str) -> Any:
         """Another column of `data`, in its own type."""
-        if self.data is None:
-            raise ValueError(f"{name!r} is a column name, which needs a table passed as data=")
         return Table(self.data)[name]
 
 

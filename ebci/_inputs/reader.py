@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.coding import Coded, code
-from ebci._inputs.keys import Keys
+from ebci._inputs.keys import UNSEEN, Keys
 from ebci._inputs.origin import Origin, check_index, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
 from ebci._utils.numeric import REAL_KINDS, as_column, as_numbers
@@ -32,46 +32,34 @@ def name_of(column: Any, default: str) -> str:
     return name if isinstance(name, str) and name else default
 
 
-class Reader:
-    """Reads the arguments of a call in turn. Scalars have no dimension until `stretch`."""
+class Reader(Origin):
+    """Reads the arguments of a call in turn, and so finds out the origin of its rows.
 
-    table: Table | None = None
-    unseen: Mask | None = None
+    A scalar is read as a column of length 1, which `stretch` repeats once the size is known.
+    `unseen` marks the rows with a label that the model does not know.
+    """
+
     size = 1
-    _library: str | None = None
-    _index: Any = None
+    table = Table(None)
+    unseen: Mask | None = None
     _size_name = _index_name = ""
     """The arguments that set the size and the index, once some have."""
 
     def __init__(self, data: Any) -> None:
-        self._data = data
         if data is not None:
-            self.table = self.open(data, "data")
-
-    def origin(self, response: Any = None) -> Origin:
-        return Origin(self.size, self._library, self._index, self._data, response)
+            self.data, self.table = data, self.open(data, "data")
 
     def open(self, native: Any, name: str) -> Table:
         table = Table(native, name)
         if table.size is not None:
-            self.trace(native, name)
-            self._count(table.size, name)
+            self.note(native, name)
         return table
 
-    def data(self, name: str) -> Table:
-        """The table in which to look for the column `name`."""
-        if self.table is None:
-            raise ValueError(
-                f"{name!r} is a column name or a formula, which needs a table passed as data="
-            )
-        return self.table
-
     def numbers(self, value: Any, name: str) -> Column:
-        """A column of numbers, with no dimension if `value` is a scalar."""
         if isinstance(value, float):
-            return np.array(value)
+            return np.array([value])
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
-            self.trace(value, name)
+            self._trace(value, name)
             if is_table(value):
                 if len((table := Table(value, name)).names) != 1 or table.size is None:
                     raise TypeError(f"{name} must be one column. Pass a whole table as data=")
@@ -79,16 +67,16 @@ class Reader:
             value = as_column(value, name)
         if value.ndim:
             self._count(len(value), name)
-        return value  # type: ignore[no-any-return]
+        return value if value.ndim else value[None]  # type: ignore[no-any-return]
 
     def matrix(self, X: Any) -> list[Column]:
         """The columns of X. Beside scalars, one dimension is a row and not a column."""
-        self.trace(X, "X")
+        self._trace(X, "X")
         array = as_numbers(X, "X")
         if array.ndim > 2:
             raise ValueError(f"X has shape {array.shape}, but it must be (rows, covariates)")
         if array.ndim == 0:
-            return [array]
+            return [array[None]]
         if array.ndim == 1 and not self._size_name:
             array = array[None]
         if array.ndim == 2 and self._size_name and len(array) != self.size == array.shape[1]:
@@ -99,51 +87,60 @@ class Reader:
         self._count(len(array), "X")
         return [array] if array.ndim == 1 else [array[:, at] for at in range(array.shape[1])]
 
+    def note(self, column: Any, name: str) -> Any:
+        """Check a column of any type against the other arguments, and return it."""
+        self._trace(column, name)
+        if not _is_scalar(column):
+            self._count(len(column), name)
+        return column
+
     def labels(self, columns: Sequence[Any], names: Sequence[str]) -> Coded:
         for column, name in zip(columns, names, strict=True):
-            self.trace(column, name)
-            if not _is_scalar(column):
-                self._count(len(column), name)
+            self.note(column, name)
         return code(columns, names)
 
     def find(self, keys: Keys, columns: Sequence[Any], names: Sequence[str]) -> Codes:
         """Each row's position among `keys`: -1 if its label is missing, and 0 if it is unseen."""
         position = keys.position_of_scalars(columns)
         if position is not None:
-            return np.array(position, np.int32)
-        codes, unseen = keys.find(self.labels(columns, names), names)
-        self.mark_unseen(unseen)
-        return codes
+            return np.array([position], np.int32)
+        coded = self.labels(columns, names)
+        return self._by_row(keys.find(coded, names), coded.codes)
 
-    def mark_unseen(self, rows: Mask | None) -> None:
-        if rows is not None:
-            self.unseen = np.asarray(rows if self.unseen is None else self.unseen | rows)
+    def discover(self, coded: Coded, rows: Mask | None = None) -> tuple[Keys, Codes]:
+        """The keys of the chosen rows (all by default), and what `find` would give with them."""
+        keys, positions = Keys.discover(coded, rows)
+        return keys, self._by_row(positions, coded.codes)
 
-    def by_columns(self, by: Any) -> tuple[list[Any], list[str], bool]:
-        """The columns that `by` stands for, their names, and whether a table gave them."""
+    def _by_row(self, positions: Codes, codes: Codes) -> Codes:
+        """Go from a position for each distinct label to one for each row."""
+        if np.array_equal(positions, np.arange(len(positions))):
+            return codes
+        if (unseen := positions == UNSEEN).any():
+            self.unseen = unseen[codes] if self.unseen is None else self.unseen | unseen[codes]
+        return np.where(unseen, np.int32(0), positions)[codes]
+
+    def by_columns(self, by: Any) -> tuple[dict[str, Any], bool]:
+        """The columns that `by` stands for, by name, and whether a table gave them."""
         if is_table(by):
             table = self.open(by, "by")
-            return [table[name] for name in table.names], table.names, True
-        names = None if self.table is None else column_names(by)
-        if self.table is not None and names and not self._are_labels(by, self.table):
-            return [self.table[name] for name in names], names, True
+            return {name: table[name] for name in table}, True
+        if self.data is not None and (names := column_names(by)) and not self._are_labels(by):
+            return {name: self.table[name] for name in names}, True
         columns = self._split(by)
-        if len(columns) == 1:
-            return columns, [name_of(columns[0], "group")], False
-        names = [name_of(column, f"group{i}") for i, column in enumerate(columns)]
-        if self.table is not None:  # names may stand among arrays
-            for at, column in enumerate(columns):
-                if isinstance(column, str) and column in self.table:
-                    columns[at], names[at] = self.table[column], column
-        if len(set(names)) < len(names):
-            names = [f"group{i}" for i in range(len(names))]
-        return columns, names, False
+        usual = [f"group{at}" for at in range(len(columns))] if columns[1:] else ["group"]
+        names = list(map(name_of, columns, usual))
+        for at, column in enumerate(columns):
+            if isinstance(column, str) and column in self.table:  # a name among arrays
+                columns[at], names[at] = self.table[column], column
+        names = names if len(set(names)) == len(names) else usual
+        return dict(zip(names, columns, strict=True)), False
 
-    def _are_labels(self, texts: Any, table: Table) -> bool:
+    def _are_labels(self, texts: Any) -> bool:
         """As many texts as rows are the labels themselves, unless they could be names."""
         if isinstance(texts, str) or not self._size_name or len(texts) != self.size:
             return False
-        return len(set(texts)) < len(texts) or not any(text in table for text in texts)
+        return len(set(texts)) < len(texts) or not any(text in self.table for text in texts)
 
     def _split(self, by: Any) -> list[Any]:
         if callable(by) or isinstance(by, set | frozenset) or hasattr(by, "__next__"):
@@ -162,9 +159,7 @@ class Reader:
         return list(by)
 
     def stretch(self, column: Column) -> Column:
-        if column.ndim:
-            return column
-        return column[None] if self.size == 1 else np.broadcast_to(column, self.size)
+        return column if len(column) == self.size else np.broadcast_to(column, self.size)
 
     def _count(self, size: int, name: str) -> None:
         if not self._size_name:
@@ -175,20 +170,19 @@ class Reader:
                 "Every input needs the same number of rows (or a scalar, for all of them)."
             )
 
-    def trace(self, value: Any, name: str) -> None:
+    def _trace(self, value: Any, name: str) -> None:
         """Note an argument's library and pandas index, which must be that of the others."""
-        if self.table is not None:
-            self.table.refuse_bare_number(value, name)
+        self.table.refuse_bare_number(value, name)
         if type(value) in _PLAIN:
             return
         refuse_lazy(value, name)
         if _is_scalar(value):
             return
-        self._library = self._library or library_of(value)
+        self.library = self.library or library_of(value)
         if (index := index_of(value)) is not None:
-            if self._index is None:
-                self._index, self._index_name = index, name
-            check_index(index, name, self._index, self._index_name)
+            if self.index is None:
+                self.index, self._index_name = index, name
+            check_index(index, name, self.index, self._index_name)
 
 
 def _is_scalar(value: Any) -> bool:

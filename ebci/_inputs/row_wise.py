@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 from formulaic.transforms import TRANSFORMS
 
-from ebci._inputs.syntax import dotted
+from ebci._inputs.expressions import dotted
 
 _OPERATIONS = ("abs", "between", "clip", "fillna", "isna", "notna", "round")
 _LOOKUPS = ("apply", "astype", "isin", "map", "replace")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,12 +29,7 @@ def _library_of_type(kind: type) -> str | None:
 def is_table(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
-    return _is_table_type(type(value))  # type: ignore[arg-type]
-
-
-@lru_cache(maxsize=256)
-def _is_table_type(kind: type) -> bool:
-    return hasattr(kind, "columns") or issubclass(kind, Mapping)
+    return hasattr(type(value), "columns") or isinstance(value, Mapping)
 
 
 def refuse_lazy(value: object, name: str) -> None:
@@ -45,25 +40,25 @@ def refuse_lazy(value: object, name: str) -> None:
 class Table:
     """A data frame, a dict of columns or a record array. Its columns keep their own types.
 
-    `size` is None for a dict, whose entries may be scalars.
+    `size` is None for a dict, whose entries may be scalars. `Table(None)` has no columns.
     """
+
+    size: int | None = None
+    _levels: Sequence[Any] = ()
 
     def __init__(self, native: Any, argument: str = "data") -> None:
         refuse_lazy(native, argument)
         library = library_of(native)
-        self.argument = argument
-        self.size: int | None = None
-        self._levels: Sequence[Any] = ()
-        if type(native).__name__ == "Series" and library == "pandas":
+        if library == "pandas" and type(native).__name__ == "Series":
             # One row of a frame, as `frame.iloc[0]` gives it, is indexed by the column names.
             native = native.to_dict() if native.index.inferred_type == "string" else native
-        if not is_table(native):
+        if native is None or isinstance(native, Mapping):
+            keys = list(native or ())
+        elif not is_table(native):
             raise TypeError(
                 f"{argument} must be a pandas, polars or pyarrow table, or a dict of columns, "
                 f"not {type(native).__name__}"
             )
-        if isinstance(native, Mapping):
-            keys = list(native)
         elif isinstance(native, np.ndarray):
             keys = list(native.dtype.names or ())
         elif hasattr(type(native), "iloc"):
@@ -73,8 +68,7 @@ class Table:
             self.size = len(native)
         else:
             raise TypeError(f"{argument} is a lazy table: collect it first, or use ebci.dask")
-        self._native = native
-        self.names = list(map(str, keys))
+        self._native, self._argument, self.names = native, argument, list(map(str, keys))
         self._keys = dict(zip(self.names, keys, strict=True))
 
     def __iter__(self) -> Iterator[str]:
@@ -95,13 +89,20 @@ class Table:
             )
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._keys:
-            if name in self._levels:
-                return self._native.index.get_level_values(name)
-            raise UnknownColumnError(describe_unknown(name, self.names, self.argument))
         if len(self._keys) < len(self.names) and self.names.count(name) > 1:
-            raise ValueError(f"{self.argument} has several columns named {name!r}. Rename them.")
-        return self._native[self._keys[name]]
+            raise ValueError(f"{self._argument} has several columns named {name!r}. Rename them.")
+        if name in self._keys:
+            return self._native[self._keys[name]]
+        if name in self._levels:
+            return self._native.index.get_level_values(name)
+        if self._native is None:
+            raise ValueError(
+                f"{name!r} is a column name or a formula, which needs a table passed as data="
+            )
+        raise UnknownColumnError(describe_unknown(name, self.names, self._argument))
+
+
+Columns: TypeAlias = Table | Mapping[str, Any]
 
 
 def quoted(names: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """Rows as every estimator sees them, whether they came from arrays, a table, a file or Dask."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Values(NamedTuple):
         return Values._make([None if column is None else change(column) for column in self])
 
 
+@dataclass(slots=True, eq=False)
 class Rows:
     """Columns of one length. They may be views of the caller's data, so never write to them.
 
@@ -48,27 +50,14 @@ class Rows:
     are placeholders in range. `start` is the position of the first row in the whole input.
     """
 
-    __slots__ = ("expand", "factors", "group", "size", "start", "unseen", "values", "width")
-
-    def __init__(
-        self,
-        size: int,
-        values: Values,
-        factors: Sequence[Column] = (),
-        expand: Callable[[Sequence[Column]], Sequence[Column]] | None = None,
-        group: Codes | None = None,
-        unseen: Mask | None = None,
-        start: int = 0,
-        width: int = 0,
-    ) -> None:
-        self.size = size
-        self.values = values
-        self.factors = factors
-        self.expand = expand
-        self.group = group
-        self.unseen = unseen
-        self.start = start
-        self.width = width
+    size: int
+    values: Values
+    factors: Sequence[Column] = ()
+    expand: Callable[[Sequence[Column]], Sequence[Column]] | None = None
+    group: Codes | None = None
+    unseen: Mask | None = None
+    start: int = 0
+    width: int = 0
 
     def covariates(self) -> Sequence[Column]:
         """One column per covariate, NaN where a factor is missing."""
@@ -82,7 +71,7 @@ class Rows:
         return min(CHUNK_ROWS, max(LEAST_CHUNK_ROWS, CHUNK_VALUES // self.width))
 
     def replace(self, **changes: Any) -> "Rows":
-        return Rows(**{name: getattr(self, name) for name in self.__slots__} | changes)
+        return replace(self, **changes)
 
     def chunks(self, length: int) -> Iterator["Rows"]:
         """Consecutive views of at most `length` rows; one empty view if there are no rows."""
@@ -119,18 +108,17 @@ class Rows:
         return np.zeros(self.size, np.int32) if self.group is None else self.group
 
 
+@dataclass(eq=False)
 class InvalidRowError(ValueError):
     """A value that no estimator can use.
 
     `column` and `row` (from 0, in the whole input) say where it is, and `rule` what is allowed.
     """
 
-    def __init__(self, column: str, row: int, value: float, rule: str) -> None:
-        super().__init__(column, row, value, rule)
-        self.column = column
-        self.row = row
-        self.value = value
-        self.rule = rule
+    column: str
+    row: int
+    value: float
+    rule: str
 
     def __str__(self) -> str:
         return self.describe(f"row {self.row} (counting from 0)")

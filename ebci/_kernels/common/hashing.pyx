@@ -1,14 +1,8 @@
 """Numbers the distinct values of a column in one pass, with a hash table."""
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
-
-ctypedef fused integer:
-    int8_t
-    int16_t
-    int32_t
-    int64_t
 
 cdef struct Slot:
     uint64_t digest
@@ -58,10 +52,7 @@ cdef Slot* doubled(Slot* slots, int bits) noexcept nogil:
 
 
 def number_records(const uint8_t[:, :] records, int32_t[::1] codes):
-    """Number the records by first appearance. Returns the first row of each, as int64 bytes.
-
-    The bytes of a record must be adjacent.
-    """
+    """Number the records by first appearance, and return how many differ."""
     cdef Py_ssize_t width = records.shape[1], row
     if codes.shape[0] != records.shape[0] or width == 0 or (width > 1 and records.strides[1] != 1):
         raise ValueError("codes and records must match, and each record must be contiguous")
@@ -93,42 +84,17 @@ def number_records(const uint8_t[:, :] records, int32_t[::1] codes):
                 slots = doubled(slots, bits)
                 bits += 1
                 size *= 2
-    cdef int64_t[::1] first
-    try:
-        if slots == NULL or count == 0x7FFFFFFF:
-            raise MemoryError("too many distinct labels")
-        rows = bytearray(8 * <Py_ssize_t>count)
-        first = memoryview(rows).cast("q")
-        for at in range(size):
-            if slots[at].row_after:
-                first[slots[at].code] = slots[at].row_after - 1
-        return rows
-    finally:
-        free(slots)
+    free(slots)
+    if slots == NULL or count == 0x7FFFFFFF:
+        raise MemoryError("too many distinct labels")
+    return count
 
 
-def number_integers(const integer[:] values, int64_t low, int64_t[::1] first, int32_t[::1] codes):
-    """Number integers of a small range in ascending order, which needs no hashing.
-
-    `first` has a -1 for each integer from `low` on, and gets the first row of those that occur.
-    """
-    if codes.shape[0] != values.shape[0]:
-        raise ValueError("codes and values must have one length")
+def find_first_rows(const int32_t[::1] codes, int64_t[::1] first):
+    """Write into `first` the first row of each code that occurs."""
     cdef Py_ssize_t row
-    cdef size_t at, span = first.shape[0]
-    cdef int32_t count = 0
-    cdef int32_t[::1] ranks = memoryview(bytearray(4 * span)).cast("i")
     with nogil:
-        for row in range(values.shape[0]):
-            at = <uint64_t>values[row] - <uint64_t>low
-            if at >= span:
-                raise IndexError("a value lies outside the range")
-            codes[row] = <int32_t>at
-            if not ranks[at]:
-                ranks[at], first[at] = 1, row
-        for at in range(span):
-            count += ranks[at]
-            ranks[at] = count - 1
-        if <size_t>count < span:
-            for row in range(codes.shape[0]):
-                codes[row] = ranks[codes[row]]
+        for row in range(codes.shape[0] - 1, -1, -1):
+            if <size_t>codes[row] >= <size_t>first.shape[0]:
+                raise IndexError("a code lies outside the range")
+            first[codes[row]] = row
