@@ -1,5 +1,6 @@
 """Estimates and intervals against another column."""
 
+from contextlib import suppress
 from datetime import date
 from importlib import import_module
 from typing import Any
@@ -13,13 +14,10 @@ from ebci._inputs.labels import in_utc
 from ebci._inputs.reader import name_of
 from ebci._utils.numeric import TextError, as_column, is_missing
 from ebci._utils.types import Column, Floats
-from ebci.plot import _canvas as canvas, _marks as marks, _style as style
-from ebci.plot._canvas import Axes
-from ebci.plot._view import Drawable, Subject, View, one_line
+from ebci.plot._chart import ACCENT, BASELINE, PLAIN, Axes, Chart, dot
+from ebci.plot._view import Drawable, View, one_line
 
-MOST_DRAWN = 3000
-MOST_LEVELS = 16
-MOST_LINES = 6
+MOST_DRAWN, MOST_LEVELS, MOST_LINES = 3000, 16, 6
 
 
 def covariate(
@@ -51,10 +49,6 @@ def covariate(
     labels, rows, listed, scale, raw, unshrunk, ax
         As in `ranked`. The rows farthest from the baseline are named, as room allows.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> import ebci
@@ -63,45 +57,44 @@ def covariate(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('size', 'gain')
     """
-    subject = Subject(result, rows, listed, scale)
-    scored = subject.scored
-    own = _own_columns(subject)
+    view = View(result, labels, rows, listed, scale)
+    own, estimate = _own_columns(view), view.scored.scores.estimate
     by_size = x is None and len(own) == 1
     x = next(iter(own)) if x is None else x
     name = x if isinstance(x, str) else name_of(x, "x")
-    values = own[x] if isinstance(x, str) and x in own else columns.column(scored, x, "x")
-    values = _with_dates(values)
-    numbers = _as_numbers(values)
-    extremes = [scored.scores.estimate]
-    if numbers is not None:
-        subject.keep(np.isfinite(numbers), f"no row has a finite {name}")
-        extremes.append(numbers)
-    view = View(subject, chosen := subject.sample(MOST_DRAWN, *extremes), labels)
-    places, levels = _categories(values[chosen], view) if numbers is None else (numbers[chosen], [])
-    places = places.astype(np.float64)
+    values = own[x] if isinstance(x, str) and x in own else columns.column(view.scored, x, "x")
+    numbers, dated = _as_numbers(values)
+    if numbers is None:
+        chosen = view.sample(MOST_DRAWN, estimate)
+        places, levels = _categories(values[chosen], view.undo(estimate[chosen]))
+    else:
+        view.keep(np.isfinite(numbers), f"no row has a finite {name}")
+        chosen = view.sample(MOST_DRAWN, estimate, numbers)
+        places, levels = numbers[chosen].astype(np.float64), []
 
-    ax = canvas.axes(ax)
+    chart = Chart(view := view.take(chosen), ax)
     if by_size and places.max() > 30 * places.min() > 0:
-        canvas.log_axis(ax, "x", places.min(), places.max())
-    axis = marks.intervals(ax, "y", view, places, raw, unshrunk)
-    alone = isinstance(x, str) and scored.model._layout.design.columns == (x,)
-    tags = _baselines(axis, view, places, alone, lines=not levels)
-    if levels:
+        chart.log_axis("x", places.min(), places.max())
+    elif levels:
         ticks = [one_line(level, 64 // len(levels)) for level in levels]
-        ax.set_xticks(range(len(levels)), ticks, fontsize="small", **style.PLAIN)
-    elif values.dtype.kind == "M":
+        chart.ax.set_xticks(range(len(levels)), ticks, fontsize="small", **PLAIN)
+    elif dated:
         dates = import_module("matplotlib.dates")
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    heights = np.column_stack([view.upper, view.lower, view.estimate])
-    marks.names(ax, view, places, heights, np.abs(view.estimate - view.baseline), lines=tags)
-    caption, order = subject.caption(len(view)), ("Shrunk estimate", "Interval")
-    return canvas.finish(ax, subject.title, caption, name, subject.quantity, order)
+        chart.ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+        chart.ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    heights, baseline = chart.intervals(places, raw, unshrunk), view.undo(view.scored.baseline)
+    alone = isinstance(x, str) and view.model._layout.design.columns == (x,)
+    if not chart.rule(baseline, BASELINE) and (levels or not _lines(chart, places, alone)):
+        look = dot(len(view))
+        dash = {"marker": "_", "ls": "none", "ms": 2 * look["ms"], "alpha": look["alpha"]}
+        chart.points(places, baseline, BASELINE | dash)
+    chart.name_rows(places, heights[::-1].T, np.abs(heights[0] - baseline))
+    return chart.finish(view.title, name, view.quantity)
 
 
-def _own_columns(subject: Subject) -> dict[str, Column]:
+def _own_columns(view: View) -> dict[str, Column]:
     """The numeric columns that the model read, by name: its covariates, then each row's size."""
-    scored, size = subject.scored, subject.size_name
+    scored, size = view.scored, view.size_name
     arrays = iter(scored.rows.factors)
     own: dict[str, Column] = {}
     for factor in scored.model._layout.design.factors:
@@ -113,27 +106,19 @@ def _own_columns(subject: Subject) -> dict[str, Column]:
     return own if size in own else {**own, size: scored.sizes}
 
 
-def _with_dates(values: Column) -> Column:
-    """Convert dates and zoned times, which come as objects, to NumPy's type."""
-    known = (value for value in values if not is_missing(value))
-    if values.dtype != object or not isinstance(next(known, None), date):
-        return values
-    return np.array([None if is_missing(value) else in_utc(value) for value in values], "M8[us]")
-
-
-def _as_numbers(values: Column) -> Column | None:
-    """Numbers and dates as places on an axis; None for categories."""
+def _as_numbers(values: Column) -> tuple[Column | None, bool]:
+    """Numbers and dates as places on an axis (None for categories), and whether they are dates."""
+    if isinstance(next((each for each in values if not is_missing(each)), None), date):
+        values = np.array([None if is_missing(each) else in_utc(each) for each in values], "M8[us]")
     if values.dtype.kind == "M":
-        return np.asarray(import_module("matplotlib.dates").date2num(values))
-    if values.dtype == bool or isinstance(values[0], str):
-        return None
-    try:
-        return as_column(values, "x")
-    except TextError:
-        return None
+        return import_module("matplotlib.dates").date2num(values), True
+    if values.dtype != bool and not isinstance(values[0], str):
+        with suppress(TextError):
+            return as_column(values, "x"), False
+    return None, False
 
 
-def _categories(values: Column, view: View) -> tuple[Floats, list[str]]:
+def _categories(values: Column, estimate: Floats) -> tuple[Floats, list[str]]:
     """Places for the rows, spread around their level in the order of their estimates."""
     levels, codes = np.unique([one_line(value, 1000) for value in values], return_inverse=True)
     if len(levels) > MOST_LEVELS:
@@ -144,35 +129,29 @@ def _categories(values: Column, view: View) -> tuple[Floats, list[str]]:
     places = codes.astype(np.float64)
     for code in range(len(levels)):
         members = np.flatnonzero(codes == code)
-        members = members[np.argsort(view.estimate[members])]
+        members = members[np.argsort(estimate[members])]
         places[members] += np.linspace(-0.4, 0.4, len(members) + 2)[1:-1]
     return places, levels.tolist()
 
 
-def _baselines(
-    axis: canvas.ValueAxis, view: View, places: Floats, alone: bool, lines: bool
-) -> list[tuple[str, float, float]]:
-    """Draw the baseline. Returns a name and a place for each group's line, if there are several."""
-    if axis.rule(view.baseline, style.BASELINE):
-        return []
-    scored, rows, fitted = view.scored, view.scored.rows, view.scored.baseline
-    known = np.flatnonzero(~np.isnan(fitted))
-    known = known[np.argsort(places[known], kind="stable")]
-    codes = rows.group_codes()[known]
-    groups = {code: known[codes == code] for code in np.unique(codes).tolist()}
-    options = getattr(scored.model, "_options", None)
-    alone = alone and rows.values.offset is None and not getattr(options, "tstat", False)
-    lines = lines and len(groups) <= MOST_LINES
-    if not (lines and all(alone or _straight(places[at], fitted[at]) for at in groups.values())):
-        dash = {"marker": "_", "linestyle": "none", "markersize": 2 * style.mark_size(len(view))}
-        dash["alpha"] = style.dots(len(view))["alpha"]
-        axis.points(places, view.baseline, **style.BASELINE | dash)
-        return []
-    for at in groups.values():
-        marker = "_" if np.ptp(places[at]) == 0 else "none"
-        axis.ax.plot(places[at], view.baseline[at], marker=marker, **style.BASELINE)
-    last = {view.groups[code]: at[-1] for code, at in groups.items() if len(groups) > 1}
-    return [(name, places[row], view.baseline[row]) for name, row in last.items()]
+def _lines(chart: Chart, places: Floats, alone: bool) -> bool:
+    """Draw each group's baseline as a line, if they are few and depend on the places alone."""
+    view, scored, names = chart.view, chart.view.scored, chart.view.groups()
+    order = np.argsort(places, kind="stable")
+    order = order[~np.isnan(scored.baseline[order])]
+    codes = view.group[order]
+    groups = {code: order[codes == code] for code in np.unique(codes).tolist()}
+    tstat = getattr(getattr(view.model, "_options", None), "tstat", False)
+    alone = alone and scored.rows.values.offset is None and not tstat
+    straight = all(_straight(places[at], scored.baseline[at]) for at in groups.values())
+    if len(groups) > MOST_LINES or not (alone or straight):
+        return False
+    for code, at in groups.items():
+        x, y = places[at], view.undo(scored.baseline[at])
+        chart.ax.plot(x, y, marker="none" if np.ptp(x) else "_", **BASELINE)
+        if len(groups) > 1:
+            chart.name(names[code], x[-1], y[-1:], ACCENT, essential=True)
+    return True
 
 
 def _straight(x: Floats, y: Floats) -> bool:

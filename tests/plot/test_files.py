@@ -28,7 +28,7 @@ def test_odd_rows_leave_nothing_clipped_or_overlapping(kind, n, unit):
     data["y"] *= unit
     data["se"] *= unit
     result = ebci.intervals("y", "se", data=data, by="group", on_invalid="flag")
-    ax = getattr(plot, kind)(result, labels="name", ax=plot._canvas.NO_DISPLAY)
+    ax = getattr(plot, kind)(result, labels="name", ax=plot._chart.NO_DISPLAY)
     ax.figure.draw_without_rendering()
     named = ax.get_yticklabels() if kind == "ranked" else ax.texts
     texts = [text for text in [*named, ax.title, ax.xaxis.label] if text.get_visible()]
