@@ -63,8 +63,9 @@ class Request:
             for name, value in values.items()
             if value is not None
         }
+        names = tuple(column_names(X) or ())
         # The layout as far as it is known without a look at the rows.
-        self._plan = Layout(sources, bool(intercept), design_of(tuple(column_names(X) or ())))
+        self._plan = Layout(sources, bool(intercept), design_of(names, bool(names)))
         if isinstance(response, str) and "~" in response and response not in columns:
             if X is not None:
                 raise ValueError("Give the covariates either in the formula or as X, not both")

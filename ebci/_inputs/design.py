@@ -1,7 +1,7 @@
 """How covariates are made from factors, and the limits on their number."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 from itertools import accumulate, chain, product
 from math import prod
@@ -40,58 +40,28 @@ class Absorbable(NamedTuple):
         return self.ranks.take(arrays[self.array])
 
 
-@dataclass(frozen=True, eq=False)
 class Design:
     """The covariates, without the intercept. `named`: a table holds their columns by name.
 
+    `plain`: the covariates are just those columns.
     Until `learn` has seen the rows, a bare column counts as numbers and no category has levels.
     """
 
-    factors: tuple[Factor, ...] = ()
-    terms: tuple[Term, ...] = ()
-    named: bool = False
-
-    def __post_init__(self) -> None:
-        widths = dict(zip(self.terms, self._widths, strict=True))
-        alone = [
-            width
-            for ((at, _), *others), width in widths.items()
-            if isinstance(self.factors[at], Category) and not others
-        ]
-        check_covariates(sum(self._widths) - max(alone, default=0))  # a fit may absorb a category
-
-    @cached_property
-    def _part_names(self) -> dict[tuple[int, bool], list[str]]:
-        parts = {part for term in self.terms for part in term}
-        return {(at, full): self.factors[at].names(full) for at, full in parts}
-
-    @cached_property
-    def _widths(self) -> list[int]:
-        return [prod(len(self._part_names[part]) for part in term) for term in self.terms]
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        """Where each factor's arrays begin in `Rows.factors`."""
-        return [0, *accumulate(factor.width for factor in self.factors)]
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        crossed = (product(*map(self._part_names.__getitem__, term[::-1])) for term in self.terms)
-        return tuple(":".join(names[::-1]) for each in crossed for names in each)
-
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for factor in self.factors for name in factor.columns))
-
-    @cached_property
-    def plain(self) -> bool:
-        """Whether the covariates are just the columns."""
-        in_order = self.terms == tuple(((at, True),) for at in range(len(self.factors)))
-        return in_order and tuple(map(bare_column, self.factors)) == self.columns
-
-    @cached_property
-    def categories(self) -> tuple[Category, ...]:
-        return tuple(factor for factor in self.factors if isinstance(factor, Category))
+    def __init__(self, factors: Sequence[Factor], terms: tuple[Term, ...], named: bool) -> None:
+        self.factors, self.terms, self.named = tuple(factors), terms, named
+        self.columns = tuple(dict.fromkeys(name for factor in factors for name in factor.columns))
+        self.categories = tuple(factor for factor in factors if isinstance(factor, Category))
+        in_order = terms == tuple(((at, True),) for at in range(len(factors)))
+        self.plain = in_order and tuple(map(bare_column, factors)) == self.columns
+        self._starts = [0, *accumulate(factor.width for factor in factors)]  # in `Rows.factors`
+        self._parts = {(at, full): factors[at].names(full) for at, full in set(chain(*terms))}
+        self._widths = [prod(len(self._parts[part]) for part in term) for term in terms]
+        # A fit may absorb one category that is a term of its own.
+        alone = (term[0] for term in terms if not term[1:] and factors[term[0][0]].spans_intercept)
+        absorbed = max((len(self._parts[part]) for part in alone), default=0)
+        check_covariates(sum(self._widths) - absorbed)
+        crossed = (product(*map(self._parts.__getitem__, term[::-1])) for term in terms)
+        self.names = tuple(":".join(names[::-1]) for each in crossed for names in each)
 
     @cached_property
     def absorbable(self) -> Absorbable | None:
@@ -105,7 +75,7 @@ class Design:
                     slice(start, start + self._widths[place]),
                     max(len(factor.levels), 1),
                     factor.drops_base(full),
-                    replace(self, terms=self.terms[:place] + self.terms[place + 1 :]),
+                    Design(self.factors, self.terms[:place] + self.terms[place + 1 :], self.named),
                     self._starts[at],
                     np.array([*np.argsort(factor.order), -1], np.int32),
                 )
@@ -130,7 +100,7 @@ class Design:
             factors[at], arrays[at] = replace(category, levels=levels), [codes]
         spanning = frozenset(at for at, factor in enumerate(factors) if factor.spans_intercept)
         terms = _drop_base_levels(self.terms, spanning, intercept)
-        return Design(tuple(factors), terms, self.named), list(chain(*arrays))
+        return Design(factors, terms, self.named), list(chain(*arrays))
 
     def read(self, reader: Reader, table: Columns) -> list[Column]:
         """`Rows.factors`, from the columns of `table`."""
@@ -140,7 +110,7 @@ class Design:
         """The covariates, from `Rows.factors`."""
         blocks = {
             (at, full): self.factors[at].expand(arrays[slice(*self._starts[at : at + 2])], full)
-            for at, full in self._part_names
+            for at, full in self._parts
         }
         return [
             each for term in self.terms for each in reduce(_cross, map(blocks.__getitem__, term))
@@ -156,16 +126,14 @@ class Design:
                     f"{ours.name} holds numbers in some parts of the data and text in others. "
                     "Give the column one type."
                 )
-        return replace(self, factors=tuple(factors))
+        return Design(factors, self.terms, self.named)
 
 
 @lru_cache(maxsize=64)
 def design_of(names: tuple[str, ...], named: bool = True) -> Design:
     """The design whose covariates are just these columns."""
-    factors = tuple(Number(name, name) for name in dict.fromkeys(names))
-    return Design(
-        factors, tuple(((at, True),) for at in range(len(factors))), named and bool(names)
-    )
+    factors = [Number(name, name) for name in dict.fromkeys(names)]
+    return Design(factors, tuple(((at, True),) for at in range(len(factors))), named)
 
 
 @lru_cache(maxsize=64)

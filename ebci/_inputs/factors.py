@@ -26,21 +26,14 @@ MAX_LEVELS = 10_000
 _FEW_LEVELS = 20
 
 
-@dataclass(frozen=True)
 class Number:
     """A column of numbers, or arithmetic on some."""
 
-    name: str
-    expression: Expression
     spans_intercept = False
 
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return columns_of(self.expression)
-
-    @property
-    def width(self) -> int:
-        return len(self.columns)
+    def __init__(self, name: str, expression: Expression) -> None:
+        self.name, self.expression, self.columns = name, expression, columns_of(expression)
+        self.width = len(self.columns)
 
     def read(self, reader: Reader, table: Columns) -> list[Column]:
         return [reader.numbers(table[name], name) for name in self.columns]
@@ -52,7 +45,7 @@ class Number:
         return [evaluate(self.expression, dict(zip(self.columns, arrays, strict=True)))]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Category:
     """Labels, which become indicators. The base level is the first of `preferred` that occurs.
 
@@ -70,10 +63,7 @@ class Category:
 
     def __post_init__(self) -> None:
         _check_levels(self.name, len(self.levels))
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return self.source.columns
+        self.columns = self.source.columns
 
     def read(self, reader: Reader, table: Columns) -> list[Column]:
         return [reader.find(self.levels, [_values(self.source, reader, table)], [self.name])]

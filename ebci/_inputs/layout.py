@@ -49,9 +49,10 @@ class Layout:
     groups: Groups | None = None
     formula: str | None = None
 
-    @cached_property
-    def roles(self) -> tuple[str, ...]:
-        return tuple(self.sources)
+    def __post_init__(self) -> None:
+        self.roles, self.covariate_names = tuple(self.sources), self.design.names
+        self.grouped = self.groups is not None
+        self.has_labels = self.grouped or bool(self.design.categories)  # other rows could add some
 
     def with_role(self, role: str) -> "Layout":
         """The same layout, accepting a role that the fit was not given."""
@@ -61,19 +62,6 @@ class Layout:
         """What messages call the column of a role."""
         source = self.sources.get(role)
         return role if source is None else source.name
-
-    @property
-    def covariate_names(self) -> tuple[str, ...]:
-        return self.design.names
-
-    @property
-    def grouped(self) -> bool:
-        return self.groups is not None
-
-    @property
-    def has_labels(self) -> bool:
-        """Whether other rows could add groups or levels."""
-        return self.grouped or bool(self.design.categories)
 
     def check_whole(self) -> None:
         """Checks that only make sense once every row has been seen."""

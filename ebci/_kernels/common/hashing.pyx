@@ -91,10 +91,13 @@ def number_records(const uint8_t[:, :] records, int32_t[::1] codes):
 
 
 def find_first_rows(const int32_t[::1] codes, int64_t[::1] first):
-    """Write into `first` the first row of each code that occurs."""
-    cdef Py_ssize_t row
+    """Write the first row of each code that occurs into `first`, which starts as -1."""
+    cdef Py_ssize_t row, unseen = first.shape[0]
     with nogil:
-        for row in range(codes.shape[0] - 1, -1, -1):
+        for row in range(codes.shape[0]):
             if <size_t>codes[row] >= <size_t>first.shape[0]:
                 raise IndexError("a code lies outside the range")
-            first[codes[row]] = row
+            if first[codes[row]] < 0:
+                first[codes[row]], unseen = row, unseen - 1
+                if not unseen:
+                    break
