@@ -69,12 +69,14 @@ class Request:
         if isinstance(response, str) and "~" in response and response not in columns:
             if X is not None:
                 raise ValueError("Give the covariates either in the formula or as X, not both")
+            if reader and reader.data is None:
+                reader.table[response]  # raises, and asks for a table
             with needs("formula", "A formula"):
                 from ebci._inputs.formula import Planner
 
             taken = self.reads.columns
             others = [name for name in columns if name not in taken]
-            self._plan = Planner(response, reader).plan(self._plan, others)
+            self._plan = Planner(response, reader or Reader(None)).plan(self._plan, others)
 
     @property
     def reads(self) -> Reads:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -16,27 +17,28 @@ from ebci._utils.types import Codes, Column, Counts, Mask
 
 
 class Coded(NamedTuple):
-    """Row i has the labels at `codes[i]` in each of `labels`, unless `missing` is set there.
+    """Row i has the labels at `codes[i]` in each of `labels`, or -1 if one of them is missing.
 
     A scalar counts as one row. Labels are in no order, and may repeat.
     """
 
     codes: Codes
     labels: tuple[Column, ...]
-    missing: Mask
 
 
 def code(columns: Sequence[Any], names: Sequence[str]) -> Coded:
     """Number the combinations of labels in columns of one length, or scalars."""
-    coded = _code_column(columns[0], names[0])
-    for column, name in zip(columns[1:], names[1:], strict=True):
-        other = _code_column(column, name)
-        pairs = coded.codes.astype(np.int64) * len(other.missing) + other.codes
-        codes, first = number_rows(pairs)
-        left, right = np.divmod(pairs[first], max(len(other.missing), 1))
-        labels = (*(labels[left] for labels in coded.labels), other.labels[0][right])
-        coded = Coded(codes, labels, coded.missing[left] | other.missing[right])
-    return coded
+    return reduce(_combine, map(_code_column, columns, names))
+
+
+def _combine(left: Coded, right: Coded) -> Coded:
+    width = len(right.labels[0]) + 1  # with room for -1
+    pairs = left.codes.astype(np.int64) * width + right.codes
+    codes, first = number_rows(pairs)
+    outer, inner = np.divmod(pairs[first] + 1, width)
+    whole = (outer >= 0) & (inner > 0)
+    labels = (*(each[outer[whole]] for each in left.labels), right.labels[0][inner[whole] - 1])
+    return Coded(_keep(codes, whole), labels)
 
 
 def number_rows(values: Column) -> tuple[Codes, Counts]:
@@ -50,8 +52,14 @@ def number_rows(values: Column) -> tuple[Codes, Counts]:
         span = hashing.number_records(values[:, None].view(np.uint8), codes)
     first = np.full(span, -1, np.int64)
     hashing.find_first_rows(codes, first)
-    used = first >= 0
-    return codes if used.all() else (used.cumsum(dtype=np.int32) - 1).take(codes), first[used]
+    return _keep(codes, first >= 0), first[first >= 0]
+
+
+def _keep(codes: Codes, kept: Mask) -> Codes:
+    """Number the kept codes from 0 again, and give the others -1."""
+    if kept.all():
+        return codes
+    return np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32).take(codes)
 
 
 def holds_labels(column: Any) -> bool:
@@ -82,15 +90,15 @@ def declared_order(column: Any) -> list[Any]:
     dtype = getattr(column, "dtype", None)
     if type(dtype).__name__ not in ("CategoricalDtype", "Enum"):
         return []
-    return list(normalise(as_cells(list(column.dtype.categories)))[0].tolist())
+    return list(column.dtype.categories)
 
 
 def _code_column(column: Any, name: str) -> Coded:
     library = library_of(column) if hasattr(column, "__len__") else None
     by_library = {"pandas": _hash_pandas, "polars": _hash_polars, "pyarrow": _hash_arrow}
     codes, distinct = by_library.get(library or "", _hash_array)(column, name)
-    labels, missing = normalise(distinct)
-    return Coded(codes, (labels,), missing)
+    labels, present = normalise(distinct)
+    return Coded(_keep(codes, present), (labels,))
 
 
 def _hash_array(column: Any, name: str) -> tuple[Codes, Column]:
@@ -127,7 +135,7 @@ def _in_use(indices: Column, listed: Column) -> tuple[Codes, Column]:
     """From positions in a list of labels (-1 if missing), which may have some that no row has."""
     codes, first = number_rows(indices)
     used = indices[first]
-    return codes, (as_cells([*listed, None]) if used.min(initial=0) < 0 else listed)[used]
+    return _keep(codes, used >= 0), listed[used[used >= 0]]
 
 
 def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:

@@ -93,8 +93,7 @@ class Design:
         for column in chain(roles, *arrays) if coded else ():
             complete &= ~np.isnan(column)
         for _, labels in coded.values():
-            if labels.missing.any():
-                complete &= ~labels.missing[labels.codes]
+            complete &= labels.codes >= 0
         for at, (category, labels) in coded.items():
             levels, codes = reader.discover(labels, None if complete.all() else complete)
             factors[at], arrays[at] = replace(category, levels=levels), [codes]

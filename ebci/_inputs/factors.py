@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
-from ebci._inputs.coding import Coded, code, declared_order, holds_labels, is_categorical
+from ebci._inputs.coding import Coded, declared_order, holds_labels, is_categorical
 from ebci._inputs.expressions import Expression, Translator, as_python, columns_of, evaluate
 from ebci._inputs.keys import Keys
-from ebci._inputs.labels import as_cells, as_text
+from ebci._inputs.labels import as_cells, as_text, normalise
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Columns, nearest_name, quoted
 from ebci._utils.numeric import TextError, reads_as_number
@@ -81,8 +81,8 @@ class Category:
             )
 
     def _positions(self, labels: Sequence[Any]) -> list[int]:
-        coded = code([as_cells(list(labels))], [self.name])
-        return [at for at in self.levels.find(coded, [self.name])[coded.codes].tolist() if at >= 0]
+        cells = normalise(as_cells(list(labels)))[0]
+        return [at for at in self.levels.find([cells], [self.name]) if at >= 0]
 
     @cached_property
     def order(self) -> list[int]:
@@ -175,10 +175,9 @@ def as_category(factor: Factor, reader: Reader, table: Columns) -> tuple[Categor
     if category is not factor and not holds_labels(column):
         return None
     coded = reader.labels([column], [category.name])
-    labels = coded.labels[0][~coded.missing]
     if category is not factor and not is_categorical(column):
-        _refuse_numbers_as_text(category.name, labels)
-    _check_levels(category.name, len(labels))
+        _refuse_numbers_as_text(category.name, coded.labels[0])
+    _check_levels(category.name, len(coded.labels[0]))
     return replace(category, preferred=(*category.preferred, *declared_order(column))), coded
 
 

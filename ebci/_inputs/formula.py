@@ -18,6 +18,7 @@ from ebci._inputs.expressions import NotDataError, Translator, as_python, called
 from ebci._inputs.factors import Category, Factor, Number, Numeric, single_column
 from ebci._inputs.layout import Layout
 from ebci._inputs.reader import Reader
+from ebci._inputs.tables import Table
 
 MAX_PRODUCTS = 20_000
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
@@ -25,18 +26,15 @@ _TREATMENT = ("Treatment", "contr.treatment")
 
 
 class Planner:
-    """Reads a formula. Only with a reader may terms run code or use the caller's names."""
+    """Reads a formula. Terms may run code or use the caller's names if the reader has a table."""
 
-    def __init__(self, formula: str, reader: Reader | None) -> None:
+    def __init__(self, formula: str, reader: Reader) -> None:
         self._formula, self._reader, self._text = formula, reader, as_python(formula)
         self._translate = Translator()
-        if reader is not None:
-            table = reader.table
-            if reader.data is None:
-                table[formula]  # raises, and asks for a table
-            words = [word for word in re.findall(r"\w+", self._text) if word not in table]
+        if reader.data is not None:
+            scope = _caller_variables(set(re.findall(r"\w+", self._text)), reader.table)
             self._translate = Translator(
-                table, _caller_variables(words), lambda e: single_column(Number(str(e), e), reader)
+                reader.table, scope, lambda e: single_column(Number(str(e), e), reader)
             )
 
     def plan(self, layout: Layout, others: Collection[str]) -> Layout:
@@ -107,19 +105,18 @@ class Planner:
             if (number := Number(name, self._translate(tree))).columns:
                 return number
             raise self._error(f"has the term {name}, which uses no column of the table")
-        reader, scope = self._allow_code(name), self._translate.scope
+        self._allow_code(name)
+        table, scope = self._reader.table, self._translate.scope
         functions = {called(node) for node in ast.walk(tree)}
         words = dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
-        variables = [
-            word for word in words if word not in functions and unquote(word) in reader.table
-        ]
+        variables = [word for word in words if word not in functions and unquote(word) in table]
         if not variables:
             for word in words.keys() - functions - scope.keys() - {"np"}:
-                reader.table[unquote(word)]  # raises, and suggests the nearest name
+                table[unquote(word)]  # raises, and suggests the nearest name
             raise self._error(f"has the term {name}, which uses no column of the table")
         # The caller's `I = np.eye(n)` or `bs = 32` must not hide the function of that name.
         used = [w for w in words if w in scope and (callable(scope[w]) or w not in functions)]
-        return Computed(tree, variables, {word: scope[word] for word in used}, reader)
+        return Computed(tree, variables, {word: scope[word] for word in used}, self._reader)
 
     def _category(self, call: ast.Call) -> Category:
         name = unquote(ast.unparse(call))
@@ -147,14 +144,13 @@ class Planner:
         self._allow_code(term)
         return run(ast.unparse(node), self._translate.scope, {})
 
-    def _allow_code(self, term: str) -> Reader:
-        if self._reader is None:
+    def _allow_code(self, term: str) -> None:
+        if self._reader.data is None:
             raise self._error(
                 f"has the term {term}, which works only on a table in memory, from Python. Add it "
                 "as a column, or write it with arithmetic and functions such as log, as in "
                 "x + I(x**2)"
             )
-        return self._reader
 
     def _error(self, problem: str) -> ValueError:
         return ValueError(f"The formula {self._formula!r} {problem}.")
@@ -184,10 +180,10 @@ def _count_products(node: Any, dot: int) -> float:
     return dot if symbol == "." else sum(counts)
 
 
-def _caller_variables(words: Collection[str]) -> dict[str, Any]:
-    """What these names mean in the nearest frame outside this package."""
+def _caller_variables(words: set[str], table: Table) -> dict[str, Any]:
+    """What the words that name no column mean in the nearest frame outside this package."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "ebci":
         frame = frame.f_back
     scopes = (frame.f_globals, frame.f_locals) if frame else ()
-    return {word: scope[word] for scope in scopes for word in words if word in scope}
+    return {w: scope[w] for scope in scopes for w in words if w in scope and w not in table}

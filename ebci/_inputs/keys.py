@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._inputs.coding import Coded
 from ebci._inputs.labels import as_text, in_utc
-from ebci._utils.rows import MISSING_GROUP
-from ebci._utils.types import Codes, Column, Counts, Mask
+from ebci._utils.types import Column, Counts
 
 UNSEEN, _AMBIGUOUS = -2, -3
 _KINDS = {"O": "text", "M": "dates", "i": "numbers", "f": "numbers", "b": "numbers"}
@@ -28,7 +26,7 @@ class Keys:
     @property
     def columns(self) -> tuple[Column, ...]:
         if len(batches := self._batches) > 1:
-            self._batches = (_sort(list(map(_join, zip(*batches, strict=True))))[0],)
+            self._batches = (sort_distinct(list(map(_join, zip(*batches, strict=True))))[0],)
         return self._batches[0]
 
     def __len__(self) -> int:
@@ -44,35 +42,24 @@ class Keys:
         total = Keys(*self._batches, *other._batches)
         return Keys(total.columns) if sum(later) > 2 * first else total
 
-    @staticmethod
-    def discover(coded: Coded, rows: Mask | None = None) -> tuple["Keys", Codes]:
-        """The keys of the chosen rows (all by default), and what their `find` would return."""
-        kept, found = ~coded.missing, _nowhere(coded)
-        if rows is not None:
-            kept &= np.bincount(np.broadcast_to(coded.codes, rows.shape)[rows], None, len(kept)) > 0
-        columns, found[kept] = _sort([labels[kept] for labels in coded.labels])
-        return Keys(columns), found
-
-    def find(self, coded: Coded, names: Sequence[str]) -> Codes:
-        """Where each distinct label is among the keys; or else MISSING_GROUP or UNSEEN.
+    def find(self, labels: Sequence[Column], names: Sequence[str]) -> list[int]:
+        """Where each combination of labels is among the keys, or else UNSEEN.
 
         When one side is text and the other is not, the text is read as numbers or dates, since
         the same file gives either, depending on what reads it.
         """
-        present, found = ~coded.missing, _nowhere(coded)
-        if not (len(self) and present.any()):
-            return found
-        labels = [column[present] for column in coded.labels]
+        if not (len(self) and len(labels[0])):
+            return [UNSEEN] * len(labels[0])
         kinds = tuple(map(_shared_kind, self.columns, labels, names))
         given = _as_keys(labels, kinds)
-        found[present] = positions = list(map(self._lookup(kinds).get, given, repeat(UNSEEN)))
+        positions = list(map(self._lookup(kinds).get, given, repeat(UNSEEN)))
         if _AMBIGUOUS in positions:
             raise ValueError(
                 f"The label {given[positions.index(_AMBIGUOUS)]} of {', '.join(names)} matches "
                 "several text labels of the fit, as 7 matches '7' and '007'. Pass the labels as "
                 "text."
             )
-        return found
+        return positions
 
     def position_of_scalars(self, labels: Sequence[Any]) -> int | None:
         """A short cut for one row whose labels are among the keys just as they are."""
@@ -97,17 +84,13 @@ class Groups(NamedTuple):
     named: bool
 
 
-def _nowhere(coded: Coded) -> Codes:
-    return np.where(coded.missing, MISSING_GROUP, UNSEEN).astype(np.int32)
-
-
 def _join(parts: Sequence[Column]) -> Column:
     if len({_KINDS[part.dtype.kind] for part in parts}) > 1:
         parts = list(map(as_text, parts))
     return np.concatenate(parts)
 
 
-def _sort(columns: Sequence[Column]) -> tuple[tuple[Column, ...], Counts]:
+def sort_distinct(columns: Sequence[Column]) -> tuple[tuple[Column, ...], Counts]:
     """The distinct combinations, and the position of each given one among them."""
     positions = np.zeros(len(columns[0]), np.int64)
     for column in columns:

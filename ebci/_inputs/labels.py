@@ -24,17 +24,14 @@ def as_cells(items: list[Any]) -> Column:
 
 
 def normalise(distinct: Column) -> tuple[Column, Mask]:
-    """Labels in one of TYPES, with a placeholder wherever the mask says that one is missing."""
+    """The labels that are not missing, in one of TYPES, and a mask of them."""
     if distinct.dtype.kind != "O":
-        missing = distinct != distinct
+        present = distinct == distinct
     elif set(map(type, distinct)) == {str}:
-        return distinct, np.zeros(len(distinct), bool)
+        return distinct, np.ones(len(distinct), bool)
     else:
-        missing = np.fromiter(map(is_missing, distinct), bool, len(distinct))
-    present = _convert(distinct[~missing])
-    labels = np.zeros(len(distinct), present.dtype)
-    labels[~missing] = present
-    return labels, missing
+        present = ~np.fromiter(map(is_missing, distinct), bool, len(distinct))
+    return _convert(distinct[present]), present
 
 
 def _convert(labels: Column) -> Column:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ebci._inputs.coding import Coded, code
-from ebci._inputs.keys import UNSEEN, Keys
+from ebci._inputs.keys import UNSEEN, Keys, sort_distinct
 from ebci._inputs.origin import Origin, check_index, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
 from ebci._utils.numeric import REAL_KINDS, as_column, as_numbers
+from ebci._utils.rows import MISSING_GROUP
 from ebci._utils.types import Codes, Column, Mask
 
 _LISTS = (list, tuple)
@@ -105,20 +106,23 @@ class Reader(Origin):
         if position is not None:
             return np.array([position], np.int32)
         coded = self.labels(columns, names)
-        return self._by_row(keys.find(coded, names), coded.codes)
+        return self._by_row(keys.find(coded.labels, names), coded.codes)
 
     def discover(self, coded: Coded, rows: Mask | None = None) -> tuple[Keys, Codes]:
         """The keys of the chosen rows (all by default), and what `find` would give with them."""
-        keys, positions = Keys.discover(coded, rows)
-        return keys, self._by_row(positions, coded.codes)
+        positions = np.full(len(coded.labels[0]), UNSEEN)
+        kept = np.s_[:] if rows is None else np.bincount(self.stretch(coded.codes)[rows]).nonzero()
+        columns, positions[kept] = sort_distinct([labels[kept] for labels in coded.labels])
+        return Keys(columns), self._by_row(positions, coded.codes)
 
-    def _by_row(self, positions: Codes, codes: Codes) -> Codes:
+    def _by_row(self, positions: Any, codes: Codes) -> Codes:
         """Go from a position for each distinct label to one for each row."""
         if np.array_equal(positions, np.arange(len(positions))):
             return codes
-        if (unseen := positions == UNSEEN).any():
+        table = np.append(positions, MISSING_GROUP).astype(np.int32)
+        if (unseen := table == UNSEEN).any():
             self.unseen = unseen[codes] if self.unseen is None else self.unseen | unseen[codes]
-        return np.where(unseen, np.int32(0), positions)[codes]
+        return np.where(unseen, np.int32(0), table)[codes]
 
     def by_columns(self, by: Any) -> tuple[dict[str, Any], bool]:
         """The columns that `by` stands for, by name, and whether a table gave them."""
