@@ -23,7 +23,7 @@ class Scorer:
         self.parameters, self.alpha, self.method = parameters.by_cell(), alpha, method
 
     @np.errstate(all="ignore")
-    def moments(self, rows: Rows) -> tuple[Statuses, Floats]:
+    def moments(self, rows: Rows, spreads: bool = True) -> tuple[Statuses, Floats]:
         p = self.parameters
         row = Chunk(p, rows, usable=False)
         g, status = row.group, row.status
@@ -35,12 +35,13 @@ class Scorer:
         v = row.variance()
         q = 0 * v if p.inflation is None else p.inflation[g] * row.leverage(design)
         tau, shrinking, bound, robust, missing, _ = row_spreads(p.spread, v, g)
-        variances = [v, shrinking, q + missing, bound, robust, tau]
-        error, spread, baseline_error, *bounds = np.sqrt(variances) * each / row.unit
+        variances = [v, q + missing, shrinking, bound, robust, tau]
+        error, baseline_error, *bounds = np.sqrt(variances) * each / row.unit
         error = np.where((row.df < np.inf) & (status == Status.OK), error, row.se)
         d, d0 = row.df, np.zeros(rows.size) if p.prior_df is None else p.prior_df[g]
         d1 = d0 if p.spread.audit is None else 1 / (1 / d0 + 2 / d0**2 + 0.1 / d)
-        values = np.array([baseline, error, spread, baseline_error, d + d0, *bounds, d + d1])
+        values = np.array([baseline, error, d + d0, baseline_error, *bounds, d + d1])
+        values = values if spreads else values[:4]
         return status, np.where(np.isin(status, [Status.OK, Status.NO_INFORMATION]), values, np.nan)
 
     @np.errstate(all="ignore")
@@ -49,8 +50,8 @@ class Scorer:
         row = Chunk(self.parameters, rows, usable=False)
         usual = np.where(row.se == 0, 0, row.se * student_critical_values(row.df, self.alpha))
         estimate, half, w = row.y.copy(), usual.copy(), np.ones(rows.size)
-        shrunk = np.isfinite(moments[2]) & (self.method != "unshrunk")
-        baseline, error, spread, baseline_error, _, _, bound, _, df = moments[:, shrunk]
+        shrunk = np.isfinite(moments[4]) & (self.method != "unshrunk")
+        baseline, error, _, baseline_error, spread, _, bound, _, df = moments[:, shrunk]
         weight, rest, length = self._shortest(row, shrunk, error, spread, bound, baseline_error)
         inflation = student_critical_values(df, self.alpha) / core.z_value(self.alpha)
         half[shrunk] = inflation * length

@@ -38,19 +38,19 @@ class RowMoments(NamedTuple):
     baseline: Floats
     error: Floats
     """The standard error, moderated if it has degrees of freedom."""
-    spread: Floats
-    """The root mean square of the effect around the baseline, which sets the shrinkage."""
-    baseline_error: Floats
-    """It includes the noise that the standard errors promise and the residuals lack."""
     df: Floats
     """Of the moderated standard error."""
-    bound: Floats
+    baseline_error: Floats
+    """It includes the noise that the standard errors promise and the residuals lack."""
+    spread: Any = None
+    """The root mean square of the effect around the baseline, which sets the shrinkage."""
+    bound: Any = None
     """`spread` with the audit's margin, for intervals that bound the second moment alone."""
-    robust_bound: Floats
+    robust_bound: Any = None
     """`bound` with an allowance for heavy tails, for intervals that also use kappa."""
-    power_law: Floats
+    power_law: Any = None
     """`spread` before the audit."""
-    interval_df: Floats
+    interval_df: Any = None
     """The degrees of freedom of Student's factor on an interval, which are at most `df`."""
 
 
@@ -240,8 +240,10 @@ class Model(BaseModel):
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         return Tally(*self._scorer(*settings).score(self._by_cell(rows), scores))
 
-    def _row_moments(self, rows: Rows) -> RowMoments:
-        status, values = self._scorer(0.05, "parametric", 0).moments(self._by_cell(rows))
+    def _row_moments(self, rows: Rows, spreads: bool = True, size: int = 0) -> RowMoments:
+        """`spread` and the later fields are the costly ones. `size` is that of the whole call."""
+        scorer = self._scorer(0.05, "parametric", size)
+        status, values = scorer.moments(self._by_cell(rows), spreads)
         return RowMoments(status, *values)
 
     def _moments(self, rows: Rows) -> Moments:

@@ -103,7 +103,7 @@ class LocalModel(Model):
             tally += model._score_chunk(block, without_tables, part)
         return tally
 
-    def _row_moments(self, rows: Rows) -> RowMoments:
+    def _row_moments(self, rows: Rows, spreads: bool = True, size: int = 0) -> RowMoments:
         parts = (model._row_moments(block) for model, block in self._localised(rows))
         return RowMoments._make(map(np.concatenate, zip(*parts, strict=True)))
 

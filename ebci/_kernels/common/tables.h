@@ -16,7 +16,7 @@
 
 /* Row i lies at x[i] in the cell index[keys[i]]. */
 typedef struct {
-    ebci_tile x, fourth_power;
+    ebci_tile x;
     int64_t keys[EBCI_TILE];
     double **index;
     const char *const *ahead; /* EBCI_AHEAD addresses to fetch a tile's worth from, or NULL */
@@ -45,8 +45,8 @@ EBCI_INLINE ptrdiff_t ebci_by_fours(const ebci_places *at, ptrdiff_t n, double *
         EBCI_EACH(j, 4) {
             const ebci_quad *c = (const ebci_quad *)ebci_fetch(index + at->keys[i + j]);
             ebci_quad square = at->x[i + j] * (ebci_quad){1, 1, 1, 1};
-            double fourth = at->fourth_power[i + j];
             square *= square;
+            ebci_quad fourth = square * square;
             row[j] = (c[0] + fourth * c[2]) + square * (c[1] + fourth * c[3]);
         }
 #define EBCI_FINISH(out, a, b)                               \
@@ -72,7 +72,7 @@ __attribute__((target("avx512f"))) static ptrdiff_t ebci_by_eights(
         if (ahead) EBCI_EACH(j, EBCI_AHEAD) ebci_prefetch(ahead[j] + 8 * i);
         EBCI_EACH(j, 8) {
             const ebci_octet *c = (const ebci_octet *)ebci_fetch(index + at->keys[i + j]);
-            row[j] = c[0] + at->fourth_power[i + j] * c[1];
+            row[j] = c[0] + _mm512_permutexvar_pd(_mm512_set1_epi64(j), square * square) * c[1];
         }
         /* Each join halves the terms of a row, and doubles the rows in a vector. */
 #define EBCI_ZIP(a, b, j) EBCI_SHUFFLE(a, b, j, j + 8, j + 2, j + 10, j + 4, j + 12, j + 6, j + 14)

@@ -6,7 +6,7 @@ be, and the part that still holds the kink is computed exactly. A value depends 
 function, never on the data or on which thread came first, so results repeat bit for bit.
 """
 
-from libc.math cimport M_PI, NAN, cos, fabs, isnan
+from libc.math cimport NAN, fabs, isnan
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
@@ -14,7 +14,7 @@ from libc.string cimport memcpy, memset
 from ebci._kernels.common.tiles cimport CACHE_LINE, TILE, Input, Output, Tile, on_cache_line
 from ebci._kernels.common.vector cimport bits, find_nans, from_bits, wide
 
-from numpy import empty
+import numpy as np
 
 
 cdef extern from "tables.h" nogil:
@@ -24,7 +24,7 @@ cdef extern from "tables.h" nogil:
 
     ctypedef struct Places "ebci_places":
         int64_t keys[TILE]
-        Tile x, fourth_power
+        Tile x
         Cell* index
         const Address* ahead
 
@@ -48,37 +48,20 @@ cdef enum:
 # The bound on the two Chebyshev terms that the polynomials leave out, relative to the value.
 cdef double TOLERANCE = 5e-13
 cdef int32_t[TILE] FIRST_GROUP
-cdef double[COEFFICIENTS] UNBUILT
-cdef double[NODES] NODE
-# Rows 0 to DEGREE turn values at the nodes into coefficients; the rest give the terms left out.
-cdef double[NODES][NODES] FROM_VALUES
+cdef double[COEFFICIENTS] UNBUILT = [NAN for _ in range(COEFFICIENTS)]
+# The ends are nodes, so that a kink cannot hide beside them.
+ANGLES = np.linspace(0, np.pi, NODES)
+cdef double[NODES] NODE = np.cos(ANGLES) / 2
+cdef double[NODES][NODES] FROM_VALUES = interpolation_matrix()
 
 
-cdef void prepare_interpolation() noexcept:
-    cdef double power[NODES][NODES]  # coefficients of T_k(2x)
-    cdef double weight
-    cdef int j, k, m
-    for j in range(COEFFICIENTS):
-        UNBUILT[j] = NAN
-    memset(power, 0, sizeof(power))
-    power[0][0], power[1][1] = 1, 2
-    for k in range(2, NODES):
-        for m in range(NODES):
-            power[k][m] = (4 * power[k - 1][m - 1] if m else 0) - power[k - 2][m]
-    for j in range(NODES):
-        # The ends are nodes, so that a kink cannot hide beside them.
-        NODE[j] = cos(M_PI * j / (NODES - 1)) / 2
-        for k in range(NODES):
-            weight = cos(M_PI * j * k / (NODES - 1)) * 2 / (NODES - 1)
-            weight *= (0.5 if j % (NODES - 1) == 0 else 1) * (0.5 if k % (NODES - 1) == 0 else 1)
-            if k > DEGREE:
-                FROM_VALUES[k][j] = weight
-            else:
-                for m in range(DEGREE + 1):
-                    FROM_VALUES[m][j] += weight * power[k][m]
-
-
-prepare_interpolation()
+cdef interpolation_matrix():
+    """Rows up to DEGREE turn values at the nodes into coefficients; the rest give those left out."""
+    matrix = np.linalg.inv(np.cos(np.outer(ANGLES, range(NODES))))  # to a Chebyshev series
+    powers = np.diag(2.0 ** np.arange(DEGREE + 1))  # line k will hold the coefficients of T_k(2x)
+    for k in range(2, DEGREE + 1):
+        powers[k] = 4 * np.roll(powers[k - 1], 1) - powers[k - 2]
+    return np.vstack([powers.T @ matrix[:DEGREE + 1], matrix[DEGREE + 1:]])
 
 
 cdef inline double place(double x, int shift) noexcept nogil:
@@ -101,7 +84,6 @@ cdef wide look_up(Curve curve, Input x, const int32_t* group, Py_ssize_t n, cons
     for i in range(n):
         keys[i] = cell_number(x[i])
         at.x[i] = place(x[i], SHIFT)
-        at.fourth_power[i] = (at.x[i] * at.x[i]) * (at.x[i] * at.x[i])
     for i in range(n if curve.groups > 1 else 0):
         keys[i] += <int32_t>((group[i] + 0.5) / curve.levels) * <int64_t>CELLS
     at.index, at.ahead = curve.index, ahead
@@ -233,12 +215,12 @@ cdef class Curve(Buffers):
 
 cdef wide read_list(DegreesCurve curve, Input x, const int32_t* group, Py_ssize_t n, Output first,
                     Output second, bint* found) noexcept nogil:
-    cdef uint64_t at[TILE]
+    cdef uint64_t at[<int>TILE + 8]
     cdef uint64_t others = 0
     cdef double pairs[2 * TILE]
     cdef double shift = 2.0 ** 52 - 1  # adding it leaves x - 1, rounded, in the last bits
     cdef Input listed = curve.listed
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, j
     for i in range(n):
         at[i] = bits(x[i] + shift) % <int>LISTED
         others |= bits(from_bits(bits(shift + 1) + at[i]) - shift) ^ bits(x[i])
@@ -247,8 +229,10 @@ cdef wide read_list(DegreesCurve curve, Input x, const int32_t* group, Py_ssize_
         return
     for i in range(n if curve.groups > 1 else 0):
         at[i] += <int32_t>((group[i] + 0.5) / curve.levels) * <int64_t>LISTED
-    for i in range(n):
-        memcpy(pairs + 2 * i, listed + 2 * at[i], 2 * sizeof(double))
+    memset(at + n, 0, 8 * sizeof(uint64_t))
+    for i in range(0, n, 8):
+        for j in range(8):  # a literal count unrolls
+            memcpy(pairs + 2 * (i + j), listed + 2 * at[i + j], 2 * sizeof(double))
     for i in range(n):
         first[i], second[i] = pairs[2 * i], pairs[2 * i + 1]
 
@@ -259,7 +243,7 @@ cdef class DegreesCurve(Curve):
     cdef void tabulate(self, Py_ssize_t groups, Py_ssize_t levels=1) except *:
         Curve.tabulate(self, groups, levels)
         cdef Py_ssize_t j, count = groups * LISTED
-        cdef double* listed = self.output(empty(2 * count), 2 * count)
+        cdef double* listed = self.output(np.empty(2 * count), 2 * count)
         cdef double x
         for j in range(count):
             x = j % LISTED + 1

@@ -62,6 +62,7 @@ cdef class Tiles(Buffers):
     cdef Column* columns
     cdef const int32_t* all_groups
     cdef const uint8_t* unseen
+    cdef double least_error  # a row with an se up to this is odd, though it may be OK
     cdef void* memory
     cdef double* copies
     cdef double* design  # room for the covariates and one more column; it overwrites their copies

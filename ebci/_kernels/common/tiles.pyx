@@ -97,8 +97,9 @@ cdef wide find_odd_rows(Tiles tiles, const uint8_t* fitted) noexcept nogil:
     cdef Tile marks  # NaN for those rows
     cdef Input x, y = tiles.values[Y], se = tiles.values[SE]
     cdef Py_ssize_t i, c, n = tiles.size
+    cdef double least_error = tiles.least_error
     for i in range(n):
-        marks[i] = (y[i] - y[i]) + (se[i] - se[i]) + (0.0 if se[i] > 0 else NAN)
+        marks[i] = (y[i] - y[i]) + (se[i] - se[i]) + (0.0 if se[i] > least_error else NAN)
     for c in range(DF, X + tiles.covariates):
         x = tiles.values[c]
         for i in range(n if x != NULL and c != DF else 0):

@@ -10,11 +10,16 @@
 #define EBCI_NAME(name, width) EBCI_JOIN(name, width)
 #define EBCI_LOOP(name) EBCI_TARGET ptrdiff_t EBCI_NAME(name, LANES)
 #define EBCI_AT(address) (*(lanes *)(address))
+#define EBCI_RUN(name, n, ...)                                 \
+    do {                                                       \
+        ptrdiff_t done = EBCI_WIDEST(name, n, __VA_ARGS__);    \
+        if (done < n) name##_1(done, n, __VA_ARGS__);          \
+    } while (0)
 
 #ifdef EBCI_X86
-#define EBCI_RUN(name, ...)                                                        \
-    name##_1(ebci_has_avx512()                ? name##_8(0, __VA_ARGS__)           \
-             : __builtin_cpu_supports("avx2") ? name##_4(0, __VA_ARGS__) : 0, __VA_ARGS__)
+#define EBCI_WIDEST(name, ...)                                \
+    (ebci_has_avx512()                ? name##_8(0, __VA_ARGS__) \
+     : __builtin_cpu_supports("avx2") ? name##_4(0, __VA_ARGS__) : 0)
 #define EBCI_CHOOSE EBCI_PICK
 #define LANES 8
 #define lanes ebci_octet
@@ -36,7 +41,7 @@
 #undef EBCI_STREAM
 #undef EBCI_CHOOSE
 #else
-#define EBCI_RUN(name, ...) name##_1(0, __VA_ARGS__)
+#define EBCI_WIDEST(name, ...) 0
 #endif
 
 #define LANES 1

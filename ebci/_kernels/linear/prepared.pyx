@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 
 from ebci._kernels.common.tables cimport DegreesCurve
-from ebci._kernels.common.tiles cimport SE, Input, Output, Tile
+from ebci._kernels.common.tiles cimport DF, SE, Input, Output, Tile
 from ebci._kernels.common.vector cimport larger, smaller, vector_exp, vector_log, wide
 from ebci._kernels.linear.spread cimport MISSING_NOISE, OPTIMAL, ROBUST
 
@@ -41,21 +41,24 @@ cdef wide moderate(Moderation prior, Input d, const int32_t* group, Py_ssize_t n
         share[i] = d[i] / (share[i] + d[i]) if d[i] < INFINITY else 1
 
 
+cdef inline double own_error(double se, double unit) noexcept nogil:
+    return smaller(se * unit, largest_error())
+
+
 cdef wide scale_errors(Input se, Input unit, const int32_t* group, Py_ssize_t n,
                        Output out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        out[i] = smaller(se[i] * unit[0 if group == NULL else group[i]], largest_error())
+        out[i] = own_error(se[i], unit[0 if group == NULL else group[i]])
 
 
-cdef wide square(Input s, Input base, Input share, Py_ssize_t n, Output out) noexcept nogil:
+cdef wide square(Input se, double unit, Input base, Input share, Py_ssize_t n,
+                 Output out) noexcept nogil:
     cdef Py_ssize_t i
-    if base == NULL:
-        for i in range(n):
-            out[i] = larger(s[i] * s[i], least_variance())
-    else:
-        for i in range(n):
-            out[i] = larger(base[i] + share[i] * (s[i] * s[i]), least_variance())
+    cdef double s
+    for i in range(n):
+        s = own_error(se[i], unit)
+        out[i] = larger(s * s if base == NULL else base[i] + share[i] * (s * s), least_variance())
 
 
 cdef class Prepared(Buffers):
@@ -121,7 +124,23 @@ cdef class Prepared(Buffers):
         """The variances v: s^2, moderated if s has degrees of freedom."""
         cdef Tile base, share
         if df == NULL or self.prior_df == NULL:
-            square(errors, NULL, NULL, n, out)
+            square(errors, 1, NULL, NULL, n, out)
         else:
             self.moderation.evaluate(df, group, n, base, share)
-            square(errors, base, share, n, out)
+            square(errors, 1, base, share, n, out)
+
+    cdef void row_variances(self, Tiles tiles, double* out) noexcept nogil:
+        """The variances v: s^2, moderated if s has degrees of freedom."""
+        cdef Tile s, base, share
+        cdef Input se = tiles.values[SE], df = tiles.values[DF]
+        cdef double unit = 1
+        if tiles.only >= 0 and not self.tstat:
+            unit = self.unit[tiles.only]
+        else:
+            self.errors(tiles, s)
+            se = s
+        if df == NULL or self.prior_df == NULL:
+            square(se, unit, NULL, NULL, tiles.size, out)
+        else:
+            self.moderation.evaluate(df, tiles.group, tiles.size, base, share)
+            square(se, unit, base, share, tiles.size, out)

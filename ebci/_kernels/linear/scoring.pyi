@@ -11,5 +11,5 @@ class Scorer:
     def score(self, rows: Rows, scores: Scores) -> tuple[tuple[int, ...], float, float, float]:
         """Fill `scores`, and return the fields of a `Tally`."""
 
-    def moments(self, rows: Rows) -> tuple[Statuses, Floats]:
-        """The fields of `RowMoments`: the statuses, and the rest as nine lines."""
+    def moments(self, rows: Rows, spreads: bool = True) -> tuple[Statuses, Floats]:
+        """The fields of `RowMoments`: the statuses, and nine lines, or four without `spreads`."""

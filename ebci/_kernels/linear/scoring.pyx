@@ -1,32 +1,16 @@
 """The linear model's scorer: rows in, estimates and intervals out."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.common.tables cimport Curve
-from ebci._kernels.common.tiles cimport (
-    AHEAD,
-    DF,
-    INVALID,
-    MISSING,
-    NO_INFORMATION,
-    OFFSET,
-    OK,
-    SE,
-    STATUSES,
-    UNSHRUNK,
-    Y,
-    Address,
-    Buffers,
-    Input,
-    Output,
-    Tile,
-    Tiles,
-    multiply,
-)
-from ebci._kernels.common.vector cimport wide
+from ebci._kernels.common.tiles cimport AHEAD, DF, OFFSET, SE, Y, Tiles, multiply
+from ebci._kernels.common.tiles cimport Address, Buffers, Input, Output, Tile
+from ebci._kernels.common.tiles cimport INVALID, MISSING, NO_INFORMATION, OK, STATUSES, UNSHRUNK
+from ebci._kernels.common.vector cimport greatest, total, wide
 from ebci._kernels.linear.design cimport baselines, leverages
 from ebci._kernels.linear.lengths cimport Lengths, student_quantiles
 from ebci._kernels.linear.prepared cimport Prepared, least_variance
@@ -36,18 +20,13 @@ import numpy as np
 
 
 cdef extern from "output.h" nogil:
-    ctypedef struct Rows "ebci_rows":
-        Input y, baseline, odds, length, scale, usual, s, v
-        double least_variance
+    ctypedef struct Work "ebci_output":
+        Tile odds, length  # in the units of each row's group
+        Tile baseline, scale  # in those of y
+        double totals[3][8]
+        double* results[4]
 
-    ctypedef struct Destination "ebci_output":
-        double* estimate
-        double* lower
-        double* upper
-        double* shrinkage
-        double total_shrinkage, total_half, total_usual
-
-    void write "ebci_write"(Py_ssize_t n, Rows rows, Destination* out, Py_ssize_t first)
+    void write "ebci_write"(Py_ssize_t n, Input y, Input usual, Work* work, Py_ssize_t first)
     void end_streaming "ebci_end_streaming"()
 
 cdef Py_ssize_t TABLE_ROWS = 4000  # in each group, to repay building its tables
@@ -55,12 +34,6 @@ cdef Py_ssize_t TABLE_ROWS = 4000  # in each group, to repay building its tables
 # A row is outside the span of the fitted rows if a dropped column differs from what the others
 # imply by more than a thousandth of its range.
 cdef double OUTSIDE_SPAN = 1e-6
-
-
-cdef struct Work:
-    Tile s, v, q, odds, length  # in the units of each row's group
-    Tile scale, baseline  # in those of y
-    int32_t filled_for  # the group whose scale and constant baseline are in place, or -1
 
 
 def size_class(Py_ssize_t size, Py_ssize_t groups):
@@ -71,7 +44,7 @@ def size_class(Py_ssize_t size, Py_ssize_t groups):
 cdef inline void keep(Work* work, Py_ssize_t i, double y, double half) noexcept nogil:
     """Make row i come out as y +- half. These odds give w = 1, and cancel this length exactly."""
     work.odds[i] = work.length[i] = 2.0 ** 60
-    work.baseline[i], work.scale[i], work.filled_for = y, half, -1
+    work.baseline[i], work.scale[i] = y, half
 
 
 cdef wide widen(Input se, Input pooled, Py_ssize_t n, Output usual, Output length) noexcept nogil:
@@ -92,6 +65,7 @@ cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
         memset(status, OK, n)
 
 
+@cython.final
 cdef class Scorer(Buffers):
     """Scores chunks of a call with `size` rows. It keeps its tables, and threads may share it."""
 
@@ -100,6 +74,7 @@ cdef class Scorer(Buffers):
     cdef Curve quantiles
     cdef Input inflation, scale
     cdef bint shrinks, q_varies
+    cdef double least_error
 
     def __cinit__(self, parameters, double alpha, str method, Py_ssize_t size):
         # The kernels see each level of an absorbed category as a group, but it shares its tables.
@@ -111,6 +86,7 @@ cdef class Scorer(Buffers):
         self.model, self.shrinks = model, method != "unshrunk"
         self.inflation = self.doubles(parameters.inflation, model.groups)
         self.scale = self.doubles(1 / parameters.unit, model.groups)
+        self.least_error = 2 * sqrt(least_variance()) * greatest(self.scale, model.groups)
         self.q_varies = self.inflation != NULL and (model.covariates > 0 or levels > 1)
         constant_q = None
         if self.inflation != NULL and model.intercept and not self.q_varies:
@@ -132,37 +108,41 @@ cdef class Scorer(Buffers):
         cdef Tiles tiles = self.model.tiles(rows)
         if tiles.length and (tiles.columns[DF].data == NULL) != (self.model.prior_df == NULL):
             raise ValueError("df must be given exactly when the fit had it")
+        tiles.least_error = self.least_error
         return tiles
 
     def score(self, rows, scores):
         cdef Tiles tiles = self.tiles(rows)
         cdef Py_ssize_t j, n = tiles.length
-        cdef Destination out = Destination(
-            tiles.output(scores.estimate, n), tiles.output(scores.lower, n),
-            tiles.output(scores.upper, n), tiles.output(scores.shrinkage, n), 0, 0, 0)
         cdef uint8_t* status = <uint8_t*>tiles.typed(scores.status, b"B", 1, n, PyBUF_WRITABLE)
         cdef Py_ssize_t[<int>STATUSES] counts
+        cdef int32_t filled_for = -1  # the group whose scale and constant baseline are in place
+        cdef Tile v, q
         cdef Work work
-        work.filled_for = -1
+        for j in range(4):
+            work.results[j] = tiles.output(scores[j], n)
         memset(counts, 0, sizeof(counts))
+        memset(work.totals, 0, sizeof(work.totals))
         with nogil:
             clear(status, n)
             while tiles.advance(self.model.fitted, self.model.prior_df):
-                self.read(tiles, &work, self.q_varies)
-                self.score_tile(tiles, &work, &out)
+                self.read(tiles, &work, tiles.only < 0 or tiles.only != filled_for, v,
+                          &q[0] if self.q_varies else NULL)
+                filled_for = -1 if self.score_tile(tiles, v, q, &work) else tiles.only
                 counts[<int>OK] += tiles.size - tiles.odd_count
                 for j in range(tiles.odd_count):
                     status[tiles.first + tiles.odd[j]] = tiles.odd_status[j]
                     counts[tiles.odd_status[j]] += 1
             end_streaming()
-        return tuple(counts), out.total_shrinkage, out.total_half, self.lengths.z * out.total_usual
+        return (tuple(counts), total(work.totals[0], 8), total(work.totals[1], 8),
+                self.lengths.z * total(work.totals[2], 8))
 
-    cdef void read(self, Tiles tiles, Work* work, bint with_q) noexcept nogil:
+    cdef inline void read(self, Tiles tiles, Work* work, bint fresh, double* v,
+                          double* q) noexcept nogil:
         """Fill in the baselines and variances. Rows that are not shrunk get harmless stand-ins."""
         cdef Py_ssize_t i, j, n = tiles.size
-        cdef Tile outside
-        cdef bint fresh = tiles.only < 0 or tiles.only != work.filled_for or self.model.tstat
-        work.filled_for = tiles.only
+        cdef Tile outside, spare
+        fresh |= self.model.tstat
         if fresh:
             tiles.gather(self.scale, 1, work.scale)
         if fresh or self.model.covariates or tiles.values[OFFSET] != NULL:
@@ -174,31 +154,34 @@ cdef class Scorer(Buffers):
             work.baseline[i] += tiles.values[OFFSET][i]
 
         if self.model.drops_columns:
-            leverages(self.model, tiles, self.inflation, work.q, outside)
+            leverages(self.model, tiles, self.inflation, q if q != NULL else &spare[0], outside)
             leave_unshrunk(tiles, outside)
-        elif with_q:
-            leverages(self.model, tiles, self.inflation, work.q, NULL)
-        self.model.errors(tiles, work.s)
+        elif q != NULL:
+            leverages(self.model, tiles, self.inflation, q, NULL)
+        for j in range(0 if tiles.values[DF] == NULL else tiles.odd_count):
+            if tiles.odd_status[j] in (MISSING, INVALID):
+                tiles.own(DF)[tiles.odd[j]] = 10
+        self.model.row_variances(tiles, v)
         for j in range(tiles.odd_count):
-            i = tiles.odd[j]
             if tiles.odd_status[j] not in (OK, NO_INFORMATION):
-                work.s[i], work.q[i] = 1, 0
-            if tiles.odd_status[j] in (MISSING, INVALID) and tiles.values[DF] != NULL:
-                tiles.own(DF)[i] = 10
-        self.model.variances(work.s, tiles.values[DF], tiles.group, n, work.v)
+                v[tiles.odd[j]] = 1
+                if q != NULL:
+                    q[tiles.odd[j]] = 0
 
-    cdef void score_tile(self, Tiles tiles, Work* work, Destination* out) noexcept nogil:
+    cdef inline bint score_tile(self, Tiles tiles, Input v, Input q, Work* work) noexcept nogil:
+        """Write the tile's results, and say whether its baselines and scales were overwritten."""
         cdef Tile pooled, widened
         cdef uint8_t status
+        cdef bint kept = not self.shrinks
         cdef Py_ssize_t i, j, n = tiles.size, spans = 2 * AHEAD
         cdef const Address* ahead = tiles.delegate(&spans)
         cdef const int32_t* group = tiles.group
         cdef Input y = tiles.values[Y], df = tiles.values[DF]
         cdef Input usual = tiles.values[SE]  # the unshrunk half-length over z
         if self.shrinks and self.q_varies:
-            self.lengths.evaluate_with(work.v, work.q, group, n, work.odds, work.length, ahead)
+            self.lengths.evaluate_with(v, q, group, n, work.odds, work.length, ahead)
         elif self.shrinks:
-            self.lengths.evaluate(work.v, group, n, work.odds, work.length, ahead)
+            self.lengths.evaluate(v, group, n, work.odds, work.length, ahead)
         if df != NULL:
             self.quantiles.evaluate(df, group, n, pooled, widened)
             widen(usual, pooled, n, widened, work.length)
@@ -216,56 +199,67 @@ cdef class Scorer(Buffers):
                 work.odds[i] = 0
             elif status != OK:
                 keep(work, i, y[i], self.lengths.z * usual[i])
+                kept = True
+            elif v[i] == least_variance() and work.odds[i] > 1e40 and self.shrinks:
+                # v was raised to that value. With w = 1, the length is in proportion to the error.
+                work.length[i] *= tiles.values[SE][i] / work.scale[i] / sqrt(v[i])
             widened[i] = usual[i] if status == OK else NAN
-        cdef Rows rows = Rows(y, &work.baseline[0], &work.odds[0], &work.length[0], &work.scale[0],
-                              usual, &work.s[0], &work.v[0], least_variance())
-        write(n, rows, out, tiles.first)
+        write(n, y, usual, work, tiles.first)
+        return kept
 
-    def moments(self, rows):
+    def moments(self, rows, bint spreads=True):
         cdef Tiles tiles = self.tiles(rows)
-        cdef Py_ssize_t n = tiles.length
-        statuses, values = np.zeros(n, np.uint8), np.empty((9, n))
+        cdef Py_ssize_t j, line, lines = 9 if spreads else 4, n = tiles.length
+        statuses, values = np.zeros(n, np.uint8), np.empty((lines, n))
         cdef uint8_t* status = <uint8_t*>tiles.typed(statuses, b"B", 1, n, PyBUF_WRITABLE)
-        cdef double* out = tiles.output(values, 9 * n)
+        cdef double* out = tiles.output(values, lines * n)
         with nogil:
             while tiles.advance(self.model.fitted, self.model.prior_df):
-                self.describe_tile(tiles, status + tiles.first, out + tiles.first)
+                describe_tile(self, tiles, spreads, out + tiles.first)
+                for j in range(tiles.odd_count):
+                    status[tiles.first + tiles.odd[j]] = tiles.odd_status[j]
+                    for line in range(0 if tiles.odd_status[j] in (OK, NO_INFORMATION) else lines):
+                        out[line * n + tiles.first + tiles.odd[j]] = NAN
         return statuses, values
 
-    cdef void describe_tile(self, Tiles tiles, uint8_t* status, double* out) noexcept nogil:
-        cdef Work work
-        cdef RowSpread spread
-        cdef Py_ssize_t i, j, n = tiles.length
-        work.filled_for = -1
-        self.read(tiles, &work, self.inflation != NULL)
-        cdef Input df = tiles.values[DF]
-        for j in range(tiles.odd_count):
-            status[tiles.odd[j]] = tiles.odd_status[j]
-        self.model.spread.describe(work.v, tiles.group, tiles.size, &spread)
-        if self.inflation != NULL:
-            for i in range(tiles.size):
-                work.q[i] += spread.missing_noise[i]
-        scaled_roots(spread.shrinking, work.scale, tiles.size, out + 2 * n)
-        scaled_roots(&spread.missing_noise[0] if self.inflation == NULL else &work.q[0],
-                     work.scale, tiles.size, out + 3 * n)
-        scaled_roots(spread.bound, work.scale, tiles.size, out + 5 * n)
-        scaled_roots(spread.robust_bound, work.scale, tiles.size, out + 6 * n)
-        scaled_roots(spread.power_law, work.scale, tiles.size, out + 7 * n)
-        for i in range(tiles.size):
-            out[i], out[n + i] = work.baseline[i], tiles.values[SE][i]
-            out[4 * n + i] = out[8 * n + i] = INFINITY
-            if status[i] not in (OK, NO_INFORMATION):
-                for j in range(9):
-                    out[j * n + i] = NAN
-            elif df != NULL:
-                out[4 * n + i] = df[i] + self.model.prior_df[tiles.group[i]]
-                out[8 * n + i] = self.model.interval_df(df[i], tiles.group[i])
-                if status[i] == OK and df[i] < INFINITY:
-                    out[n + i] = sqrt(work.v[i]) * work.scale[i]
+
+cdef wide describe_tile(Scorer scorer, Tiles tiles, bint spreads, double* out) noexcept nogil:
+    """Fill the tile's part of each line of `moments`."""
+    cdef Work work
+    cdef RowSpread spread
+    cdef Tile v, q, other
+    cdef Py_ssize_t i, n = tiles.size, line = tiles.length
+    memset(q, 0, sizeof(q))
+    scorer.read(tiles, &work, True, v, NULL if scorer.inflation == NULL else &q[0])
+    cdef Input se = tiles.values[SE], df = tiles.values[DF]
+    if scorer.lengths.missing_noise is not None:
+        scorer.lengths.missing_noise.evaluate(v, tiles.group, n, spread.missing_noise, other)
+        for i in range(n):
+            q[i] += spread.missing_noise[i]
+    memcpy(out, work.baseline, n * sizeof(double))
+    scaled_roots(q, work.scale, n, out + 3 * line)
+    if df == NULL:
+        for i in range(n):
+            out[line + i], out[2 * line + i] = se[i], INFINITY
+    else:
+        scaled_roots(v, work.scale, n, out + line)
+        tiles.gather(scorer.model.prior_df, 1, other)
+        for i in range(n):
+            out[line + i] = out[line + i] if (df[i] < INFINITY) & (se[i] < INFINITY) else se[i]
+            out[2 * line + i] = df[i] + other[i]
+    if not spreads:
+        return
+    scorer.model.spread.describe(v, tiles.group, n, &spread)
+    scaled_roots(spread.shrinking, work.scale, n, out + 4 * line)
+    scaled_roots(spread.bound, work.scale, n, out + 5 * line)
+    scaled_roots(spread.robust_bound, work.scale, n, out + 6 * line)
+    scaled_roots(spread.power_law, work.scale, n, out + 7 * line)
+    out += 8 * line
+    for i in range(n):
+        out[i] = INFINITY if df == NULL else scorer.model.interval_df(df[i], tiles.group[i])
 
 
-cdef wide scaled_roots(const double* x, const double* scale, Py_ssize_t n,
-                       double* out) noexcept nogil:
+cdef inline void scaled_roots(Input x, Input scale, Py_ssize_t n, Output out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = sqrt(x[i]) * scale[i]
