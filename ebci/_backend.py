@@ -13,18 +13,19 @@ NAME = os.environ.get("EBCI_BACKEND") or "compiled"
 if NAME not in ("compiled", "python"):
     raise ImportError(f"EBCI_BACKEND must be 'compiled' or 'python', not {NAME!r}")
 
-_FOLDERS = ("linear", "common", "counts", "threshold", "stein", "adaptive", "units")
+_FOLDERS = ("linear", "common", "counts", "threshold", "stein", "adaptive")
 
 if TYPE_CHECKING:
     from ebci import _core
     from ebci._kernels.adaptive import mixture as mixture, simplex as simplex
     from ebci._kernels.common import (
+        cells as cells,
         hashing as hashing,
         moments as moments,
         nearest as nearest,
         special as special,
     )
-    from ebci._kernels.counts import beta as beta, by_group as by_group, tilted as tilted
+    from ebci._kernels.counts import beta as beta, tilted as tilted
     from ebci._kernels.linear import (
         prepared as prepared,
         scoring as scoring,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     )
     from ebci._kernels.stein import spherical as spherical
     from ebci._kernels.threshold import threshold as threshold
-    from ebci._kernels.units import cells as cells
 
     core = _core
 else:

@@ -36,7 +36,7 @@ class BinomialModel(CountModel):
     @property
     def prior_trials(self) -> Any:
         """The number of trials that the beta working prior is worth: the sum of its shapes."""
-        mean, spread = self._fit.mean, self._fit.spread
+        mean, spread = self._fit.baseline.mean, self._fit.spread
         return self._by_group(1 / (spread.second_moment * mean * (1 - mean)) - 1)
 
 

@@ -100,7 +100,7 @@ def _rounded(value: float, digits: int) -> str:
 class Bins(NamedTuple):
     """Sums over the rows that have one key: their group, and then the leading bits of v.
 
-    With z = (1, x, r), a bin holds z z' / v, and then z times each of 1, v, u and r^4 / v^2.
+    With z = (1, x, r), a bin holds the sums of 1, v, u and r^4 / v^2, and then of z z' / v.
     Here u is what an estimated or correlated error adds to the variance of Q.
     """
 
@@ -140,8 +140,11 @@ def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
         usable = np.isfinite(v + square)
         at = slice(None) if usable.all() else usable
         keys, codes = _numbered(keys[at], merge)
-        z, terms = np.column_stack([one, *x, r])[at], [t[at] for t in (one, v, u, square**2)]
-        return Bins(keys, _backend.by_group.products(z, weight[at], terms, codes, len(keys)), merge)
+        z, k = [each[at] for each in (one, *x, r)], 2 + len(x)
+        gram, sums = np.zeros((len(keys), k, k)), np.zeros((len(keys), 2 + k))
+        _backend.cells.add_sums(z, weight[at], codes, sums, gram)
+        terms = [np.bincount(codes, each[at], len(keys)) for each in (v, u, square**2)]
+        return Bins(keys, np.column_stack([sums[:, 0], *terms, gram.reshape(-1, k * k)]), merge)
 
 
 class QProfile:
@@ -152,9 +155,9 @@ class QProfile:
         self.groups, self.starts, self.group = np.unique(
             bins.keys[order] >> VARIANCE_BITS, return_index=True, return_inverse=True
         )
-        sums = np.moveaxis(bins.sums[order], 0, -1)
-        self.n, total, self.u, self.fourth = sums[0, -4:].copy()
-        self.v, self.products = total / self.n, sums[first:, first:-4].copy()
+        sums, k = bins.sums[order].T.copy(), int((bins.sums.shape[1] - 4) ** 0.5)
+        self.n, total, self.u, self.fourth = sums[:4]
+        self.v, self.products = total / self.n, sums[4:].reshape(k, k, -1)[first:, first:]
         self.squares = self.products[-1, -1]
 
     def add(self, values: Floats) -> Floats:

@@ -14,8 +14,9 @@ from ebci._utils.types import Column, Mask
 def facts(layout: Layout, fit: Fit, parameters: Mapping[str, Column], kept: Mask) -> list[Fact]:
     """`kept` marks, by group, the covariates that were not dropped."""
     fitted, grouped = ~np.isnan(fit.spread.second_moment), layout.grouped
-    found = [fitted_on(fit.n.sum(where=fitted | (not grouped)), fitted, fit.statuses, grouped)]
-    for name, value in fit.given._asdict().items():
+    usable, statuses = fit.rows
+    found = [fitted_on(usable.sum(where=fitted | (not grouped)), fitted, statuses, grouped)]
+    for name, value in fit.options._asdict().items():
         found.append((name, figure(parameters[name]) + " (given)" * (value is not None)))
     if terms := {name[6:-1]: each for name, each in parameters.items() if "[" in name}:
         shown = [name if grouped else f"{name} {figure(each)}" for name, each in terms.items()]
@@ -67,7 +68,7 @@ def _rows(layout: Layout, fit: Fit, marked: Mask, bounded: bool) -> str:
     edges = np.exp(fit.spread.knot_centre[0] + edges * fit.spread.knot_step[0])
     unit = "expected events"
     if not layout.covariate_names:
-        edges /= fit.mean[0] * (1 - bounded * fit.mean[0])
+        edges /= fit.baseline.mean[0] * (1 - bounded * fit.baseline.mean[0])
         unit = "trials" if bounded else "units of exposure"
         unit += " (after dividing by the dispersion)" * ("dispersion" in layout.roles)
     ranges = []

@@ -1,21 +1,22 @@
 """A fit of counts from start to end: totals, the baseline, the spread."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ebci import _backend
+from ebci._base.cells import Totals
+from ebci._base.contract import Contract
 from ebci._base.passes import Source
 from ebci._base.rules import first_invalid
 from ebci._base.summary import status_counts
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link, regress
-from ebci._counts.sample import Reader, Scale, where
+from ebci._counts.sample import Reader, Scale
 from ebci._counts.spread import Spread, measure
 from ebci._inputs import Layout
 from ebci._utils.options import number
-from ebci._utils.rows import InvalidRowError, Rows
+from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts, Floats, Mask
 
@@ -31,97 +32,79 @@ class CountOptions(NamedTuple):
     variance: float | None = None
 
 
-class Fit(NamedTuple):
-    """By group, apart from `given`, `statuses` and `scale`."""
+class RowCounts(NamedTuple):
+    usable: Counts
+    """By group."""
+    by_status: Counts
 
-    given: CountOptions
-    n: Counts
-    statuses: Counts
-    mean: Floats
-    """The typical baseline."""
-    scale: Scale
-    kept: Mask
+
+class Fit(NamedTuple):
+    """These are also the sections of a saved file."""
+
+    options: CountOptions
+    rows: RowCounts
     baseline: Baseline
+    covariates: Scale
     spread: Spread
 
 
-@dataclass(frozen=True)
-class _Totals:
-    sums: Floats
-    """The rows, counts and sizes of each group."""
-    least: Floats
-    greatest: Floats
-    statuses: Counts
-    error: InvalidRowError | None
-
-    def __add__(self, other: "_Totals") -> "_Totals":
-        return _Totals(
-            self.sums + other.sums,
-            np.minimum(self.least, other.least),
-            np.maximum(self.greatest, other.greatest),
-            self.statuses + other.statuses,
-            self.error or other.error,
-        )
-
-
-def _totals(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> _Totals:
-    status, sample = reader.read(rows)
-    y, size, X, group, _ = sample.take(where(status == Status.OK.value))
-    ones, statuses = np.ones(len(y)), np.bincount(status, minlength=len(Status))
-    sums = _backend.by_group.products(ones[:, None], ones, [y, size], group, layout.group_count)
-    refused = statuses[Status.INVALID] and not flag
-    error = first_invalid(rows, reader.rules, layout) if refused else None
-    extremes = X[:, 1:].min(0, initial=np.inf), X[:, 1:].max(0, initial=-np.inf)
-    return _Totals(sums[:, 0].T, *extremes, statuses, error)
-
-
 def fit_counts(
-    source: Source, layout: Layout, reader: Reader, given: CountOptions, flag: bool
+    family: type[Contract], source: Source, layout: Layout, options: CountOptions, flag: bool
 ) -> Fit:
-    _refuse_too_many_covariates(layout, reader)
-    totals = source.total(partial(_totals, reader, layout, flag))
-    if totals.error is not None:
-        raise totals.error
-    rows, bounded = totals.sums[0].astype(np.int64), reader.bounded
-    intercepts = (layout.intercept and given.mean is None) or reader.absorbed is not None
-    reader = reader._replace(scale=Scale.of(totals.least, totals.greatest, intercepts))
-
-    # Groups that cannot be fitted give NaN on the way.
-    with np.errstate(all="ignore"):
-        mean = totals.sums[1] / totals.sums[2] if given.mean is None else given.mean + 0.0 * rows
-        start = np.where(np.isfinite(link(mean, bounded)), mean, np.nan)
-        fixed = None if given.variance is None else _second_moment(given.variance, start, bounded)
-        fit = regress(source, reader, rows, start, intercepts, fixed)
-        needed = np.maximum(fit.kept.sum(1), 1) + SPARE_ROWS
-        enough = (rows >= needed) | (None not in given)
-        live = enough & ~np.isnan(start)
-        if given.variance is None:
-            spread, typical, factor = measure(source, reader, fit, rows, live)
-        else:
-            typical = 1 / (bounded + np.exp(-fit.baseline.coefficients[:, 0, 0]))
-            fixed = _second_moment(given.variance, typical, bounded)
-            spread, factor = Spread.given(fixed, fixed), np.ones(len(rows))
-        mean = np.where(enough, np.where(live & (given.mean is None), typical, mean), np.nan)
-        # Proportions cannot be more spread than zeros and ones.
-        live &= ~(bounded & (spread.second_moment * mean * (1 - mean) >= 1))
-        live &= np.isfinite(spread.allowance)
-        covariance = fit.baseline.covariance * factor[:, None, None, None] + fit.unknown
-
-    if not (live.any() if layout.grouped else enough[0]):
-        raise _unfittable(layout, rows, needed, totals.statuses)
-    spread = Spread._make(_only(live, each, 0) for each in spread)
-    spread = spread._replace(second_moment=_only(live, spread.second_moment, np.nan))
-    baseline = Baseline(_only(live, fit.baseline.coefficients, np.nan), _only(live, covariance, 0))
-    return Fit(given, rows, totals.statuses, mean, reader.scale, fit.kept, baseline, spread)
-
-
-def _refuse_too_many_covariates(layout: Layout, reader: Reader) -> None:
-    columns = 1 + len(reader.scale.unit)
-    if columns > MOST_COLUMNS or layout.group_count * reader.levels * columns**2 > MOST_SUMS:
+    given, reader = _checked(options, layout, family._ceiling), Reader(family, layout)
+    bounded, columns = reader.bounded, 1 + reader.width
+    if columns > MOST_COLUMNS or reader.groups * reader.levels * columns**2 > MOST_SUMS:
         raise ValueError(
             f"{len(layout.covariate_names):,} covariates in {layout.group_count:,} groups are too "
             "many for a fit of counts. Use fewer covariates or levels, or fit groups in batches."
         )
+    sums, statuses, lows, highs, errors = source.total(partial(_scan, reader, layout, flag))
+    if errors:
+        raise errors[0]
+    rows, events, sizes = sums[:, 0].astype(np.int64), sums[:, 1], sums[:, 2]
+    intercepts = (layout.intercept and given.mean is None) or reader.absorbed is not None
+    reader.scale = scale = Scale.of(np.min(lows, 0), np.max(highs, 0), intercepts)
+
+    # Groups that cannot be fitted give NaN on the way.
+    with np.errstate(all="ignore"):
+        mean = events / sizes if given.mean is None else np.full(len(rows), given.mean)
+        start = np.where(np.isfinite(link(mean, bounded)), mean, np.nan)
+        fixed = None if given.variance is None else _second_moment(given.variance, start, bounded)
+        fit = regress(source, reader, rows, start, intercepts, fixed)
+        _, kept, coefficients, covariance = fit.baseline
+        needed = np.maximum(kept.sum(1), 1) + SPARE_ROWS
+        enough = (rows >= needed) | (None not in given)
+        live = enough & ~np.isnan(start)
+        if given.variance is None:
+            spread, typical, factor = measure(source, reader, fit, rows, live)
+            covariance = covariance * factor[:, None, None, None]
+        else:
+            typical = 1 / (bounded + np.exp(-coefficients[:, 0, 0]))
+            fixed = _second_moment(given.variance, typical, bounded)
+            spread = Spread.given(fixed, fixed)
+        mean = np.where(enough, np.where(live & (given.mean is None), typical, mean), np.nan)
+        # Proportions cannot be more spread than zeros and ones.
+        live &= ~(bounded & (spread.second_moment * mean * (1 - mean) >= 1))
+        live &= np.isfinite(spread.allowance)
+        covariance = covariance + fit.unknown
+
+    if not (live.any() if layout.grouped else enough[0]):
+        raise _unfittable(layout, rows, needed, statuses)
+    spread = Spread._make(_only(live, each, 0) for each in spread)
+    spread = spread._replace(second_moment=_only(live, spread.second_moment, np.nan))
+    baseline = Baseline(mean, kept, _only(live, coefficients, np.nan), _only(live, covariance, 0))
+    return Fit(given, RowCounts(rows, statuses), baseline, scale, spread)
+
+
+def _scan(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> Totals:
+    """Each group's rows, counts and sizes; the statuses; lists of X's extremes and of errors."""
+    status, sample = reader.read(rows)
+    y, size, X, group, _ = sample.take(status == Status.OK.value)
+    sums, statuses = np.zeros((reader.groups, 3)), np.bincount(status, minlength=len(Status))
+    _backend.cells.add_sums([y, size], None, group, sums)
+    refused = statuses[Status.INVALID] and not flag
+    errors = [first_invalid(rows, reader.family._rules, layout)] if refused else []
+    return Totals((sums, statuses, [X.min(1, initial=np.inf)], [X.max(1, initial=-np.inf)], errors))
 
 
 def _unfittable(layout: Layout, rows: Counts, needed: Counts, statuses: Counts) -> ValueError:
@@ -148,7 +131,7 @@ def _only(live: Mask, values: Column, filler: float) -> Column:
     return np.ascontiguousarray(np.where(live, values.T, filler).T)
 
 
-def check_options(given: CountOptions, layout: Layout, ceiling: float) -> CountOptions:
+def _checked(given: CountOptions, layout: Layout, ceiling: float) -> CountOptions:
     if "offset" in layout.roles:
         raise ValueError(
             "Counts take no offset. For offset(log(x)), pass x as the exposure; or make the offset "

@@ -5,26 +5,25 @@ this folder gives the Poisson's when that flag is 0.
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._base.cells import Totals
+from ebci._base.contract import Contract
 from ebci._base.passes import Source
-from ebci._base.rules import Rule, classify
+from ebci._base.rules import classify
 from ebci._counts.rules import whole
 from ebci._inputs import Layout
 from ebci._inputs.design import Absorbable
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
-from ebci._utils.types import Counts, Floats, Mask, Statuses
-
-BLOCK_ROWS = 1 << 15
-"""Rows that are worked on at a time, so that temporary arrays stay in the cache."""
+from ebci._utils.types import Codes, Counts, Floats, Mask, Statuses
 
 
 class Sample(NamedTuple):
-    """Counts and sizes, both divided by any dispersion. The first column of X is all ones.
+    """Counts and sizes, both divided by any dispersion. X has a row for each covariate.
 
     A cell is a group's rows at one level of the absorbed category. Each has its own intercept.
     """
@@ -33,10 +32,10 @@ class Sample(NamedTuple):
     size: Floats
     X: Floats
     group: Counts
-    cell: Counts
+    cell: Codes
 
-    def take(self, rows: Any) -> "Sample":
-        return Sample._make(column[rows] for column in self)
+    def take(self, rows: Mask) -> "Sample":
+        return self if rows.all() else Sample._make(each.compress(rows, -1) for each in self)
 
 
 class Scale(NamedTuple):
@@ -57,69 +56,58 @@ class Scale(NamedTuple):
         return Scale(origin, unit, (extent - origin) / unit)
 
 
-class Reader(NamedTuple):
-    """Turns rows into a `Sample`."""
+class Reader:
+    """Turns a family's rows into a `Sample`. Without a `scale`, covariates stay as they are."""
 
-    roles: tuple[str, ...]
-    rules: tuple[Rule, ...]
-    bounded: bool
-    absorbed: Absorbable | None
-    scale: Scale
-
-    @property
-    def levels(self) -> int:
-        return self.absorbed.levels if self.absorbed else 1
+    def __init__(self, family: type[Contract], layout: Layout, scale: Scale | None = None) -> None:
+        self.family, self.scale, self.bounded = family, scale, family._ceiling == 1
+        self.absorbed = absorbed = _absorbable(layout)
+        self.groups, self.levels = layout.group_count, absorbed.levels if absorbed else 1
+        self.width = len((absorbed.rest if absorbed else layout.design).names)
+        # Rows are worked on in blocks, so that temporary arrays stay in the cache.
+        self.block = max(1 << 11, (1 << 18) // (8 + self.width))
 
     def read(self, rows: Rows) -> tuple[Statuses, Sample]:
-        absorbed = self.absorbed
-        group = cell = rows.group_codes().astype(np.int64)
-        covariates = absorbed.rest.expand(rows.factors) if absorbed else rows.covariates()
-        status = classify(rows.replace(factors=covariates, expand=None), self.rules)
-        if absorbed:
-            level = absorbed.codes(rows.factors)
-            status[level < 0], cell = Status.MISSING, group * absorbed.levels + level
-        y, size, dispersion = (getattr(rows.values, role) for role in self.roles)
+        covariates = self.absorbed.rest.expand(rows.factors) if self.absorbed else rows.covariates()
+        X = np.array(covariates, float).reshape(self.width, rows.size)
+        status = classify(rows.replace(factors=X, expand=None), self.family._rules)
+        cell = group = np.maximum(rows.group_codes(), 0)
+        if self.absorbed:
+            level = self.absorbed.codes(rows.factors)
+            status[level < 0], cell = Status.MISSING, group * self.levels + np.maximum(level, 0)
+        y, size, dispersion = (getattr(rows.values, role) for role in self.family._roles)
         size = np.ones(rows.size) if size is None else whole(size) if self.bounded else size
-        y, size = np.ascontiguousarray(whole(y), float), np.ascontiguousarray(size, float)
+        y, size = np.asarray(whole(y), float), np.asarray(size, float)
         if (empty := size == 0).any():
             readable = (status != Status.MISSING.value) & (status != Status.INVALID.value)
             status[readable & empty] = Status.NO_INFORMATION
-        if dispersion is not None:
-            # Trials that all move together are still worth one trial.
-            factor = np.where(self.bounded & (size < dispersion) & ~empty, size, dispersion)
-            with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            if dispersion is not None:
+                # Trials that all move together are still worth one trial.
+                factor = np.where(self.bounded & (size < dispersion) & ~empty, size, dispersion)
                 y, size = y / factor, size / factor
-        X, (origin, unit, _) = np.ones((rows.size, 1 + len(covariates))), self.scale
-        with np.errstate(over="ignore"):
-            for at, column in enumerate(covariates):
-                X[:, 1 + at] = np.subtract(column, origin[at], dtype=float) / unit[at]
-        return status, Sample(y, size, X, group, cell)
+            if self.scale:
+                X -= self.scale.origin[:, None]
+                X /= self.scale.unit[:, None]
+        return status, Sample(y, size, X, group.astype(np.int64), cell)
 
-    def total(self, source: Source, sums_of: Callable[[Sample], Floats], groups: Mask) -> Floats:
-        """One pass over the ordinary rows of some groups."""
-        return source.total(partial(self._add_blocks, sums_of, groups))
+    def total(self, source: Source, add: Callable[..., None], live: Mask, *shapes: Any) -> Totals:
+        """One pass of `add(sample, *arrays)` over the ordinary rows of the live groups."""
+        return source.total(partial(self._add_blocks, add, live, shapes))
 
-    def _add_blocks(self, sums_of: Callable[[Sample], Floats], groups: Mask, rows: Rows) -> Floats:
-        def sums(block: Rows) -> Floats:
-            status, sample = self.read(block)
-            keep = status == Status.OK.value
-            return sums_of(
-                sample.take(where(keep if groups.all() else keep & groups[sample.group]))
-            )
-
-        blocks = rows.chunks(max(BLOCK_ROWS, 16 * len(groups) * self.levels))
-        return reduce(np.add, map(sums, blocks))
+    def _add_blocks(self, add: Callable[..., None], live: Mask, shapes: Any, rows: Rows) -> Totals:
+        totals = Totals(map(np.zeros, shapes))
+        if not live.all():
+            rows = rows.take(np.flatnonzero(live[rows.group_codes()]))
+        for status, sample in map(self.read, rows.chunks(self.block)):
+            add(sample.take(status == Status.OK.value), *totals)
+        return totals
 
 
-def absorbable(layout: Layout) -> Absorbable | None:
+def _absorbable(layout: Layout) -> Absorbable | None:
     """The category to take as cells in place of indicators, unless that takes far larger sums."""
     found = layout.design.absorbable
     if found is None or found.has_base != layout.intercept:
         return None
     others = 1 + len(found.rest.names)
     return found if found.levels * others**2 <= 8 * (found.levels + others) ** 2 else None
-
-
-def where(mask: Mask) -> Any:
-    """An index that copies nothing when it picks every row."""
-    return slice(None) if mask.all() else np.flatnonzero(mask)

@@ -79,26 +79,28 @@ def measure(
 ) -> tuple[Spread, Floats, Floats]:
     """The spread, each group's typical baseline, and the factor that its covariance needs."""
     centre, step = fit.log_information[0], np.maximum(fit.log_information[1], LEAST_STEP)
-    sums = reader.total(source, partial(_sums, reader.bounded, fit, centre, step), live)
-    weights, rates, second, scale, second_noise, squares, fourth, scale4, fourth_noise = sums[:9]
+    add = partial(_add_moments, reader.bounded, fit, centre, step)
+    sums, knots = reader.total(source, add, live, (len(rows), 10), (len(rows) * KNOTS, 8))
+    n, weights, rates, second, scale, second_noise, squares, fourth, scale4, fourth_noise = sums.T
 
     raw, error = second / scale, np.sqrt(2 * second_noise) / scale
     moment = np.maximum(positive_part(raw, 0.7 * error), LEAST_SPREAD)
     # With few rows, or a few that outweigh the rest, the error itself is often far too low.
-    effective = scale**2 / squares * (1 - fit.kept.sum(1) / rows)
+    effective = scale**2 / squares * (1 - fit.baseline.kept.sum(1) / rows)
     allowance = np.maximum(positive_part(raw + error, error / 2), moment)
     allowance += FEW_ROWS_GUARD * np.sqrt(2 / scale / effective)
     # Rare events show these moments only through pairs and fours within a row. Allow for half a
     # pair, and half a four, more than were seen.
     allowance += (second_noise / scale) ** 2 / scale
+    allowance[n < rows] = np.inf  # some row's powers overflowed
     floor = allowance**2 + np.sqrt(6 * fourth_noise) / scale4
     fourth = np.maximum(fourth / scale4, floor) + 12 * fourth_noise / scale4**2
     kappa = np.maximum(fourth / allowance**2, 3)
     kappa = np.where(kappa < 1e6, kappa, np.inf)
 
-    knots = sums[9:].reshape(KNOTS, -1, len(rows)).swapaxes(0, 1)
+    knots = knots.reshape(len(rows), KNOTS, -1).T[1:].copy()
     evident, margin, finding = _audit(knots, moment, fit.spread, rows)
-    excess = (allowance - fit.spread) * scale + np.sum(evident * knots[3], 0)
+    excess = (allowance - fit.spread) * scale + np.sum(evident * knots[2], 0)
     spread = Spread(moment, allowance, kappa, centre, step, evident.T, margin.T, finding.T)
     return spread, rates / weights, np.maximum(1 + excess / weights, 1)
 
@@ -106,7 +108,7 @@ def measure(
 def _audit(
     knots: Floats, moment: Floats, working: Floats, rows: Counts
 ) -> tuple[Floats, Floats, Counts]:
-    squares, count, pairs, weights, paired_weights, first, second = knots
+    squares, pairs, weights, paired_weights, first, second, count = knots
     count, pairs, weights = count + 1e-9, pairs + 1e-9, weights + 1e-300
     error = np.minimum(np.sqrt(2 * (squares + 1e-9) / (count * pairs)), 0.7)
     # The share of the rows' variance that is not noise, as fitted and as seen.
@@ -131,15 +133,17 @@ def _knots(
 ) -> tuple[Counts, Floats]:
     """The knot below each row, numbered through all groups, and the next knot's share of it."""
     place = (np.log(information) - centre.take(group)) / step.take(group) + KNOTS // 2
-    np.clip(place, 0, KNOTS - 1 - 1e-12, out=place)
+    np.fmin(np.fmax(place, 0, out=place), KNOTS - 1 - 1e-12, out=place)
     knot = place.astype(np.int64)
     return knot + KNOTS * group, place - knot
 
 
-def _sums(bounded: bool, fit: Regression, centre: Floats, step: Floats, sample: Sample) -> Floats:
-    at, groups = Residuals.of(sample, fit.baseline, fit.spread, bounded), len(centre)
-    weight, pairs, first, second = at.weight, at.pairs, at.first, at.second
-    leverage, noise = np.minimum(at.variance * weight, 1), weight * at.share
+def _add_moments(
+    bounded: bool, fit: Regression, centre: Floats, step: Floats, sample: Sample, *sums: Floats
+) -> None:
+    at, (pooled, knots) = Residuals(sample, fit.baseline, fit.spread, bounded), sums
+    weight, pairs, noise, first, second = at.weight, at.pairs, at.noise, at.first, at.second
+    leverage = np.minimum(at.variance * weight, 1)
     # Charlier's or Krawtchouk's recurrence gives unbiased estimates of the higher powers.
     third = (first - 2 * at.skew) * second - 2 * noise * pairs * first
     fourth = (first - 3 * at.skew) * third - 3 * noise * (2 * pairs - 1) * second
@@ -148,13 +152,11 @@ def _sums(bounded: bool, fit: Regression, centre: Floats, step: Floats, sample: 
     second = second + leverage * noise * pairs
     square = weight * weight * (1 - leverage)
     scale = square * pairs
-    terms = [weight * at.rate, second, scale, scale * at.share, scale * scale, fourth]
+    terms = [weight, weight * at.rate, second, scale, scale * at.share, scale * scale, fourth]
     terms += [square * square * fours, np.square(noise * noise) * fours]
-    ones, products = np.ones(len(weight)), _backend.by_group.products
-    pooled = products(ones[:, None], weight, terms, sample.group, groups)[:, 0]
+    _backend.cells.add_sums(terms, None, sample.group, pooled)
 
     knot, upper = _knots(at.information, centre, step, sample.group)
-    terms = [ones, pairs, weight, weight * pairs, first, at.second / weight + leverage * pairs]
-    knots = products((1 - upper)[:, None], ones, terms, knot, groups * KNOTS)
-    knots += products(upper[:, None], ones, terms, knot + 1, groups * KNOTS)
-    return np.vstack([pooled.T, knots.reshape(groups, -1).T])
+    terms = [pairs, weight, weight * pairs, first, at.second / weight + leverage * pairs]
+    for each, share in ((knot, 1 - upper), (knot + 1, upper)):
+        _backend.cells.add_sums([share, *terms], share, each, knots)

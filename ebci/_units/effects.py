@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._base.passes import Source
+from ebci._base.cells import Cells
 from ebci._inputs import Layout
-from ebci._units.passes import Cells, Read, cell_means, cell_squares
-from ebci._units.slopes import Link, Nesting, identified, inverse, maximise, scatter
+from ebci._units.passes import Panel, Read, scatter
+from ebci._units.slopes import Link, identified, maximise
 from ebci._utils.types import Column, Floats, Mask
 
 SKEW_COST = 6.0
@@ -74,36 +74,36 @@ def _between_observations(cells: Cells, sums: list[Floats], fitted: float) -> No
 
 
 def _between_clusters(
-    cells: Cells, means: Floats, variances: Floats, nesting: Nesting, fitted: float
+    cells: Cells, means: Floats, variances: Floats, panel: Panel, fitted: float
 ) -> tuple[Noise, float]:
     """By unit, from its clusters' means and their `variances`; and the clusters' own variance."""
-    df = np.maximum(nesting.add((cells.n > 0) * 1.0) - 1, 0)
+    df = np.maximum(panel.add((cells.n > 0) * 1.0) - 1, 0)
     if not df.any():
         raise ValueError(
             "No unit has two clusters, so a cluster's noise cannot be told from a unit's effect. "
             "Clusters must divide units, as classes divide schools; or leave them out."
         )
-    share = np.where(cells.n > 0, cells.weight / nesting.add(cells.weight)[nesting.unit], 0)
-    residuals = means - nesting.add(share * means)[nesting.unit]
-    squares = nesting.add(cells.weight * residuals**2) * _df_correction(df, fitted)
+    share = np.where(cells.n > 0, cells.weight / panel.add(cells.weight)[panel.unit], 0)
+    residuals = means - panel.add(share * means)[panel.unit]
+    squares = panel.add(cells.weight * residuals**2) * _df_correction(df, fitted)
     left = cells.weight * (1 - share)
     common = max((squares.sum() - left @ variances) / left.sum(), 0)
     variances = variances + common
-    predicted, expected = nesting.add(share**2 * variances), nesting.add(left * variances)
-    powers = [nesting.add(z**k) for z in (cells.weight * residuals, cells.weight) for k in (2, 3)]
+    predicted, expected = panel.add(share**2 * variances), panel.add(left * variances)
+    powers = [panel.add(z**k) for z in (cells.weight * residuals, cells.weight) for k in (2, 3)]
     return Noise(predicted, squares, expected, df, _skewness(df, *powers)), common
 
 
-def _common_effects(used: Mask, means: Floats, nesting: Nesting) -> tuple[Floats, float]:
+def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, float]:
     """What a cluster's label does to all units alike, as a day may; and its degrees of freedom.
 
     That part cancels between units, so counting it as noise would hide their differences.
     """
-    by_label = partial(np.bincount, np.asarray(nesting.cluster))
+    by_label = partial(np.bincount, np.asarray(panel.cluster))
 
     def centred(values: Floats) -> Floats:
-        mean = nesting.add(values * used) / nesting.add(1.0 * used)
-        return np.where(used, values - mean[nesting.unit], 0)
+        mean = panel.add(values * used) / panel.add(1.0 * used)
+        return np.where(used, values - mean[panel.unit], 0)
 
     r, count = centred(means), by_label(used)
     effects, r = np.zeros(len(count)), r / abs(r).max()
@@ -112,27 +112,27 @@ def _common_effects(used: Mask, means: Floats, nesting: Nesting) -> tuple[Floats
         return 0 * means, 0
     ridge = max(r @ r / count.sum() / (products / (count @ (count - 1))) - 1, 1e-3)
     for _ in range(50):
-        left = by_label(centred(means - effects[nesting.cluster]))
+        left = by_label(centred(means - effects[panel.cluster]))
         effects = (left + count * effects) / (count + ridge)
-    return effects[nesting.cluster], float(np.sum(count / (count + ridge)) - 1)
+    return effects[panel.cluster], float(np.sum(count / (count + ridge)) - 1)
 
 
 def _by_unit(
-    noise: Noise, cells: Cells, means: Floats, design: Cells, nesting: Nesting, bread: Floats
+    noise: Noise, cells: Cells, means: Floats, design: Cells, panel: Panel, bread: Floats
 ) -> tuple[Noise, Floats, Any]:
     """The units' noise, the slopes' covariance, and each unit's share of `_common_effects`.
 
     `design` has the regression's own weights, and `bread` is its `inverse`.
     """
     cov = bread * (cells.weight**2 @ noise.predicted / design.weight.sum())
-    if nesting.cluster is None:
+    if panel.cluster is None:
         return noise, cov, 0
-    x = (design.means - nesting.pooled(design).means[nesting.unit])[:, :-1]
-    effects, fitted = _common_effects(cells.n > 0, means, nesting)
+    x = (design.means - panel.pooled(design).means[panel.unit])[:, :-1]
+    effects, fitted = _common_effects(cells.n > 0, means, panel)
     fitted += float(np.sum(bread * scatter(x, design.weight)))
-    noise, variance = _between_clusters(cells, means - effects, noise.predicted, nesting, fitted)
+    noise, variance = _between_clusters(cells, means - effects, noise.predicted, panel, fitted)
     effects -= np.average(effects, weights=cells.weight)
-    shift = np.nan_to_num(nesting.add(cells.weight * effects) / nesting.add(cells.weight))
+    shift = np.nan_to_num(panel.add(cells.weight * effects) / panel.add(cells.weight))
     return noise, cov + variance * scatter(x @ bread, cells.weight**2), shift
 
 
@@ -143,54 +143,51 @@ def _slopes_variance(units: Cells, cov: Floats) -> tuple[Floats, Floats]:
     return np.concatenate([np.einsum("ij,ij->i", part @ cov, part) for part in parts]), apart
 
 
-def unit_means(source: Source, read: Read, cells: Cells, nesting: Nesting, kept: Mask) -> Effects:
-    units = nesting.pooled(cells)
-    bread = inverse(units, kept)
-    slopes = bread @ units.within[:-1, -1]
+def unit_means(panel: Panel, read: Read, cells: Cells, kept: Mask) -> Effects:
+    units = panel.pooled(cells)
+    slopes, _, bread, _ = units.solve(kept)
     residual = np.append(-slopes, 1)
     means = cells.means @ residual
-    sums = cell_squares(source, read, residual, means)
+    sums = panel.squares(read, residual, means)
     noise = _between_observations(cells, sums, float(np.sum(bread * cells.within[:-1, :-1])))
-    noise, cov, shift = _by_unit(noise, cells, means, cells, nesting, bread)
+    noise, cov, shift = _by_unit(noise, cells, means, cells, panel, bread)
     variance, apart = _slopes_variance(units, cov)
     se, df = np.sqrt(noise.variance() + variance), np.where(noise.df > 0, noise.df, np.inf)
     return {"estimate": apart @ residual - shift, "se": se, "df": df}, slopes, kept, cov
 
 
-def unit_ratios(
-    source: Source, link: Link, cells: Cells, nesting: Nesting, layout: Layout
-) -> Effects:
+def unit_ratios(panel: Panel, link: Link, cells: Cells, layout: Layout) -> Effects:
     """`link` starts with all its coefficients at 0."""
-    count, units = len(cells.n), nesting.pooled(cells)
+    count, units = len(cells.n), panel.pooled(cells)
     observed = units.weight * units.means[:, -1]
     if not 0 < observed.sum() < (units.weight.sum() if link.logistic else np.inf):
         raise ValueError(f"{layout.label('y')} is always the same, so the units cannot differ.")
-    at_zero = nesting.add(cell_means(source, link.ratios, count).weight) / units.weight
+    at_zero = panel.add(panel.means(link.ratios)[0].weight) / units.weight
     own, start = (np.log(m / (1 - m * link.logistic)) for m in (units.means[:, -1], at_zero))
     # A unit with no events, or nothing else, gets an infinite intercept and so drops out.
-    link = link._replace(intercepts=(own - start)[nesting.unit])
-    informative = nesting.pooled(cell_means(source, link.newton, count))
+    link = link._replace(intercepts=(own - start)[panel.unit])
+    informative = panel.pooled(panel.means(link.newton)[0])
     kept = identified(informative, layout.covariate_names, "the units whose outcomes vary")
-    link, design = maximise(source, link, nesting, kept)
-    bread = inverse(nesting.pooled(design), kept)
+    link, design = maximise(panel, link, kept)
+    bread = panel.pooled(design).solve(kept).inverse
 
     # The average unit has the one intercept under which as many events are expected as occurred.
     finite = link.intercepts[np.isfinite(link.intercepts)]
     link = link._replace(intercepts=np.full(count, np.median(finite) if finite.size else 0.0))
-    as_one = Nesting(np.zeros(count, np.int64), np.zeros(1, np.int64))
-    link, average = maximise(source, link, as_one, np.zeros_like(kept))
-    ratios = cell_means(source, link.ratios, count)
+    as_one = Panel(panel.source, np.zeros(count, np.int64), np.zeros(1, np.int64))
+    link, average = maximise(as_one, link, np.zeros_like(kept))
+    ratios = panel.means(link.ratios)[0]
     means, weighted = ratios.means[:, 0], "weights" in layout.roles
     # A binary outcome's variance follows from its mean, and a count's is at least its mean.
     least = np.where(ratios.n > 0, average.weight / ratios.weight**2, 0)
     noise = Noise(least, least, least, ratios.n)
     if weighted or not link.logistic:
-        sums = cell_squares(source, link.ratios, np.ones(1), means)
+        sums = panel.squares(link.ratios, np.ones(1), means)
         noise = _between_observations(ratios, sums, kept.sum())
         if not (weighted and noise.predicted.any()):
             noise = noise._replace(predicted=np.maximum(noise.predicted, least))
-    noise, cov, shift = _by_unit(noise, ratios, means, average, nesting, bread)
-    expected, average = nesting.add(ratios.weight), nesting.pooled(average)
+    noise, cov, shift = _by_unit(noise, ratios, means, average, panel, bread)
+    expected, average = panel.add(ratios.weight), panel.pooled(average)
     variance = noise.predicted * expected**2 + _slopes_variance(average, cov)[0] * average.weight**2
     expected = expected * np.maximum(1 + shift, 0.01)
     whole = np.rint(observed)

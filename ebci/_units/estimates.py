@@ -11,8 +11,8 @@ from ebci._base.rules import Rule, first_invalid
 from ebci._inputs import Layout
 from ebci._inputs.coding import code
 from ebci._units.effects import unit_means, unit_ratios
-from ebci._units.passes import Working, blocks, cell_means
-from ebci._units.slopes import Link, Nesting, identified, log_exposure
+from ebci._units.passes import Columns, Panel, blocks
+from ebci._units.slopes import Link, identified, log_exposure
 from ebci._utils.options import check_choice
 from ebci._utils.rows import Rows
 from ebci._utils.types import Column, Floats, Mask
@@ -42,8 +42,8 @@ def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
     return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
 
 
-def read_observations(family: str, rows: Rows) -> Working:
-    y, codes = rows.values.y, rows.group_codes()
+def read_observations(family: str, rows: Rows) -> Columns:
+    y = rows.values.y
     with np.errstate(all="ignore"):
         if family != "normal":
             _, low, high = OUTCOMES[family]
@@ -51,7 +51,7 @@ def read_observations(family: str, rows: Rows) -> Working:
             y = y.astype(np.float64, copy=False)
         elif rows.values.offset is not None:
             y = np.subtract(y, rows.values.offset, dtype=np.float64)
-    return Working([*rows.covariates(), y], rows.values.weights, codes)
+    return Columns([*rows.covariates(), y], rows.values.weights, rows.size)
 
 
 def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
@@ -64,11 +64,11 @@ def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]
     return []
 
 
-def _nesting(labels: dict[str, Column], cluster: Column | None) -> Nesting:
+def _panel(source: Source, labels: dict[str, Column], cluster: Column | None) -> Panel:
     """Cells are sorted by their labels, so a unit starts wherever one of its labels changes."""
     first = np.append(True, np.any([each[1:] != each[:-1] for each in labels.values()], axis=0))
     codes = None if cluster is None else code([cluster], ["cluster"]).codes
-    return Nesting(np.cumsum(first) - 1, np.flatnonzero(first), codes)
+    return Panel(source, np.cumsum(first) - 1, np.flatnonzero(first), codes)
 
 
 def _as_written(layout: Layout) -> list[str]:
@@ -101,34 +101,34 @@ def estimate_units(
             "identifiers out of the formula, or merge their levels."
         )
     cluster = labels.popitem()[1] if clustered else None
-    nesting, read = _nesting(labels, cluster), partial(read_observations, family)
+    panel, read = _panel(source, labels, cluster), partial(read_observations, family)
     with np.errstate(all="ignore"):
-        cells = cell_means(source, read, layout.group_count)
-        left_out = cells.rows - int(cells.n.sum())
+        cells, rows = panel.means(read)
+        left_out = int(rows - cells.n.sum())
         if left_out and not flag:
             for error in source.total(partial(_refuse_invalid, family, layout)):
                 raise error
-        units = nesting.pooled(cells)
+        units = panel.pooled(cells)
         if not np.isfinite(units.within).all():
             raise ValueError("The squares of the outcome or a covariate overflow. Rescale it.")
         spare = units.n.sum() - np.count_nonzero(units.n)
         kept = identified(units, _as_written(layout)) if spare else np.zeros(len(names), bool)
         if spare <= kept.sum():
             raise ValueError(
-                f"too few observations: {units.n.sum():,.0f} usable out of {cells.rows:,}, in "
+                f"too few observations: {units.n.sum():,.0f} usable out of {rows:,.0f}, in "
                 f"{np.count_nonzero(units.n):,} units with {len(names):,} covariates, leave none "
                 "to measure the noise. If each row is already a unit, use its intervals directly."
             )
         if family == "normal":
-            columns, slopes, kept, cov = unit_means(source, read, cells, nesting, kept)
+            columns, slopes, kept, cov = unit_means(panel, read, cells, kept)
         else:
             link = Link(read, family == "binomial", np.zeros(len(names)), np.zeros(len(cells.n)))
-            columns, slopes, kept, cov = unit_ratios(source, link, cells, nesting, layout)
+            columns, slopes, kept, cov = unit_ratios(panel, link, cells, layout)
     for column in columns.values():
         column[units.n == 0] = np.nan
     coefficients, errors = np.where(kept, [slopes, np.sqrt(cov.diagonal())], np.nan).tolist()
     return Estimates(
-        {name: column[nesting.starts] for name, column in labels.items()},
+        {name: column[panel.starts] for name, column in labels.items()},
         columns | {"n": units.n.astype(np.int64)},
         dict(zip(names, coefficients, strict=True)),
         dict(zip(names, errors, strict=True)),

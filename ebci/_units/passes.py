@@ -2,98 +2,97 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ebci._backend import cells
+from ebci import _backend
+from ebci._base.cells import Cells, Totals
 from ebci._base.passes import Source
 from ebci._utils.rows import Rows
-from ebci._utils.types import Codes, Column, Floats
+from ebci._utils.types import Codes, Column, Counts, Floats
 
-BLOCK_VALUES = 1 << 22
+BLOCK_VALUES, LEAST_BLOCK = 1 << 19, 1 << 11
 ACCURATE = 1e-4
 """Below this share of a column's sum of squares, its part within cells has lost too many digits."""
 
 
-class Working(NamedTuple):
+class Columns(NamedTuple):
     """What a pass adds up for some rows: the covariates and then the response, with weights."""
 
     columns: Sequence[Column]
     weights: Column | None
-    cells: Codes
-    log_likelihood: float = 0.0
+    total: float = 0.0
+    """One more number to add up, such as a log likelihood."""
 
 
-Read = Callable[[Rows], Working]
+Read = Callable[[Rows], Columns]
 
 
-class Sums(NamedTuple):
-    by_cell: Floats
-    products: Floats
-    log_likelihood: float
-    rows: int
+class Panel(NamedTuple):
+    """Observations, each cell's unit, and each unit's first cell. A unit's cells are consecutive."""
 
-    def __add__(self, other: Any) -> "Sums":
-        return Sums._make(a + b for a, b in zip(self, other, strict=True))
+    source: Source
+    unit: Counts
+    starts: Counts
+    cluster: Codes | None = None
+    """Numbers the clusters' labels, which may recur in other units."""
+
+    def means(self, read: Read, centres: Floats | None = None) -> tuple[Cells, float]:
+        """One pass, and a second around the cells' means if the first was not accurate."""
+        sums, gram, total = self.source.total(partial(_sums, read, len(self.unit), centres))
+        cells = Cells.of(sums, gram[0])
+        if centres is not None:
+            return cells._replace(means=cells.means + centres), total
+        if np.any(cells.within.diagonal() < ACCURATE * cells.squares):
+            cells = self.means(read, cells.means)[0]._replace(squares=cells.squares)
+        return cells, total
+
+    def squares(self, read: Read, slopes: Floats, means: Floats) -> list[Floats]:
+        """By cell, the sums of (w r)^2, (w r)^3, w r^2, w^2 and w^3, for r = row @ slopes - mean."""
+        n, *sums = self.source.total(partial(_squares, read, slopes, means)).T
+        return sums if len(sums) > 2 else [*sums, sums[0], n, n]
+
+    def add(self, values: Column) -> Floats:
+        """From cells to units."""
+        return values if len(self.starts) == len(values) else np.add.reduceat(values, self.starts)
+
+    def pooled(self, cells: Cells) -> Cells:
+        """The same sums by unit."""
+        if len(self.starts) == len(self.unit):
+            return cells
+        n, weight = self.add(cells.n), self.add(cells.weight)
+        means = self.add(cells.weight[:, None] * cells.means) / np.where(n > 0, weight, 1)[:, None]
+        within = cells.within + scatter(cells.means - means[self.unit], cells.weight)
+        return Cells(n, weight, means, within, cells.squares)
 
 
-class Cells(NamedTuple):
-    """By cell, the usable rows, their weight and their means.
-
-    Over all cells, the cross-products around those means, and each column's plain sum of squares.
-    """
-
-    n: Floats
-    weight: Floats
-    means: Floats
-    within: Floats
-    squares: Floats
-    log_likelihood: float
-    rows: int
+def scatter(deviations: Floats, weights: Floats) -> Floats:
+    return np.asarray(deviations.T * weights @ deviations)
 
 
 def blocks(rows: Rows) -> Iterator[Rows]:
     """Parts that are short enough for all their covariates to be made at once."""
-    return rows.chunks(BLOCK_VALUES // (1 + len(rows.take(np.arange(0)).covariates())))
+    width = 1 + len(rows.take(np.arange(0)).covariates())
+    return rows.chunks(max(BLOCK_VALUES // width, LEAST_BLOCK))
 
 
-def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Sums:
-    log_likelihood = 0.0
-    for chunk in blocks(rows):
-        columns, weights, codes, part = read(chunk)
-        if chunk.start == rows.start:
+def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Totals:
+    total = 0.0
+    for block in blocks(rows):
+        columns, weights, part = read(block)
+        if block.start == rows.start:
             sums = np.zeros((count, 1 + len(columns) + (weights is not None)))
-            products = np.zeros((len(columns), len(columns)))
-        cells.add_sums(columns, weights, codes, centres, sums, products)
-        log_likelihood += part
-    return Sums(sums, products, log_likelihood, rows.size)
-
-
-def cell_means(source: Source, read: Read, count: int, centres: Floats | None = None) -> Cells:
-    """One pass, and a second around the cells' means if the first was not accurate."""
-    sums, products, log_likelihood, rows = source.total(partial(_sums, read, count, centres))
-    n, totals = sums[:, 0], sums[:, 1 : 1 + len(products)]
-    weight = sums[:, -1] if sums.shape[1] > 1 + len(products) else n
-    means = totals / np.where(n > 0, weight, 1)[:, None]
-    within = products + np.tril(products, -1).T - totals.T @ means
-    if centres is not None:
-        means += centres
-    elif np.any(within.diagonal() < ACCURATE * products.diagonal()):
-        return cell_means(source, read, count, means)._replace(squares=products.diagonal())
-    return Cells(n, weight, means, within, products.diagonal(), log_likelihood, rows)
+            gram = np.zeros((1, len(columns), len(columns)))
+        _backend.cells.add_sums(columns, weights, block.group_codes(), sums, gram, centres)
+        total += part
+    return Totals((sums, gram, total))
 
 
 def _squares(read: Read, slopes: Floats, means: Floats, rows: Rows) -> Floats:
-    for chunk in blocks(rows):
-        columns, weights, codes, _ = read(chunk)
-        if chunk.start == rows.start:
+    for block in blocks(rows):
+        columns, weights, _ = read(block)
+        if block.start == rows.start:
             sums = np.zeros((len(means), 3 if weights is None else 6))
-        cells.add_squares(columns, weights, codes, slopes, means, sums)
+        _backend.cells.add_squares(columns, weights, block.group_codes(), sums, slopes, means)
     return sums
-
-
-def cell_squares(source: Source, read: Read, slopes: Floats, means: Floats) -> list[Floats]:
-    """By cell, the sums of (w r)^2, (w r)^3, w r^2, w^2 and w^3; r = columns @ slopes - means."""
-    n, *sums = source.total(partial(_squares, read, slopes, means)).T
-    return sums if len(sums) > 2 else [*sums, sums[0], n, n]

@@ -13,7 +13,7 @@ from ebci._inputs.coding import code
 from ebci._inputs.tables import library_of, quoted
 from ebci._linear.covariance import covariance_matrix
 from ebci._units.estimates import Estimates, read_observations
-from ebci._units.passes import cell_means
+from ebci._units.passes import Panel
 from ebci._units.slopes import identified
 from ebci._units.table import Units
 from ebci._utils.numeric import as_column
@@ -143,7 +143,8 @@ def _observed_units(model: Any, unit: str, others: dict[str, int]) -> tuple[Colu
     layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: column}, by=unit)
     covariates = {name: model.exog[:, j] for name, j in others.items() if j < model.exog.shape[1]}
     source = MemorySource(rows.replace(factors=[*covariates.values()]))
-    cells = cell_means(source, partial(read_observations, "normal"), layout.group_count)
+    each = np.arange(layout.group_count)
+    cells, _ = Panel(source, each, each).means(partial(read_observations, "normal"))
     identified(cells, [*covariates])
     return layout.group_columns()[unit], rows.group_codes()
 

@@ -1,19 +1,17 @@
 """The table of units, and the step from it to their intervals."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
-from ebci._base.model import Inputs
 from ebci._base.result import Result
-from ebci._base.scoring import Scoring
 from ebci._base.summary import Summarised, Summary
-from ebci._families import model_class
 from ebci._inputs import Origin, Request, bind, bind_for_fit
 from ebci._inputs.tables import library_of
 from ebci._linear.api import intervals
 from ebci._units.estimates import Estimates
-from ebci._utils.rows import Values
+from ebci.poisson import intervals as poisson_intervals
 
 
 class Units(Summarised):
@@ -58,9 +56,6 @@ class Units(Summarised):
         title = f"{len(self):,} units of {', '.join(found.labels)}"
         return Summary(title, table=table, findings=findings, cautions=cautions)
 
-    def __repr__(self) -> str:
-        return f"<Units: {self._outline().title}>"
-
     def intervals(
         self, X: Any = None, *, data: Any = None, by: Any = None, **options: Any
     ) -> Result:
@@ -101,13 +96,9 @@ class Units(Summarised):
             roles["se"] = "se" if found.cov is None else None
             result = intervals(X=X, data=table, by=by, cov=found.cov, **roles, **options)
         else:
-            family = model_class("poisson")
-            inputs = Inputs(Values(**roles), X, table, by, options.pop("intercept", True))
-            scoring = {name: options.pop(name) for name in Scoring._fields if name in options}
-            for name in options.keys() - family._options_type._fields:
+            for name in options.keys() - signature(poisson_intervals).parameters:
                 raise TypeError(f"The intervals of binary and count outcomes take no {name}=")
-            fit_options = family._options_type(**options)
-            result = family._fit_and_score(inputs, fit_options, Scoring(**scoring))
+            result = poisson_intervals(X=X, data=table, by=by, **roles, **options)
         names = [*found.labels.values()]
         if len(names) > 1:
             names = [np.array([", ".join(map(str, row)) for row in zip(*names, strict=True)], "O")]

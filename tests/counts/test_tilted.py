@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from ebci import _backend
-from ebci._fallback import by_group, tilted
+from ebci._fallback import cells, tilted
 
 bounds = pytest.mark.parametrize("bounded", [False, True], ids=["poisson", "binomial"])
 
@@ -39,16 +39,22 @@ def test_the_kernel_matches_bisection(bounded, most):
     )
 
 
-def test_products_by_group():
+@pytest.mark.parametrize("order", [np.sort, np.asarray])
+def test_products_by_cell(order):
     rng = np.random.default_rng(0)
-    X, group = rng.normal(size=(50, 3)) * (rng.random((50, 3)) < 0.6), rng.integers(0, 4, 50)
-    weight, term = rng.random((2, 50))
-    vectors, matrices = rng.normal(size=(5, 3)), rng.normal(size=(5, 3, 3))
-    for kernel in (_backend.by_group, by_group):
-        found, mine = kernel.products(X, weight, [term], group, 5), group == 2
-        right = np.column_stack([X * weight[:, None], term])
-        np.testing.assert_allclose(found[2], X[mine].T @ right[mine])
-        assert not found[4].any()
-        linear, quadratic = kernel.forms(X, vectors, matrices, group)
-        np.testing.assert_allclose(linear[mine], X[mine] @ vectors[2])
-        np.testing.assert_allclose(quadratic[mine], np.diag(X[mine] @ matrices[2] @ X[mine].T))
+    X = rng.normal(size=(3, 900)) * (rng.random((3, 900)) < [[1], [0.6], [0.01]])
+    cell, weight = order(rng.integers(0, 8, 900, np.int32)), rng.random(900)
+    vectors, matrices = rng.normal(size=(5, 2, 4)), rng.normal(size=(5, 2, 4, 4))
+    matrices += matrices.swapaxes(2, 3)
+    vectors[:, 1, 1:], matrices[:, 1, 1:, 1:] = vectors[:, 0, 1:], matrices[:, 0, 1:, 1:]
+    mine, group = cell == 5, cell // 2 == 2
+    z = np.vstack([np.ones(900), X])[:, mine]
+    for kernel in (_backend.cells, cells):
+        sums, gram = np.zeros((10, 5)), np.zeros((5, 3, 3))
+        kernel.add_sums([*X], weight, cell, sums, gram)
+        np.testing.assert_allclose(sums[5], [mine.sum(), *np.roll(z @ weight[mine], -1)])
+        np.testing.assert_allclose(gram[2], (X * weight * group) @ X.T)
+        assert not gram[4].any()
+        linear, quadratic = kernel.forms(X, cell, vectors, matrices)
+        np.testing.assert_allclose(linear[mine], vectors[2, 1] @ z)
+        np.testing.assert_allclose(quadratic[mine], np.diag(z.T @ matrices[2, 1] @ z))

@@ -1,4 +1,4 @@
-"""Sums of observations by cell, a tile of rows at a time."""
+"""Sums and products of columns by cell, in runs of rows that share a cell or a group."""
 
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t, uintptr_t
@@ -44,7 +44,7 @@ cdef class Tile:
         self.columns = <Input*><uintptr_t>addresses.ctypes.data
         self.values = self.columns + self.width + SPARE
         self.terms = self.values + self.width + SPARE
-        self.all_cells = np.require(cells, None, "CA")
+        self.all_cells = np.require(cells, np.int32, "CA")
         self.centres = np.require(centres, None, "CA") if self.centred else None
         self.copies, self.scratch = np.empty((2, self.width + SPARE, TILE))
 
@@ -116,6 +116,15 @@ cdef inline Input set_product(Tile tile, Py_ssize_t term, Input a, Input b) noex
     return out
 
 
+cdef inline Py_ssize_t run(const int32_t* cells, Py_ssize_t n, int32_t levels) noexcept nogil:
+    """How many of n rows stay in the first one's group of `levels` cells."""
+    cdef int32_t low = cells[0] - cells[0] % levels
+    cdef Py_ssize_t i = 1
+    while i < n and low <= cells[i] < low + levels:
+        i += 1
+    return i
+
+
 cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nogil:
     """Add to each cell's line its number of rows, then the terms, a run of rows at a time."""
     cdef Py_ssize_t start = 0, end, j
@@ -134,17 +143,28 @@ cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nog
             start = end
 
 
-cdef wide sum_tiles(Tile tile, double* sums, double* gram) noexcept nogil:
-    cdef Py_ssize_t width = tile.width, j, k
+cdef wide sum_tiles(Tile tile, double* sums, double* grams, int32_t groups) noexcept nogil:
+    cdef Py_ssize_t width = tile.width, start, n, j, k
+    cdef int32_t levels = tile.count // max(groups, 1)
+    cdef double* gram
+    cdef double product
     while advance(tile):
-        tile.terms[width] = tile.values[width]
-        for j in range(width):
+        for j in range(width + 1):
             tile.terms[j] = tile.values[j]
-            if tile.weighted:
-                set_product(tile, j, tile.values[j], tile.values[width])
-            for k in range(j + 1):
-                gram[j * width + k] += dot(tile.terms[j], tile.values[k], tile.size)
-                fetch(tile, 8)
+        for j in range(width if tile.weighted else 0):
+            set_product(tile, j, tile.values[j], tile.values[width])
+        start = 0
+        while groups and start < tile.size:
+            n = tile.size if groups == 1 else run(tile.cells + start, tile.size - start, levels)
+            gram = grams + tile.cells[start] // levels * width * width
+            for j in range(width):
+                for k in reversed(range(j + 1)):
+                    product = dot(tile.terms[j] + start, tile.values[k] + start, n)
+                    gram[k * width + j] = gram[j * width + k] = gram[j * width + k] + product
+                    fetch(tile, 8)
+                    if product == 0 and k == j:  # as it often is for an indicator
+                        break
+            start += n
         scatter(tile, width + tile.weighted, sums)
 
 
@@ -171,15 +191,45 @@ cdef wide square_tiles(Tile tile, Input slopes, Input means, double* sums) noexc
         scatter(tile, 5 if tile.weighted else 2, sums)
 
 
-def add_sums(columns, weights, cells, centres, double[:, ::1] sums, double[:, ::1] gram):
+cdef wide evaluate(
+    const double[:, ::1] X, const int32_t[::1] cells, int32_t levels, const double[:, ::1] vectors,
+    const double[:, :, ::1] matrices, double* linear, double* quadratic,
+) noexcept nogil:
+    cdef Py_ssize_t start = 0, n, cell, i, j, k
+    cdef double row[TILE]
+    cdef double entry
+    cdef Input x, other
+    for i in range(X.shape[1]):
+        linear[i], quadratic[i] = vectors[cells[i], 0], matrices[cells[i], 0, 0]
+    while X.shape[0] and start < X.shape[1]:
+        cell, n = cells[start], run(&cells[start], min(<Py_ssize_t>TILE, X.shape[1] - start), levels)
+        for j in range(X.shape[0]):
+            x = &X[j, start]
+            if dot(x, x, n) == 0:
+                continue
+            for i in range(n):
+                row[i] = matrices[cells[start + i], 0, 1 + j]
+            for k in range(j + 1):
+                entry, other = matrices[cell, 1 + j, 1 + k] * (1 if k < j else 0.5), &X[k, start]
+                for i in range(n):
+                    row[i] += entry * other[i]
+            entry = vectors[cell, 1 + j]
+            for i in range(n):
+                linear[start + i] += entry * x[i]
+                quadratic[start + i] += 2 * row[i] * x[i]
+        start += n
+
+
+def add_sums(columns, weights, cells, double[:, ::1] sums, gram=None, centres=None):
     cdef Tile tile = Tile(columns, weights, cells, centres, sums.shape[0])
-    if {sums.shape[1] - 1 - tile.weighted, *np.shape(gram)} != {tile.width}:
+    cdef double[:, :, ::1] grams = np.empty((0, tile.width, tile.width)) if gram is None else gram
+    if {sums.shape[1] - 1 - tile.weighted, grams.shape[1], grams.shape[2]} != {tile.width}:
         raise ValueError("the sums do not match the columns")
     with nogil:
-        sum_tiles(tile, &sums[0, 0], &gram[0, 0])
+        sum_tiles(tile, &sums[0, 0], &grams[0, 0, 0], grams.shape[0])
 
 
-def add_squares(columns, weights, cells, slopes, means, double[:, ::1] sums):
+def add_squares(columns, weights, cells, double[:, ::1] sums, slopes, means):
     cdef Tile tile = Tile(columns, weights, cells, None, sums.shape[0])
     cdef const double[::1] by_column = np.require(slopes, None, "CA")
     cdef const double[::1] by_cell = np.require(means, None, "CA")
@@ -187,3 +237,14 @@ def add_squares(columns, weights, cells, slopes, means, double[:, ::1] sums):
         raise ValueError("the slopes, means and sums do not match")
     with nogil:
         square_tiles(tile, &by_column[0], &by_cell[0], &sums[0, 0])
+
+
+def forms(const double[:, ::1] X, const int32_t[::1] cells, vectors, matrices):
+    cdef int32_t levels = vectors.shape[1], k = 1 + X.shape[0]
+    cdef const double[:, ::1] by_cell = vectors.reshape(-1, k)
+    cdef const double[:, :, ::1] squares = matrices.reshape(len(by_cell), k, k)
+    found = np.empty((2, X.shape[1]))
+    cdef double[:, ::1] out = found
+    with nogil:
+        evaluate(X, cells, levels, by_cell, squares, &out[0, 0], &out[1, 0])
+    return found

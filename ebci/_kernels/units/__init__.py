@@ -1,1 +1,0 @@
-"""Kernels that reduce observations to units."""
