@@ -30,7 +30,7 @@ Read = Callable[[Rows], Columns]
 
 
 class Panel(NamedTuple):
-    """Observations, each cell's unit, and each unit's first cell. A unit's cells are consecutive."""
+    """Observations, with each cell's unit and each unit's first cell. Cells are sorted by unit."""
 
     source: Source
     unit: Counts
@@ -49,7 +49,7 @@ class Panel(NamedTuple):
         return cells, total
 
     def squares(self, read: Read, slopes: Floats, means: Floats) -> list[Floats]:
-        """By cell, the sums of (w r)^2, (w r)^3, w r^2, w^2 and w^3, for r = row @ slopes - mean."""
+        """By cell, the sums of (w r)^2, (w r)^3, w r^2, w^2 and w^3; r = row @ slopes - mean."""
         n, *sums = self.source.total(partial(_squares, read, slopes, means)).T
         return sums if len(sums) > 2 else [*sums, sums[0], n, n]
 

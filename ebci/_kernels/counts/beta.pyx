@@ -9,6 +9,7 @@ import numpy as np
 from libc.math cimport M_PI, exp, fabs, lgamma, log, log1p, sqrt
 from libc.stdint cimport uint64_t
 
+from ebci._kernels.common.special cimport beta_fraction
 from ebci._kernels.common.vector cimport bits
 
 
@@ -59,31 +60,6 @@ cdef inline double _kernel_scale(double a, double b) noexcept nogil:
     return sqrt(a * b / (2 * M_PI * (a + b))) * exp(error)
 
 
-cdef inline double _fraction(
-    double a, double b, double x, double y, double precision
-) noexcept nogil:
-    # x^a y^b / (B(a, b) I_x(a, b)) for x below the centre (DiDonato and Morris, 1992).
-    cdef double lead = a * y - b * x + 1, behind, ahead = 1 / (a + 1), part, top, bottom
-    cdef double numerator = a * lead * ahead, old_numerator = 1
-    cdef double denominator = 1, old_denominator = 0, change = 1, m = 0
-    while m < 100000:
-        m += 1
-        behind, ahead = ahead, 1 / (a + (2 * m + 1))
-        part = m * (b - m) * x * behind
-        top = (a + (m - 1)) * (a + b + (m - 1)) * x * behind * part
-        bottom = m + part + (a + m) * (lead + m * (1 + y)) * ahead
-        numerator, old_numerator = bottom * numerator + top * old_numerator, numerator
-        denominator, old_denominator = bottom * denominator + top * old_denominator, denominator
-        change *= top
-        if not fabs(change) > precision * fabs(numerator * old_denominator):
-            break
-        if numerator > 1e100:
-            numerator, old_numerator = numerator * 1e-100, old_numerator * 1e-100
-            denominator, old_denominator = denominator * 1e-100, old_denominator * 1e-100
-            change *= 1e-200
-    return numerator / denominator
-
-
 cdef inline double _cornish_fisher(double a, double b, const Level* level) noexcept nogil:
     # The quantile of log(x / y) - log(a / b), whose cumulants are polygamma functions.
     cdef double s = 1 / (a - 0.5), r = 1 / (b - 0.5), s2 = s * s, r2 = r * r, u = 1 / a, v = 1 / b
@@ -123,11 +99,11 @@ cdef inline double quantile_odds(double a, double b, const Level* level, bint ro
         x = odds * y
         lead, kernel = a * y - b * x, _log_kernel(a, b, x, y)
         if lead + y > x:
-            slope = _fraction(a, b, x, y, 1e-12)
+            slope = beta_fraction(a, b, x, y, 1e-12)
             miss = kernel + log(scale / (slope * level.p))
         else:
             kernel = scale * exp(kernel)
-            miss = 1 - kernel / _fraction(b, a, y, x, 1e-15)
+            miss = 1 - kernel / beta_fraction(b, a, y, x, 1e-15)
             slope, miss = kernel / miss, log(miss / level.p)
         step, bend, curve = -miss / slope, lead - slope, (a + b) * x * y
         twist = (bend * (bend - slope) - curve) / 6
