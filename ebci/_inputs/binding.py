@@ -51,7 +51,7 @@ class Request:
         columns: Collection[str] = (),
         reader: Reader | None = None,
     ) -> None:
-        if not isinstance(intercept, bool | np.bool_):
+        if not isinstance(intercept, (bool, np.bool_)):
             raise TypeError(f"intercept must be True or False, not {intercept!r}")
         role, response = next(iter(values.items()))
         for required in (role, "se", "trials"):
@@ -122,7 +122,7 @@ class Request:
         X, design, intercept = self._X, self._plan.design, self._plan.intercept
         if design.terms:
             return design.learn(reader, reader.table, roles, intercept)
-        if X is None or (isinstance(X, list | tuple) and not X):
+        if X is None or (isinstance(X, (list, tuple)) and not X):
             return design, []
         if is_table(X):
             table = reader.open(X, "X")
@@ -138,18 +138,17 @@ def bind(
     layout: Layout, values: Mapping[str, Any], X: Any = None, *, data: Any = None, by: Any = None
 ) -> tuple[Rows, Origin]:
     """Rows to score. Arguments that are None are found in `data`, if the fit named them."""
-    reader, sources, design = Reader(data), layout.sources, layout.design
-    columns = {}
-    for role, value in values.items():
-        if value is not None and role not in sources:
+    reader, design, columns = Reader(data), layout.design, {}
+    for role in values:
+        if values[role] is not None and role not in layout.sources:
             raise _unwanted(role, role)
-    for role in sources:
+    for role in layout.roles:
         value = values.get(role)
         if value is not None and not isinstance(value, str):
             columns[role] = reader.numbers(value, role)
         elif value is not None or role != FIT_ONLY:
             source = _source_of(layout, role, value, reader)
-            if not columns:
+            if role == layout.roles[0]:
                 reader.response = source
             columns[role] = single_column(source, reader)
     factors, group = [], None
@@ -157,7 +156,7 @@ def bind(
         factors = _read_covariates(design, X, reader)
     elif X is not None and (is_table(X) or np.size(X)):
         raise _unwanted("covariates", "X")
-    if data is not None:
+    if data is not None and (design.named or "offset" in columns):
         _refuse_two_meanings(layout, values, X, columns, reader)
     if layout.groups is not None:
         group = _read_groups(layout.groups, by, reader)
@@ -174,14 +173,16 @@ def _assemble(
     group: Codes | None,
 ) -> Rows:
     """Join what the reader has read, now that the number of rows is known."""
-    size, values, unseen = reader.size, Values(**columns), reader.unseen
+    size, unseen = reader.size, reader.unseen
     if size != 1:
-        values, factors = values.map(reader.stretch), list(map(reader.stretch, factors))
+        columns = dict(zip(columns, map(reader.stretch, columns.values()), strict=True))
+        factors = list(map(reader.stretch, factors))
         group = None if group is None else np.ascontiguousarray(reader.stretch(group))
         unseen = None if unseen is None else np.ascontiguousarray(reader.stretch(unseen))
+    rows = Rows(size, Values(**columns), factors, None, group, unseen)
     if factors and not design.plain:
-        return Rows(size, values, factors, design.expand, group, unseen, 0, len(design.names))
-    return Rows(size, values, factors, None, group, unseen)
+        rows.expand, rows.width = design.expand, len(design.names)
+    return rows
 
 
 def _source_of(layout: Layout, role: str, text: str | None, reader: Reader) -> Numeric:

@@ -41,11 +41,10 @@ def _open_spline(*arguments: Any, _state: dict[str, Any], **options: Any) -> Any
 
 def run(code: str, names: Mapping[str, Any], state: dict[str, Any]) -> Any:
     """Evaluate with formulaic's functions in scope. They keep what they learn in `state`."""
+    scope = {**TRANSFORMS, "bs": _open_spline, **names}
     try:
         with np.errstate(all="ignore"):
-            return stateful_eval(
-                code, {**TRANSFORMS, "bs": _open_spline, **names}, None, state, None
-            )
+            return stateful_eval(code, scope, None, state, None)
     except Exception as error:
         raise ValueError(f"The term {unquote(code)} failed: {error}") from error
 
@@ -116,9 +115,8 @@ class Computed:
 
     def _frame(self, reader: Reader, table: Columns) -> Any:
         columns = [_for_pandas(reader.note(table[name], name)) for name in self.columns]
-        return pandas.DataFrame(
-            dict(zip(self._variables, map(reader.stretch, columns), strict=True))
-        )
+        named = zip(self._variables, map(reader.stretch, columns), strict=True)
+        return pandas.DataFrame(dict(named))
 
     def _usable(self, frame: Any) -> tuple[Column, Column]:
         """The rows that the code sees, and those with no missing value."""

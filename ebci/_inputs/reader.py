@@ -58,7 +58,9 @@ class Reader(Origin):
 
     def numbers(self, value: Any, name: str) -> Column:
         if isinstance(value, float):
-            return np.array([value])
+            column = np.empty(1)  # half the time of np.array
+            column[0] = value
+            return column
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
             self._trace(value, name)
             if is_table(value):
@@ -86,7 +88,7 @@ class Reader(Origin):
                 f"rows of {self._size_name}. Transpose it, or join columns with np.column_stack."
             )
         self._count(len(array), "X")
-        return [array] if array.ndim == 1 else [array[:, at] for at in range(array.shape[1])]
+        return [array] if array.ndim < 2 else list(array.T)
 
     def note(self, column: Any, name: str) -> Any:
         """Check a column of any type against the other arguments, and return it."""
@@ -117,9 +119,9 @@ class Reader(Origin):
 
     def _by_row(self, positions: Any, codes: Codes) -> Codes:
         """Go from a position for each distinct label to one for each row."""
-        if np.array_equal(positions, np.arange(len(positions))):
+        table = np.append(positions, MISSING_GROUP).astype(np.int32)  # for the code -1
+        if np.array_equal(table[:-1], np.arange(len(positions))):
             return codes
-        table = np.append(positions, MISSING_GROUP).astype(np.int32)
         if (unseen := table == UNSEEN).any():
             self.unseen = unseen[codes] if self.unseen is None else self.unseen | unseen[codes]
         return np.where(unseen, np.int32(0), table)[codes]
@@ -127,12 +129,15 @@ class Reader(Origin):
     def by_columns(self, by: Any) -> tuple[dict[str, Any], bool]:
         """The columns that `by` stands for, by name, and whether a table gave them."""
         if is_table(by):
-            table = self.open(by, "by")
+            if not (table := self.open(by, "by")).names:
+                raise ValueError("by is a table without columns")
             return {name: table[name] for name in table}, True
         if self.data is not None and (names := column_names(by)) and not self._are_labels(by):
             return {name: self.table[name] for name in names}, True
         columns = self._split(by)
-        usual = [f"group{at}" for at in range(len(columns))] if columns[1:] else ["group"]
+        if len(columns) == 1:
+            return {name_of(columns[0], "group"): columns[0]}, False
+        usual = [f"group{at}" for at in range(len(columns))]
         names = list(map(name_of, columns, usual))
         for at, column in enumerate(columns):
             if isinstance(column, str) and column in self.table:  # a name among arrays
@@ -147,7 +152,7 @@ class Reader(Origin):
         return len(set(texts)) < len(texts) or not any(text in self.table for text in texts)
 
     def _split(self, by: Any) -> list[Any]:
-        if callable(by) or isinstance(by, set | frozenset) or hasattr(by, "__next__"):
+        if callable(by) or isinstance(by, (set, frozenset)) or hasattr(by, "__next__"):
             raise TypeError(f"by must hold a label for each row, not {type(by).__name__}")
         if isinstance(by, np.ndarray) and by.ndim == 2 and by.shape[1]:
             return list(by.T)
@@ -190,6 +195,6 @@ class Reader(Origin):
 
 
 def _is_scalar(value: Any) -> bool:
-    if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__len__"):
         return True
     return isinstance(value, np.ndarray) and value.ndim == 0

@@ -16,8 +16,12 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def aligned_empty(size: int, boundary: int) -> Floats:
-    """Floats that fill whole blocks of `boundary` values in memory."""
+def aligned_empty(size: int) -> Floats:
+    """Floats that start on a page, which keeps stores from delaying the loads of the inputs.
+
+    A long array fills whole huge pages, which spares it a thousand small page faults.
+    """
+    boundary = PAGE if size < HUGE_PAGE else HUGE_PAGE
     padded = np.empty(size + 2 * boundary)
     start = -(padded.ctypes.data // 8) % boundary
     return padded[start : start + size]

@@ -4,16 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebci._utils.arrays import HUGE_PAGE, PAGE, aligned_empty
+from ebci._utils.arrays import PAGE, aligned_empty
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Statuses
-
-
-def _aligned(size: int) -> Floats:
-    """Starting on a page keeps stores from delaying the loads of the inputs, and whole huge pages
-    spare a long array a thousand small page faults.
-    """
-    return aligned_empty(size, PAGE if size < HUGE_PAGE else HUGE_PAGE)
 
 
 class Settings(NamedTuple):
@@ -35,7 +28,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
-        new = np.empty if size < 40 * PAGE else _aligned
+        new = np.empty if size < 40 * PAGE else aligned_empty
         return cls(new(size), new(size), new(size), new(size), np.zeros(size, np.uint8))
 
     def part(self, first: int, size: int) -> "Scores":
@@ -47,8 +40,8 @@ class Scores(NamedTuple):
 
     def put(self, positions: Counts, other: "Scores") -> None:
         """Overwrite some rows with all of `other`."""
-        for name in self._fields:
-            getattr(self, name)[positions] = getattr(other, name)
+        for ours, theirs in zip(self, other, strict=True):
+            ours[positions] = theirs
 
     def floats(self) -> tuple[Floats, ...]:
         return self[:4]

@@ -197,6 +197,13 @@ def test_one_row_and_no_complete_row(right):
     assert np.isnan(covariates(right, data, row | {"x": None})).all()
 
 
+@pytest.mark.parametrize("right", ["poly(x, 2)", "C(pd.cut(x, EDGES))", "I(x * (a == 'west'))"])
+def test_a_scalar_stands_for_every_row(right):
+    data = columns()
+    rows = {"y": [0.0, 1.0], "x": data["x"][3], "a": [data["a"][3]] * 2}
+    assert_allclose(covariates(right, data, rows), covariates(right, data)[[3, 3]])
+
+
 def test_a_library_function_under_another_name():
     log, data = np.log2, columns()
     rows = bind_for_fit({"y": "y ~ log(pop)"}, data=data)[1]

@@ -179,6 +179,11 @@ def test_groups_are_the_sorted_combinations(keys):
     assert [layout.group_label(at) for at in range(len(known))] == [f"{a}, {b}" for a, b in known]
 
 
+def test_a_table_without_columns_gives_no_groups():
+    with pytest.raises(ValueError, match="by is a table without columns"):
+        grouped(pd.DataFrame(index=range(3)))
+
+
 def test_group_columns_are_matched_by_name():
     frame = pd.DataFrame({"y": 0, "a": [1, 1, 2], "b": [2, 1, 2]})
     layout, rows, _ = bind_for_fit({"y": "y"}, data=frame, by=["a", "b"])
