@@ -14,3 +14,7 @@ def number_records(records: Column, codes: Codes) -> int:
 def find_first_rows(codes: Codes, first: Counts) -> None:
     distinct, rows = np.unique(codes, return_index=True)
     first[distinct] = rows
+
+
+def renumber(codes: Codes, table: Codes) -> None:
+    codes[:] = np.append(table, -1)[codes]

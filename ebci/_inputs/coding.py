@@ -56,10 +56,10 @@ def number_rows(values: Column) -> tuple[Codes, Counts]:
 
 
 def _keep(codes: Codes, kept: Mask) -> Codes:
-    """Number the kept codes from 0 again, and give the others -1."""
-    if kept.all():
-        return codes
-    return np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32).take(codes)
+    """Number the kept codes from 0 again, in place, and give the others -1."""
+    if not kept.all():
+        hashing.renumber(codes, np.where(kept, kept.cumsum() - 1, -1).astype(np.int32))
+    return codes
 
 
 def holds_labels(column: Any) -> bool:

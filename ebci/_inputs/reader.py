@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ebci._backend import hashing
 from ebci._inputs.coding import Coded, code
 from ebci._inputs.keys import UNSEEN, Keys, sort_distinct
 from ebci._inputs.origin import Origin, check_index, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
 from ebci._utils.numeric import REAL_KINDS, as_column, as_numbers
-from ebci._utils.rows import MISSING_GROUP
 from ebci._utils.types import Codes, Column, Mask
 
 _LISTS = (list, tuple)
@@ -118,13 +118,15 @@ class Reader(Origin):
         return Keys(columns), self._by_row(positions, coded.codes)
 
     def _by_row(self, positions: Any, codes: Codes) -> Codes:
-        """Go from a position for each distinct label to one for each row."""
-        table = np.append(positions, MISSING_GROUP).astype(np.int32)  # for the code -1
-        if np.array_equal(table[:-1], np.arange(len(positions))):
-            return codes
+        """Go from a position for each distinct label to one for each row, in place of `codes`."""
+        table = np.array(positions, np.int32)
         if (unseen := table == UNSEEN).any():
-            self.unseen = unseen[codes] if self.unseen is None else self.unseen | unseen[codes]
-        return np.where(unseen, np.int32(0), table)[codes]
+            rows = np.append(unseen, False)[codes]
+            self.unseen = rows if self.unseen is None else self.unseen | rows
+            table[unseen] = 0
+        if (table != np.arange(len(table))).any():
+            hashing.renumber(codes, table)
+        return codes
 
     def by_columns(self, by: Any) -> tuple[dict[str, Any], bool]:
         """The columns that `by` stands for, by name, and whether a table gave them."""

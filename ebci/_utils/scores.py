@@ -40,8 +40,8 @@ class Scores(NamedTuple):
 
     def put(self, positions: Counts, other: "Scores") -> None:
         """Overwrite some rows with all of `other`."""
-        for ours, theirs in zip(self, other, strict=True):
-            ours[positions] = theirs
+        for name in self._fields:
+            getattr(self, name)[positions] = getattr(other, name)
 
     def floats(self) -> tuple[Floats, ...]:
         return self[:4]

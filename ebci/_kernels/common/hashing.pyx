@@ -101,3 +101,12 @@ def find_first_rows(const int32_t[::1] codes, int64_t[::1] first):
                 first[codes[row]], unseen = row, unseen - 1
                 if not unseen:
                     break
+
+
+def renumber(int32_t[::1] codes, const int32_t[::1] table):
+    """Replace each code by its entry in `table`; -1 stays. NumPy would copy the codes twice."""
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(codes.shape[0]):
+            if <size_t>codes[row] < <size_t>table.shape[0]:
+                codes[row] = table[codes[row]]
