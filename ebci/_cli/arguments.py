@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import os
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -69,7 +70,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         if name == "intervals":
             _add_scoring(command)
         _add_reading(command)
-    parser.set_defaults(model=None, plot=None, report=None, like_input=None)
+    # The options that only other commands have count as not given.
+    parser.set_defaults(**dict.fromkeys(vars(commands.choices["intervals"].parse_args(["-"]))))
     options, unknown = parser.parse_known_args(arguments or ["--help"])
     command = commands.choices[options.command]
     if unknown and options.family:  # a family's other options need no mention here
@@ -86,7 +88,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _add_general(command: argparse.ArgumentParser, saves_model: bool) -> None:
     add = command.add_argument
-    add("file", metavar="FILE", help="CSV or other text, Parquet, xlsx or Stata; - for a pipe")
+    about = "CSV or other text, Parquet, xlsx or Stata; - for a pipe"
+    add("file", metavar="FILE", type=os.path.expanduser, help=about)
     formats = ".csv, .tsv (also with .gz) or .parquet (default: CSV on standard output)"
     where = "where to save the model, as JSON" if saves_model else formats
     add("-o", "--output", metavar="OUT", required=saves_model, help=where)

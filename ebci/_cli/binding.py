@@ -2,28 +2,22 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any
 
-from ebci._base.model import BaseModel
+from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
 from ebci._cli.arguments import FIT_OPTIONS, ROLES
-from ebci._cli.files.header import fold
+from ebci._cli.files.table import fold
 from ebci._cli.messages import flag
 from ebci._families import FAMILIES, model_class
-from ebci._inputs import Layout, Reads, Request, bind, parse_role
+from ebci._inputs import Layout, Reads, Request, parse_role
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
 from ebci._inputs.tables import quoted
-from ebci._utils.rows import Rows
+from ebci._utils.rows import Rows, Values
 
-_FAMILY_OF = {
-    "counts": "poisson",
-    "exposure": "poisson",
-    "successes": "binomial",
-    "trials": "binomial",
-}
-_MAIN_ROLES = {"y", "se", "counts", "exposure", "successes", "trials"}
+_COUNT_ROLES = {"poisson": ("counts", "exposure"), "binomial": ("successes", "trials")}
+_MAIN_ROLES = {"y", "se"}.union(*_COUNT_ROLES.values())
 _UNIT_TABLES = (
     {"y": "estimate", "se": "se", "df": "df"},
     {"counts": "observed", "exposure": "expected", "dispersion": "dispersion"},
@@ -36,43 +30,34 @@ class NewColumns:
     def __init__(
         self, options: Namespace, values: dict[str, Any], by: Any, header: Sequence[str]
     ) -> None:
-        self._request = Request(
-            values,
-            getattr(options, "covariates", None),
-            by=by,
-            intercept=not getattr(options, "no_intercept", False),
-            columns=[name for name in header if name],
-        )
-        self._categories = options.categories or []
+        covariates, intercept = options.covariates, not options.no_intercept
+        names = [name for name in header if name]
+        self._request = Request(values, covariates, by=by, intercept=intercept, columns=names)
+        self._categories, self.bind = options.categories or [], self._request.bind
         numbers, labels, either = self._request.reads
-        if header and (unused := set(self._categories) - {*either, *labels}):
-            raise ValueError(
-                f"--categories names {min(unused)}, which is not among the covariates."
-            )
+        if header and (others := set(self._categories) - {*either, *labels}):
+            raise ValueError(f"--categories names {min(others)}, which is not among the covariates")
         undeclared = [name for name in either if name not in self._categories]
         self.reads = Reads.of(numbers, [*labels, *self._categories], undeclared)
-        self.known: dict[str, list[Any]] = {}
+        self.known: dict[str, list[str]] = {}
 
     def layout_of(self, columns: dict[str, Any]) -> Layout:
         declared = {name: columns[name].dictionary_encode() for name in self._categories}
         return self._request.layout_of(columns | declared)
-
-    def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
-        return self._request.bind(layout, columns)
 
 
 class NewFit(NewColumns):
     """The family that the options ask for, with its columns and the options of its fit."""
 
     def __init__(self, options: Namespace, header: Sequence[str]) -> None:
-        unnamed = _roles_of_units(options, header)
-        self.family = family = _choose_family(options, unnamed)
+        named = {name: value for name, value in vars(options).items() if value is not None}
+        unnamed = _roles_of_units(named, header)
+        self.family = family = _choose_family(named | unnamed)
         self.assumed = {role: name for role, name in unnamed.items() if role in family._roles}
         values = _values(options, family) | self.assumed
         response, precision, *_ = family._roles
         values[response] = options.formula or values[response]
-        needed = [response, precision][: 1 if precision == "exposure" else 2]
-        if lacking := [flag(role) for role in needed if values[role] is None]:
+        if lacking := [flag(r) for r in (response, precision) if r != "exposure" and not values[r]]:
             if not header:  # it may turn out to be a table of units
                 self.reads = Reads((), ())
                 return
@@ -82,7 +67,6 @@ class NewFit(NewColumns):
                 f"See ebci {options.command} --help."
             )
         accepted = family._options_type._fields
-        named = {name: value for name, value in vars(options).items() if value is not None}
         given = {name: named[name] for name in (*FIT_OPTIONS, *accepted) if name in named}
         if others := [flag(each) for each in given if each not in accepted]:
             raise ValueError(f"The {family.family} family has no {others[0]}. Leave it out.")
@@ -100,79 +84,71 @@ class SavedModel:
 
     def __init__(self, options: Namespace, model: BaseModel, header: Sequence[str]) -> None:
         self.model, self.family = model, type(model)
-        self._values = _values(options, self.family)
-        layout = model._layout
-        given = filter(None, self._values.values())
-        numbers = [name for text in given for name in parse_role(text, header).columns]
-        for role, source in layout.sources.items():
-            if source is not None and role != FIT_ONLY and self._values.get(role) is None:
-                numbers += source.columns
+        self._values, layout = _values(options, self.family), model._layout
         design, groups = layout.design, layout.groups
-        covariates = _renamed(options.covariates, design.columns, design.named, "--covariates")
-        by = _renamed(options.by, groups.names, groups.named, "--by") if groups else {}
-        self._covariates = options.covariates and list(covariates)
-        self._by = options.by and (list(by) or options.by)
-        numeric = reads_of(design.factors, ()).numbers
-        numbers += [new for new, old in covariates.items() if old in numeric]
-        self.reads = Reads.of(numbers, [*covariates, *by, *(self._by or ())])
-        levels = {bare_column(each.source): each.levels.columns[0] for each in design.categories}
-        self.known = {new: levels[old].tolist() for new, old in covariates.items() if old in levels}
-        if groups is not None:
-            keys = dict(zip(groups.names, groups.keys.columns, strict=True))
-            self.known |= {new: keys[old].tolist() for new, old in by.items() if old in keys}
+        sources = {role: source for role, source in layout.sources.items() if role != FIT_ONLY}
+        sources |= {role: parse_role(text, header) for role, text in self._values.items() if text}
+        X = _in_fitted_order(options.covariates, design.columns if design.named else (), "X")
+        by = _in_fitted_order(options.by, groups.names if groups and groups.named else (), "by")
+        self._X, self._by = options.covariates and X, options.by and by
+        renamed = dict(zip(design.columns, X, strict=False))
+        numbers = [
+            renamed[name] for name in reads_of(design.factors, ()).numbers if name in renamed
+        ]
+        self.reads = Reads.of([*reads_of(sources.values(), ()).numbers, *numbers], X + by)
+        levels = {renamed.get(bare_column(c.source) or ""): c.levels for c in design.categories}
+        labels = {name: keys.columns[0] for name, keys in levels.items() if name}
+        labels |= zip(by, groups.keys.columns if groups else (), strict=False)
+        self.known = {name: [x for x in labels[name] if isinstance(x, str)] for name in labels}
 
-    def bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
-        return bind(layout, self._values, self._covariates, data=columns, by=self._by)[0]
+    def bind(self, layout: Layout, part: Any) -> Rows:
+        return self.model._bind(Inputs(Values(**self._values), self._X, part, self._by))[0]
 
 
-def _roles_of_units(options: Namespace, header: Sequence[str]) -> dict[str, str]:
+def _roles_of_units(options: dict[str, Any], header: Sequence[str]) -> dict[str, str]:
     """The columns of a table from `ebci units` that the options leave unnamed.
 
     Leaving out its degrees of freedom or its dispersion would make the intervals too short.
     """
     roles = next((each for each in _UNIT_TABLES if [*header[-4:]] == [*each.values(), "n"]), {})
-    named = {role: name for role in ROLES if (name := getattr(options, role, None))}
-    if options.formula is not None and roles:
-        named[next(iter(roles))] = options.formula.partition("~")[0].strip()
-    if any(named[role] != roles.get(role) for role in named.keys() & _MAIN_ROLES):
+    if "formula" in options and roles:
+        options = options | {next(iter(roles)): options["formula"].partition("~")[0].strip()}
+    if any(options[role] != roles.get(role) for role in options.keys() & _MAIN_ROLES):
         return {}
-    is_published = options.correction not in (None, "finite")
-    return {r: roles[r] for r in roles if r not in named and not (r == "df" and is_published)}
+    is_published = options.get("correction", "finite") != "finite"
+    return {r: roles[r] for r in roles if r not in options and not (r == "df" and is_published)}
 
 
-def _choose_family(options: Namespace, assumed: dict[str, str]) -> type[BaseModel]:
-    implied = (name for r, name in _FAMILY_OF.items() if getattr(options, r) or r in assumed)
-    name = options.family or next(implied, "normal")
-    if not options.adaptive:
-        return model_class("correlated" if name == "normal" and options.shared_se else name)
+def _choose_family(options: dict[str, Any]) -> type[BaseModel]:
+    implied = (name for name, roles in _COUNT_ROLES.items() if options.keys() & roles)
+    name = options.get("family") or next(implied, "normal")
+    if "adaptive" not in options:
+        return model_class("correlated" if name == "normal" and "shared_se" in options else name)
     if (adaptive := f"adaptive_{name}".removesuffix("_normal")) not in FAMILIES:
         raise ValueError(f"The {name} family has no --adaptive. Leave out one of them.")
     return model_class(adaptive)
 
 
-def _values(options: Namespace, family: type[BaseModel]) -> dict[str, str | None]:
-    roles = [role for role in family._roles if role in ROLES]
-    for role in ROLES:
-        if getattr(options, role, None) is not None and role not in roles:
-            raise ValueError(
-                f"The {family.family} family has no {flag(role)}. Its columns are "
-                f"{', '.join(map(flag, roles))}."
-            )
-    return {role: getattr(options, role) for role in roles}
-
-
-def _renamed(
-    given: list[str] | None, fitted: Sequence[str], named: bool, option: str
-) -> dict[str, str | None]:
-    """The fitted column that each name stands for: by its spelling, or else by its position."""
-    if given is None or (named and set(given) == set(fitted)):
-        return {name: name for name in fitted if named}
-    folded = [fold(name) for name in fitted if named]
-    if sorted(map(fold, given)) == sorted(folded):
-        given = sorted(given, key=lambda name: folded.index(fold(name)))
-    elif any(new != old and new in folded for new, old in zip_longest(map(fold, given), folded)):
+def _values(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
+    values = {role: getattr(options, role) for role in family._roles if role in ROLES}
+    if others := [flag(role) for role in ROLES if getattr(options, role) and role not in values]:
+        columns = ", ".join(map(flag, values))
         raise ValueError(
-            f"{option} names {quoted(given)}, but the model was fitted on {quoted(fitted)}. "
+            f"The {family.family} family has no {others[0]}. Its columns are {columns}."
+        )
+    return values
+
+
+def _in_fitted_order(given: list[str] | None, fitted: Sequence[str], keyword: str) -> list[str]:
+    """Each name stands for a fitted column: by its spelling, or else by its position."""
+    if given is None or set(given) == set(fitted):
+        return list(fitted)
+    old, new = list(map(fold, fitted)), list(map(fold, given))
+    if sorted(new) == sorted(old):
+        return sorted(given, key=lambda name: old.index(fold(name)))
+    if any(name in old and old[at : at + 1] != [name] for at, name in enumerate(new)):
+        raise ValueError(
+            f"{flag(keyword)} names {quoted(given)}, but the model was fitted on {quoted(fitted)}. "
             "List as many columns, in that order."
         )
-    return dict(zip_longest(given, fitted[: len(given)]))
+    return given

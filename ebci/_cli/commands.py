@@ -11,11 +11,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from ebci._base.findings import model_summary
 from ebci._base.summary import Summary
 from ebci._cli.binding import NewColumns, NewFit, SavedModel
 from ebci._cli.files.writers import Writer, open_writer
 from ebci._cli.intervals import write_intervals
+from ebci._cli.messages import flag
 from ebci._cli.reading import Binding, Input
 from ebci._families import load
 from ebci._inputs import Origin
@@ -29,21 +29,36 @@ def run(options: Namespace) -> str:
     with ExitStack() as stack:
         stack.push(partial(_name_output, options.output or "standard output"))
         source = Input(options, _binding(options), stack)
+        guarded = 0
         if options.command == "fit":
-            model = source.model()
-            model.save(options.output or "/dev/stdout")
-            summary = model_summary(model)
+            (model := source.model()).save(options.output or "/dev/stdout")
+            summary = model._outline()
         else:
             separator = source.file.separator if options.like_input else ","
             writer = stack.enter_context(open_writer(options.output, separator))
             write = _write_units if options.command == "units" else write_intervals
-            summary = write(options, source, writer)
-            if writer.guarded:
-                why = "so that a spreadsheet will not run them"
-                source.facts["text cells"] = f"{writer.guarded:,} got a leading apostrophe, {why}"
-        if options.quiet:  # these may have changed the result
-            return "\n".join(f"ebci: warning: {text}" for text in source.columns.warnings.values())
-        return source.added_to(summary).text()
+            summary, guarded = write(options, source, writer), writer.guarded
+    warnings = source.columns.warnings.values()
+    if options.quiet:  # these may have changed the result
+        return "\n".join(f"ebci: warning: {text}" for text in warnings)
+    facts = [*summary.facts, *_facts(options, source, guarded)]
+    return summary._replace(facts=facts, cautions=[*warnings, *summary.cautions]).text()
+
+
+def _facts(options: Namespace, source: Input, guarded: int) -> list[tuple[str, str]]:
+    """What was made of the file."""
+    skipped, signs = source.file.skipped.items(), source.columns.numbers.in_percent
+    assumed = source.binding.assumed.items() if isinstance(source.binding, NewFit) else ()
+    scale = f"the output is carried back from {options.scale}; the above is not"
+    guard = f"{guarded:,} got a leading apostrophe, so that a spreadsheet will not run them"
+    facts = {
+        "table of units": " ".join(f"{flag(role)} {name}" for role, name in assumed),
+        f"{source.file.unit}s skipped": ", ".join(f"{n:,} {kind}" for kind, n in skipped if n),
+        "read in percent": ", ".join(name for name in signs if signs[name]),
+        "scale": options.scale and scale,
+        "text cells": guard if guarded else "",
+    }
+    return [(label, text) for label, text in facts.items() if text]
 
 
 def _binding(options: Namespace) -> Callable[[Sequence[str]], Binding]:
@@ -56,8 +71,8 @@ def _binding(options: Namespace) -> Callable[[Sequence[str]], Binding]:
 
 
 def _write_units(options: Namespace, source: Input, writer: Writer) -> Summary:
-    clustered, flag = options.cluster is not None, options.on_invalid == "flag"
-    found = estimate_units(*source.learn(), options.family, clustered, flag)
+    clustered, flags = options.cluster is not None, options.on_invalid == "flag"
+    found = estimate_units(source, source.learn(), options.family, clustered, flags)
     columns = found.labels | found.columns
     table = pa.table({name: pa.array(each, from_pandas=True) for name, each in columns.items()})
     writer.write(writer.prepare(table, "."))

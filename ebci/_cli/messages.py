@@ -10,6 +10,12 @@ _KEYWORDS = (
     "weights|within_groups|workers"
 )
 _KEYWORD = rf"""(?<![\w'"-])({_KEYWORDS})=(?:['"](\w+)['"]|([\w.]*\w))?"""
+_LIBRARY_WORDS = {
+    "The correlated family": "The normal family",
+    "The adaptive family": "With --adaptive, the normal family",
+    "The adaptive_": "With --adaptive, the ",
+    "Use ebci.adaptive.intervals": "Pass --adaptive",
+}
 _QUOTED_OR_CALL = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|\w\((?:[^()]|\([^()]*\))*\)"""
 
 
@@ -25,13 +31,13 @@ def with_flags(message: str, arguments: Sequence[str]) -> str:
 
     def as_flag(found: re.Match[str]) -> str:
         if found[1] is None:
-            return found[0]
+            return _LIBRARY_WORDS.get(found[0], found[0])
         value = found[2] or found[3] or ""
         name = flag(f"no_{found[1]}" if value == "False" else found[1])
         return name if value in ("", "True", "False") else f"{name} {value}"
 
     typed = [re.escape(each) for each in arguments if "=" in each]
-    return re.sub("|".join([*typed, _QUOTED_OR_CALL, _KEYWORD]), as_flag, message)
+    return re.sub("|".join([*typed, *_LIBRARY_WORDS, _QUOTED_OR_CALL, _KEYWORD]), as_flag, message)
 
 
 def describe(error: Exception, arguments: Sequence[str]) -> str:

@@ -1,101 +1,125 @@
-"""The input of one run: parsed once, and kept on disk if it is needed again."""
+"""The input of one run: parsed once, and kept on disk for any further passes."""
 
+import operator
 import os
+import pickle
+import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
+from functools import partial, reduce
 from itertools import chain, islice
 from typing import Any, cast
 
+import numpy as np
 import pyarrow as pa
 
 from ebci._base.model import BaseModel
-from ebci._base.passes import thread_count
-from ebci._base.summary import Summary
+from ebci._base.passes import MemorySource, Sums, map_in_order, pass_length, thread_count
 from ebci._cli.binding import NewColumns, NewFit, SavedModel
-from ebci._cli.files.base import Batch
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
-from ebci._cli.files.skipping import data_rows
-from ebci._cli.messages import flag
-from ebci._cli.spool import Spool, SpooledRows
+from ebci._cli.files.skipping import SumFinder, data_rows
+from ebci._cli.files.table import Batch
 from ebci._inputs import Layout
 from ebci._utils.progress import progress_bar
-from ebci._utils.rows import InvalidRowError, Rows
-from ebci._utils.types import Counts
+from ebci._utils.rows import InvalidRowError, Rows, Values
 
 Binding = NewColumns | SavedModel
+IN_MEMORY = 1 << 22
 
 
 class Input:
-    """`columns_in` gives the columns to read, for a header; it is empty before the file is open."""
+    """Once it has kept its rows, it is a `Source` for fitting.
+
+    `bind_to` gives the columns to read for a header, which is empty before the file is open.
+    """
+
+    layout: Layout
+    size: Any  # None until the number of rows is known
 
     def __init__(
-        self, options: Namespace, columns_in: Callable[[Sequence[str]], Binding], stack: ExitStack
+        self, options: Namespace, bind_to: Callable[[Sequence[str]], Binding], stack: ExitStack
     ) -> None:
-        self.threads = thread_count(options.workers)
-        self.progress = False if options.quiet else None
-        self._options, self._stack = options, stack
-        self.file = stack.enter_context(open_table(options.file, columns_in(()).reads, options))
-        self.binding = binding = columns_in(self.file.names)
-        self.columns = ColumnReader(self.file, binding.reads, binding.known)
-        self._places: Spool[Counts] = Spool(stack)
-        self._parsed: Spool[Batch] = Spool(stack)
-        self.facts: dict[str, str] = {}
-        self.kept: SpooledRows | None = None
-        stack.enter_context(self._naming_lines())
-
-    @property
-    def size(self) -> int | None:
-        return self.file.size if self.kept is None else self.kept.size
+        self._options, self._stack, self.threads = options, stack, thread_count(options.workers)
+        self.progress = partial(progress_bar, show=False if options.quiet else None)
+        self.file = file = stack.enter_context(open_table(options, bind_to(()).reads))
+        self.binding, self.size = bind_to(file.names), file.size
+        self.columns = ColumnReader(file, self.binding.reads, self.binding.known)
+        self._places, self._parsed, self._kept = (Spool(stack) for _ in range(3))
+        stack.push(self._name_line)
 
     def model(self) -> BaseModel:
         if isinstance(self.binding, SavedModel):
+            self.layout = self.binding.model._layout
             return self.binding.model
-        return cast(NewFit, self.binding).fit(*self.learn())
+        return cast(NewFit, self.binding).fit(self, self.learn())
 
-    def learn(self) -> tuple[SpooledRows, Layout]:
-        """The rows of a new fit, and their layout."""
+    def learn(self) -> Layout:
+        """Find the layout of a new fit, and keep its rows."""
         layout_of, layout = cast(NewColumns, self.binding).layout_of, None
-        batches = self._first_reading()
         # Rows can be numbered by group and level only when all of these have been seen.
-        waiting: Spool[dict[str, Any]] = Spool(self._stack)
+        batches, waiting = self._first_reading(), Spool(self._stack)
         for columns in batches:
             waiting.append(columns)
             if self.columns.decided:
                 layout = layout + layout_of(columns) if layout else layout_of(columns)
                 if not layout.has_labels:
                     break
-        layout = layout or layout_of(columns)
-        return self.rows(layout, chain(waiting, batches)), layout
+        self.layout = layout or layout_of(columns)
+        self._keep(chain(waiting, batches))
+        return self.layout
 
-    def rows(self, layout: Layout, batches: Iterator[dict[str, Any]] | None = None) -> SpooledRows:
-        """The model's columns, to be read any number of times."""
-        if self.kept is None:
-            self.kept = SpooledRows(self._stack, layout.group_count, self.threads, self.progress)
-            for columns in batches or self._first_reading():
-                self.kept.append(self._bind(layout, columns))
-        return self.kept
+    def rows(self) -> Iterator[Rows]:
+        """The model's columns, in the batches in which they were read."""
+        if not self._kept:
+            self._keep(self._first_reading())
+        return (rows.replace(expand=self._expand) for rows in self._kept)
 
-    def last_reading(self, layout: Layout) -> Iterator[tuple[pa.Table, Rows]]:
+    def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
+        batches, groups = self.rows(), self.layout.group_count
+        # Sums by group cost as much for a short chunk as for a long one, so batches are joined.
+        count = max(pass_length(next(self.rows()), groups) * len(self._kept) // self.size, 1)
+        parts = iter(lambda: list(islice(batches, count)), [])
+
+        def add_up(part: list[Rows]) -> Sums:
+            step((rows := joined(part)).size)
+            return MemorySource(rows, groups).total(summarise)
+
+        with self.progress(self.size, "fitting") as step:
+            return reduce(operator.add, map_in_order(add_up, parts, self.threads))
+
+    def last_reading(self) -> Iterator[tuple[pa.Table, Rows]]:
         """Each batch with all the file's columns, and with the model's."""
-        if self.kept is not None and self._parsed:
-            yield from zip((batch.table for batch in self._parsed), self.kept, strict=True)
+        if self._parsed:
+            yield from zip((batch.table for batch in self._parsed), self.rows(), strict=True)
             return
         start = 0
-        for batch in self._batches(None):
-            rows = self._bind(layout, self.columns.read(batch))
-            rows.start, start = start, start + rows.size
+        for batch, columns in self._reading(None):
+            rows = self._bind(columns, start)
+            start += rows.size
             yield batch.table, rows
 
-    def again(self, heading: str) -> Iterable[Batch]:
-        """Batches that have another column of the file, once `rows` has read it."""
-        return self._parsed or self._batches([heading])
+    def whole_column(self, heading: str) -> Batch:
+        """Another column of the file, once its rows are kept."""
+        needed = [heading, *self.columns.headings.values()]
+        batches = self._parsed or (batch for batch, _ in self._reading(needed))
+        parts = [(table.select([table.column_names.index(heading)]), at) for table, at in batches]
+        tables, places = zip(*parts, strict=True)
+        return Batch(pa.concat_tables(tables), np.concatenate(places))
 
-    def _bind(self, layout: Layout, columns: dict[str, Any]) -> Rows:
-        fitted = {role: source and source.name for role, source in layout.sources.items()}
-        y, se = (getattr(self._options, role, None) or fitted.get(role) for role in ("y", "se"))
+    def _keep(self, batches: Iterable[dict[str, Any]]) -> None:
+        self.size = 0
+        for columns in batches:
+            rows = self._bind(columns, self.size)
+            # `expand` holds every level of every category, and is the same for all batches.
+            self._expand, rows.expand = rows.expand, None
+            self._kept.append(rows)
+            self.size += rows.size
+
+    def _bind(self, columns: dict[str, Any], start: int) -> Rows:
+        y, se = (getattr(self._options, r, None) or self.layout.label(r) for r in ("y", "se"))
         signs = self.columns.numbers.in_percent
         if y in signs and se in signs and signs[y] != signs[se]:
             raise ValueError(
@@ -103,35 +127,34 @@ class Input:
                 f'their units. Pass --se "1 * {se}" if they do not, or else put the right factor '
                 "in place of 1."
             )
-        return self.binding.bind(layout, columns)
+        return self.binding.bind(self.layout, columns).replace(start=start)
 
     def _first_reading(self) -> Iterator[dict[str, Any]]:
-        with progress_bar(self.file.size, "reading", show=self.progress) as step:
-            for batch in self._batches(list(dict.fromkeys(self.columns.headings.values())) or None):
-                yield self.columns.read(batch)
+        with self.progress(self.file.size, "reading") as step:
+            for batch, columns in self._reading(list(self.columns.headings.values()) or None):
+                yield columns
                 if self._options.command == "intervals" and not self.file.typed:
                     self._parsed.append(batch)
                 step(len(batch.places))
 
-    def _batches(self, needed: list[str] | None) -> Iterator[Batch]:
-        is_first = not self._places
-        batches = data_rows(self.file, needed)
+    def _reading(self, needed: list[str] | None) -> Iterator[tuple[Batch, dict[str, Any]]]:
+        is_first, batches = not self._places, data_rows(self.file, needed)
+        sums = SumFinder(self.file, self.binding.reads.numbers)
         # A thread that waits for a pipe could not be stopped.
         if self.threads > 1 and os.path.isfile(self._options.file):
             batches = self._stack.enter_context(closing(_ahead(batches)))
-        for batch in batches:
+        for found in batches:
+            batch = sums.without(found, columns := self.columns.read(found))
             if is_first:
                 self._places.append(batch.places)
-            yield batch
+            if len(batch.places):
+                yield batch, columns if batch is found else self.columns.read(batch)
         if not self._places:
             raise ValueError(f"{self.file.name} has a header but no rows.")
 
-    @contextmanager
-    def _naming_lines(self) -> Iterator[None]:
+    def _name_line(self, _: object, error: object, __: object) -> None:
         """Have an error about a row say where the file has it."""
-        try:
-            yield
-        except InvalidRowError as error:
+        if isinstance(error, InvalidRowError):
             place = next(islice(chain.from_iterable(self._places), error.row, None))
             raise ValueError(
                 f"{error.column} is {repr(error.value).removesuffix('.0')} on "
@@ -139,21 +162,49 @@ class Input:
                 "pass --on-invalid flag to leave such rows without results."
             ) from None
 
-    def added_to(self, summary: Summary) -> Summary:
-        """The summary with what was made of the file."""
-        skipped = [f"{count:,} {kind}" for kind, count in self.file.skipped.items() if count]
-        percent = [name for name, signed in self.columns.numbers.in_percent.items() if signed]
-        assumed = self.binding.assumed.items() if isinstance(self.binding, NewFit) else ()
-        facts = [
-            ("table of units", " ".join(f"{flag(role)} {name}" for role, name in assumed)),
-            (f"{self.file.unit}s skipped", ", ".join(skipped)),
-            ("read in percent", ", ".join(percent)),
-            *self.facts.items(),
-        ]
-        return summary._replace(
-            facts=[*summary.facts, *(fact for fact in facts if fact[1])],
-            cautions=[*self.columns.warnings.values(), *summary.cautions],
-        )
+
+class Spool:
+    """A list in a private temporary file, which goes away however the process ends."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._file = stack.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY))  # noqa: SIM115
+        self._ends = [0]
+
+    def append(self, item: object) -> None:
+        try:
+            self._file.seek(self._ends[-1])
+            pickle.dump(item, self._file, protocol=5)  # protocol 5 writes arrays without a copy
+            self._file.flush()
+        except OSError as error:
+            remedy = f"{error.strerror}. Set TMPDIR to a folder with room for a copy of the input."
+            raise OSError(error.errno, remedy, tempfile.gettempdir()) from error
+        self._ends.append(self._file.tell())
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in self._ends[:-1]:
+            self._file.seek(start)
+            yield pickle.load(self._file)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Consecutive rows as one."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def join(columns: Sequence[Any]) -> Any:
+        return None if columns[0] is None else np.concatenate(columns)
+
+    unseen = [np.zeros(part.size, bool) if part.unseen is None else part.unseen for part in parts]
+    return parts[0].replace(
+        size=sum(part.size for part in parts),
+        values=Values._make(map(join, zip(*(part.values for part in parts), strict=True))),
+        factors=list(map(join, zip(*(part.factors for part in parts), strict=True))),
+        group=join([part.group for part in parts]),
+        unseen=join(unseen) if any(map(np.any, unseen)) else None,
+    )
 
 
 def _ahead(batches: Iterator[Batch]) -> Generator[Batch]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from ebci._base.decisions.scales import outputs
 from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import MemorySource, Sums, thread_count
 from ebci._base.result import FIELDS
@@ -246,13 +247,9 @@ def _bind(model: BaseModel, part: Part) -> tuple[Rows, Any]:
 def _score(model: BaseModel, scoring: Scoring, counts: Any, part: Part) -> Any:
     rows, selected = _bind(model, part)
     try:
-        scores = score_rows(model, rows, scoring._replace(selected=selected), counts=counts).scores
+        scored = score_rows(model, rows, scoring._replace(selected=selected), counts=counts)
     except InvalidRowError as error:  # a partition does not know how many rows come before it
         place = f"the row with index {part.pandas_index[error.row]}"
         raise ValueError(error.describe(place)) from None
-    columns = scores._asdict() | {"half_length": scores.half_lengths()}
-    columns = {name: columns[name] for name in FIELDS}
-    if model._posterior_columns:
-        posterior = model._posterior(rows)
-        columns |= {name: getattr(posterior, name) for name in model._posterior_columns}
-    return pd.DataFrame(columns, part.pandas_index, copy=False)
+    columns = {"half_length": scored.scores.half_lengths(), **outputs(scored)}
+    return pd.DataFrame(dict.fromkeys(FIELDS) | columns, part.pandas_index, copy=False)

@@ -15,7 +15,7 @@ def frame(tmp_path, monkeypatch):
     monkeypatch.setattr("ebci._cli.files.text.BLOCK", 3000)
     monkeypatch.setattr("ebci._cli.files.text.HEADER_SEARCH", 5)
     monkeypatch.setattr("ebci._cli.files.parquet.CHUNK_ROWS", 35)
-    monkeypatch.setattr("ebci._cli.spool.IN_MEMORY", 1000)
+    monkeypatch.setattr("ebci._cli.reading.IN_MEMORY", 1000)
     rng = np.random.default_rng(1)
     size = 60
     se, x, trials = rng.uniform(0.3, 1, size), rng.uniform(1, 2, size), rng.integers(8, 11, size)

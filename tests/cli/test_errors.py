@@ -64,6 +64,20 @@ def test_refusals(frame, refused, line, words):
     assert Path("in.csv").read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--estimate y --se se --shared-se x --neighbours 3", "The normal family has no --neigh"),
+        ("--estimate y --se se --adaptive --mu2 1", "With --adaptive, the normal family has no"),
+        ("--counts hits --adaptive --df df", "With --adaptive, the poisson family has no --df"),
+        ("--counts hits --adaptive --scale log", "With --adaptive, the poisson family's results"),
+        ("--estimate y --se se --plot f.png --plot-kind prior", "Pass --adaptive"),
+    ],
+)
+def test_families_go_by_the_options_that_choose_them(frame, refused, flags, words):
+    assert words in refused(f"intervals in.csv {flags}")
+
+
 def test_a_link_to_the_input_is_the_input(frame, refused):
     os.link("in.csv", "out.csv")
     assert "the same file" in refused(f"{BASIC} -o out.csv")

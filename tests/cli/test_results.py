@@ -257,6 +257,13 @@ def test_arithmetic_and_a_shared_error(frame, run):
     assert_agrees(run("intervals in.csv --model model.json --se variance**0.5").table, result)
 
 
+def test_a_saved_model_takes_an_exposure_that_its_fit_lacked(frame, run):
+    model = ebci.poisson.fit("hits", data=frame)
+    model.save("model.json")
+    table = run("intervals in.csv --model model.json --exposure x").table
+    assert_agrees(table, model.intervals(data=frame, exposure="x"))
+
+
 class Options(NamedTuple):
     second_moment: float = 1.0
 

@@ -1,6 +1,8 @@
 """Helpers for Arrow columns of text."""
 
 import json
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,20 +13,21 @@ import pyarrow.compute as pc
 from ebci._utils.types import Mask
 
 
-def is_text(kind: pa.DataType, or_coded: bool = False) -> bool:
-    if or_coded and pa.types.is_dictionary(kind):
-        kind = kind.value_type
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def as_array(column: Any) -> pa.Array:
     """A column of a table as one array."""
+    if isinstance(column, pa.Array):
+        return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def characters(cells: pa.Array) -> pa.Buffer:
-    """The cells of a `string` array end to end, without a copy."""
-    _, offsets, data = cells.buffers()
+def characters(cells: Any) -> pa.Buffer:
+    """The cells of a `string` column end to end, without a copy."""
+    _, offsets, data = (cells := as_array(cells)).buffers()
     ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
     return data[ends[0] : ends[-1]] if data else pa.py_buffer(b"")
 
@@ -33,6 +36,11 @@ def marks_in(cells: pa.Array, marks: str) -> set[str]:
     """Which of some ASCII marks occur at all: far quicker than any test of each cell."""
     text = characters(cells).to_pybytes()
     return {mark for mark in marks if ord(mark) in text}
+
+
+def line_count(cells: Iterable[str]) -> int:
+    """How many lines a row takes in a file of text."""
+    return len(re.split("\r\n?|\n", "|".join(cells)))
 
 
 def as_mask(truths: Any) -> Mask:
@@ -44,7 +52,8 @@ def matches(cells: Any, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(cells, pattern))
 
 
-def as_text(column: pa.Array) -> pa.Array:
+def as_text(column: Any) -> pa.Array:
+    column = as_array(column)
     if pa.types.is_duration(column.type):  # a cast would drop the unit
         return pc.binary_join_element_wise(column.cast(pa.string()), column.type.unit, " ")
     if not isinstance(column.type, pa.BaseExtensionType):

@@ -2,22 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import Batch, TableFile
 from ebci._cli.files.cells import as_array, as_mask, as_text, is_text, matches
-from ebci._cli.files.header import find_column
-from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NotANumberError, NumberReader
+from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NumberReader
+from ebci._cli.files.table import Batch, TableFile
 from ebci._inputs import Reads
-from ebci._utils.types import Floats
 
-Known = Mapping[str, Collection[Any]]
 LABELS_KEPT = 1 << 17
 _CELL_ERROR = r"^\s*(#(?:[A-Z_]{3,}|DIV/0)[!?]|Err:5\d\d|#{5,})\s*$"
 
@@ -36,17 +33,19 @@ def _appearance(label: str) -> str:
 class ColumnReader:
     """`known` has the labels of a saved model, by column, to which the file's are matched."""
 
-    def __init__(self, file: TableFile, reads: Reads, known: Known) -> None:
-        self._file, options = file, file.options
-        self.headings = {name: find_column(name, file.names, file.name) for name in reads.columns}
-        self._covariates = reads.either
-        self._holds_numbers = {name: name in reads.numbers for name in reads.numbers + reads.labels}
-        self._missing = {"", *map(_trimmed, options.missing)}
-        self._known = {name: _spellings(labels) for name, labels in known.items()}
-        self._numbered: dict[str, bool] = {}
-        self._label = lru_cache(LABELS_KEPT)(self._read_label)
+    def __init__(self, file: TableFile, reads: Reads, known: Mapping[str, list[str]]) -> None:
+        self._file, self._covariates, options = file, reads.either, file.options
+        self.headings = {name: file.heading(name) for name in reads.columns}
         self.numbers = NumberReader(options.decimal, file.separator, options.missing)
-        self._seen = {(key, _appearance(s)): s for key in known for s in self._known[key].values()}
+        self._missing = {"", *map(_trimmed, options.missing)}
+        self._holds_numbers = {name: name in reads.numbers for name in reads.numbers + reads.labels}
+        self._numbered: dict[str, bool] = {}  # whether a column's labels all look like numbers
+        self._known = {
+            name: {_trimmed(each): each for each in labels} | {each: each for each in labels}
+            for name, labels in known.items()
+        }
+        self._seen = {(name, _appearance(each)): each for name in known for each in known[name]}
+        self._label = lru_cache(LABELS_KEPT)(self._read_label)
         self.warnings: dict[tuple[str, str], str] = {}
         """For each column and kind of warning, the first label that may not mean what it says."""
 
@@ -58,59 +57,51 @@ class ColumnReader:
     def read(self, batch: Batch) -> dict[str, Any]:
         """NumPy arrays of numbers and Arrow arrays of labels, under the names that were asked."""
         cells = {name: as_array(batch.table[heading]) for name, heading in self.headings.items()}
+        numeric = [name for name in cells if self._is_numeric(name, cells[name])]
+        texts = {name: as_text(cells[name]) for name in numeric if is_text(cells[name].type)}
+        if self.numbers.mark is None:
+            self.numbers.settle_mark(list(texts.values()))
         for name, column in cells.items():
-            if name not in self._holds_numbers:
-                self._decide(name, column)
-            if self._holds_numbers.get(name) and pa.types.is_dictionary(column.type):
-                column = cells[name] = column.dictionary_decode()
-            if is_text(column.type):
-                cells[name] = column.cast(pa.string())
-        numeric = [name for name in cells if self._holds_numbers.get(name, True)]
-        self.numbers.settle_mark(cells[name] for name in numeric if is_text(cells[name].type))
-        return {
-            name: (self._numbers if name in numeric else self._labels)(name, column, batch)
-            for name, column in cells.items()
-        }
+            if name in texts:
+                refusal = partial(self._refusal, name, batch)
+                cells[name] = self.numbers.read(texts[name], name, refusal)
+            elif name not in numeric:
+                cells[name] = self._labels(name, column, batch)
+            else:
+                try:
+                    cells[name] = self.numbers.floats(column)
+                except pa.ArrowException:
+                    holder = f"The column {name} of {self._file.name}"
+                    raise ValueError(f"{holder} holds {column.type}, not numbers.") from None
+        return cells
 
-    def _decide(self, name: str, column: pa.Array) -> None:
+    def _is_numeric(self, name: str, column: pa.Array) -> bool:
+        if name in self._holds_numbers:
+            return self._holds_numbers[name]
         if self._file.typed or not is_text(column.type):
-            is_category = is_text(column.type) or pa.types.is_dictionary(column.type)
-            self._holds_numbers[name] = not is_category
+            is_numeric = not (is_text(column.type) or pa.types.is_dictionary(column.type))
         elif len(present := self.numbers.present(column).drop_null()):
             # Numbers with a few words among them are numbers with a fault, not a category.
             # So are many numbers with one word for "missing", however often that comes.
-            numbers = matches(present.unique(), NUMBER_LIKE)
-            self._holds_numbers[name] = bool(
-                numbers.mean() > 0.5 or matches(present, NUMBER_LIKE).mean() >= 0.5
-            )
-
-    def _numbers(self, name: str, column: pa.Array, batch: Batch) -> Floats:
-        if is_text(column.type):
-            try:
-                return self.numbers.read(column, name)
-            except NotANumberError as error:
-                other = f" For a category, pass --categories {name}." * (name in self._covariates)
-                raise self._refusal(name, batch, error.args[0], error.args[1] + other) from None
-        try:
-            values = column.cast("float64", safe=False)
-        except pa.ArrowException:
-            raise ValueError(
-                f"The column {name} of {self._file.name} holds {column.type}, not numbers."
-            ) from None
-        return self.numbers.without_codes(np.asarray(values))
+            distinct = matches(present.unique(), NUMBER_LIKE)
+            is_numeric = bool(distinct.mean() > 0.5 or matches(present, NUMBER_LIKE).mean() >= 0.5)
+        else:
+            return True  # until a value shows more
+        return self._holds_numbers.setdefault(name, is_numeric)
 
     def _labels(self, name: str, column: pa.Array, batch: Batch) -> pa.Array:
+        column = as_text(column) if column.type == pa.string_view() else column
         if self._file.typed or not is_text(column.type):
-            for label in column.unique().to_pylist() if is_text(column.type, True) else ():
+            for label in as_text(column.unique()).to_pylist() if is_text(column.type) else ():
                 self._label(name, label)  # only for its warnings
             if len(self._missing) == 1:
                 return column
             absent = as_mask(pc.is_in(as_text(column), pa.array(self._missing)))
             return column.take(pa.array(np.arange(len(column)), mask=absent))
         coded = column.dictionary_encode()
-        typed = coded.dictionary.to_pylist()
         if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
             self._numbered[name] = bool(matches(present.unique(), NUMBER_LIKE).all())
+        typed = coded.dictionary.to_pylist()
         labels = [self._label(name, label) for label in typed]
         for at in np.flatnonzero(matches(coded.dictionary, _CELL_ERROR)):
             if labels[at] is not None:
@@ -123,6 +114,8 @@ class ColumnReader:
             remedy = "a formula with no stored value. Open the file in a spreadsheet, and save it."
         elif re.match(_CELL_ERROR, cell):
             remedy = "which is a spreadsheet's error. Correct it, or name it with --missing."
+        elif name in self._covariates:
+            remedy += f" For a category, pass --categories {name}."
         where = self._file.where(batch.places[row], self.headings[name])
         return ValueError(f"{name} is {cell!r:.60} on {where}, {remedy}")
 
@@ -145,8 +138,3 @@ class ColumnReader:
             advice = f"In {name}, {twin!r} and {label!r} are two labels. Did you mean one?"
             self.warnings.setdefault((name, "twin"), advice)
         return label
-
-
-def _spellings(labels: Collection[Any]) -> dict[str, str]:
-    texts = [label for label in labels if isinstance(label, str)]
-    return {_trimmed(label): label for label in texts} | {label: label for label in texts}

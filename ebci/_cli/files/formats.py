@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import os
 import re
 import shutil
 import tempfile
@@ -14,7 +13,9 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
-from ebci._cli.files.base import TableFile
+from pyarrow import ArrowInvalid
+
+from ebci._cli.files.table import TableFile
 from ebci._inputs import Reads
 
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
@@ -44,13 +45,12 @@ _NOT_READ = {
 
 
 @contextmanager
-def open_table(path: str, reads: Reads, options: Namespace) -> Iterator[TableFile]:
-    """`reads` has the columns that the header should have, by which it is told from a title."""
-    name = "standard input" if path == "-" else path
+def open_table(options: Namespace, wanted: Reads) -> Iterator[TableFile]:
+    """`wanted` has the columns that the header should have, by which it is told from a title."""
+    name, path = ("standard input", 0) if options.file == "-" else (options.file,) * 2
     try:
         with ExitStack() as stack:
-            source = 0 if path == "-" else os.path.expanduser(path)
-            stream: Any = stack.enter_context(open(source, "rb", closefd=path != "-"))
+            stream: Any = stack.enter_context(open(path, "rb", closefd=path != 0))
             if unpack := _recognise(stream, _COMPRESSED):
                 stream = stack.enter_context(unpack(stream))
             if advice := _recognise(stream, _NOT_READ):
@@ -62,7 +62,7 @@ def open_table(path: str, reads: Reads, options: Namespace) -> Iterator[TableFil
                 packed, stream = stream, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(packed, stream)
                 stream.seek(0)
-            file = import_module(f"{__package__}.{reader}").Reader(name, reads, options)
+            file = import_module(f"{__package__}.{reader}").Reader(name, wanted, options)
             file.open(stream)
             yield file
     except UnicodeDecodeError as error:
@@ -72,7 +72,9 @@ def open_table(path: str, reads: Reads, options: Namespace) -> Iterator[TableFil
             "--encoding, such as cp1252 (Excel on Windows) or utf-16 (Excel's Unicode text). If it "
             "is not text at all, save it as CSV, Parquet or xlsx."
         ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+    except (EOFError, OSError, ArrowInvalid, zlib.error, lzma.LZMAError) as error:
+        if getattr(error, "errno", None):  # the system's fault, not the file's
+            raise
         raise ValueError(f"{name} is damaged or incomplete ({error}). Copy it again.") from error
 
 

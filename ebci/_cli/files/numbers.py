@@ -1,7 +1,7 @@
 """Numbers as people type them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from string import ascii_lowercase
 
@@ -9,22 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.cells import marks_in, matches
-from ebci._utils.types import Floats, Mask
+from ebci._cli.files.cells import as_mask, marks_in, matches
+from ebci._utils.types import Floats
 
+Refusal = Callable[[int, str], ValueError]
+"""Makes an error from a cell's position, and the rest of a sentence about that cell."""
 NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "none", r"\n", ".")
 """What stands for a missing number, in lower case."""
 
 _SPACES = "[ '’\u00a0\u2009\u202f]"
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}\pZ?%?$"
+_FRACTION = r"^[-+−]?\d*\{}\d+([eE][-+]?\d+)?\pZ?%?$"
 _AMOUNT = r"^[-+−(<>]?\p{Sc}? ?[-−]?[.,]?\pN([\pN.,]|%s)*([eE][-+]?\d+)?(%%|\p{Sc}|\)|\*+)?$"
 NUMBER_LIKE = _AMOUNT % _SPACES
 """Cells that were meant as numbers, whether or not they can be read as such."""
-
-
-class NotANumberError(ValueError):
-    """Its arguments are the cell's position, and the rest of a sentence about it."""
 
 
 class NumberReader:
@@ -35,8 +34,7 @@ class NumberReader:
     """
 
     def __init__(self, decimal: str | None, separator: str, missing: Sequence[str]) -> None:
-        self.mark = decimal
-        self._declared = decimal is not None
+        self.mark, self._declared = decimal, decimal is not None
         # Semicolons are used where the comma is the decimal mark, so there 1.234 proves nothing.
         self._usual = None if separator == ";" else "."
         spellings = ["", *NOT_AVAILABLE, *(each.strip().lower() for each in missing)]
@@ -51,34 +49,23 @@ class NumberReader:
         cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(pc.ascii_lower(cells), self._missing), None, cells)
 
-    def settle_mark(self, columns: Iterable[pa.Array]) -> None:
-        if self.mark is not None:
-            return
-        marked = [self.present(cells) for cells in columns if marks_in(cells, ".,")]
-        marked = [cells for cells in marked if marks_in(cells.drop_null(), ".,")]
-        if not marked:
-            return
-        if self._usual and not any(marks_in(cells, ",") for cells in marked):
-            self.mark = self._usual
-            return
-        cells = pa.concat_arrays(marked)
-        telling = ~matches(cells, _EITHER_WAY)
-        points, commas = (
-            np.sum(telling & matches(cells, rf"^[-+−]?\d*\{mark}\d+([eE][-+]?\d+)?\pZ?%?$"))
-            for mark in ".,"
-        )
-        self.mark = "," if commas > points else "." if points else self._usual
+    def settle_mark(self, columns: list[pa.Array]) -> None:
+        marked = [self.present(cells).drop_null() for cells in columns if marks_in(cells, ".,")]
+        if marked and (marks := marks_in(cells := pa.concat_arrays(marked), ".,")):
+            points = commas = 0
+            if "," in marks or not self._usual:
+                cells = cells.filter(~matches(cells, _EITHER_WAY))
+                points, commas = (matches(cells, _FRACTION.format(mark)).sum() for mark in ".,")
+            self.mark = "," if commas > points else "." if points else self._usual
 
-    def read(self, cells: pa.Array, name: str) -> Floats:
-        """NaN where a value is missing. Raises NotANumberError for the first cell that is text."""
+    def read(self, cells: pa.Array, name: str, refusal: Refusal) -> Floats:
+        """A column of text, with NaN where a value is missing."""
         if self.mark == "." and name not in self._not_plain:
             with suppress(pa.ArrowInvalid):
-                return self._values(cells, name)
+                return self._in_one_unit(self.floats(cells), cells, name, refusal)
             self._not_plain.add(name)  # a cast that fails is slow, so do not try it on every batch
         typed = cells = self.present(cells)
-        signed = None
         if marks_in(cells, "%"):
-            signed = matches(cells, "%$")
             cells = pc.replace_substring_regex(cells, r"\pZ?%$", "")
         if marks_in(cells, "\xe2"):  # the first byte of a typeset minus sign
             cells = pc.replace_substring(cells, "−", "-")
@@ -89,31 +76,29 @@ class NumberReader:
             cells = pc.if_else(matches(cells, grouped), bare, cells)
         if self.mark != "." and marks_in(cells, "."):
             cells = pc.replace_substring(cells, ".", "?")
-        if self.mark == ",":
-            cells = pc.replace_substring(cells, ",", ".")
-        try:
-            return self._values(cells, name, signed)
-        except pa.ArrowInvalid:
-            truths = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true", "no", "yes"]))
-            if truths.null_count == cells.null_count:
-                return np.asarray(pc.bit_wise_and(truths, 1).cast("float64"))
-            position = int(np.argmax(~matches(cells.fill_null("0"), _PLAIN)))
-            raise NotANumberError(position, self._remedy(typed[position].as_py())) from None
+        cells = pc.replace_substring(cells, ",", ".") if self.mark == "," else cells
+        with suppress(pa.ArrowInvalid):
+            return self._in_one_unit(self.floats(cells), typed, name, refusal)
+        truths = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true", "no", "yes"]))
+        if truths.null_count == cells.null_count:
+            return np.asarray(pc.bit_wise_and(truths, 1).cast("float64"))
+        row = int(np.argmax(~matches(cells.fill_null("0"), _PLAIN)))
+        raise refusal(row, self._remedy(typed[row].as_py()))
 
-    def _values(self, cells: pa.Array, name: str, signed: Mask | None = None) -> Floats:
-        """`signed` marks percentages. Beside 12.5%, a plain 0.1 might mean 0.1% or 10%."""
-        values = self.without_codes(np.asarray(cells.cast("float64")))
-        if signed is not None or self.in_percent.get(name, True):
-            telling = np.flatnonzero(np.isfinite(values) & (values != 0))
-            signs = np.zeros(len(telling), bool) if signed is None else signed[telling]
-            if len(signs) and (odd := signs != self.in_percent.setdefault(name, signs[0])).any():
-                remedy = "but only some of its numbers have a percent sign. Write them all one way."
-                raise NotANumberError(telling[odd.argmax()], remedy)
-        return values
-
-    def without_codes(self, values: Floats) -> Floats:
-        """NaN in place of numbers such as -999 that the user says are missing."""
+    def floats(self, cells: pa.Array) -> Floats:
+        """A plain cast, with NaN for numbers such as -999 that the user says are missing."""
+        values = np.asarray(cells.cast("float64", safe=False))
         return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
+
+    def _in_one_unit(self, values: Floats, cells: pa.Array, name: str, refusal: Refusal) -> Floats:
+        """Beside 12.5%, a plain 0.1 might mean 0.1% or 10%."""
+        if self.in_percent.get(name, True) or marks_in(cells, "%"):
+            rows = np.flatnonzero(np.isfinite(values) & (values != 0))
+            signs = as_mask(pc.ends_with(cells, "%"))[rows]
+            if len(rows) and (odd := signs != self.in_percent.setdefault(name, signs[0])).any():
+                remedy = "but only some of its numbers have a percent sign. Write them all one way."
+                raise refusal(rows[odd][0], remedy)
+        return values
 
     def _remedy(self, cell: str) -> str:
         if not re.fullmatch(rf"[-+−]?(\d|[.,]|{_SPACES})*\d\s?%?", cell):

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import Batch, TableFile
-from ebci._cli.files.cells import as_array, as_mask, as_text, is_text, marks_in, matches
+from ebci._cli.files.cells import as_mask, as_text, is_text, line_count, marks_in, matches
 from ebci._cli.files.numbers import NOT_AVAILABLE
+from ebci._cli.files.table import Batch, TableFile
 from ebci._utils.types import Mask
 
 MOST_NOTES = 1000
+LEAST_ODDS = 1e5
+"""The odds against a coincidence at which a row that is the sum of the others is a total."""
 _NOTE = r"(?i)\s*([#*†]|\(\d+|(sources?|notes?)\b|[^\d:]+:(\s|$))"
 _PADDED_NOTE = r"(?i)\s*([*†]|(sources?|notes?) ?:)"  # stricter, as a unit may have no values
 _VALUE = r"\W*[\d.,' ]*(e[-+]?\d+)?\W*"
@@ -24,7 +27,7 @@ _SUMMARY = rf"(?i)^\s*({_AVERAGE}|overall|(?-i:All)|all ({_UNITS}))\W*$"
 _FOOTNOTE = r"(?i)\s*(\[.*\]|\((n ?=|note).*\)|\(\w\)|[*†¹²³]+)\s*$"
 
 
-def data_rows(file: TableFile, needed: Sequence[str] | None = None) -> Iterator[Batch]:
+def data_rows(file: TableFile, needed: Sequence[str] | None) -> Iterator[Batch]:
     """The rows that stand for units, in batches that are never empty."""
     batches = file.batches(needed)
     if not file.typed:
@@ -32,13 +35,12 @@ def data_rows(file: TableFile, needed: Sequence[str] | None = None) -> Iterator[
     if file.options.total_row != "keep":
         batches = _without_totals(batches, file)
     for batch in batches:
-        for place in np.intersect1d(list(file.ragged), batch.places)[:1] if file.ragged else ():
-            cells = file.ragged[int(place)]
+        for place in sorted(file.ragged.keys() & batch.places)[:1] if file.ragged else ():
             raise ValueError(
-                f"The header has {len(file.names)} cells, but {file.where(int(place))} has "
-                f"{len(cells)}: {file.separator.join(cells)!r:.60}. Give every row the cells of "
-                f"the header, put quotes around cells that hold {file.separator!r}, and put notes "
-                "at the end, after a blank line."
+                f"The header has {len(file.names)} cells, but {file.where(place)} has "
+                f"{len(file.ragged[place])}: {file.separator.join(file.ragged[place])!r:.60}. Give "
+                "every row the cells of the header, put quotes around cells that hold "
+                f"{file.separator!r}, and put notes at the end, after a blank line."
             )
         if len(batch.places):
             yield batch
@@ -56,15 +58,11 @@ def _without_blanks(batch: Batch, file: TableFile) -> Batch:
     if comments := [place for place, cells in file.ragged.items() if cells[0].startswith("#")]:
         batch = _without(batch, np.isin(batch.places, comments), file, "of comments")
     blank = np.ones(len(batch.places), bool)
-    for cells in batch.table.columns:
-        if is_text(cells.type):
-            cells = pc.binary_length(pc.utf8_ltrim(cells, " \t\r\n\xa0\x1a-=_+:`"))
-            blank &= ~as_mask(cells.cast("bool"))
-        else:
-            blank &= as_mask(cells.is_null())
+    for cells in map(as_text, batch.table):
+        blank &= ~as_mask(pc.not_equal(pc.utf8_ltrim(cells, " \t\r\n\xa0\x1a-=_+:`"), ""))
         if not blank.any():
             return batch
-    texts = [as_text(as_array(cells)) for cells in batch.table.filter(blank).columns]
+    texts = map(as_text, batch.table.filter(blank))
     rows = pc.binary_join_element_wise(*texts, " ", null_handling="replace")
     blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|:-|-:|===|___|```")
     return _without(batch, blank, file, "blank")
@@ -84,7 +82,7 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
     notes = np.zeros(len(places), bool)
 
     def cells(at: int) -> list[str]:
-        row = (as_text(as_array(column[at : at + 1]))[0].as_py() or "" for column in table)
+        row = (as_text(column[at : at + 1])[0].as_py() or "" for column in table)
         return file.ragged.get(places[at]) or list(row)
 
     for at in range(len(places) - 1, max(len(places) - MOST_NOTES, 0), -1):
@@ -92,8 +90,7 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
         has_values = any(_is_value(cell, is_ragged and len(row) > 1) for cell in row)
         if has_values and not is_ragged:
             break
-        lines_before = len(re.split("\r\n?|\n", "|".join(cells(at - 1))))
-        after_gap = places[at] > places[at - 1] + lines_before
+        after_gap = places[at] > places[at - 1] + line_count(cells(at - 1))
         is_marked = re.match(_NOTE if is_ragged else _PADDED_NOTE, row[0])
         if (after_gap and not has_values) or is_marked:
             notes[at:] = True
@@ -112,7 +109,7 @@ def _without_totals(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch
     file.skipped["of totals"] = 0  # a typed file is read more than once
     everywhere = None  # which columns say Total in every row, as of both sexes together
     for table, places in batches:
-        texts = [as_text(as_array(cells)) for cells in table.columns if is_text(cells.type, True)]
+        texts = [as_text(cells) for cells in table if is_text(cells.type)]
         labelled = [_labelled_total(cells, texts) for cells in texts]
         everywhere = everywhere or [found.any() and found.all() for found in labelled]
         totals = np.zeros(len(places), bool)
@@ -134,6 +131,44 @@ def _without_totals(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch
                 )
             totals |= found
         yield _without(Batch(table, places), totals, file, "of totals")
+
+
+class SumFinder:
+    """Finds a total that has no label, or only a name: its value is the sum of all the others."""
+
+    def __init__(self, file: TableFile, names: Sequence[str]) -> None:
+        self._file, self._names = file, names[:2]  # a response, and perhaps its exposure or trials
+        self._sums, self._largest, self._place = np.zeros((3, 1)), np.zeros(1), 0
+
+    def without(self, batch: Batch, columns: dict[str, Any]) -> Batch:
+        """The batch without a row that is the sum of those so far."""
+        if not self._names or self._file.options.total_row == "keep":
+            return batch
+        values = np.stack([columns[name] for name in self._names])
+        values[~np.isfinite(values)] = 0
+        sizes = abs(values)
+        self._sums = self._sums + [each.sum(axis=1) for each in (values, sizes, sizes > 0)]
+        if sizes[0, at := sizes[0].argmax()] > abs(self._largest[0]):
+            self._largest, self._place = values[:, at], batch.places[at]
+        (total, size, count), largest = self._sums, abs(self._largest)
+        is_sum = np.isclose(2 * self._largest, total, 1e-11, 0) & (count > 3)
+        if not is_sum[0]:
+            return batch
+        # A coincidence is the less likely, the more digits agree and the more the row stands out.
+        digits = [float(re.sub(r"\.|0*e.*", "", f"{each:.10e}")) for each in largest[is_sum]]
+        if np.prod(digits) * (largest[0] * (count[0] - 1) / (size - largest)[0]) ** 2 < LEAST_ODDS:
+            return batch
+        if self._file.options.total_row == "skip" and self._place in batch.places:
+            return _without(batch, batch.places == self._place, self._file, "of totals")
+        remedy = (
+            "Remove it, or pass its label to --total-label"
+            if self._file.options.total_row
+            else "Pass --total-row skip"
+        )
+        raise ValueError(
+            f"{self._names[0]} on {self._file.where(self._place)} is the sum of the other rows, "
+            f"and a total would distort the fit. {remedy}, or --total-row keep if it is a unit."
+        )
 
 
 def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:

@@ -3,12 +3,10 @@
 import struct
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.base import TableFile
-from ebci._cli.files.header import fold
+from ebci._cli.files.table import TableFile, fold
 from ebci._utils.extras import needs
 
 with needs("cli", "Reading a Stata file"):
@@ -22,15 +20,13 @@ class Reader(TableFile):
                 frame, labels = file.read(), file.value_labels()
         except (ValueError, struct.error, KeyError, OverflowError) as error:
             raise EOFError(error) from error
-        self.names = list(frame.columns)
-        numbers = set(map(fold, self.wanted.numbers))
+        self.names, numbers = list(frame.columns), set(map(fold, self.wanted.numbers))
         # pandas would apply the labels itself, but refuses a file in which two of them are alike.
         columns = [
             _labelled(pa.array(frame[name]), labels.get(key), fold(name) in numbers)
             for name, key in zip(self.names, file._lbllist, strict=True)
         ]
         self._table = pa.Table.from_arrays(columns, self.names)
-        self._places = 1 + np.arange(len(frame))
 
 
 def _labelled(values: pa.Array, labels: dict[Any, str] | None, is_number: bool) -> pa.Array:

@@ -16,15 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from ebci._cli.files.base import Batch, TableFile
-from ebci._cli.files.cells import as_array, marks_in
-from ebci._cli.files.header import HEADER_SEARCH, find_header
+from ebci._cli.files.cells import line_count, marks_in
+from ebci._cli.files.table import EMPTY, HEADER_SEARCH, Batch, TableFile
 from ebci._utils.rows import CHUNK_ROWS
 
-BLOCK = 1 << 22
-LONGEST_LINE = 1 << 24
-MOST_COMMENTS = 10_000
+BLOCK, LONGEST_LINE, MOST_COMMENTS = 1 << 22, 1 << 24, 10_000
 SEPARATORS = ",;\t| "
+_QUOTED = r'"((?:[^"]|"")*+)"'
 
 
 class Reader(TableFile):
@@ -36,63 +34,57 @@ class Reader(TableFile):
         except LookupError:
             raise ValueError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
         csv.field_size_limit(LONGEST_LINE)
-        lines = list(islice(self._opening(), MOST_COMMENTS))
-        if not "".join(lines).strip("\ufeff \t\r\n"):
-            raise ValueError(f"{self.name} is empty. It needs a header, and a row for each unit.")
-        lines[0] = lines[0].removeprefix("\ufeff")
+        lines, rows = [self._next_line().removeprefix("\ufeff")], 1
+        for line in islice(iter(self._next_line, ""), MOST_COMMENTS):
+            lines.append(line)
+            if (rows := rows + (line[0] != "#")) >= HEADER_SEARCH:
+                break
+        if not "".join(lines).strip():
+            raise ValueError(EMPTY.format(self.name))
         declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0])  # Excel's way to name the separator
         separators = self.options.separator or (declared[1] if declared else SEPARATORS)
-        *_, self.separator, first = max(_rank(lines, s, self.wanted.columns) for s in separators)
-        cells, length = _first_row(lines[first:], self.separator)
-        self.names = [cell.strip() for cell in cells]
-        self.skipped["above the header"] = first
-        self._line = first + length + 1
+        *_, self.separator, first, cells = max(self._rank(lines, each) for each in separators)
+        self.skipped["above the header"], self._place = first, first + line_count(cells) + 1
         spaced = lines[first].count(self.separator + " ")
         self._padded = self.separator == " " or spaced >= max(len(cells) - 1, 1)
-        body = lines[first + length :] or [self._next_line()]
+        body = lines[self._place - 1 :] or [self._next_line()]
         self._unread = "".join(body)
         self._block = min(BLOCK, CHUNK_ROWS * (len(self._unread) // len(body) + 1))
-        has_row_names = self._has_row_names(body)
-        self.names = [""] * has_row_names + self.names
+        has_row_names = self._has_row_names(body, len(cells))
+        self.names = [""] * has_row_names + [cell.strip() for cell in cells]
         # R's write.table puts a backslash before a quote inside a cell.
         self._escapes = has_row_names or self.separator == " "
 
-    def _opening(self) -> Iterator[str]:
-        rows = 0
-        while rows < HEADER_SEARCH and (line := self._next_line()):
-            rows += not line.startswith("#")
-            yield line
+    def _rank(self, lines: list[str], separator: str) -> tuple[Any, ...]:
+        """The signs that this is the separator, strongest first; then itself and its header."""
+        found, above_numbers, at, cells = self._find_header(_row_on_each(lines, separator))
+        is_mark = separator != " "  # spaces also divide a sentence, or a name, into wanted words
+        signs = (is_mark or above_numbers, found, not lines[at].startswith("#"), above_numbers)
+        return *signs, is_mark, len(cells), separator == ",", separator, at, cells
 
-    def _has_row_names(self, body: list[str]) -> bool:
+    def _has_row_names(self, body: list[str], width: int) -> bool:
         """R's write.table starts each row with a name of its own, which has no heading."""
-        width = len(self.names)
-        rows = [row for row in self._rows(body) if len(row) >= width]
+        rows = [row for row in self._rows(body, strict=False) if len(row) >= width]
         names = [row[0] for row in rows if len(row) == width + 1]
         if self.separator == "," and body[0][:1] != '"' and names[-1:] != [str(len(names))]:
             return False  # the extra cell may come of a decimal comma
         return len(set(names)) == len(names) > 0.8 * len(rows) and any(row[-1] for row in rows)
 
-    def batches(self, needed: Sequence[str] | None = None) -> Iterator[Batch]:
+    def batches(self, needed: Sequence[str] | None) -> Iterator[Batch]:
         while text := self._unread + self._stream.read(self._block) + self._next_line():
             self._unread = ""
             text = text.replace('\\"', '""') if self._escapes and "\\" in text else text
-            columns = self._parse_regular(text)
-            if columns is None and self.separator == " " and '"' not in text:
+            batch = self._parse_regular(text)
+            if batch is None and self.separator == " " and '"' not in text:
                 lines = io.StringIO(text, newline=None)
                 text = "".join([_single_spaced(line, len(self.names)) for line in lines])
-                columns = self._parse_regular(text)
-            if columns is None:
-                columns, places = self._parse_irregular(text)
-            else:
-                places = self._line + np.arange(len(columns[0]))
-                self._line += len(places)
-            yield Batch(pa.Table.from_arrays(columns, self.names), places)
+                batch = self._parse_regular(text)
+            yield batch or self._parse_irregular(text)
 
-    def _parse_regular(self, text: str) -> list[pa.Array] | None:
-        quoted = '"' in text
-        if text.startswith("\ufeff") or (quoted and self._padded and ' "' in text):
+    def _parse_regular(self, text: str) -> Batch | None:
+        keys, data, has_quotes = list(map(str, range(len(self.names)))), text.encode(), '"' in text
+        if text.startswith("\ufeff") or (has_quotes and _has_stray_quote(data, self.separator)):
             return None
-        keys, data = list(map(str, range(len(self.names)))), text.encode()
         reading = ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=keys)
         parsing = ParseOptions(
             delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
@@ -102,54 +94,45 @@ class Reader(TableFile):
             table = read_csv(pa.BufferReader(data), reading, parsing, converting)
         except pa.ArrowInvalid:
             return None
-        columns = list(map(as_array, table.columns))
-        if quoted and any(marks_in(column, "\r\n") for column in columns):
+        if has_quotes and any(marks_in(cells, "\r\n") for cells in table):
             return None
-        return [pc.utf8_ltrim(column, " ") for column in columns] if self._padded else columns
+        columns = [pc.utf8_ltrim(cells, " ") if self._padded else cells for cells in table]
+        self._place += len(table)
+        return Batch(pa.table(columns, self.names), self._place + np.arange(-len(table), 0))
 
-    def _parse_irregular(self, text: str) -> tuple[list[pa.Array], Any]:
-        lines = list(io.StringIO(text, newline=""))
-        count, width = len(lines), len(self.names)
+    def _parse_irregular(self, text: str) -> Batch:
+        lines, width = list(io.StringIO(text, newline="")), len(self.names)
+        # The end of the block may have cut a quoted cell in two.
+        reader = self._rows(chain(lines, iter(self._next_line, "")), strict=True)
+        cells, places = [], []
+        while (done := reader.line_num) < len(lines):
+            try:
+                row = next(reader)
+            except csv.Error as error:
+                if reader.line_num > done + 1 or "expected after" not in str(error):
+                    raise ValueError(
+                        f"A quote that opens on {self.where(self._place + done)} is not closed at "
+                        "the end of its cell. Close it, and write a quote inside a quoted cell "
+                        'twice ("").'
+                    ) from None
+                row = _as_typed(lines[done], self.separator, self._padded)
+            if len(row) != width:
+                filled = [cell for cell in row if cell.strip()]
+                if filled and "".join([*row[width:], *self.names[len(row) :]]).strip():
+                    self.ragged[self._place + done], row = row, filled
+                row = (row + [""] * width)[:width]
+            cells += row
+            places.append(self._place + done)
+        self._place += reader.line_num
+        columns = [pa.array(cells[at::width], pa.string()) for at in range(width)]
+        return Batch(pa.table(columns, self.names), np.array(places))
 
-        def beyond() -> Iterator[str]:
-            """The rest of a quoted cell that the end of the block cut in two."""
-            while line := self._next_line():
-                lines.append(line)
-                yield line
-
-        reader = self._rows(chain(lines[:], beyond()))
-        cells: list[str] = []
-        places, done = [], 0
-        try:
-            while done < count:
-                row, place = next(reader), self._line + done
-                if reader.line_num > done + 1 or (row and row[-1].endswith(("\n", "\r"))):
-                    # A stray quote would otherwise swallow rows without a word.
-                    next(self._rows(lines[done : reader.line_num], strict=True))
-                if len(row) != width:
-                    filled = [cell for cell in row if cell.strip()]
-                    if filled and "".join([*row[width:], *self.names[len(row) :]]).strip():
-                        self.ragged[place], row = row, filled
-                    row = (row + [""] * width)[:width]
-                cells += row
-                places.append(place)
-                done = reader.line_num
-        except csv.Error:
-            raise ValueError(
-                f"A quote that opens on {self.where(self._line + done)} is not closed at the end "
-                'of its cell. Close it, and write a quote inside a quoted cell twice ("").'
-            ) from None
-        self._line += done
-        return [pa.array(cells[at::width], pa.string()) for at in range(width)], np.array(places)
-
-    def _rows(self, lines: Iterable[str], strict: bool = False) -> Any:
-        return csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self._padded, strict=strict
-        )
+    def _rows(self, lines: Iterable[str], strict: bool) -> Any:
+        padded = self._padded
+        return csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=strict)
 
     def _next_line(self) -> str:
-        line = self._stream.readline(LONGEST_LINE)
-        if len(line) == LONGEST_LINE:
+        if len(line := self._stream.readline(LONGEST_LINE)) == LONGEST_LINE:
             raise ValueError(
                 f"{self.name} has a line of more than {LONGEST_LINE:,} characters, which is the "
                 "limit. It must be a table with a line for each row."
@@ -157,34 +140,37 @@ class Reader(TableFile):
         return line
 
 
-def _rank(lines: list[str], separator: str, wanted: Sequence[str]) -> tuple[Any, ...]:
-    """The signs that this is the separator, strongest first; then itself and its header's line."""
-    found, above_numbers, at = find_header(_row_on_each(lines, separator), wanted)
-    is_mark = separator != " "  # spaces also divide a sentence, or a name, into wanted words
-    signs = (is_mark or above_numbers, found, not lines[at].startswith("#"), above_numbers)
-    width = len(_first_row(lines[at:], separator)[0])
-    return *signs, is_mark, width, separator == ",", separator, at
-
-
 def _row_on_each(lines: list[str], separator: str) -> Iterator[list[str]]:
     """The cells of the row that starts on each line; none where a quoted cell goes on."""
     at = 0
     while at < len(lines):
-        cells, length = _first_row(lines[at : at + 20], separator)
-        yield from [cells, *[[]] * (length - 1)]
-        at += length
+        row = lines[at : at + 20]
+        if separator == " ":
+            line = re.sub(r"^#+ ", "#", lines[at]).strip()
+            row = [line if " " in line else line.replace("\t", " ")]
+        try:
+            cells = next(csv.reader(row, delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:  # a title's stray quote must not swallow the header
+            cells = _as_typed(row[0], separator, True)
+        yield from [cells, *[[]] * (line_count(cells) - 1)]
+        at += line_count(cells)
 
 
-def _first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
-    """Its cells, and how many lines it takes. A title's stray quote must not swallow the header."""
-    if separator == " ":
-        line = re.sub(r"^#+ ", "#", lines[0]).strip()
-        lines = [line if " " in line else line.replace("\t", " ")]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        return next(reader), reader.line_num
-    except csv.Error:
-        return next(csv.reader(lines[:1], delimiter=separator, skipinitialspace=True)), 1
+def _has_stray_quote(data: bytes, separator: str) -> bool:
+    """Whether some quote is neither doubled nor one of a pair around a whole cell."""
+    marks = np.frombuffer(data + b"\n", np.uint8)
+    quotes = np.flatnonzero(marks == ord('"'))
+    outside = np.concatenate([marks[quotes[::2] - 1], marks[quotes[1::2] + 1]]).tobytes()
+    return bool(len(quotes) % 2 or outside.translate(None, f'"\r\n{separator}'.encode()))
+
+
+def _as_typed(line: str, separator: str, padded: bool) -> list[str]:
+    """The cells of one line, where those such as `"quoted" text` keep their quotes."""
+    pattern = "{0}((?:{2})?[^{1}]*){1}".format(" *" * padded, re.escape(separator), _QUOTED)
+    cells = [found[1] for found in re.finditer(pattern, line.rstrip("\r\n") + separator)]
+    return [
+        m[1].replace('""', '"') if (m := re.fullmatch(_QUOTED, c.strip())) else c for c in cells
+    ]
 
 
 def _single_spaced(line: str, width: int) -> str:

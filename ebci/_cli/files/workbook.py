@@ -8,11 +8,9 @@ from contextlib import suppress
 from datetime import date, datetime
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 
-from ebci._cli.files.base import TableFile
-from ebci._cli.files.header import HEADER_SEARCH, Header, find_header
+from ebci._cli.files.table import EMPTY, HEADER_SEARCH, TableFile
 from ebci._inputs.tables import quoted
 from ebci._utils.extras import needs
 
@@ -28,7 +26,7 @@ class Reader(TableFile):
     def open(self, stream: IO[bytes]) -> None:
         try:
             book = calamine.CalamineWorkbook.from_filelike(_repaired(stream))
-            sheet, header = self._choose_sheet(book, self.options.sheet)
+            sheet, above = self._choose_sheet(book, self.options.sheet)
         except (calamine.CalamineError, zipfile.BadZipFile, RuntimeError) as error:
             raise ValueError(
                 f"{self.name} cannot be read as an Excel workbook, xlsx or xls ({error}). Save "
@@ -36,18 +34,22 @@ class Reader(TableFile):
             ) from error
         self.name += f" (sheet {sheet.name!r})"
         if sheet.start is None:
-            raise ValueError(f"{self.name} is empty. It needs a header, and a row for each unit.")
-        rows = _cells(sheet, header.row)
-        filled = np.flatnonzero([row.count("") < len(row) for row in rows])
-        self.skipped.update({"above the header": header.row, "blank": len(rows) - len(filled)})
-        self._places = sheet.start[0] + header.row + 1 + filled[1:]
-        columns = enumerate(zip(*(rows[at] for at in filled), strict=True), sheet.start[1])
+            raise ValueError(EMPTY.format(self.name))
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        with suppress(calamine.MergedCellsNotSupported):
+            for (first, column), (last, _) in sheet.merged_cell_ranges:
+                if first != above and column <= sheet.end[1]:  # each of its rows gets the cell
+                    for row in rows[first : last + 1]:
+                        row[column] = rows[first][column]
+        self.skipped["above the header"], self._place = above, above + 2
+        columns = enumerate(zip(*rows[above:], strict=True))
         used = {at: cells for at, cells in columns if any(str(cell).strip() for cell in cells)}
         self.names = [self._text(cells[0]).strip() for cells in used.values()]
         self._columns = dict(zip(self.names, used, strict=True))
         self._table = pa.table([self._column(cells[1:]) for cells in used.values()], self.names)
 
-    def _choose_sheet(self, book: Any, asked: str | None) -> tuple[Any, Header]:
+    def _choose_sheet(self, book: Any, asked: str | None) -> tuple[Any, int]:
+        """The sheet with most of the wanted columns, and the rows above its header."""
         if asked is not None and asked not in book.sheet_names:
             raise ValueError(
                 f"{self.name} has no sheet {asked!r}. Its sheets are {quoted(book.sheet_names)}."
@@ -57,14 +59,15 @@ class Reader(TableFile):
         found = []
         for name in [asked] if asked else shown or book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            opening = (list(map(self._text, row)) for row in sheet.to_python(nrows=HEADER_SEARCH))
-            found.append((sheet, find_header(opening, self.wanted.columns)))
-        most = max(header.found for _, header in found)
-        if most and len(full := [sheet.name for sheet, h in found if h.found == most]) > 1:
+            opening = sheet.to_python(skip_empty_area=False, nrows=HEADER_SEARCH)
+            header = self._find_header(list(map(self._text, row)) for row in opening)
+            found.append((header.found, sheet.height, sheet, header.row))
+        most, _, sheet, above = max(found, key=lambda each: each[:2])
+        if most and len(full := [each[2].name for each in found if each[0] == most]) > 1:
             raise ValueError(
                 f"The sheets {quoted(full)} of {self.name} are alike. Choose one with --sheet."
             )
-        return max(found, key=lambda each: (each[1].found, each[0].height))
+        return sheet, above
 
     def where(self, place: int, heading: str | None = None) -> str:
         letters, column = "", 0 if heading is None else self._columns[heading] + 1
@@ -90,18 +93,6 @@ class Reader(TableFile):
         if isinstance(cell, float):
             return repr(cell).removesuffix(".0").replace(".", self.options.decimal or ".")
         return cell.value if isinstance(cell, calamine.CellError) else str(cell)
-
-
-def _cells(sheet: Any, skipped: int) -> list[list[Any]]:
-    """The rows from the header on. A cell that is merged over several rows belongs to each."""
-    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
-    top, left = sheet.start
-    with suppress(calamine.MergedCellsNotSupported):
-        for (first, column), (last, _) in sheet.merged_cell_ranges:
-            if first >= top and first != top + skipped and 0 <= column - left < sheet.width:
-                for row in rows[first - top : last - top + 1]:
-                    row[column - left] = rows[first - top][column - left]
-    return rows[skipped:]
 
 
 def _repaired(stream: IO[bytes]) -> IO[bytes]:

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.cells import as_array, as_text, characters, is_text, marks_in, matches
+from ebci._cli.files.cells import as_text, characters, is_text, marks_in, matches
 from ebci._utils.atomic import atomic_write
 
 _FORMULA = r"(?s)^(=|[-+@].*[(|!])"
@@ -58,7 +58,7 @@ class TextWriter:
         self.guarded = 0
 
     def prepare(self, table: pa.Table, decimal: str) -> tuple[list[str], pa.Buffer, int]:
-        return table.column_names, *self._lines(list(map(as_array, table.columns)), decimal)
+        return table.column_names, *self._lines(table.columns, decimal)
 
     def write(self, prepared: tuple[list[str], pa.Buffer, int]) -> None:
         names, lines, guarded = prepared
@@ -74,13 +74,11 @@ class TextWriter:
         return characters(_join(*texts[:-1], last, self._separator)), sum(counts)
 
     def _cells(self, column: pa.Array, decimal: str) -> tuple[pa.Array, int]:
+        cells = as_text(column)
         if pa.types.is_floating(column.type):
-            cells = column.cast(pa.string())
             if decimal == ".":
                 return cells, 0
             cells = pc.replace_substring(cells, ".", decimal)
-        else:
-            cells = as_text(column)
         marks = marks_in(cells, f'=(|!"\r\n{self._separator}')
         guarded = 0
         if marks & set("=(|!"):
@@ -120,7 +118,6 @@ class ParquetWriter:
                     f"The input has {count} columns named {name!r}, which Parquet cannot hold. "
                     "Rename them, or write CSV."
                 )
-            # A dictionary of values that never repeat takes much of the time, and saves nothing.
             coded = [name for name in names if _repeats(table[name])]
             writer = pyarrow.parquet.ParquetWriter(self._stream, table.schema, use_dictionary=coded)
             self._writer = self._stack.enter_context(writer)
@@ -131,7 +128,7 @@ Writer = TextWriter | ParquetWriter
 
 
 def _repeats(column: Any) -> bool:
-    kind = column.type
-    if is_text(kind) or pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()):
-        return bool(2 * len(column.unique()) <= len(column))
-    return True
+    """Whether a dictionary is of use. For values that never repeat it only takes time."""
+    kind, sample = column.type, column[: 1 << 14]
+    is_plain = is_text(kind) or pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
+    return not is_plain or bool(len(sample.unique()) <= 0.9 * len(sample))

@@ -23,10 +23,10 @@ def read(tmp_path):
             path = tmp_path / "input.csv"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         reads = Reads(tuple(numbers), tuple(labels), tuple(either))
-        options = SimpleNamespace(**DEFAULTS | options)
-        with open_table(str(path), reads, options) as file:
+        options = SimpleNamespace(**DEFAULTS | options | {"file": str(path)})
+        with open_table(options, reads) as file:
             reader = ColumnReader(file, reads, known or {})
-            batches = list(data_rows(file))
+            batches = list(data_rows(file, None))
             parts = [reader.read(batch) for batch in batches]
         table = pa.concat_tables(batch.table for batch in batches)
         return SimpleNamespace(

@@ -127,6 +127,16 @@ def test_an_inch_mark_is_not_a_quote(read, small_blocks):
     assert read('id,y,se\n5" nail,1,1\nb,2,1\n6" nail,3,1\n').rows[2] == ['6" nail', "3", "1"]
 
 
+@pytest.mark.parametrize("separator", "\t,;|")
+@pytest.mark.parametrize("cell", ['"quoted" text', '"a" and "b"', '""x', '"a ""b"" c" d', 'a "b"'])
+def test_quotes_that_enclose_less_than_a_cell_stay(read, separator, cell):
+    content = f'{cell}^y^se^note\n{cell}^1^1^"x^y"\nb^2^1^{cell}\n'.replace("^", separator)
+    found = read(content)
+    assert found.file.names[0] == cell
+    assert found.rows == [[cell, "1", "1", f"x{separator}y"], ["b", "2", "1", cell]]
+    assert read(f"id^y^se\n{cell}^1^1\n".replace("^", separator)).rows == [[cell, "1", "1"]]
+
+
 @pytest.mark.parametrize("rest", ["\n", "\n3,1,c\n", '\n3,1,c\n4,1,"d"\n'])
 def test_an_open_quote_never_swallows_rows(read, rest):
     with pytest.raises(ValueError, match="quote that opens on line 3"):
