@@ -1,6 +1,6 @@
 """Posteriors under a mixture of normal components, by whole arrays."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, xlogy
@@ -43,25 +43,26 @@ def _counts(binomial: bool, x: Floats, error: Floats, centre: Floats, prior: Flo
     return [np.sqrt(share) * np.exp(np.minimum(power, 0)), v, prior * share / error**2]
 
 
-def components(likelihood: int, points: Floats, mixture: Floats) -> Floats:
-    z, scale, null, error, shape = points.T[..., None]
-    centre, prior = np.where(mixture[1] > 0, mixture[0] * scale, null), (mixture[1] * scale) ** 2
-    if likelihood:
-        stabilised = shape + z * error, error, shape + centre * error, prior * error**2
-        found = np.array(_counts(likelihood == 2, *stabilised))
-        found[1] = np.where(prior > 0, (found[1] - shape) / error, null)
+def components(mixture: Any, cells: Any) -> Floats:
+    _, z, error, null, baseline, inverse_df, _ = (field[:, None] for field in cells)
+    centre, width = mixture.lines[:2, None] * mixture.unit(error) / error
+    centre, prior = np.where(width > 0, centre, null), width**2
+    if mixture.likelihood:
+        stabilised = baseline + z * error, error, baseline + centre * error, prior * error**2
+        found = np.array(_counts(mixture.likelihood == 2, *stabilised))
+        found[1] = np.where(prior > 0, (found[1] - baseline) / error, null)
     else:
-        found = np.array(_normal(z, centre, prior, shape))
+        found = np.array(_normal(z, centre, prior, inverse_df))
     found[..., -1:] = np.minimum(z * z / 16, 1) ** 2 + 1e-90, z, np.ones_like(z)
     return found
 
 
-def posterior(likelihood: int, points: Floats, mixture: Floats) -> Floats:
-    density, mean, variance = components(likelihood, points, mixture)
-    chance = density * mixture[2] / (density @ mixture[2])[:, None]
-    centre, (error, baseline) = np.sum(chance * mean, 1), points.T[3:]
+def posterior(mixture: Any, cells: Any) -> Floats:
+    density, mean, variance = components(mixture, cells)
+    chance = density * mixture.lines[2] / (density @ mixture.lines[2])[:, None]
+    centre, error, baseline = np.sum(chance * mean, 1), cells.error, cells.baseline
     sd = np.sqrt(np.sum(chance * (variance + (mean - centre[:, None]) ** 2), 1))
-    if likelihood:
+    if likelihood := mixture.likelihood:
         v, spread = baseline[:, None] + error[:, None] * mean, error[:, None] ** 2 * variance
         rate = (1 - np.cos(2 * v) * np.exp(-2 * spread)) / 2 if likelihood == 2 else v * v + spread
         root = np.sqrt(np.sum(chance * rate, 1))
@@ -75,25 +76,21 @@ def outside(mean: Floats, sd: Floats, lower: Floats, upper: Floats) -> Floats:
         return np.asarray(np.where(sd > 0, ndtr(gaps / sd), gaps > 0).sum(0))
 
 
-def score(*arguments: Any) -> tuple[float, float, float]:
-    likelihood, groups, starts, mixtures, _, columns, group, scores = arguments
-    scores.status[:] = 1
-    for code in np.flatnonzero(groups[:, 5] > 0):
-        (shift, power, low, high, cap, limit, margin, normal), (y, se, *_) = groups[code], columns
-        with np.errstate(all="ignore"):
-            usable = (
-                (abs((y - columns[2]) / se) < 1e100) & (se > 1e-100 * low) & (se / low <= limit)
-            )
-        rows = np.flatnonzero(usable & (group + 1 == code))
-        y, se, baseline, shape = (column[rows] for column in columns)
-        z, scale = (y - baseline - shift) / se, low * np.clip(se / low, 1, high / low) ** power / se
-        shape = baseline + shift if likelihood else shape  # only a table needs it rounded
-        lines = mixtures[:, starts[code] : starts[code + 1]]
-        mean, sd = posterior(likelihood, np.c_[z, scale, 0 * z, se, shape], lines)
-        scores.shrinkage[rows] = np.clip(mean / np.where(z, z, 1e-300), 0, 1)
-        centre, half = y + (mean - z) * se, np.hypot(normal * sd * se, margin * np.minimum(se, cap))
-        scores.estimate[rows], scores.status[rows] = centre, 0
-        scores.lower[rows], scores.upper[rows] = centre - half, centre + half
-    done = scores.status == 0
-    half = (scores.upper[done] - scores.lower[done]) / 2
-    return scores.shrinkage[done].sum(), half.sum(), columns[1][done].sum()
+class Scorer(NamedTuple):
+    priors: Any
+    groups: int
+    normal: float
+
+    def score(self, sample: Any, scores: Any) -> list[float]:
+        scores.status[:] = 1
+        for code, (mixture, margin) in self.priors.items():
+            known = sample.usable(mixture.shift) & (sample.error <= mixture.largest_error)
+            rows = np.flatnonzero(known & (sample.group == code))
+            cells = sample.take(rows).cells(mixture.shift)
+            (mean, sd), se = posterior(mixture, cells), cells.error
+            estimate = sample.y[rows] + (mean - cells.z) * se
+            half = np.hypot(self.normal * sd * se, margin * np.minimum(se, mixture.cap))
+            shrinkage = np.clip(mean / np.where(cells.z, cells.z, 1e-300), 0, 1)
+            scores.put(rows, type(scores)(estimate, estimate - half, estimate + half, shrinkage, 0))
+        columns = scores.shrinkage, scores.half_lengths(), sample.error
+        return [column[scores.status == 0].sum() for column in columns]

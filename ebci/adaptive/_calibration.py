@@ -79,10 +79,10 @@ class WorstCase:
         self, mixture: Mixture, cells: Cells, starts: Counts, slack: float, judged: Cells, blur: Any
     ) -> None:
         self.rows, self.slack, self.starts = cells.rows, slack, np.append(starts, len(cells.z))
-        self.fitted = mixture.components(cells)[0, :, :-1] + 1e-60
+        self.fitted = kernel.components(mixture, cells)[0, :, :-1] + 1e-60
         self.weights, self.log_price = np.tile(mixture.lines[2, :-1], (len(starts), 1)), 0.0
         self.best = self._maximise(0 * self.weights, max(cells.rows.sum() / 4e3, 0.2))
-        density, self.mean, variance = mixture.components(judged)
+        density, self.mean, variance = kernel.components(mixture, judged)
         self.density, self.sd = density[:, :-1], np.sqrt(variance + np.c_[blur] ** 2)
         self.stray = density[:, -1] * mixture.lines[2, -1] * 1e-3
         edges = np.minimum.reduceat(cells.error, starts)[1:]
@@ -133,7 +133,7 @@ def least_margin(
     group is `expected` to have under one, they may be its flukes. NaN once the ends are `too_long`.
     """
     rows = cells if picked is None else picked
-    mean, sd = mixture.posterior(rows)
+    mean, sd = kernel.posterior(mixture, rows)
     usual, reach = core.z_value(alpha) * sd, np.minimum(mixture.cap / rows.error, 1)
     if too_long(mean - usual, mean + usual):
         return nan

@@ -1,14 +1,28 @@
 """Rows gathered into cells of like estimate and error. All later work is on the cells alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._inputs import Layout
+from ebci._inputs.coding import number_rows
 from ebci._utils.types import Codes, Counts, Floats, Mask
 
 _NOISE_KEPT = np.sqrt(1 - 0.25**2 / 12)  # a cell a quarter wide hides the rest (Sheppard)
+
+
+def by_code(values: Mapping[int, Any], layout: Layout) -> Floats:
+    """An entry for each group, which is NaN for those that are left out."""
+    array = np.full(layout.group_count, np.nan)
+    array[list(values)] = list(values.values())
+    return array
+
+
+def _runs(group: Any) -> Iterator[tuple[int, slice]]:
+    starts = np.flatnonzero(np.diff(group, prepend=-2, append=-2)).tolist()
+    return ((int(group[first]), slice(first, end)) for first, end in pairwise(starts))
 
 
 class Sample(NamedTuple):
@@ -23,6 +37,18 @@ class Sample(NamedTuple):
 
     def take(self, rows: Any) -> "Sample":
         return Sample._make([field[rows] if np.ndim(field) else field for field in self])
+
+    @np.errstate(all="ignore")
+    def usable(self, shift: Any) -> Mask:
+        """The rows that have a group, and lie a finite number of errors from the baseline."""
+        z = (self.y - self.baseline - shift) / self.error
+        known = (self.error > 0) & (self.error < np.inf)
+        return np.asarray((abs(z) < 1e99) & known & (self.group >= 0))
+
+    def by_group(self, rows: Counts) -> Iterator[tuple[int, Counts]]:
+        """Each group that some of these positions belong to, and those positions."""
+        rows = rows[np.argsort(self.group[rows], kind="stable")]
+        return ((group, rows[span]) for group, span in _runs(self.group[rows]))
 
     def cells(self, shift: Any, threshold: Any = 0.0) -> "Cells":
         """One for each row."""
@@ -44,6 +70,7 @@ class Cells(NamedTuple):
     baseline: Floats
     inverse_df: Floats
     error_level: Floats
+    """Numbers the ranges of the error, four to each doubling."""
 
     def take(self, cells: Any) -> "Cells":
         return Cells._make([field[cells] for field in self])
@@ -56,21 +83,25 @@ class Cells(NamedTuple):
     def mean(self, values: Any) -> float:
         return float(self.rows @ values / self.rows.sum())
 
+    def estimate(self) -> Floats:
+        return (self.z - self.null) * self.error
+
     def informative(self) -> Mask:
         """Leaves out placeholders, whose errors dwarf those of the most precise tenth."""
         return np.asarray(self.error <= 1e3 * self.quantile(self.error, 0.1))
 
 
 class CellSums:
-    """Sums over the cells of all groups, which add up across chunks."""
+    """The sums of some `columns` for each distinct key, in order. They add up across chunks."""
 
-    def __init__(self, keys: Counts, sums: Floats) -> None:
-        self.keys, self.group, self.sums = keys, keys >> 34, sums
+    def __init__(self, keys: Counts, columns: Sequence[Floats] | Floats) -> None:
+        index, first = number_rows(keys)
+        index, order = index.astype(np.intp), np.argsort(keys[first])
+        self.keys, self.group = keys[first][order], keys[first][order] >> 34
+        self.sums = np.array([np.bincount(index, each)[order] for each in columns], np.float64)
 
     def __add__(self, other: "CellSums") -> "CellSums":
-        keys, index = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
-        sums = np.concatenate([self.sums, other.sums], axis=1)
-        return CellSums(keys, np.array([np.bincount(index, line, len(keys)) for line in sums]))
+        return CellSums(np.append(self.keys, other.keys), np.hstack([self.sums, other.sums]))
 
     def means(self) -> tuple[Cells, Floats]:
         """The cells of all groups, and the means of any extra columns."""
@@ -78,13 +109,9 @@ class CellSums:
         means[:3] *= np.c_[[1 / _NOISE_KEPT, _NOISE_KEPT, 1 / _NOISE_KEPT]]
         return Cells._make([rows, *means[:5], 1.0 * (self.keys >> 21 & 0x1FFF)]), means[5:]
 
-    def spans(self) -> dict[int, slice]:
-        starts = np.flatnonzero(np.diff(self.group, prepend=-1, append=-2)).tolist()
-        return {int(self.group[first]): slice(first, end) for first, end in pairwise(starts)}
-
     def by_group(self) -> dict[int, Cells]:
         cells = self.means()[0]
-        return {group: cells.take(own) for group, own in self.spans().items()}
+        return {group: cells.take(span) for group, span in _runs(self.group)}
 
 
 @np.errstate(all="ignore")
@@ -92,37 +119,16 @@ def gather(
     sample: Sample, shift: Floats, unit: Floats, threshold: Any = 0.0, extra: Sequence[Floats] = ()
 ) -> CellSums:
     """Sum the usable rows by cell. `shift` and `unit` are by group; a NaN shift leaves it out."""
-    group, own = sample.group, sample.group if len(shift) > 1 else 0
+    own = sample.group if len(shift) > 1 else 0
     rows, ratio = sample.cells(shift[own], threshold), sample.error / (0.93 * unit[own])
-    usable = (abs(rows.z) < 1e100) & (ratio > 1e-100) & (ratio < 1e100) & (group >= 0)
-    columns = [*rows[1:6], *extra]
-    if not usable.all():
-        ratio, group, *columns = (column[usable] for column in (ratio, group, *columns))
-    z, null = columns[0], columns[2]
-
     # The leading bits of a double are a logarithm: 4 cells to each doubling of the error, and 32
     # to each doubling of |z| + 8, so that they are a quarter wide up to |z| = 8.
-    place = ((abs(z) + 8).view(np.int64) >> 47) - (0x402 << 5)
-    parts = [group, ratio.view(np.int64) >> 50, (place ^ z.view(np.int64) >> 63) + (1 << 15)]
-    varies = np.ndim(sample.baseline) or np.ndim(threshold)  # then z does not tell z - null
-    parts.append((2 * np.clip(z - null, -5, 5) + 11).astype(np.int64) if varies else np.array([0]))
-    keys, index, kept = _index_cells(parts)
-    count = np.bincount(index)[kept]
-    sums = [np.bincount(index, c)[kept] if c.strides[0] else count * c[:1] for c in columns]
-    return CellSums(keys, np.array([count, *sums], np.float64))
-
-
-def _index_cells(parts: list[Any]) -> tuple[Counts, Counts, Any]:
-    """The cells' keys in order, a number for each row's cell, and the numbers that are in use."""
-
-    def key(group: Any, level: Any, place: Any, side: Any) -> Any:
-        return group.astype(np.int64) << 34 | level << 21 | place << 5 | side
-
-    lows = [part.min(initial=1 << 30) for part in parts]
-    shape = [part.max(initial=low) - low + 1 for part, low in zip(parts, lows, strict=True)]
-    if np.prod(shape) > 8 * len(parts[0]):  # too many to count without sorting
-        return *np.unique(key(*parts), return_inverse=True), slice(None)
-    steps = zip(parts, lows, shape, np.cumprod([1, *shape[:0:-1]])[::-1], strict=True)
-    index = sum(((p - low) * step for p, low, size, step in steps if size > 1), 0 * parts[1])
-    kept = np.flatnonzero(np.bincount(index))
-    return key(*np.add(np.unravel_index(kept, shape), np.c_[lows])), index, kept
+    size = abs(rows.z) + 8
+    place = (size.view(np.int64) >> 47) - (0x402 << 5)
+    place = (place ^ rows.z.view(np.int64) >> 63) + (1 << 15)
+    keys = sample.group.astype(np.int64) << 34 | ratio.view(np.int64) >> 50 << 21 | place << 5
+    if np.ndim(sample.baseline) or np.ndim(threshold):  # then z does not tell z - null
+        keys |= (2 * np.clip(rows.z - rows.null, -5, 5) + 11).astype(np.int64)
+    usable = (size < 1e100) & (ratio > 1e-100) & (ratio < 1e100) & (sample.group >= 0)
+    kept = slice(None) if usable.all() else usable
+    return CellSums(keys[kept], [column[kept] for column in (*rows[:6], *extra)])

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ebci._base.passes import Source
 from ebci._base.rules import classify
+from ebci._families import model_class
+from ebci._inputs import Layout
 from ebci._utils.rows import Rows
 from ebci._utils.types import Floats
 from ebci.adaptive._cells import Sample
@@ -21,24 +24,27 @@ class Normal:
     def restore(self, value: Floats) -> Floats:
         return value
 
+    def fit(self, source: Source, layout: Layout, flag: bool) -> Any:
+        linear = model_class(self.family)
+        return linear._fit_source(source, layout, linear._options_type(), flag)
+
     def anchors(self, linear: Any) -> tuple[Floats, Floats]:
         """By group: the shift that gives the linear baseline, and a length that scales with y."""
         unit = np.sqrt(np.ravel(linear.mu2))
         constant = linear.coefficient_names == ("intercept",) and linear._layout.intercept
         return np.ravel(linear.delta) if constant else 0 * unit, unit
 
-    def read(self, linear: Any, rows: Rows) -> Sample:
+    def read(self, linear: Any, rows: Rows, firm: bool = True) -> Sample:
+        """With `firm`, the baseline is NaN where it is too uncertain to be taken as known."""
         y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
         baseline: Any = 0.0
         inverse_df: Any = 0.0
         if rows.factors or rows.values.df is not None or rows.unseen is not None:
             row = linear._row_moments(rows)
-            error = row.error
-            if rows.factors:
-                # The prior takes the baseline as known. It is not for a row of much leverage,
-                # nor once a wild row has left it less certain than a row's own estimate.
-                firm = row.baseline_error < np.clip(0.2 * row.spread, 0.2 * error, error)
-                baseline = np.where(firm, row.baseline, np.nan)
+            error, baseline = row.error, row.baseline if rows.factors else 0.0
+            if rows.factors and firm:
+                known = row.baseline_error < np.clip(0.2 * row.spread, 0.2 * error, error)
+                baseline = np.where(known, baseline, np.nan)
             if rows.values.df is not None:
                 # A tenth more for error in the moderation; rounded, so that rows share a table.
                 inverse_df = np.rint(140 / np.maximum(row.df, 1)) / 128
@@ -58,7 +64,7 @@ class Poisson(Normal):
         mean = self.stabilise(np.ravel(linear.mean) + 0 * np.ravel(linear.variance))
         return mean * (not linear._layout.covariate_names), mean
 
-    def read(self, linear: Any, rows: Rows) -> Sample:
+    def read(self, linear: Any, rows: Rows, firm: bool = True) -> Sample:
         _, size, dispersion = (getattr(rows.values, role) for role in linear._roles)
         with np.errstate(all="ignore"):
             y = self.stabilise(linear._raw(rows))

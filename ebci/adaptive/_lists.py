@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ebci._backend import mixture as kernel
 from ebci._utils.types import Counts, Floats
 from ebci.adaptive._calibration import ROUNDS, WorstCase, bands, overstated_errors
 from ebci.adaptive._cells import Cells, Sample, gather
-from ebci.adaptive._fit import FEWEST_ROWS
-from ebci.adaptive._mixture import Mixture, best_mixture
-from ebci.adaptive._posterior import BLOCK_ROWS
+from ebci.adaptive._mixture import FEWEST_ROWS, Mixture, best_mixture
+from ebci.adaptive._posterior import BLOCK_ROWS, chance_outside
 
 SLACK = 1.6
 GREATEST_RISK = 1 / 3
@@ -17,15 +15,13 @@ GREATEST_RISK = 1 / 3
 
 def _wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Floats]:
     """The chance that an effect is not on that side of the null, and the side's two limits."""
-    chance, mean, variance = mixture.components(cells)
-    chance *= mixture.lines[2]
-    sd, endless = np.sqrt(variance), np.full(len(cells.z), np.inf)
+    law, endless = mixture.laws(cells), np.full(len(cells.z), np.inf)
     # The point mass lies at the null, so the next double puts it on the wrong side.
     above = np.nextafter(cells.null, np.inf), endless
     below = -endless, np.nextafter(cells.null, -np.inf)
-    wrong = [np.einsum("jk,jk->j", chance, kernel.outside(mean, sd, *e)) for e in (above, below)]
+    wrong = chance_outside(law, *above), chance_outside(law, *below)
     upward = wrong[0] < wrong[1] if side == "apart from" else np.array(side == "above")
-    return np.where(upward, *wrong) / chance.sum(1), np.where(upward, above, below)
+    return np.where(upward, *wrong), np.where(upward, above, below)
 
 
 def _length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, alpha: float) -> int:

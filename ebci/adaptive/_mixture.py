@@ -9,7 +9,7 @@ from ebci._backend import mixture as kernel, simplex
 from ebci._utils.types import Floats
 from ebci.adaptive._cells import Cells
 
-MOST_COMPONENTS = 120
+FEWEST_ROWS, MOST_COMPONENTS = 100, 120
 PSEUDO_ROWS = 12.0
 """Spread over the components, so that the prior rules nothing out."""
 STRAY_ROWS = 1e-3
@@ -35,25 +35,19 @@ class Mixture(NamedTuple):
     """Centres, widths and weights. First comes a point mass at the null, and last a flat law."""
 
     @property
-    def null_share(self) -> float:
-        return float(self.lines[2, 0])
+    def largest_error(self) -> float:
+        """The prior says nothing of rows with larger errors, which get the linear answer."""
+        return 4 * self.high
 
     def unit(self, error: Floats) -> Floats:
         return np.asarray(self.low * (error.clip(self.low, self.high) / self.low) ** self.power)
 
-    def points(self, cells: Cells) -> Floats:
-        """The cells as the kernel takes them."""
-        shape = cells.baseline if self.likelihood else cells.inverse_df
-        scale = self.unit(cells.error) / cells.error
-        return np.column_stack([cells.z, scale, cells.null, cells.error, shape])
-
-    def components(self, cells: Cells) -> Floats:
-        """By cell and component: the density, and the effect's conditional mean and variance."""
-        return kernel.components(self.likelihood, self.points(cells), self.lines)
-
-    def posterior(self, cells: Cells) -> Floats:
-        """The effect's mean and standard deviation in each cell, in standard errors."""
-        return kernel.posterior(self.likelihood, self.points(cells), self.lines)
+    def laws(self, cells: Cells) -> tuple[Floats, Floats, Floats]:
+        """By cell and component: the posterior's weights, means and standard deviations."""
+        weights, mean, variance = kernel.components(self, cells)
+        weights *= self.lines[2]
+        weights /= weights.sum(1, keepdims=True)
+        return weights, mean, np.sqrt(variance, out=variance)
 
     def fitted(self, cells: Cells, spread: float, null: float = 0) -> tuple[float, "Mixture"]:
         """The log likelihood at the best weights, and the mixture with those.
@@ -61,7 +55,7 @@ class Mixture(NamedTuple):
         `spread` pseudo-rows are shared by all components, and `null` more go to the point mass.
         """
         used = slice(0 if null else 1, -1)
-        density = self.components(cells)[0, :, used] + 1e-60
+        density = kernel.components(self, cells)[0, :, used] + 1e-60
         size, rows = density.shape[1], cells.rows.sum()
         pseudo, weights = np.full(size, spread / size), np.full((1, size), 1 / size)
         pseudo[0] += null

@@ -1,39 +1,33 @@
 """The fitted adaptive models. Each holds a linear model, which answers where no prior does."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
-from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ebci._backend import core, mixture as kernel
 from ebci._base.contract import Listed, Moments
 from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure
 from ebci._families import model_class
 from ebci._inputs import Layout, Origin
-from ebci._utils.rows import Rows
+from ebci._utils.rows import MISSING_GROUP, Rows
 from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.types import Codes, Column, Counts, Floats, Mask
+from ebci._utils.types import Column, Counts, Floats
 from ebci.adaptive._calibration import least_margin
-from ebci.adaptive._cells import Cells, gather
-from ebci.adaptive._fit import ALPHA, ROWS_PER_COEFFICIENT, Group, enough_rows, fit_priors
+from ebci.adaptive._cells import Cells, CellSums, Sample, by_code, gather
+from ebci.adaptive._fit import ALPHA, ROWS_PER_COEFFICIENT, Fit, Group, enough_rows, fit_priors
 from ebci.adaptive._likelihoods import Binomial, Normal, Poisson
 from ebci.adaptive._lists import listed_rows
 from ebci.adaptive._mixture import Mixture
 from ebci.adaptive._posterior import Posterior, Prior
-from ebci.adaptive._scorer import REACH, Scorer, scorable
 
+# A saved file's names for the fields of a `Group`, with those of its mixture spelt out.
 _SAVED: tuple[str, ...] = "baseline_shift", "gamma", "least_error", "greatest_error"
 _SAVED += "margin_error_cap", "centres", "widths", "weights", "margin", "cells"
-
-
-def _by_group(group: Codes, rows: Counts) -> Iterator[tuple[int, Counts]]:
-    """Each group that some of these positions belong to, and those positions."""
-    rows = rows[np.argsort(group[rows], kind="stable")]
-    parts = np.split(rows, np.flatnonzero(np.diff(group[rows])) + 1)
-    return ((int(group[part[0]]), part) for part in parts if part.size)
+BLOCK_ROWS = 1 << 15  # so that a block's temporary arrays stay in the processor's cache
 
 
 class AdaptiveModel(BaseModel):
@@ -44,8 +38,10 @@ class AdaptiveModel(BaseModel):
     Attributes
     ----------
     linear : Model
-        The linear model of the same rows, or for counts that of their own family. Its `delta` holds
-        the coefficients of any covariates.
+        The linear model of the same rows, or for counts that of their own family.
+    regression : Model
+        The same, but fitted without any wild rows. Its `delta` holds the coefficients of the
+        covariates in the baseline of the prior.
     """
 
     family = "adaptive"
@@ -55,25 +51,28 @@ class AdaptiveModel(BaseModel):
     _posterior_columns = ("sd", "lfsr")
 
     linear: Any
+    regression: Any
     _groups: dict[int, Group]
-    _overstated: Mask
+    _fit: Fit
+    _selection: CellSums | None
+    """The cells of all the selected rows, when only a part of those is to be scored."""
 
-    def __init__(self, linear: Any, groups: dict[int, Group], overstated: Mask) -> None:
-        super().__init__(linear._layout, linear=linear, _groups=groups, _overstated=overstated)
+    def __init__(self, fit: Fit, selection: CellSums | None = None) -> None:
+        super().__init__(fit.linear._layout, _fit=fit, _groups=fit.groups, _selection=selection)
+        self.__dict__.update(linear=fit.linear, regression=fit.regression)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Any, flag: bool) -> Self:
-        kind = model_class(cls._likelihood.family)
-        linear = kind._fit_source(source, layout, kind._options_type(), flag)
-        return cls(linear, *fit_priors(source, cls._likelihood, linear))
+        return cls(fit_priors(source, cls._likelihood, cls._likelihood.fit(source, layout, flag)))
 
     def _state(self) -> dict[str, Any]:
-        priors = {
+        linear, regression, groups, overstated = self._fit
+        state = {"linear": linear._state(), "errors_overstated": overstated}
+        state["priors_by_group"] = {
             str(code): dict(zip(_SAVED, (*m[1:6], *m.lines, margin, cells._asdict()), strict=True))
-            for code, (m, cells, margin) in self._groups.items()
+            for code, (m, cells, margin) in groups.items()
         }
-        overstated = {"errors_overstated": self._overstated}
-        return {"linear": self.linear._state(), **overstated, "priors_by_group": priors}
+        return state if regression is linear else state | {"regression": regression._state()}
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
@@ -84,13 +83,10 @@ class AdaptiveModel(BaseModel):
                 [cls._likelihood.code, *numbers, np.array([centres, widths, weights])]
             )
             groups[int(code)] = Group(mixture, Cells(**cells), margin)
-        linear = model_class(cls._likelihood.family)._from_state(layout, state["linear"])
-        return cls(linear, groups, state["errors_overstated"])
-
-    @property
-    def n(self) -> Any:
-        """The number of usable rows in the fit."""
-        return self.linear.n
+        read = model_class(cls._likelihood.family)._from_state
+        linear = read(layout, state["linear"])
+        regression = read(layout, state["regression"]) if "regression" in state else linear
+        return cls(Fit(linear, regression, groups, state["errors_overstated"]))
 
     @property
     def adaptive(self) -> Any:
@@ -100,7 +96,8 @@ class AdaptiveModel(BaseModel):
     @property
     def null_share(self) -> Any:
         """The share of the effects that may be exactly zero; NaN without a fitted prior."""
-        return self._by_group(self._each_group(self._with_null, "null_share"))
+        shares = {code: mixture.lines[2, 0] for code, mixture in self._with_null.items()}
+        return self._by_group(by_code(shares, self._layout))
 
     @cached_property
     def prior(self) -> Any:
@@ -108,7 +105,7 @@ class AdaptiveModel(BaseModel):
 
         A group that was not fitted at all has None.
         """
-        shift, sd = self._anchors
+        shift, sd = self._likelihood.anchors(self.linear)
         if self._likelihood.code:  # the delta method, by a central difference
             mean, step = np.ravel(self.linear.mean), np.sqrt(np.ravel(self.linear.variance)) / 100
             lower, shift, upper = (self._likelihood.stabilise(mean + k * step) for k in (-1, 0, 1))
@@ -121,25 +118,23 @@ class AdaptiveModel(BaseModel):
         priors = tuple(Prior(self._likelihood, law) if law[1, 0] > 0 else None for law in laws)
         return priors if self._layout.grouped else priors[0]
 
-    def _each_group(self, groups: Mapping[int, Any], attribute: str) -> Floats:
-        """That attribute of each group, and NaN for those that are left out."""
-        values = np.full(self._layout.group_count, np.nan)
-        values[list(groups)] = list(map(attrgetter(attribute), groups.values()))
-        return values
-
-    @cached_property
-    def _anchors(self) -> tuple[Floats, Floats]:
-        return self._likelihood.anchors(self.linear)
-
     @cached_property
     def _chosen(self) -> dict[int, Group]:
         """The groups whose prior gives the estimates and intervals."""
         return {code: group for code, group in self._groups.items() if group.margin >= 0}
 
+    def _of_priors(self, name: str, groups: Mapping[int, Group]) -> Floats:
+        """That attribute of each group's mixture, and NaN for the groups that are left out."""
+        return by_code({code: getattr(g.mixture, name) for code, g in groups.items()}, self._layout)
+
     @cached_property
-    def _shift(self) -> Floats:
-        own = self._each_group(self._chosen, "mixture.shift")
-        return np.where(np.isnan(own), self._anchors[0], own)
+    def _anchors(self) -> tuple[Floats, Floats]:
+        return self._likelihood.anchors(self.regression)
+
+    def _shift(self, linear: Any) -> Floats:
+        """By group: that of the prior where it is chosen, and elsewhere that of this model."""
+        own = self._of_priors("shift", self._chosen)
+        return np.where(np.isnan(own), self._likelihood.anchors(linear)[0], own)
 
     @cached_property
     def _with_null(self) -> dict[int, Mixture]:
@@ -150,35 +145,40 @@ class AdaptiveModel(BaseModel):
         }
 
     @cached_property
-    def _scorer(self) -> Any:
-        """A function of alpha, which remembers its last few calibrations."""
+    def _priors(self) -> Callable[[float], Any]:
+        """From alpha to a scorer of the chosen groups. It remembers the last few."""
         chosen, count = self._chosen.items(), self._layout.group_count
 
-        def calibrated(alpha: float) -> Scorer:
+        def calibrated(alpha: float) -> "kernel.Scorer":
             margins = {
                 code: (mixture, margin if alpha == ALPHA else least_margin(mixture, cells, alpha))
                 for code, (mixture, cells, margin) in chosen
             }
-            return Scorer(margins, count, alpha)
+            return kernel.Scorer(margins, count, core.z_value(alpha))
 
         return lru_cache(8)(calibrated)
 
     def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
         return self.linear._bind(inputs)  # type: ignore[no-any-return]
 
-    def _score_with(self, scorer: Scorer, rows: Rows, scores: Scores, rest: Any) -> Tally:
+    def _read(self, rows: Rows) -> Sample:
+        return self._likelihood.read(self.regression, rows)
+
+    def _score_with(
+        self, scorer: "kernel.Scorer", rows: Rows, alpha: float, scores: Scores, rest: Any
+    ) -> Tally:
         """`rest(positions, scores)` scores the rows to which no prior applies."""
-        # Covariates and df need temporary arrays, which short blocks keep in the cache.
-        tally, plain = Tally(), not rows.factors and rows.values.df is None
-        for block in rows.replace(start=0).chunks(rows.size if plain else 1 << 14):
-            part = scores.part(block.start, block.size)
-            tally += scorer.score(self._likelihood.read(self.linear, block), part)
+        sums = np.zeros(3)
+        for block in rows.replace(start=0).chunks(BLOCK_ROWS):
+            sums += scorer.score(self._read(block), scores.part(block.start, block.size))
+        others = np.flatnonzero(scores.status.view(bool))
+        statuses = rows.size - others.size, *Tally().statuses[1:]
+        tally = Tally(statuses, *(sums * [1, 1, core.z_value(alpha)]).tolist())
         if self._likelihood.code:
             for column in scores[:3]:
                 column[:] = self._likelihood.restore(column)
-            tally = Tally.of(scores)._replace(statuses=tally.statuses)
-        if tally.statuses[0] < rows.size:
-            others = np.flatnonzero(scores.status)
+            tally = Tally.of(scores)._replace(statuses=statuses)
+        if others.size:
             tally += rest(others, part := Scores.empty(others.size))
             scores.put(others, part)
         return tally
@@ -189,32 +189,39 @@ class AdaptiveModel(BaseModel):
 
         if settings.method != "robust" or not self._chosen:
             return self.linear._score_chunk(rows, settings, scores)  # type: ignore[no-any-return]
-        return self._score_with(self._scorer(settings.alpha), rows, scores, rest)
+        return self._score_with(self._priors(settings.alpha), rows, settings.alpha, scores, rest)
+
+    def _sum_selected(self, rows: Rows) -> CellSums:
+        return gather(self._read(rows), self._of_priors("shift", self._groups), self._anchors[1])
+
+    def _given_selection(self, sums: CellSums) -> Self:
+        return type(self)(self._fit, sums)
 
     def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
         def rest(others: Counts, part: Scores) -> Any:
             return self.linear._score_selected(rows.take(others), alpha, levels[others], part)
 
-        shift = self._each_group(self._groups, "mixture.shift")
-        sample, margins = self._likelihood.read(self.linear, rows), {}
-        for code, picked in gather(sample, shift, self._anchors[1]).by_group().items():
-            mixture, cells, _ = self._groups[code]
-            expected = levels.min() / alpha * cells.rows.sum()
-            margins[code] = mixture, least_margin(mixture, cells, alpha, picked, expected)
-        return self._score_with(Scorer(margins, len(shift), alpha), rows, scores, rest)
+        sample, margins = self._read(rows), {}
+        picked = (self._selection or self._sum_selected(rows)).by_group()
+        for code, own in sample.by_group(np.flatnonzero(sample.usable(0.0))):
+            if code in picked:
+                mixture, cells, _ = self._groups[code]
+                expected = levels[own[0]] / alpha * cells.rows.sum()
+                margins[code] = mixture, least_margin(mixture, cells, alpha, picked[code], expected)
+        scorer = kernel.Scorer(margins, self._layout.group_count, core.z_value(alpha))
+        return self._score_with(scorer, rows, alpha, scores, rest)
 
     def _list(
         self, rows: Rows, side: str, thresholds: Floats, alpha: float, within_groups: bool
     ) -> Listed | None:
-        sample = self._likelihood.read(self.linear, rows)
-        limit, shift = self._likelihood.stabilise(thresholds), self._shift[sample.group]
+        sample, limit = self._read(rows), self._likelihood.stabilise(thresholds)
+        shift = self._shift(self.regression)[sample.group]
         sample = sample._replace(baseline=sample.baseline + shift)
         # A baseline that a few rows fix follows their noise, and then says little of their effects.
         shrunk = ROWS_PER_COEFFICIENT * self._coefficients().sum() <= np.sum(self.n)
-        known = scorable(sample._replace(baseline=limit), 0, 1e300) & (sample.group >= 0)
-        usable = np.flatnonzero(known)
+        usable = np.flatnonzero(sample._replace(baseline=limit).usable(0.0))
         level = np.zeros(rows.size)
-        for _, pool in _by_group(sample.group, usable) if within_groups else [(0, usable)]:
+        for _, pool in sample.by_group(usable) if within_groups else [(0, usable)]:
             own = limit[pool] if limit.ndim else limit
             found = listed_rows(self._likelihood.code, sample.take(pool), own, side, alpha, shrunk)
             if found is None:
@@ -228,30 +235,29 @@ class AdaptiveModel(BaseModel):
 
     @np.errstate(all="ignore")
     def _posterior(self, rows: Rows) -> Posterior:
-        sample, scores = self._likelihood.read(self.linear, rows), Scores.empty(rows.size)
+        sample, scores = self._read(rows), Scores.empty(rows.size)
         self._score_chunk(rows, Settings(ALPHA, "robust", rows.size), scores)
         mean, lower, upper = map(self._likelihood.stabilise, scores[:3])
         sd = np.sqrt(scores.shrinkage) * sample.error
         if not self._likelihood.code:
             sd = np.where(np.isinf(sample.error), self.linear._moments(rows).spread, sd)
         sd = np.where(sd > 0, sd, (upper - lower) / 3.92)
-        with_prior = np.flatnonzero(np.isin(sample.group, list(self._groups)))
-        y, error = sample.y.copy(), sample.error.copy()
-        sample, mixtures = sample._replace(y=y, error=error), []
-        for code, own in _by_group(sample.group, with_prior):
-            mixture = self._with_null[code]
-            # A row that says next to nothing has the prior itself, as would a vague baseline value.
-            blank = (error[own] > REACH * mixture.high) & (scores.shrinkage[own] < 0.01)
-            y[own[blank]] = sample.take(own[blank]).baseline + mixture.shift
-            error[own[blank]] = 1e3 * self._anchors[1][code]
-            largest = np.where(blank, np.inf, mixture.high)
-            mixtures.append((mixture, own[scorable(sample.take(own), mixture.shift, largest)]))
-        return Posterior(self._likelihood, sample, mixtures, mean, sd)
+        shift = self._of_priors("shift", self._groups)[sample.group]
+        beyond = sample.error > self._of_priors("largest_error", self._groups)[sample.group]
+        # A row that says next to nothing has the prior itself, as would a vague baseline value.
+        blank = beyond & (scores.shrinkage < 0.01)
+        sample = sample._replace(
+            y=np.where(blank, sample.baseline + shift, sample.y),
+            error=np.where(blank, 1e3 * self._anchors[1][sample.group], sample.error),
+        )
+        group = np.where(sample.usable(shift) & (blank | ~beyond), sample.group, MISSING_GROUP)
+        return Posterior(self._likelihood, sample._replace(group=group), self._with_null, mean, sd)
 
     def _moments(self, rows: Rows) -> Moments:
         baseline, error, spread = self.linear._moments(rows)
-        moved = self._shift - self._anchors[0]
-        return Moments(baseline + moved[rows.group_codes()], error, spread)
+        own = baseline if self.regression is self.linear else self.regression._moments(rows)[0]
+        own = own + (self._of_priors("shift", self._chosen) - self._anchors[0])[rows.group_codes()]
+        return Moments(np.where(np.isnan(own), baseline, own), error, spread)
 
     def _error_df(self, rows: Rows) -> Any:
         return self.linear._error_df(rows)
@@ -260,11 +266,11 @@ class AdaptiveModel(BaseModel):
         return np.asarray(self.linear._coefficients())
 
     def _parameters(self) -> dict[str, Column]:
-        margin = self._each_group(self._chosen, "margin")
-        gamma = self._each_group(self._chosen, "mixture.power")
-        columns = {"n": np.ravel(self.n), "adaptive": margin >= 0, "margin": margin, "gamma": gamma}
+        margin = by_code({code: group.margin for code, group in self._groups.items()}, self._layout)
+        columns = {"n": np.ravel(self.linear.n), "adaptive": margin >= 0, "margin": margin}
+        columns["gamma"] = self._of_priors("power", self._chosen)
         if not self._layout.covariate_names:
-            columns["baseline"] = self._likelihood.restore(self._shift)
+            columns["baseline"] = self._likelihood.restore(self._shift(self.linear))
         return columns
 
     def _facts(self) -> list[Fact]:
@@ -272,7 +278,10 @@ class AdaptiveModel(BaseModel):
             return list(self.linear._facts())
         values = self._parameters()
         shared = "fitted on", "baseline", "coefficients", "dropped"
-        facts = {name: text for name, text in self.linear._facts() if name in shared}
+        facts = {name: text for name, text in self.regression._facts() if name in shared}
+        if wild := np.sum(self.n - self.regression.n):
+            facts["fitted on"] = dict(self.linear._facts())["fitted on"]
+            facts["wild rows"] = f"{wild:,}, which the fit of the baseline leaves out"
         if "baseline" in values:
             facts["baseline"] = figure(values["baseline"])
         margin, gamma = figure(values["margin"]), figure(values["gamma"])
@@ -286,8 +295,8 @@ class AdaptiveModel(BaseModel):
         linear, small, cautions = ~self._parameters()["adaptive"], ~enough_rows(self.linear), []
         for groups, reason in (
             (small, "there are too few rows to fit a prior"),
-            (linear & ~small & ~self._overstated, "a fitted prior would not shorten them"),
-            (self._overstated, "the estimates vary less than their errors allow"),
+            (linear & ~small & ~self._fit.overstated, "a fitted prior would not shorten them"),
+            (self._fit.overstated, "the estimates vary less than their errors allow"),
         ):
             if groups.any():
                 where = f" in {groups.sum():,} of {len(groups):,} groups" * self._layout.grouped

@@ -1,7 +1,8 @@
 """What the fitted prior says of the effects as a whole, and of each row's."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,13 +19,15 @@ BLOCK_ROWS = 512
 RANKED_ROWS = 8192
 """The effects' distribution, against which rows are ranked, comes from this many of them."""
 _NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
+Law = tuple[Floats, Floats, Floats]
+"""The weights, means and standard deviations of normal mixtures, one to a line."""
 
 
-def _above(limit: Any, weights: Floats, mean: Floats, sd: Floats) -> Floats:
-    """For each line of normal mixtures, the chance of exceeding its limit."""
-    limit = np.zeros(len(mean)) + limit
-    tails = kernel.outside(mean, sd, np.full(len(limit), -np.inf), limit)
-    return np.where(np.isnan(limit), np.nan, np.einsum("jk,jk->j", weights, tails).clip(0, 1))
+def chance_outside(law: Law, lower: Any, upper: Any) -> Floats:
+    """For each line of the law, the chance of falling strictly outside its limits."""
+    (weights, mean, sd), zeros = law, np.zeros(len(law[0]))
+    chance = np.einsum("jk,jk->j", weights, kernel.outside(mean, sd, zeros + lower, zeros + upper))
+    return np.where(np.isnan(upper), np.nan, chance.clip(0, 1))
 
 
 def _limits(likelihood: Normal, effects: Any) -> Floats:
@@ -58,8 +61,10 @@ class Prior:
 
     def cdf(self, x: Any) -> Any:
         """The share of the effects that are at most `x`."""
-        law = (np.tile(each, (np.size(x), 1)) for each in (self._weights, self._mean, self._sd))
-        return (1 - _above(_limits(self._likelihood, x).ravel(), *law)).reshape(np.shape(x))[()]
+        from scipy.special import ndtr
+
+        limits = _limits(self._likelihood, x)[..., None]
+        return np.minimum(ndtr((limits - self._mean) / self._sd) @ self._weights, 1)
 
     def quantile(self, p: Any) -> Any:
         """The effect below which a share `p` of them lie."""
@@ -73,55 +78,49 @@ class Prior:
         return self._likelihood.restore(high)[()]
 
 
+@dataclass
 class Posterior:
     """Each row's effect as a mixture of normal laws, on the scale of the shrinkage.
 
-    `mixtures` holds, for each group with a fitted prior, that prior and its rows' positions. Other
-    rows have the normal law of `mean` and `sd`, which are NaN for a row without a result.
+    A row whose group has none of the `mixtures` has the normal law of `mean` and `normal_sd`, which
+    are NaN for a row without a result.
     """
 
-    def __init__(
-        self,
-        likelihood: Normal,
-        sample: Sample,
-        mixtures: list[tuple[Mixture, Counts]],
-        mean: Floats,
-        sd: Floats,
-    ) -> None:
-        self._likelihood, self._sample, self._mixtures = likelihood, sample, mixtures
-        self._mean, self._sd, self._plain = mean, sd, ~np.isnan(mean)
-        for _, rows in mixtures:
-            self._plain[rows] = False
+    likelihood: Normal
+    sample: Sample
+    mixtures: dict[int, Mixture]
+    mean: Floats
+    normal_sd: Floats
 
-    def _blocks(self, wanted: Any = True) -> Iterator[tuple[Counts, Floats, Floats, Floats]]:
-        """Positions of rows, and the weights, means and standard deviations of their laws."""
-        wanted = np.broadcast_to(wanted, self._mean.shape)
-        rows = np.flatnonzero(self._plain & wanted)
-        yield rows, np.ones((len(rows), 1)), self._mean[rows, None], self._sd[rows, None]
-        for mixture, own in self._mixtures:
-            own = own[wanted[own]]
-            for first in range(0, len(own), BLOCK_ROWS):
-                rows = own[first : first + BLOCK_ROWS]
-                cells = self._sample.take(rows).cells(mixture.shift)
-                weights, mean, variance = mixture.components(cells)
-                weights *= mixture.lines[2]
-                weights /= weights.sum(1, keepdims=True)
+    def _blocks(self, wanted: Any = True) -> Iterator[tuple[Counts, Law]]:
+        """Positions of rows, and their laws."""
+        for group, own in self.sample.by_group(np.flatnonzero(wanted & ~np.isnan(self.mean))):
+            if (mixture := self.mixtures.get(group)) is None:
+                yield own, (np.ones((len(own), 1)), self.mean[own, None], self.normal_sd[own, None])
+                continue
+            for rows in np.split(own, range(BLOCK_ROWS, len(own), BLOCK_ROWS)):
+                cells = self.sample.take(rows).cells(mixture.shift)
+                weights, mean, sd = mixture.laws(cells)
                 mean -= cells.null[:, None]  # exactly 0 for the point mass
-                mean *= cells.error[:, None]
-                yield rows, weights, mean, np.sqrt(variance, out=variance) * cells.error[:, None]
+                yield rows, (weights, mean * cells.error[:, None], sd * cells.error[:, None])
 
     @np.errstate(all="ignore")
-    def _each(self, summarise: Any, wanted: Any = True) -> Floats:
-        found = np.full(len(self._mean), np.nan)
-        for rows, *law in self._blocks(wanted):
-            found[rows] = summarise(rows, *law)
+    def _each(self, summarise: Callable[[Counts, Law], Any], wanted: Any = True) -> Floats:
+        found = np.full(len(self.mean), np.nan)
+        for rows, law in self._blocks(wanted):
+            found[rows] = summarise(rows, law)
         return found
+
+    def _above(self, limit: Any, wanted: Any = True) -> Floats:
+        limit = np.broadcast_to(limit, self.mean.shape)
+        return self._each(lambda rows, law: chance_outside(law, -np.inf, limit[rows]), wanted)
 
     @cached_property
     def sd(self) -> Floats:
-        def spread(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
-            if self._likelihood.code:
-                values = self._likelihood.restore(mean[..., None] + sd[..., None] * _NODES)
+        def spread(rows: Counts, law: Law) -> Any:
+            weights, mean, sd = law
+            if self.likelihood.code:
+                values = self.likelihood.restore(mean[..., None] + sd[..., None] * _NODES)
                 mean = values @ _MASSES
                 sd = np.sqrt((values - mean[..., None]) ** 2 @ _MASSES)
             gap = mean - np.einsum("jk,jk->j", weights, mean)[:, None]
@@ -131,21 +130,18 @@ class Posterior:
 
     @cached_property
     def lfsr(self) -> Floats:
-        def wrong(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
-            flipped = np.where(self._mean[rows, None] < 0, mean, -mean)
-            return _above(-1e-300, weights, flipped, sd)
-
-        return self._each(wrong)
+        # The limits lie just beside zero, which counts as the wrong sign.
+        ends = np.where(self.mean < 0, [[-np.inf], [-1e-300]], [[1e-300], [np.inf]])
+        return self._each(lambda rows, law: chance_outside(law, *ends[:, rows]))
 
     def prob_above(self, threshold: Floats) -> Floats:
-        limit = np.broadcast_to(_limits(self._likelihood, threshold), self._mean.shape)
-        return self._each(lambda rows, *law: _above(limit[rows], *law))
+        return self._above(_limits(self.likelihood, threshold))
 
     @cached_property
     def _ranked(self) -> Any:
         """A mask of evenly spaced rows, in the order of their estimates."""
-        order = np.argsort(self._mean)[: np.count_nonzero(~np.isnan(self._mean))]
-        step, mask = max(len(order) // RANKED_ROWS, 1), np.zeros(len(self._mean), bool)
+        order = np.argsort(self.mean)[: np.count_nonzero(~np.isnan(self.mean))]
+        step, mask = max(len(order) // RANKED_ROWS, 1), np.zeros(len(self.mean), bool)
         mask[order[step // 2 :: step]] = True
         return mask
 
@@ -153,7 +149,7 @@ class Posterior:
     def _distribution(self) -> tuple[Floats, Floats]:
         """Effects in order, and the share of all the effects below each, counting ties as half."""
         values, masses = [], []
-        for _, weights, mean, sd in self._blocks(self._ranked):
+        for _, (weights, mean, sd) in self._blocks(self._ranked):
             kept = weights > 1e-5
             values.append(mean[kept, None] + sd[kept, None] * _NODES)
             masses.append(weights[kept, None] * _MASSES)
@@ -166,32 +162,30 @@ class Posterior:
 
     @cached_property
     def expected_rank(self) -> Floats:
-        count = np.count_nonzero(~np.isnan(self._mean))
+        count = np.count_nonzero(~np.isnan(self.mean))
 
-        def rank(rows: Counts, weights: Floats, mean: Floats, sd: Floats) -> Any:
+        def rank(rows: Counts, law: Law) -> Any:
+            weights, mean, sd = law
             row, column = np.nonzero(weights > 1e-5)
             values = mean[row, column] + sd[row, column] * _NODES[:, None]
             shares = weights[row, column] * (_MASSES @ np.interp(values, *self._distribution))
             return (count * np.bincount(row, shares, len(rows)) - 0.5) / (count - 1)
 
-        return np.clip(self._each(rank), 0, 1) if count > 1 else 0 * self._mean + 0.5
+        return np.clip(self._each(rank), 0, 1) if count > 1 else 0 * self.mean + 0.5
 
     def prob_top(self, share: float) -> Floats:
-        def above(limit: float, wanted: Any) -> Floats:
-            return self._each(lambda rows, *law: _above(limit, *law), wanted)
-
         if not 0 <= number("share", share) <= 1:
             raise ValueError(f"share must be between 0 and 1, such as 0.1 for a tenth, not {share}")
         if not self._ranked.any():
-            return self._mean.copy()
+            return self.mean.copy()
         effects = self._distribution[0]
         spread = np.ptp(effects) + abs(effects).max()
         limits: Any = [effects[0] - spread, *effects, effects[-1] + spread]
         end, ranked = len(limits) - 1, self._ranked
         at = bisect_left(
-            limits, True, 1, end, key=lambda t: bool(np.nanmean(above(t, ranked)) <= share)
+            limits, True, 1, end, key=lambda t: bool(np.nanmean(self._above(t, ranked)) <= share)
         )
         # Blending two limits makes the chances add up to the share, and divides a tie evenly.
-        more, less = above(limits[at - 1], True), above(limits[at], True)
+        more, less = self._above(limits[at - 1]), self._above(limits[at])
         part = (share - np.nanmean(less)) / max(np.nanmean(more - less), 1e-300)
         return np.asarray(less + np.clip(part, 0, 1) * (more - less))

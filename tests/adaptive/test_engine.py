@@ -7,7 +7,8 @@ from scipy import optimize, stats
 import ebci
 from ebci._backend import mixture as kernel, simplex
 from ebci.adaptive._calibration import WorstCase
-from ebci.adaptive._cells import Sample, gather
+from ebci.adaptive._cells import Cells, Sample, gather
+from ebci.adaptive._mixture import Mixture
 from tests.adaptive.common import draw
 
 
@@ -71,9 +72,10 @@ def by_quadrature(likelihood, centre, width):
 
 def by_kernel(code, z, error, shape, centre, width):
     lines = np.array([[*centre, 0], [*width, 0], [*np.ones(len(centre)), 0]])
-    points = np.array([[z, 1 / error, 0, error, shape]], float)
-    density = kernel.components(code, points, lines)[0, 0, :-1]
-    return density / density.sum(), *kernel.posterior(code, points, lines)[:, 0] * error
+    mixture = Mixture(code, 0.0, 0.0, 1.0, 1.0, 1.0, lines)
+    cell = Cells(*np.array([[1, z, error, 0, shape, shape, 0]], float).T)
+    density = kernel.components(mixture, cell)[0, 0, :-1]
+    return density / density.sum(), *kernel.posterior(mixture, cell)[:, 0] * error
 
 
 @pytest.mark.parametrize("y", [0.0, 1.5, -4.0, 9.0])
@@ -118,7 +120,7 @@ def test_scorer_matches_the_exact_posterior():
     y, se, _ = draw("tenth", 3000)
     result = ebci.adaptive.intervals(y, se)
     mixture, _, margin = result.model._groups[0]
-    mean, sd = mixture.posterior(sample_of(y, se).cells(mixture.shift))
+    mean, sd = kernel.posterior(mixture, sample_of(y, se).cells(mixture.shift))
     half = np.hypot(1.959964 * sd, margin * np.minimum(mixture.cap / se, 1))
     gap = abs((result.estimate - mixture.shift) / se - mean)
     assert gap.mean() < 0.002
@@ -147,7 +149,7 @@ def test_draws_from_the_worst_case_are_covered_just_enough(law):
     y, se, _ = draw(law, 4000, spread=0)
     model = ebci.adaptive.fit(y, se)
     mixture, cells, margin = model._groups[0]
-    mean, sd = mixture.posterior(cells)
+    mean, sd = kernel.posterior(mixture, cells)
     half = np.hypot(1.959964 * sd, margin)
     risk = WorstCase(mixture, cells, np.array([0]), 0.6, cells, 0.05 * sd)
     for _ in range(6):

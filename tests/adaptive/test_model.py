@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ebci
@@ -31,6 +32,48 @@ def test_one_wild_row_costs_the_others_little(result, wild, offset):
     assert found.estimate[-1] == pytest.approx(wild + offset, abs=0.1)
     assert found.half_length[:-1].mean() < 1.15 * result.half_length.mean()
     np.testing.assert_allclose(found.estimate[:-1] - offset, result.estimate, atol=0.5)
+
+
+@pytest.mark.parametrize("wild", [[1e3], [-1e12], [1e9, 1e6, 1e3]])
+@pytest.mark.parametrize("options", [{}, {"df": 20}])
+def test_wild_rows_do_not_tilt_the_regression(tmp_path, wild, options):
+    x, k = np.random.default_rng(1).normal(size=1000), len(wild)
+    y = np.append(wild, (Y + 2 * x)[k:])
+    found, clean = (adaptive.intervals(each, SE, x, **options) for each in (y, Y + 2 * x))
+    np.testing.assert_allclose(found.estimate[:k], wild, atol=0.5)
+    np.testing.assert_allclose(found.baseline, 2 * x, atol=0.3)
+    assert coverage(found, EFFECTS + 2 * x) > 0.94
+    assert found.half_length.mean() < 1.1 * clean.half_length.mean()
+    assert (found.model.n, found.model.regression.n) == (1000, 1000 - k)
+    assert f"wild rows {k}," in " ".join(found.summary().split())
+    found.model.save(tmp_path / "model.json")
+    assert_same(ebci.load(tmp_path / "model.json").intervals(y, SE, x, **options), found)
+
+
+@pytest.mark.compiled
+def test_a_wild_row_spares_its_own_category_and_the_other_groups():
+    frame = pd.DataFrame({"y": Y, "se": SE, "kind": list("abcd") * 250, "g": np.arange(1000) > 499})
+    clean = adaptive.intervals("y ~ kind", "se", by="g", data=frame)
+    frame.loc[0, "y"] = 1e7
+    found = adaptive.intervals("y ~ kind", "se", by="g", data=frame)
+    assert found.model.regression.n.tolist() == [499, 500]
+    assert found.half_length[4:500:4].mean() < 1.1 * clean.half_length[4:500:4].mean()
+    np.testing.assert_allclose(found.upper[500:], clean.upper[500:], atol=1e-6)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("huge", [10**4, 10**9])
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_one_huge_count_costs_the_others_little(huge, slope):
+    rng = np.random.default_rng(0)
+    size, x = rng.integers(20, 300, 2000), rng.normal(size=2000)
+    rate = np.where(rng.random(2000) < 0.1, 0.4, 0.08) * np.exp(slope * x)
+    counts, X = rng.poisson(rate * size), x if slope else None
+    clean = adaptive.intervals(counts, size, X, family="poisson")
+    found = adaptive.intervals(np.append(huge, counts[1:]), size, X, family="poisson")
+    assert found.lower[0] < huge / size[0] < found.upper[0]
+    assert coverage(found, rate) > 0.94
+    assert found.half_length[1:].mean() < 1.1 * clean.half_length[1:].mean()
 
 
 @pytest.mark.parametrize(

@@ -3,30 +3,41 @@
 Everything about a row is measured from its baseline, in units of its standard error.
 """
 
-from libc.math cimport M_PI_2, asin, fabs, hypot, pow, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.math cimport M_PI_2, asin, fabs, hypot, sqrt
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
+from ebci._kernels.common.tiles cimport TILE, Input, Output, Tile
 from ebci._kernels.common.vector cimport (
     bits, dot, from_bits, larger, prefetch, smaller, total, vector_exp, vector_log, wide,
 )
 
 import numpy as np
 
-cdef extern from *:
-    ctypedef double* Output "double* __restrict"
-
 cdef enum:
     NORMAL, POISSON, BINOMIAL
+    MOST_COMPONENTS = 128
 
-cdef struct Point:  # a line of `points`
-    double z, scale, null, error, shape
+cdef struct Point:  # `shape` is 1/df for an estimate, and the baseline for a count
+    double z, null, error, shape
 
 cdef struct Mixture:
     int likelihood
+    double shift, power, low, high, cap
     Py_ssize_t size
-    const double* centre
-    const double* width
-    const double* weight
+    Input centre, width, weight
+
+
+cdef Mixture view(mixture):
+    """It is valid for as long as `mixture` lives."""
+    cdef const double[:, ::1] lines = mixture.lines
+    if lines.shape[1] > MOST_COMPONENTS:
+        raise ValueError(f"a prior has at most {MOST_COMPONENTS} components")
+    return Mixture(mixture.likelihood, mixture.shift, mixture.power, mixture.low, mixture.high,
+                   mixture.cap, lines.shape[1], &lines[0, 0], &lines[1, 0], &lines[2, 0])
+
+
+cdef inline double unit(Mixture m, double error) noexcept nogil:
+    return m.low * vector_exp(m.power * vector_log(smaller(larger(error, m.low), m.high) / m.low))
 
 
 cdef inline double fading_exp(double x) noexcept nogil:
@@ -54,13 +65,13 @@ cdef inline double sine(double x) noexcept nogil:
 
 cdef inline void normal_update(Point p, Mixture m, bint student, Output density, Output mean,
                                Output variance) noexcept nogil:
-    """Student's noise (`shape` is 1/df) is normal noise whose variance suits the component."""
-    cdef double gap, prior, noise, share, power
+    """Student's noise is taken as normal noise whose variance suits the component."""
+    cdef double scale = unit(m, p.error) / p.error, gap, prior, noise, share, power
     cdef double widening = 1 + p.shape * (2.42 + 4.2 * p.shape)  # (t / z)^2 at 95%
     cdef Py_ssize_t k
     for k in range(m.size):
-        prior = (m.width[k] * p.scale) * (m.width[k] * p.scale)
-        gap = p.z - (m.centre[k] * p.scale if m.width[k] > 0 else p.null)
+        prior = (m.width[k] * scale) * (m.width[k] * scale)
+        gap = p.z - (m.centre[k] * scale if m.width[k] > 0 else p.null)
         noise, share, power = widening, 1 / (1 + prior), 0
         if student:
             noise = 1 + p.shape * gap * gap * share
@@ -78,17 +89,18 @@ cdef inline void count_update(Point p, Mixture m, bint binomial, Output density,
                               Output variance) noexcept nogil:
     """The exact likelihood of the stabilised rate v, averaged by Laplace's method.
 
-    `shape` is the baseline. The count need not be whole, so that cells and tables can use this.
+    The count need not be whole, so that cells and tables can use this.
     """
     cdef double top = M_PI_2 if binomial else 1e300, size = 0.25 / (p.error * p.error)
     cdef double x = smaller(larger(p.shape + p.z * p.error, 1e-9 * p.error), top - 1e-12)
     cdef double x_sin = sine(x) if binomial else x, x_cos = sine(top - x) if binomial else 1
     cdef double hits = 2 * size * x_sin * x_sin, misses = 2 * size * x_cos * x_cos
+    cdef double scale = unit(m, p.error) / p.error
     cdef double centre, width, prior, margin, v, at, s, c, slope, curve, gap, share, power
     cdef Py_ssize_t k
     for k in range(m.size):
-        width = m.width[k] * p.scale * p.error
-        centre = p.shape + p.error * (m.centre[k] * p.scale if width > 0 else p.null)
+        width = m.width[k] * scale * p.error
+        centre = p.shape + p.error * (m.centre[k] * scale if width > 0 else p.null)
         centre, prior = smaller(larger(centre, 0), top), width * width
         margin = 0.7 * smaller(width, p.error) + 1e-9 * p.error
         v = centre + (x - centre) * prior / (prior + p.error * p.error)
@@ -122,12 +134,9 @@ cdef wide update(Point p, Mixture m, Output density, Output mean, Output varianc
     density[m.size - 1], mean[m.size - 1], variance[m.size - 1] = far * far + 1e-90, p.z, 1
 
 
-cdef wide summarise(Point p, Mixture m, double* work, double* centre, double* sd) noexcept nogil:
+cdef wide summarise(Point p, Mixture m, double* centre, double* sd) noexcept nogil:
     cdef Py_ssize_t k, size = m.size
-    cdef double* chance = work
-    cdef double* mean = work + size
-    cdef double* variance = work + 2 * size
-    cdef double* square = work + 3 * size
+    cdef double[MOST_COMPONENTS] chance, mean, variance, square
     cdef double v, at, spread
     update(p, m, chance, mean, variance)
     for k in range(size):
@@ -148,31 +157,30 @@ cdef wide summarise(Point p, Mixture m, double* work, double* centre, double* sd
         centre[0] = ((v if m.likelihood == POISSON else asin(v)) - p.shape) / p.error
 
 
-cdef Mixture view(int likelihood, const double[:, ::1] lines, Py_ssize_t first,
-                  Py_ssize_t end) noexcept nogil:
-    return Mixture(likelihood, end - first, &lines[0, first], &lines[1, first], &lines[2, first])
-
-
-def components(int likelihood, const double[:, ::1] points, const double[:, ::1] mixture):
-    cdef Mixture m = view(likelihood, mixture, 0, mixture.shape[1])
+def components(mixture, cells):
+    cdef Mixture m = view(mixture)
+    cdef const double[:] z = cells.z, null = cells.null, error = cells.error
+    cdef const double[:] shape = cells.baseline if m.likelihood else cells.inverse_df
     cdef Py_ssize_t j
-    result = np.empty((3, points.shape[0], m.size))
+    result = np.empty((3, z.shape[0], m.size))
     cdef double[:, :, ::1] out = result
     with nogil:
-        for j in range(points.shape[0]):
-            update((<Point*>&points[j, 0])[0], m, &out[0, j, 0], &out[1, j, 0], &out[2, j, 0])
+        for j in range(z.shape[0]):
+            update(Point(z[j], null[j], error[j], shape[j]), m,
+                   &out[0, j, 0], &out[1, j, 0], &out[2, j, 0])
     return result
 
 
-def posterior(int likelihood, const double[:, ::1] points, const double[:, ::1] mixture):
-    cdef Mixture m = view(likelihood, mixture, 0, mixture.shape[1])
-    cdef double[::1] work = np.empty(4 * m.size)
+def posterior(mixture, cells):
+    cdef Mixture m = view(mixture)
+    cdef const double[:] z = cells.z, error = cells.error
+    cdef const double[:] shape = cells.baseline if m.likelihood else cells.inverse_df
     cdef Py_ssize_t j
-    result = np.empty((2, points.shape[0]))
+    result = np.empty((2, z.shape[0]))
     cdef double[:, ::1] out = result
     with nogil:
-        for j in range(points.shape[0]):
-            summarise((<Point*>&points[j, 0])[0], m, &work[0], &out[0, j], &out[1, j])
+        for j in range(z.shape[0]):
+            summarise(Point(z[j], 0, error[j], shape[j]), m, &out[0, j], &out[1, j])
     return result
 
 
@@ -199,59 +207,57 @@ def outside(const double[:, ::1] mean, const double[:, ::1] sd, const double[::1
 cdef enum:
     ERROR_BITS = 49
     Z_BITS = 46
-    TILE = 240  # not a power of two, so that the arrays do not compete for cache lines
 
-cdef uint64_t MIX = 0x9E3779B97F4A7C15ULL
+# A patch's key holds the group from bit 32, the error's node from bit 18, that of |z| from bit 1,
+# and the sign. No patch has the keys of the rows that are not scored, or not by the table.
+cdef uint64_t UNSCORED = 1, EXACT = 1ULL << 63
 
-cdef struct Group:  # a line of `groups`
-    double shift, power, low, high, cap, limit, margin, normal
+cdef struct Group:
+    Mixture prior
+    double largest_error, margin, normal
 
-cdef struct Patch:  # a line of `table`: what it was made for, then bilinear coefficients
+cdef struct Patch:  # what it was made for, then bilinear coefficients
     uint64_t key
     double shape
-    double mean[4]
-    double half[4]
+    double[4] mean, half
 
 
-cdef void interval(Mixture m, const Group* own, double z, double error, double shape, double* work,
-                   double* mean, double* half) noexcept nogil:
+cdef void interval(Group* own, double z, double error, double shape, double* mean,
+                   double* half) noexcept nogil:
     """The estimate's distance from the baseline and the half-length, in the row's own units."""
-    cdef double unit = own.low * pow(smaller(larger(error / own.low, 1), own.high / own.low),
-                                     own.power), sd
-    summarise(Point(z, unit / error, 0, error, shape), m, work, mean, &sd)
+    cdef double sd
+    summarise(Point(z, 0, error, shape), own.prior, mean, &sd)
     mean[0] *= error
-    half[0] = hypot(own.normal * sd * error, own.margin * smaller(error, own.cap))
+    half[0] = hypot(own.normal * sd * error, own.margin * smaller(error, own.prior.cap))
 
 
-cdef inline bint near_bound(int likelihood, double y, double gap, double error) noexcept nogil:
-    """Whether a patch, which is a seventh of `gap` wide, is too coarse for a rate near 0 or 1."""
-    cdef double room = smaller(y, M_PI_2 - y) if likelihood == BINOMIAL else y
-    return likelihood != NORMAL and fabs(gap) > 3 * room + 5 * error
-
-
-cdef void fill(Patch* patch, Mixture m, const Group* own, double* work) noexcept nogil:
+cdef void fill(Patch* patch, Group* own) noexcept nogil:
     cdef uint64_t level = patch.key >> 18 & 0x3FFF, place = patch.key >> 1 & 0x1FFFF
     cdef double error, z
     cdef double* c
     cdef int corner
     for corner in range(4):
-        error = from_bits((level + (corner >> 1)) << ERROR_BITS) * own.low
+        error = from_bits((level + (corner >> 1)) << ERROR_BITS) * own.prior.low
         z = (-1 if patch.key & 1 else 1) * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
-        interval(m, own, z, error, patch.shape, work, &patch.mean[corner], &patch.half[corner])
+        interval(own, z, error, patch.shape, &patch.mean[corner], &patch.half[corner])
     for corner in range(2):
         c = &patch.half[0] if corner else &patch.mean[0]
         c[1], c[2], c[3] = c[1] - c[0], c[2] - c[0], (c[3] - c[2]) - (c[1] - c[0])
 
 
-cdef inline Patch* probe(Patch* table, uint64_t last, uint64_t slot, uint64_t key,
-                         double shape) noexcept nogil:
-    """The first of a few slots that has this patch or is free; failing that, the last of them."""
+cdef Patch* find(Patch* table, uint64_t last, uint64_t slot, uint64_t key, double shape,
+                 Group* own) noexcept nogil:
+    """Look in a few slots for the patch. Else make it, in the first free one or the last one."""
     cdef Patch* patch = NULL
     cdef uint64_t k
     for k in range(6):
         patch = table + ((slot + k * k * 10007) & last)
-        if (patch.key == key and patch.shape == shape) or patch.key == 0:
+        if patch.key == key and patch.shape == shape:
+            return patch
+        if patch.key == 0:
             break
+    patch.key, patch.shape = key, shape
+    fill(patch, own)
     return patch
 
 
@@ -264,96 +270,117 @@ cdef inline double blend(const double* c, double across, double down) noexcept n
     return (c[0] + across * c[1]) + down * (c[2] + across * c[3])
 
 
-cdef struct Tile:  # the rows in hand
-    double y[TILE]
-    double se[TILE]
-    double centre[TILE]
-    double low[TILE]
-    double limit[TILE]
-    double across[TILE]
-    double down[TILE]
-    double mean[TILE]
-    double half[TILE]
-    uint64_t key[TILE]
-    uint64_t slot[TILE]
+cdef struct Work:  # a tile of rows; `gap` is the distance from the baseline, which is `centre`
+    Tile gap, error, centre, low, largest_error, shape, across, down, mean, half
+    uint64_t[TILE] key, slot
 
 
-cdef wide locate(Tile* t, Py_ssize_t n) noexcept nogil:
-    """Each row's place in the table. The key is 0 where the prior does not apply."""
-    cdef double z, ratio
+cdef inline void read_count(Work* t, Py_ssize_t i, int likelihood, bint covariates) noexcept nogil:
+    cdef double top = M_PI_2 if likelihood == BINOMIAL else 1e300
+    cdef double y = t.centre[i] + t.gap[i], bound = top if 2 * t.centre[i] > top else 0
+    t.shape[i] = t.centre[i]
+    if covariates:  # rounded to 1% of its distance from the bound, so that rows share patches
+        t.shape[i] = bound + from_bits((bits(t.centre[i] - bound) + (1ULL << 46)) >> 47 << 47)
+    # A patch is a seventh of the gap wide, which may be too coarse for a rate near a bound.
+    if fabs(t.gap[i]) > 3 * smaller(y, top - y) + 5 * t.error[i]:
+        t.key[i] |= EXACT
+
+
+cdef wide locate(Work* t, Py_ssize_t n) noexcept nogil:
+    """Complete each row's key, and find its slot in the table and its place in the patch."""
+    cdef double z, size, ratio
     cdef Py_ssize_t i
     for i in range(n):
-        t.y[i] -= t.centre[i]
-        z, ratio = t.y[i] / t.se[i], t.se[i] / t.low[i]
-        t.across[i], t.down[i] = fraction(fabs(z) + 8, Z_BITS), fraction(ratio, ERROR_BITS)
-        t.key[i] = (bits(ratio) >> ERROR_BITS << 18 | bits(fabs(z) + 8) >> Z_BITS << 1
-                    | bits(z) >> 63) if (
-            (ratio > 1e-100) & (ratio <= t.limit[i]) & (fabs(z) < 1e100)) else 0
+        z, ratio = t.gap[i] / t.error[i], t.error[i] / t.low[i]
+        size = fabs(z) + 8
+        t.across[i], t.down[i] = fraction(size, Z_BITS), fraction(ratio, ERROR_BITS)
+        t.key[i] |= bits(ratio) >> ERROR_BITS << 18 | bits(size) >> Z_BITS << 1 | bits(z) >> 63
+        # Patches that differ only in z are neighbours.
+        t.slot[i] = t.key[i] + ((t.key[i] >> 18 ^ bits(t.shape[i])) * 0x9E3779B97F4A7C15ULL >> 44)
+        if not (ratio > 1e-100) & (t.error[i] <= t.largest_error[i]) & (size < 1e100):
+            t.key[i] = UNSCORED
 
 
-cdef wide write(Tile* t, Py_ssize_t n, Output estimate, Output lower, Output upper,
+cdef wide look_up(Work* t, Py_ssize_t n, Patch* table, uint64_t last, Group* groups,
+                  uint8_t* status) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Patch* patch
+    cdef Group* own
+    for i in range(n):
+        patch = table + (t.slot[i] & last)
+        if patch.key != t.key[i] or bits(patch.shape) != bits(t.shape[i]):
+            own = groups + ((t.key[i] & ~EXACT) >> 32)
+            if t.key[i] == UNSCORED:
+                status[i], t.mean[i], t.half[i], t.error[i] = 1, 0, 0, 0
+                continue
+            if t.key[i] & EXACT:
+                interval(own, t.gap[i] / t.error[i], t.error[i], t.centre[i], t.mean + i,
+                         t.half + i)
+                continue
+            patch = find(table, last, t.slot[i], t.key[i], t.shape[i], own)
+        t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
+        t.half[i] = blend(patch.half, t.across[i], t.down[i])
+
+
+cdef wide write(Work* t, Py_ssize_t n, Output estimate, Output lower, Output upper,
                 Output shrinkage, double* sums) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
         estimate[i] = t.centre[i] + t.mean[i]
         lower[i], upper[i] = estimate[i] - t.half[i], estimate[i] + t.half[i]
-        shrinkage[i] = smaller(larger(t.mean[i] / t.y[i], 0), 1)
+        shrinkage[i] = smaller(larger(t.mean[i] / t.gap[i], 0), 1)
     sums[0] += total(shrinkage, n)
     sums[1] += total(t.half, n)
-    sums[2] += total(t.se, n)
+    sums[2] += total(t.error, n)
 
 
-def score(int likelihood, const double[:, ::1] groups, const int64_t[::1] starts,
-          const double[:, ::1] mixtures, double[:, ::1] table, columns, const int32_t[:] group,
-          scores):
-    cdef const double[:] y, se, baseline, shape
-    y, se, baseline, shape = columns
-    cdef double[::1] estimate, lower, upper, shrinkage, work = np.empty(4 * np.diff(starts).max())
-    cdef uint8_t[::1] status
-    estimate, lower, upper, shrinkage, status = scores
-    cdef Py_ssize_t tile, first, n, i, code
-    cdef uint64_t key, slot, last = table.shape[0] - 1
-    cdef double sums[3]
-    cdef const Group* own
-    cdef Patch* patch
-    cdef Patch* patches = <Patch*>&table[0, 0]
-    cdef Tile t
-    sums[:] = [0, 0, 0]
-    with nogil:
-        for tile in range((y.shape[0] + TILE - 1) // TILE):
-            first = tile * TILE
-            n = min(TILE, y.shape[0] - first)
-            for i in range(first, first + n):
-                own = <Group*>&groups[0, 0] + (group[i] + 1)
-                t.y[i - first], t.se[i - first] = y[i], se[i]
-                t.centre[i - first] = baseline[i] + own.shift
-                t.low[i - first], t.limit[i - first] = own.low, own.limit
-            locate(&t, n)
-            for i in range(n):
-                key = t.key[i] = t.key[i] | <uint64_t>(group[first + i] + 1) << 32
-                slot = key + 1031 * (key >> 18) + 40503 * (key >> 32)
-                t.slot[i] = slot + (bits(shape[first + i]) * MIX >> 40)
-                prefetch(&patches[t.slot[i] & last])
-                prefetch(&patches[t.slot[i] & last].half[3])
-            for i in range(n):
-                prefetch(&y[first + i + TILE])
-                prefetch(&se[first + i + TILE])
-                key, code = t.key[i], t.key[i] >> 32
-                status[first + i] = key << 32 == 0
-                own = <Group*>&groups[code, 0]
-                if key << 32 == 0:
-                    t.mean[i] = t.half[i] = t.se[i] = 0
-                elif near_bound(likelihood, y[first + i], t.y[i], t.se[i]):
-                    interval(view(likelihood, mixtures, starts[code], starts[code + 1]), own,
-                             t.y[i] / t.se[i], t.se[i], t.centre[i], &work[0], &t.mean[i],
-                             &t.half[i])
-                else:
-                    patch = probe(patches, last, t.slot[i], key, shape[first + i])
-                    if patch.key != key or patch.shape != shape[first + i]:
-                        patch.key, patch.shape = key, shape[first + i]
-                        fill(patch, view(likelihood, mixtures, starts[code], starts[code + 1]),
-                             own, &work[0])
-                    t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
-                    t.half[i] = blend(patch.half, t.across[i], t.down[i])
-            write(&t, n, &estimate[first], &lower[first], &upper[first], &shrinkage[first], sums)
-    return sums[0], sums[1], sums[2]
+cdef class Scorer:
+    cdef object priors, tables
+    cdef uint8_t[:, ::1] groups  # a Group to a line, the first for rows without a group
+    cdef Py_ssize_t slots
+
+    def __init__(self, priors, Py_ssize_t count, double normal):
+        self.priors, self.tables = priors, []
+        self.groups = np.zeros((count + 1, sizeof(Group)), np.uint8)
+        self.slots = 1 << min(16 + len(priors).bit_length(), 19)
+        cdef Group* groups = <Group*>&self.groups[1, 0]
+        for code, (mixture, margin) in priors.items():
+            groups[code] = Group(view(mixture), mixture.largest_error, margin, normal)
+
+    def score(self, sample, scores):
+        cdef const double[:] y, se, baseline, inverse_df
+        y, se, baseline, inverse_df = [np.broadcast_to(c, len(sample.y)) for c in sample[:4]]
+        cdef const int32_t[:] group = sample.group
+        cdef double[::1] estimate, lower, upper, shrinkage
+        cdef uint8_t[::1] status
+        estimate, lower, upper, shrinkage, status = scores
+        status[:] = 0
+        # Each thread needs a table of its own, which it takes while it holds the GIL.
+        table = self.tables.pop() if self.tables else np.zeros(self.slots * sizeof(Patch), np.uint8)
+        cdef uint8_t[::1] patches = table
+        cdef Group* groups = <Group*>&self.groups[0, 0]
+        cdef Group* own
+        cdef Py_ssize_t first = 0, row, i, n
+        cdef double[3] sums = [0, 0, 0]
+        cdef Work t
+        with nogil:
+            while first < y.shape[0]:
+                n = min(TILE, y.shape[0] - first)
+                for i in range(n):
+                    row = first + i
+                    own, t.key[i] = groups + group[row] + 1, <uint64_t>(group[row] + 1) << 32
+                    t.low[i], t.largest_error[i] = own.prior.low, own.largest_error
+                    t.centre[i], t.shape[i] = baseline[row] + own.prior.shift, inverse_df[row]
+                    t.gap[i], t.error[i] = y[row] - t.centre[i], se[row]
+                    if own.prior.likelihood != NORMAL:
+                        read_count(&t, i, own.prior.likelihood, baseline.strides[0] != 0)
+                locate(&t, n)
+                for i in range(0, n, 8):  # the memory bus would be idle during the look-ups
+                    prefetch(&y[first + TILE + i])
+                    prefetch(&se[first + TILE + i])
+                look_up(&t, n, <Patch*>&patches[0], self.slots - 1, groups, &status[first])
+                write(&t, n, &estimate[first], &lower[first], &upper[first], &shrinkage[first],
+                      sums)
+                first += n
+        self.tables.append(table)
+        return sums
