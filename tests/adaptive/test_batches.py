@@ -32,8 +32,10 @@ def test_selected_rows_in_the_command(tmp_path):
 
     y, se, _ = draw("tenth", 300_000)  # several batches
     pd.DataFrame({"y": y, "se": se}).to_parquet(tmp_path / "in.parquet", row_group_size=50_000)
-    options = "--family adaptive --estimate y --se se --top 20000 --quiet -o".split()
+    options = ["--adaptive", "--estimate=y", "--se=se", "--top=20000", "--quiet", "-o"]
     main(["intervals", str(tmp_path / "in.parquet"), *options, str(tmp_path / "out.parquet")])
-    found = pd.read_parquet(tmp_path / "out.parquet")
+    found = pd.read_parquet(tmp_path / "out.parquet").rename(
+        columns=lambda name: name.split("_")[-1]
+    )
     expected = adaptive.intervals(y, se, selected=found["selected"].to_numpy()).to_frame()
     np.testing.assert_allclose(found[ENDS], expected[ENDS], atol=1e-6)
