@@ -37,19 +37,15 @@ class Normal:
     def read(self, linear: Any, rows: Rows, firm: bool = True) -> Sample:
         """With `firm`, the baseline is NaN where it is too uncertain to be taken as known."""
         y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
-        baseline, inverse_df = np.zeros(2)
+        baseline: Any = 0.0
+        inverse_df: Any = 0.0
         if rows.factors or rows.values.df is not None or rows.unseen is not None:
             row = linear._row_moments(rows, False, rows.size)
-            error, baseline = row.error, row.baseline if rows.factors else baseline
-        if (
-            rows.factors
-            and firm
-            and (unsure := np.flatnonzero(5 * row.baseline_error >= error)).size
-        ):
-            spread = linear._row_moments(rows.take(unsure)).spread
-            baseline[
-                unsure[row.baseline_error[unsure] >= np.minimum(spread / 5, error[unsure])]
-            ] = np.nan
+            error, baseline = row.error, row.baseline if rows.factors else 0.0
+        if rows.factors and firm:
+            unsure = np.flatnonzero(5 * row.baseline_error >= error)
+            allowed = np.minimum(linear._row_moments(rows.take(unsure)).spread / 5, error[unsure])
+            baseline[unsure[row.baseline_error[unsure] >= allowed]] = np.nan
         if rows.values.df is not None:
             # A tenth more for error in the moderation; rounded, so that rows share a table.
             inverse_df = np.rint(140 / np.maximum(row.df, 1)) / 128

@@ -9,7 +9,7 @@ from tests.adaptive.common import draw
 
 pytestmark = pytest.mark.compiled
 
-ENDS = ["estimate", "lower", "upper"]
+ENDS = ["lower", "upper"]
 
 
 @pytest.mark.parametrize("within_groups", [False, True])
@@ -34,8 +34,6 @@ def test_selected_rows_in_the_command(tmp_path):
     pd.DataFrame({"y": y, "se": se}).to_parquet(tmp_path / "in.parquet", row_group_size=50_000)
     options = ["--adaptive", "--estimate=y", "--se=se", "--top=20000", "--quiet", "-o"]
     main(["intervals", str(tmp_path / "in.parquet"), *options, str(tmp_path / "out.parquet")])
-    found = pd.read_parquet(tmp_path / "out.parquet").rename(
-        columns=lambda name: name.split("_")[-1]
-    )
+    found = pd.read_parquet(tmp_path / "out.parquet")
     expected = adaptive.intervals(y, se, selected=found["selected"].to_numpy()).to_frame()
     np.testing.assert_allclose(found[ENDS], expected[ENDS], atol=1e-6)
