@@ -53,19 +53,6 @@ _HOMES = {
     "units": "_units.api",
     "units_from_regression": "_units.regression",
 }
-_SUBMODULES = (
-    "adaptive",
-    "binomial",
-    "conditional",
-    "dask",
-    "general",
-    "local",
-    "plot",
-    "poisson",
-    "simulate",
-    "soft_threshold",
-    "stein",
-)
 
 if _TYPE_CHECKING:
     from ebci import (
@@ -93,11 +80,12 @@ if _TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in _SUBMODULES:
-            return _import_module(f"ebci.{name}")
-        if name not in _HOMES:
+        if name in _HOMES:
+            return globals().setdefault(name, getattr(_import_module(f"ebci.{_HOMES[name]}"), name))
+        if name not in __dir__():
             raise AttributeError(f"module 'ebci' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(_import_module(f"ebci.{_HOMES[name]}"), name))
+        return _import_module(f"ebci.{name}")
 
     def __dir__() -> list[str]:
-        return [*__all__, *_SUBMODULES]
+        modules = _import_module("pkgutil").iter_modules(__path__)
+        return [*__all__, *(name for _, name, _ in modules if not name.startswith("_"))]

@@ -32,22 +32,10 @@ def model_class(family: str) -> type[BaseModel]:
 
 
 def load(path: str | PathLike[str]) -> "AnyModel":
-    """Read a model that `save` wrote. Nothing in the file is run.
+    """Read a model of any family that `save` wrote, in this release or an earlier one.
 
-    Parameters
-    ----------
-    path : str or path
-        A JSON file from this release or an earlier one.
-
-    Returns
-    -------
-    Model
-        Or the model of whichever family was saved. It scores exactly as the original did.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is not a model, or comes from a newer release.
+    It scores exactly as the original did, and nothing in the JSON file is run. A file that is
+    damaged, is not a model, or comes from a newer release raises a `ValueError`.
 
     Examples
     --------

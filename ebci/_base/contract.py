@@ -29,12 +29,10 @@ class Moments(NamedTuple):
 class Posterior(Protocol):
     """The fitted distribution of each row's effect. The members are those of `Result`."""
 
-    @property
-    def sd(self) -> Floats: ...
-    @property
-    def lfsr(self) -> Floats: ...
-    @property
-    def expected_rank(self) -> Floats: ...
+    sd: Floats
+    lfsr: Floats
+    expected_rank: Floats
+
     def prob_above(self, threshold: Floats) -> Floats: ...
     def prob_top(self, share: float) -> Floats: ...
 

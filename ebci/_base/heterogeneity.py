@@ -176,7 +176,8 @@ class QProfile:
         solved = np.linalg.solve(gram, first[:, :-1])
         residual = np.column_stack([-solved[..., -1], np.ones(len(solved))])
         q, slope = (np.einsum("gi,gij,gj->g", residual, m, residual) for m in (first, second))
-        return np.maximum(q, 0), unit * q / slope, np.rint(np.trace(solved, 0, 1, 2))
+        q[q <= 1e-14 * first[:, -1, -1]] = np.nan  # the fit is exact, and the rest is rounding
+        return np.fmax(q, 0), unit * q / slope, np.rint(np.trace(solved, 0, 1, 2))
 
     def root(self, target: Floats) -> Floats:
         """Newton's method on 1 / Q, from above: far below the root, rounding can swamp Q."""
@@ -217,11 +218,12 @@ def solve(
     model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
     layout, alpha = model._layout, check_alpha(alpha)
-    found, q = np.full((6, layout.group_count), np.nan), QProfile(bins, layout.intercept)
+    found, coefficients = np.full((6, layout.group_count), np.nan), model._coefficients()
+    q = QProfile(bins, layout.intercept and bool(coefficients.any()))  # a given mean stays as it is
     with np.errstate(all="ignore"):
         n = q.add(q.n)
         cochran, _, rank = q.at(0 * n)
-        spare = n - np.maximum(model._coefficients()[q.groups], rank)
+        spare = n - np.maximum(coefficients[q.groups], rank)
         df = np.maximum(spare, 1)
         tau = q.root(df)
         # Satterthwaite's rule scales the law of Q to its variance.

@@ -29,7 +29,7 @@ class Inputs(NamedTuple):
 class BaseModel(Contract, Summarised):
     """A fitted model of any family. It cannot be changed."""
 
-    _origin: Origin | None = None
+    _origin = Origin()
 
     def __init__(self, layout: Layout, **attributes: object) -> None:
         self.__dict__.update(attributes, _layout=layout)
@@ -104,7 +104,7 @@ class BaseModel(Contract, Summarised):
             f"{name}_fitted" if name in labels else name: values.copy()
             for name, values in self._parameters().items()
         }
-        return (self._origin or Origin()).frame({**labels, **parameters})
+        return self._origin.frame({**labels, **parameters})
 
     def _outline(self) -> Summary:
         cautions = [*self._cautions(), promise(None, None)]

@@ -24,8 +24,6 @@ from ebci._utils.status import Status
 from ebci._utils.types import Column, Floats, Statuses
 
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")
-ADDED = ("shrunk", "lower", "upper", "shrinkage", "status")
-"""What `attach` and the command line call the fields of `Scores`."""
 _ODD_ROWS = {
     Status.MISSING: "a missing value, and so no result",
     Status.INVALID: "an impossible value, and so no result",
@@ -202,11 +200,8 @@ class Result(Summarised):
     def compare(self) -> Comparison:
         """Every method of the model's family on the same rows, in one table.
 
-        Returns
-        -------
-        Comparison
-            It prints one line per method. `to_frame()` gives those lines as a table, and
-            `by_row()` every method's estimate and interval for each row.
+        It prints one line per method. `to_frame()` gives those lines as a table, and `by_row()`
+        every method's estimate and interval for each row.
 
         Examples
         --------
@@ -292,11 +287,6 @@ class Result(Summarised):
             "sqrt" or "fisher" (the z of a correlation). Or a monotone function that undoes it.
             Or a number to multiply by, such as 1000 for rates per 1,000.
             Or both: ``("logit", 100)``.
-
-        Returns
-        -------
-        Transformed
-            With `estimate`, `lower`, `upper`, `status` and `to_frame()`.
 
         Examples
         --------

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ebci._base import selection
+from ebci._base.cells import Totals
 from ebci._base.contract import Contract, Moments, NoPriorError, Posterior
 from ebci._base.passes import score_in_blocks, thread_count
 from ebci._base.rules import refuse_invalid
@@ -158,7 +159,7 @@ def score_rows(
     scoring: Scoring,
     scores: Scores | None = None,
     size: int = 0,
-    counts: selection.Totals | None = None,
+    counts: Totals | None = None,
 ) -> Scored:
     """Score rows, into `scores` if those are given.
 
@@ -180,8 +181,8 @@ def score_rows(
         return Scored(model, rows, scores, tally, settings)
 
     groups, status = model._layout.group_count, scores.status
-    sizes = selection.count(rows, selected, status, groups) if counts is None else counts.sizes
-    scorer = model if counts is None else model._given_selection(counts.sums)
+    sizes = selection.count(rows, selected, status, groups) if counts is None else counts[0]
+    scorer = model if counts is None else model._given_selection(counts[1])
     positions = np.flatnonzero(selected & (status != Status.MISSING.value) & (status != _INVALID))
     picked = rows.take(positions)
     ordinary, adjusted = Scores.empty(picked.size), Scores.empty(picked.size)
@@ -193,14 +194,8 @@ def score_rows(
     return Scored(model, rows, scores, tally, settings, selected=(positions, ordinary))
 
 
-def count_selection(model: Contract, rows: Rows, selected: Mask) -> selection.Totals:
-    """What the other parts of an input must know of the rows that were selected in this one."""
+def count_selection(model: Contract, rows: Rows, selected: Mask) -> Totals:
+    """For one part of an input, `selection.count` and the family's sums over the selected rows."""
     status = score_rows(model, rows, Scoring(on_invalid="flag")).scores.status
     sizes = selection.count(rows, selected, status, model._layout.group_count)
-    return selection.Totals(sizes, model._sum_selected(rows.take(np.flatnonzero(selected))))
-
-
-class Outcome(NamedTuple):  # for the command line, until it has moved
-    scores: Scores
-    tally: Tally
-    settings: Settings
+    return Totals([sizes, model._sum_selected(rows.take(np.flatnonzero(selected)))])

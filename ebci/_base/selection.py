@@ -4,23 +4,11 @@ Giving each of k rows out of n the level alpha * k / n keeps the expected share 
 them at alpha, whatever the rule that picked them.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Mask, Statuses
-
-
-class Totals(NamedTuple):
-    """The result of `count`, and the family's sums over the selected rows. Both add up."""
-
-    sizes: Counts
-    sums: Any
-
-    def __add__(self, other: Any) -> "Totals":
-        return Totals(self.sizes + other.sizes, self.sums + other.sums)
 
 
 def pools(rows: Rows, groups: int) -> Counts:

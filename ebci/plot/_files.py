@@ -114,16 +114,8 @@ def report(
     """Write one self-contained web page. A failure leaves `path` as it was.
 
     It has the findings in plain sentences, the figures, and a table of up to a million rows that
-    can be sorted and searched. It needs no network.
-
-    Parameters
-    ----------
-    result : Result
-    path : str or path
-    labels, listed, scale
-        As in `ranked`.
-    title : str, optional
-        The page's heading.
+    can be sorted and searched. It needs no network. `title` is its heading, and `labels`, `listed`
+    and `scale` are as in `ranked`.
 
     Examples
     --------

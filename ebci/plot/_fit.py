@@ -34,11 +34,8 @@ def spread(
     Groups are drawn together, each in units of its effects' fitted spread. Of more than 200,000
     rows, that many are used, at random.
 
-    Parameters
-    ----------
-    result, labels, rows, listed, scale, ax
-        As in `ranked`. The rows farthest above the curve are named, as room allows. Distances stay
-        on the scale on which the rows were shrunk, so only a number in `scale` applies.
+    The parameters are those of `ranked`, and the rows farthest above the curve are named. Distances
+    stay on the scale on which the rows were shrunk, so only a number in `scale` applies.
 
     Examples
     --------
@@ -127,10 +124,7 @@ def prior(
     rows in each bin, on a square-root axis that keeps the tails in sight. The prior is that of a
     row with a typical error; with groups, it is their mean over the rows shown.
 
-    Parameters
-    ----------
-    result, rows, listed, scale, ax
-        As in `ranked`. Listed rows get a ring at their raw estimate.
+    The parameters are those of `ranked`. Listed rows get a ring at their raw estimate.
 
     Examples
     --------

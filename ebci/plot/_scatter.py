@@ -26,12 +26,8 @@ def shrinkage(
 ) -> Axes:
     """Shrunk against raw estimates. Precise rows stay near the diagonal; noisy ones leave it.
 
-    Of more than 5,000 rows, that many are drawn at random, with the extremes, as the figure says.
-
-    Parameters
-    ----------
-    result, labels, rows, listed, scale, ax
-        As in `ranked`. The rows that moved most are named, as room allows.
+    Of more than 5,000 rows, that many are drawn at random, with the extremes. The rows that moved
+    most are named, as room allows. The parameters are those of `ranked`.
 
     Examples
     --------
@@ -75,12 +71,8 @@ def funnel(
     is what flags. Where the baseline differs between rows, each is drawn relative to its own. Of
     more than 5,000 rows, that many are drawn at random, with the extremes.
 
-    Parameters
-    ----------
-    result : Result or Selection
-        Of any family. A list is drawn among all the rows that it came from.
-    labels, rows, listed, scale, ax
-        As in `ranked`. Without a list, the rows outside the outer limits are named.
+    The parameters are those of `ranked`. A list in place of `result` is drawn among all the rows
+    that it came from. Without a list, the rows outside the outer limits are named.
 
     Examples
     --------

@@ -108,3 +108,13 @@ def test_attach_follows_any_response_and_notices_a_sorted_table(y):
 def test_a_bad_scale_is_named(scale):
     with pytest.raises((TypeError, ValueError), match="scale must be"):
         ebci.intervals([-3, -1, 0, 0.5, 2, 9], 1.0).above(1, scale=scale)
+
+
+def test_the_spread_of_equal_values():
+    trials = np.array([5, 2, 7, 3, 3, 2, 4, 1])
+    given = ebci.binomial.intervals(0 * trials, trials, mean=0.2).heterogeneity()
+    assert 0 <= given.lower <= given.variance <= given.upper < 1
+    model = ebci.fit([-3, -1, 0, 0.5, 2, 6], 1.0)
+    for y in (0.1, 7.3, 1e6 / 3):
+        exact = model.intervals(np.full(8, y), trials / 3).heterogeneity()
+        assert (exact.lower, exact.variance, exact.upper, exact.p_value) == (0, 0, 0, 1)

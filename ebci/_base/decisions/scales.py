@@ -182,11 +182,3 @@ class Transformed(Intervals):
 
     def __repr__(self) -> str:
         return f"<Transformed: {self._outline().title}, {len(self):,} rows>"
-
-
-# The command line still calls these.
-inverse = BackTransform
-
-
-def carry_back(undo: BackTransform, *ends: Floats) -> tuple[Floats, ...]:
-    return undo.intervals(Scores._make([*ends, None, None]))

@@ -66,10 +66,6 @@ class Selection(Intervals):
         mask[self.rows] = True
         return mask
 
-    @property
-    def _listing(self) -> Any:  # for the command line, until it has moved
-        return type("Listing", (), {"scored": self._scored})
-
     def to_frame(self, *, labels: Any = None) -> Any:
         """The listed rows as the kind of table that came in, with their index and positions.
 
