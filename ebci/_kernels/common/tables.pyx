@@ -56,7 +56,7 @@ cdef double[NODES][NODES] FROM_VALUES = interpolation_matrix()
 
 
 cdef interpolation_matrix():
-    """Rows up to DEGREE turn values at the nodes into coefficients; the rest give those left out."""
+    """Rows up to DEGREE turn values at the nodes into coefficients; the rest give the error."""
     matrix = np.linalg.inv(np.cos(np.outer(ANGLES, range(NODES))))  # to a Chebyshev series
     powers = np.diag(2.0 ** np.arange(DEGREE + 1))  # line k will hold the coefficients of T_k(2x)
     for k in range(2, DEGREE + 1):

@@ -72,7 +72,11 @@ cdef class Buffers:
 cdef wide copy_columns(Column column, Py_ssize_t count, Py_ssize_t first, Py_ssize_t n,
                        Output out) noexcept nogil:
     """Copy a column, and the `count` - 1 that lie beside it in a row-major matrix, to tiles."""
-    cdef Py_ssize_t i, done = transpose(column, count, first, n, out)
+    cdef Py_ssize_t i, done
+    if column.single:  # a literal type keeps that test out of the loop
+        done = transpose(Column(column.data, column.stride, True), count, first, n, out)
+    else:
+        done = transpose(Column(column.data, column.stride, False), count, first, n, out)
     for _ in range(count):
         if column.single and column.stride == 4:  # a literal stride vectorises
             for i in range(done, n):
@@ -142,7 +146,7 @@ cdef class Tiles(Buffers):
         self.capacity = covariates
         self.columns = <Column*>calloc(count, sizeof(Column))
         self.values = <Input*>calloc(count, sizeof(Input))
-        self.memory = malloc((count + 1) * sizeof(Tile) + CACHE_LINE)
+        self.memory = malloc((count + 3) * sizeof(Tile) + CACHE_LINE)
         if self.columns == NULL or self.values == NULL or self.memory == NULL:
             raise MemoryError
         self.copies = <double*>on_cache_line(self.memory)

@@ -73,7 +73,8 @@ EBCI_INLINE double ebci_value(ebci_column column, ptrdiff_t row) {
 }
 
 /* Copies `count` adjacent columns of a row-major matrix to consecutive tiles, in squares of four.
- * Returns how many of the n rows it did. Spare lanes read into the next row, so it leaves one. */
+ * Returns how many of the n rows it did. Spare lanes read into the next row, so it leaves one, and
+ * they overwrite up to three more tiles. */
 EBCI_INLINE ptrdiff_t ebci_transpose(ebci_column column, ptrdiff_t count, ptrdiff_t first,
                                      ptrdiff_t n, double *out) {
     ptrdiff_t i = 0;
@@ -93,7 +94,7 @@ EBCI_INLINE ptrdiff_t ebci_transpose(ebci_column column, ptrdiff_t count, ptrdif
                 pairs[j] = EBCI_SHUFFLE(r[j], r[j + 2], 0, 1, 4, 5);
                 pairs[j + 2] = EBCI_SHUFFLE(r[j], r[j + 2], 2, 3, 6, 7);
             }
-            EBCI_EACH(j, 4) if (c + j < count)
+            EBCI_EACH(j, 4)
                 *(ebci_quad *)(out + (c + j) * EBCI_TILE + i) =
                     j % 2 ? EBCI_SHUFFLE(pairs[j & 2], pairs[j | 1], 1, 5, 3, 7)
                           : EBCI_SHUFFLE(pairs[j & 2], pairs[j | 1], 0, 4, 2, 6);
