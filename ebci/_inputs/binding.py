@@ -8,7 +8,7 @@ import numpy as np
 from ebci._inputs.coding import holds_labels
 from ebci._inputs.design import Design, design_of
 from ebci._inputs.factors import Numeric, bare_column, parse_role, single_column
-from ebci._inputs.keys import Groups
+from ebci._inputs.labels import Groups
 from ebci._inputs.layout import FIT_ONLY, Layout, Reads, reads_of
 from ebci._inputs.origin import Origin
 from ebci._inputs.reader import Reader, column_names, name_of

@@ -12,8 +12,7 @@ import numpy as np
 
 from ebci._inputs.coding import Coded, declared_order, holds_labels, is_categorical
 from ebci._inputs.expressions import Expression, Translator, as_python, columns_of, evaluate
-from ebci._inputs.keys import Keys
-from ebci._inputs.labels import as_cells, as_text, normalise
+from ebci._inputs.labels import Keys, as_cells, as_text, normalise
 from ebci._inputs.reader import Reader
 from ebci._inputs.tables import Columns, nearest_name, quoted
 from ebci._utils.numeric import TextError, reads_as_number

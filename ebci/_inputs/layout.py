@@ -9,8 +9,7 @@ import numpy as np
 
 from ebci._inputs.design import Design, check_covariates
 from ebci._inputs.factors import Category, Factor, Numeric, bare_column
-from ebci._inputs.keys import Groups
-from ebci._inputs.labels import as_text, for_display
+from ebci._inputs.labels import Groups, as_text, for_display
 from ebci._utils.types import Column
 
 MAX_GROUP_SUMS = 50_000_000

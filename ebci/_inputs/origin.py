@@ -22,15 +22,6 @@ def index_of(value: Any) -> Any:
     return getattr(value, "index", None) if library_of(value) == "pandas" else None
 
 
-def check_index(index: Any, name: str, expected: Any, expected_name: str) -> None:
-    if index is not expected and len(index) == len(expected) and not index.equals(expected):
-        raise ValueError(
-            f"The pandas indexes of {expected_name} and {name} disagree, so their rows may not "
-            "belong together. Align them with .reindex(), or pass .to_numpy() to pair rows by "
-            "position."
-        )
-
-
 @dataclass(eq=False)
 class Origin:
     """The number of rows, and the library, pandas index and table (if any) that they came in.
@@ -43,6 +34,7 @@ class Origin:
     index: Any = None
     data: Any = None
     response: Any = None
+    _index_name = "the rows"
 
     def unindexed(self) -> "Origin":
         """The same kind of table, for other rows."""
@@ -116,8 +108,14 @@ class Origin:
 
     def check_aligned(self, value: Any, name: str) -> None:
         """Refuse a pandas argument whose index is not that of the rows."""
-        if self.index is not None and (index := index_of(value)) is not None:
-            check_index(index, name, self.index, "the rows")
+        ours, theirs = self.index, index_of(value)
+        if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
+            return
+        raise ValueError(
+            f"The pandas indexes of {self._index_name} and {name} disagree, so their rows may not "
+            "belong together. Align them with .reindex(), or pass .to_numpy() to pair rows by "
+            "position."
+        )
 
     def fetch(self, name: str) -> Any:
         """Another column of `data`, in its own type."""

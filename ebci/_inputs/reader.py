@@ -7,8 +7,8 @@ import numpy as np
 
 from ebci._backend import hashing
 from ebci._inputs.coding import Coded, code
-from ebci._inputs.keys import UNSEEN, Keys, sort_distinct
-from ebci._inputs.origin import Origin, check_index, index_of
+from ebci._inputs.labels import UNSEEN, Keys, sort_distinct
+from ebci._inputs.origin import Origin, index_of
 from ebci._inputs.tables import Table, is_table, library_of, refuse_lazy
 from ebci._utils.numeric import REAL_KINDS, as_column, as_numbers
 from ebci._utils.types import Codes, Column, Mask
@@ -43,8 +43,7 @@ class Reader(Origin):
     size = 1
     table = Table(None)
     unseen: Mask | None = None
-    _size_name = _index_name = ""
-    """The arguments that set the size and the index, once some have."""
+    _size_name = ""  # the argument that set the size, once one has
 
     def __init__(self, data: Any) -> None:
         if data is not None:
@@ -190,10 +189,9 @@ class Reader(Origin):
         if _is_scalar(value):
             return
         self.library = self.library or library_of(value)
-        if (index := index_of(value)) is not None:
-            if self.index is None:
-                self.index, self._index_name = index, name
-            check_index(index, name, self.index, self._index_name)
+        self.check_aligned(value, name)
+        if self.index is None:
+            self.index, self._index_name = index_of(value), name
 
 
 def _is_scalar(value: Any) -> bool:

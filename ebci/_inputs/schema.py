@@ -7,8 +7,7 @@ import numpy as np
 from ebci._inputs.design import Design, Term
 from ebci._inputs.expressions import checked
 from ebci._inputs.factors import Category, Factor, Number
-from ebci._inputs.keys import Groups, Keys
-from ebci._inputs.labels import TYPES, as_text
+from ebci._inputs.labels import TYPES, Groups, Keys, as_text
 from ebci._inputs.layout import Layout
 from ebci._utils.rows import Values
 from ebci._utils.types import Column
