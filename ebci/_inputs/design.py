@@ -41,9 +41,9 @@ class Absorbable(NamedTuple):
 
 
 class Design:
-    """The covariates, without the intercept. `named`: a table holds their columns by name.
+    """The covariates, without the intercept.
 
-    `plain`: the covariates are just those columns.
+    If `named`, a table holds their `columns` by name; if `plain`, they are just those columns.
     Until `learn` has seen the rows, a bare column counts as numbers and no category has levels.
     """
 

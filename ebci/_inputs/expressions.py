@@ -177,8 +177,9 @@ class Translator(NamedTuple):
                 return _OPERATORS.get(type(op)), self._parts(operand)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return _OPERATORS.get(type(op)), self._parts(left), self._parts(right)
-            case ast.Call(_, arguments, []) if (name := called(node)) and not self._is_own(name):
-                return self._call(name, arguments)
+            case ast.Call(args=arguments, keywords=[]) if name := called(node):
+                if not self._is_redefined(name):
+                    return self._call(name, arguments)
         raise NotDataError
 
     def _name(self, name: str) -> Expression:
@@ -205,7 +206,7 @@ class Translator(NamedTuple):
         function = name.removeprefix("np.").removeprefix("numpy.")
         return _SYNONYMS.get(function, function), *map(self._parts, arguments)
 
-    def _is_own(self, name: str) -> bool:
+    def _is_redefined(self, name: str) -> bool:
         """Whether the caller uses this name for another function than the libraries do."""
         function = self.scope.get(name)
         home = getattr(function, "__module__", None) or type(function).__module__

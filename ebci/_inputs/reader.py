@@ -56,6 +56,7 @@ class Reader(Origin):
         return table
 
     def numbers(self, value: Any, name: str) -> Column:
+        """An argument or a table's column as one dimension of real numbers."""
         if isinstance(value, float):
             column = np.empty(1)  # half the time of np.array
             column[0] = value

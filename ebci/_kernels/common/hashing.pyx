@@ -52,7 +52,7 @@ cdef Slot* doubled(Slot* slots, int bits) noexcept nogil:
 
 
 def number_records(const uint8_t[:, :] records, int32_t[::1] codes):
-    """Number the records by first appearance, and return how many differ."""
+    """Number the records, each of adjacent bytes, by first appearance. Returns how many differ."""
     cdef Py_ssize_t width = records.shape[1], row
     if codes.shape[0] != records.shape[0] or width == 0 or (width > 1 and records.strides[1] != 1):
         raise ValueError("codes and records must match, and each record must be contiguous")
@@ -84,8 +84,9 @@ def number_records(const uint8_t[:, :] records, int32_t[::1] codes):
                 slots = doubled(slots, bits)
                 bits += 1
                 size *= 2
+    cdef bint failed = slots == NULL or count == 0x7FFFFFFF
     free(slots)
-    if slots == NULL or count == 0x7FFFFFFF:
+    if failed:
         raise MemoryError("too many distinct labels")
     return count
 
