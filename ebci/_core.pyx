@@ -236,9 +236,9 @@ cdef double search_critical_value(double m2, double kappa, double alpha) noexcep
     return falling_root(level_equation, &problem, max(low, z), high, 0)
 
 
-include "_solver/optimal.pxi"
 include "_solver/terms.pxi"
 include "_solver/starts.pxi"
 include "_solver/steps.pxi"
 include "_solver/lanes.pxi"
+include "_solver/optimal.pxi"
 include "_solver/batches.pxi"

@@ -1,18 +1,14 @@
 """Critical values that allow for bias, after Armstrong, Kolesár and Plagborg-Møller (2022)."""
 
-from __future__ import annotations
-
 from math import inf
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ebci._backend import core
 from ebci._utils.broadcast import GREATEST_ALPHA, LEAST_ALPHA, RANGES, broadcast, shaped
 from ebci._utils.types import Floats
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 Value = TypeVar("Value")
 _NUMBER = (float, int)
@@ -26,7 +22,7 @@ class LeastFavorable(NamedTuple):
 
 
 class OptimalShrinkage(NamedTuple, Generic[Value]):
-    """The weight w on the raw estimate, and the interval's half-length in standard errors."""
+    """The weight w on the raw estimate (1 is unshrunk), and the half-length in standard errors."""
 
     shrinkage: Value
     half_length: Value
@@ -34,15 +30,9 @@ class OptimalShrinkage(NamedTuple, Generic[Value]):
 
 def _valid_numbers(size: object, kappa: object, alpha: object) -> tuple[float, float, float] | None:
     """The arguments if they are plain numbers in range: arrays cost far more than one value."""
-    if (
-        isinstance(size, _NUMBER)
-        and isinstance(kappa, _NUMBER)
-        and isinstance(alpha, float)
-        and size >= 0
-        and kappa >= 1
-        and LEAST_ALPHA <= alpha <= GREATEST_ALPHA
-    ):
-        return size, kappa, alpha
+    if isinstance(size, _NUMBER) and isinstance(kappa, _NUMBER) and isinstance(alpha, float):
+        in_range = size >= 0 and kappa >= 1 and LEAST_ALPHA <= alpha <= GREATEST_ALPHA
+        return (size, kappa, alpha) if in_range else None
     return None
 
 
@@ -51,7 +41,7 @@ def noncoverage(b: float, chi: float) -> float: ...
 @overload
 def noncoverage(b: ArrayLike, chi: ArrayLike) -> Any: ...
 def noncoverage(b: ArrayLike, chi: ArrayLike) -> Any:
-    """The probability that an interval around a biased normal estimate misses.
+    """How often an interval around a biased normal estimate misses: Φ(b − chi) + Φ(−b − chi).
 
     Parameters
     ----------
@@ -59,11 +49,6 @@ def noncoverage(b: ArrayLike, chi: ArrayLike) -> Any:
         The bias, in standard errors.
     chi : float or array
         The interval's half-length, in standard errors.
-
-    Returns
-    -------
-    float or array
-        Φ(b − chi) + Φ(−b − chi).
 
     Examples
     --------
@@ -90,10 +75,6 @@ def max_noncoverage(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> An
     kappa : float or array
         A bound on E b⁴ / m2², at least 1. The default sets no bound.
 
-    Returns
-    -------
-    float or array
-
     Examples
     --------
     >>> round(max_noncoverage(1.0, 1.96), 4)
@@ -104,19 +85,10 @@ def max_noncoverage(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> An
 
 
 def least_favorable(m2: ArrayLike, chi: ArrayLike, kappa: ArrayLike = inf) -> LeastFavorable:
-    """The symmetric law of the bias that attains `max_noncoverage`.
+    """The symmetric law of the bias that attains `max_noncoverage`, whose parameters it takes.
 
-    Parameters
-    ----------
-    m2, chi, kappa : float or array
-        As for `max_noncoverage`.
-
-    Returns
-    -------
-    LeastFavorable
-        `support` and `probability`. For scalars they list the distinct points that carry mass,
-        four at most. For arrays they have the broadcast shape and a last axis of length four,
-        on which a law with fewer points repeats some.
+    For scalars, the result lists the distinct points that carry mass, four at most. For arrays it
+    has the broadcast shape and a last axis of length four, where a law with fewer repeats some.
 
     Examples
     --------
@@ -145,16 +117,10 @@ def critical_value(m2: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.0
 
     Parameters
     ----------
-    m2 : float or array
-        E b², where b is the bias in standard errors.
-    kappa : float or array
-        A bound on E b⁴ / m2², at least 1. The default sets no bound.
+    m2, kappa : float or array
+        As for `max_noncoverage`.
     alpha : float or array
         One minus the average coverage.
-
-    Returns
-    -------
-    float or array
 
     Examples
     --------
@@ -184,15 +150,8 @@ def optimal_shrinkage(
     ----------
     snr : float or array
         The effects' second moment about the baseline, over the squared standard error.
-    kappa : float or array
-        A bound on the effects' kurtosis, at least 1. The default sets no bound.
-    alpha : float or array
-        One minus the average coverage.
-
-    Returns
-    -------
-    OptimalShrinkage
-        `shrinkage` is w, where 1 means unshrunk. `half_length` is in standard errors.
+    kappa, alpha : float or array
+        A bound on the effects' kurtosis, and the level, as for `critical_value`.
 
     Examples
     --------

@@ -4,19 +4,15 @@ The effect lies `u` root mean squares from the baseline: u = |θ − baseline| /
 `shrinkage` is w = mu2 / (mu2 + se²), as in a result, and the moments are taken as known.
 """
 
-from __future__ import annotations
-
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ebci._critical import critical_value, noncoverage
 from ebci._utils.broadcast import RANGES, Ranges, broadcast, shaped
 from ebci._utils.types import Floats
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 __all__ = ["BreakEven", "break_even", "coverage", "mean_squared_error"]
 
@@ -53,10 +49,6 @@ def coverage(
     kappa, alpha : float or array
         The kurtosis bound and the level that the interval was built with.
 
-    Returns
-    -------
-    float or array
-
     Examples
     --------
     >>> coverage([0, 1, 2, 3], shrinkage=0.5).round(3)
@@ -72,15 +64,7 @@ def coverage(
 def mean_squared_error(u: ArrayLike, shrinkage: ArrayLike) -> Any:
     """The shrunk estimate's mean squared error for this one effect, over the raw estimate's.
 
-    Parameters
-    ----------
-    u, shrinkage : float or array
-        As in `coverage`.
-
-    Returns
-    -------
-    float or array
-        w² + w (1 − w) u². Below 1, shrinking helps.
+    It is w² + w (1 − w) u², and below 1 shrinking helps. The parameters are those of `coverage`.
 
     Examples
     --------
@@ -94,15 +78,8 @@ def mean_squared_error(u: ArrayLike, shrinkage: ArrayLike) -> Any:
 def break_even(shrinkage: ArrayLike, kappa: ArrayLike = inf, alpha: ArrayLike = 0.05) -> BreakEven:
     """How far from the baseline, over √mu2, an effect can lie before shrinking costs it.
 
-    Parameters
-    ----------
-    shrinkage, kappa, alpha : float or array
-        As in `coverage`. A shrinkage of 0 or 1 gives the limits.
-
-    Returns
-    -------
-    BreakEven
-        The u at which `coverage` is 1 − alpha, and the u at which `mean_squared_error` is 1.
+    It gives the u at which `coverage` is 1 − alpha, and the u at which `mean_squared_error` is 1.
+    The parameters are those of `coverage`. A shrinkage of 0 or 1 gives the limits.
 
     Examples
     --------

@@ -4,131 +4,88 @@
 import numpy as np
 
 
-cdef struct Level:
-    double alpha
-    double z  # roughly
+cdef struct Column:
+    const double* values
+    Py_ssize_t step  # 0 repeats one value
 
 
-cdef inline double level_z(Level* last, double alpha) noexcept nogil:
-    if alpha != last.alpha:
-        last[0] = Level(alpha, rough_z(alpha))
-    return last.z
+cdef inline double at(Column column, Py_ssize_t row) noexcept nogil:
+    return column.values[row * column.step]
 
 
-cdef void noncoverage_block(
-    const double* m2, const double* kappa, const double* chi, double* rho, int n
+cdef inline Lane lane_for(
+    Job job, double size, double kappa, double given, double z
 ) noexcept nogil:
-    cdef Lanes lanes
-    cdef int i, lane
-    lanes.count = 0
-    for i in range(n):
-        rho[i] = NAN
-        # Lanes round sqrt(m2), which shows in rho when m2 is large and kappa near 1.
-        if 1e-60 < m2[i] < (1e22 if kappa[i] > 1.01 else 1e3) and 0 < chi[i] < 1e12:
-            lane = add_lane(&lanes, i, kappa[i], 0.5)
-            lanes.bias[lane], lanes.chi[lane] = sqrt(m2[i]), chi[i]
-    settle(&lanes, NONCOVERAGE, rho, NULL)
-    for i in range(n):
-        if not rho[i] > 1e-50 or isnan(kappa[i]):
-            rho[i] = search_noncoverage(m2[i], chi[i], kappa[i])
+    if job == OPTIMAL:
+        return optimal_lane(sqrt(size), kappa, given, z)
+    if job == CRITICAL:
+        return new_lane(sqrt(size), -1, kappa, given, z, NEGLIGIBLE_M2 * given < size < 1e26)
+    # Lanes round sqrt(m2), which shows in rho when m2 is large and kappa near 1.
+    cdef bint in_range = 1e-60 < size < (1e22 if kappa > 1.01 else 1e3) and 0 < given < 1e12
+    return new_lane(sqrt(size), given, kappa, 0.5, z, in_range)
 
 
-cdef void critical_block(
-    const double* m2, const double* kappa, const double* alpha, double* chi, int n
+cdef inline void finish(
+    Job job, Lane lane, double size, double kappa, double given, double** out, Py_ssize_t row
 ) noexcept nogil:
-    cdef Lanes lanes
-    cdef Level last = Level(NAN, NAN)
-    cdef int i, lane
-    lanes.count = 0
-    for i in range(n):
-        chi[i] = NAN
-        if NEGLIGIBLE_M2 * alpha[i] < m2[i] < 1e26 and kappa[i] >= 1:
-            lane = add_lane(&lanes, i, kappa[i], alpha[i])
-            lanes.bias[lane], lanes.z[lane] = sqrt(m2[i]), level_z(&last, alpha[i])
-    settle(&lanes, CRITICAL, chi, NULL)
-    for i in range(n):
-        if isnan(chi[i]):
-            chi[i] = search_critical_value(m2[i], kappa[i], alpha[i])
+    cdef bint settled = lane.error < TOLERANCE
+    cdef double signal = sqrt(size), bias = NAN
+    if job == CRITICAL:
+        out[0][row] = lane.chi if settled else search_critical_value(size, kappa, given)
+    elif job == NONCOVERAGE:
+        settled &= lane.level > 1e-50
+        out[0][row] = lane.level if settled else search_noncoverage(size, given, kappa)
+    else:
+        if not isnan(size + kappa + given):
+            lane = shortest(lane)
+            bias = lane.bias * min(LINEAR_SIGNAL / signal, 1)
+        out[0][row], out[1][row] = 1 / (1 + bias / signal), 1 / (1 + signal / bias)
+        if out[2] != NULL:
+            out[2][row] = signal if bias == INFINITY else out[0][row] * lane.chi
 
 
-cdef void optimal_block(
-    const double* snr, const double* kappa, const double* alpha, double* w, double* complement,
-    double* half_length, int n
+cdef void solve(
+    Job job, Column size, Column kappa, Column given, Py_ssize_t n, double** out
 ) noexcept nogil:
-    cdef Lanes lanes
-    cdef Level last = Level(NAN, NAN)
-    cdef double[LANES] bias, chi
-    cdef Tradeoff[LANES] tradeoffs
-    cdef Tradeoff tradeoff
-    cdef int i, lane
-    lanes.count = 0
-    for i in range(n):
-        tradeoff = Tradeoff(sqrt(snr[i]), kappa[i], alpha[i], level_z(&last, alpha[i]))
-        tradeoffs[i], chi[i] = tradeoff, NAN
-        if tradeoff.signal <= LINEAR_SIGNAL and kappa[i] >= 1 and not shrinks_fully(tradeoff):
-            lane = add_lane(&lanes, i, kappa[i], alpha[i])
-            lanes.signal[lane], lanes.z[lane] = tradeoff.signal, tradeoff.z
-    settle(&lanes, OPTIMAL, chi, bias)
-    for i in range(n):
-        tradeoff = tradeoffs[i]
-        if isnan(chi[i]) or may_have_rival(tradeoff, bias[i], chi[i]):
-            bias[i] = search_optimal_bias(tradeoff)
-            chi[i] = solved(&tradeoff, bias[i]).chi
-        w[i] = 1 / (1 + bias[i] / tradeoff.signal)
-        complement[i] = 1 / (1 + tradeoff.signal / bias[i])
-        half_length[i] = tradeoff.signal if bias[i] == INFINITY else w[i] * chi[i]
+    """`size` is m2 or snr, and `given` chi or alpha. OPTIMAL writes w, 1 - w and perhaps w chi."""
+    cdef Lane[LANES] lanes
+    cdef Py_ssize_t first, end = 0, i
+    cdef double alpha = NAN, z = NAN
+    while end < n:
+        first, end = end, min(end + LANES, n)
+        for i in range(first, end):
+            if job != NONCOVERAGE and at(given, i) != alpha:
+                alpha, z = at(given, i), rough_z(at(given, i))
+            lanes[i - first] = lane_for(job, at(size, i), at(kappa, i), at(given, i), z)
+        settle(lanes, <int>(end - first), job)
+        for i in range(first, end):
+            finish(job, lanes[i - first], at(size, i), at(kappa, i), at(given, i), out, i)
 
 
 cdef void solve_critical_values(
     const double* m2, const double* kappa, double alpha, double* chi, Py_ssize_t n
 ) noexcept nogil:
-    cdef double[LANES] alphas
-    cdef Py_ssize_t i
-    for i in range(min(n, LANES)):
-        alphas[i] = alpha
-    i = 0
-    while i < n:
-        critical_block(m2 + i, kappa + i, alphas, chi + i, <int>min(n - i, LANES))
-        i += LANES
+    solve(CRITICAL, Column(m2, 1), Column(kappa, 1), Column(&alpha, 0), n, &chi)
 
 
 cdef void solve_optimal_weights(
     const double* snr, const double* kappa, double alpha, double* w, double* complement,
     Py_ssize_t n
 ) noexcept nogil:
-    cdef double[LANES] alphas, half_length
-    cdef Py_ssize_t i
-    for i in range(min(n, LANES)):
-        alphas[i] = alpha
-    i = 0
-    while i < n:
-        optimal_block(
-            snr + i, kappa + i, alphas, w + i, complement + i, half_length, <int>min(n - i, LANES)
-        )
-        i += LANES
+    solve(OPTIMAL, Column(snr, 1), Column(kappa, 1), Column(&alpha, 0), n, [w, complement, NULL])
+
+
+cdef Column column(const double[:] values) noexcept nogil:
+    return Column(&values[0], values.strides[0] // <Py_ssize_t>sizeof(double))
 
 
 cdef object run(Job job, const double[:] size, const double[:] kappa, const double[:] given):
-    """`size` is m2 or snr, and `given` is chi or alpha."""
     result = np.empty((3 if job == OPTIMAL else 1, size.shape[0]))
-    cdef double[:, ::1] out = result
-    cdef double[LANES] sizes, kappas, givens
-    cdef Py_ssize_t first = 0
-    cdef int i, n
+    cdef double[:, ::1] lines = result
+    cdef Py_ssize_t n = size.shape[0], second = job == OPTIMAL
     with nogil:
-        while first < out.shape[1]:
-            n = <int>min(out.shape[1] - first, LANES)
-            for i in range(n):
-                sizes[i], kappas[i], givens[i] = size[first + i], kappa[first + i], given[first + i]
-            if job == NONCOVERAGE:
-                noncoverage_block(sizes, kappas, givens, &out[0, first], n)
-            elif job == CRITICAL:
-                critical_block(sizes, kappas, givens, &out[0, first], n)
-            else:
-                optimal_block(
-                    sizes, kappas, givens, &out[0, first], &out[1, first], &out[2, first], n
-                )
-            first += LANES
+        solve(job, column(size), column(kappa), column(given), n,
+              [&lines[0, 0], &lines[second, 0], &lines[2 * second, 0]])
     return result
 
 
@@ -175,11 +132,11 @@ def optimal_weights(snr, kappa, alpha):
 
 def one_critical_value(double m2, double kappa, double alpha):
     cdef double chi
-    critical_block(&m2, &kappa, &alpha, &chi, 1)
+    solve_critical_values(&m2, &kappa, alpha, &chi, 1)
     return chi
 
 
 def one_optimal_shrinkage(double snr, double kappa, double alpha):
-    cdef double w, complement, half_length
-    optimal_block(&snr, &kappa, &alpha, &w, &complement, &half_length, 1)
-    return w, half_length
+    cdef double w, rest, length
+    solve(OPTIMAL, Column(&snr, 0), Column(&kappa, 0), Column(&alpha, 0), 1, [&w, &rest, &length])
+    return w, length

@@ -2,13 +2,9 @@
 # Their forms come from the limits of large and small chi, and their constants join those limits.
 
 
-cdef inline double one_sided_guess(double z) noexcept nogil:
-    return z - 0.72 / (z + 0.36)
-
-
 cdef inline double guess_chi(double bias, double excess, double alpha, double z) noexcept nogil:
     """A smooth maximum of the critical values for a fixed bias and for little noise."""
-    cdef double m2 = bias * bias, floor = one_sided_guess(z), gap = z - floor
+    cdef double m2 = bias * bias, gap = 0.72 / (z + 0.36), floor = z - gap  # one-sided
     cdef double fixed = floor + sqrt(gap * gap + m2 * (z * gap + 2 * m2) / (1 + 2 * m2))
     cdef double spread = sqrt(excess * (1 - alpha) / alpha)
     cdef bint slack = (1 + spread) * alpha > 1

@@ -3,12 +3,14 @@
 
 
 cdef struct Terms:
+    double b
     double t
     double miss  # r0(t)
     double slope  # r0'(t)
     double curvature  # r0''(t), to 1e-6: it only steers the steps
     double decay  # -dr/dchi
     double bend  # d2r/dchi2
+    double twist  # dr0'/dchi
 
 
 cdef inline double mills_ratio(double x) noexcept nogil:
@@ -46,30 +48,18 @@ cdef inline double slope_factor(double b, double chi, double echo) noexcept nogi
 cdef inline Terms terms_at(
     double b, double offset, double chi, double near, double echo
 ) noexcept nogil:
+    """`near` is phi(b - chi) / phi(0), and `echo` is phi(b + chi) / phi(b - chi)."""
     cdef Terms terms
+    near *= density_at_zero()
     cdef double far = near * echo, tail = near * mills_ratio(smaller(fabs(offset), 25))
-    terms.t = b * b
+    terms.b, terms.t = b, b * b
     terms.miss = (1 - tail if offset > 0 else tail) + far * mills_ratio(smaller(b + chi, 26))
     terms.slope = near * slope_factor(b, chi, echo)
     terms.decay = near + far
     terms.bend = (b + chi) * far - offset * near
+    terms.twist = 0.5 * terms.decay - chi * terms.slope
     terms.curvature = (
         (terms.bend - 2 * terms.slope) / (4 * larger(terms.t, 1e-9))
         if terms.t > 1e-9 else terms.slope * (chi * chi - 3) * (1.0 / 6)
     )
     return terms
-
-
-cdef inline double near_density(double offset) noexcept nogil:
-    """phi(b - chi)."""
-    return density_at_zero() * vector_exp(-0.5 * smaller(offset * offset, 625))
-
-
-cdef inline double echo_factor(double b, double chi) noexcept nogil:
-    """phi(b + chi) / phi(b - chi)."""
-    return vector_exp(-2 * smaller(b * chi, 50))
-
-
-cdef inline double twist(Terms terms, double chi) noexcept nogil:
-    """The derivative of r0' in chi, and also that of -decay in t."""
-    return 0.5 * terms.decay - chi * terms.slope
