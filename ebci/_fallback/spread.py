@@ -43,13 +43,10 @@ def positive_mean(estimate: Any, deviation: Any) -> Any:
 
 
 class _Points:
-    def __init__(self, parts: list[tuple[Floats, Codes]], table: Floats, share: range) -> None:
-        values, codes = map(np.concatenate, zip(*parts, strict=True))
-        mine = np.isin(codes, share)
-        values, codes = values[mine], codes[mine]
-        self.groups, self.g = np.unique(codes, return_inverse=True)
-        self.v, self.r, self.a, self.tail = values.T
-        self.ell = np.log(self.v) - table[codes, 2]
+    def __init__(self, points: Floats, table: Floats, share: range) -> None:
+        self.v, self.r, self.a, self.tail, group = points[np.isin(points[:, 4], share)].T
+        self.groups, self.g = np.unique(group.astype(int), return_inverse=True)
+        self.ell = np.log(self.v) - table[self.groups[self.g], 2]
 
     def law(self, b: Floats, gamma: Floats) -> tuple[Floats, Floats]:
         """t and t + v."""
@@ -62,7 +59,7 @@ class _Points:
 
 @np.errstate(all="ignore")
 def fit(
-    parts: list[tuple[Floats, Codes]],
+    points: Floats,
     table: Floats,
     centre: bool,
     search: bool,
@@ -71,7 +68,7 @@ def fit(
     share: range,
 ) -> None:
     """A line of the table holds the fields of `GroupFit`, then the knots of `Audit`."""
-    x = _Points(parts, table, share)
+    x = _Points(points, table, share)
     r, a, line = x.r, x.a, table[x.groups].T
     for searching in (True, False)[1 - search :]:
         if centre:

@@ -4,18 +4,17 @@ The model is fitted and scored on each row's independent noise. The rest of the 
 variance of a shrunk estimate, and z^2 times that is added to the squared half-length.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ebci._backend import core
 from ebci._base.contract import Contract, Moments
 from ebci._base.model import Inputs
-from ebci._base.passes import MemorySource, Source, Sums
+from ebci._base.passes import MemorySource, Source
 from ebci._base.result import Result, result_of
-from ebci._base.rules import Rule, refuse_invalid
+from ebci._base.rules import Rule
 from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout, Origin, bind_for_fit
@@ -49,22 +48,6 @@ def _independent(rows: Rows) -> Rows:
     return rows.replace(values=values._replace(se=se, shared_se=None))
 
 
-class Independent(NamedTuple):
-    """A source of `_independent` rows. Given a layout to name columns, it refuses invalid ones."""
-
-    source: Source
-    layout: Layout | None
-
-    def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
-        return self.source.total(partial(self._summarise, summarise, self.layout))
-
-    @staticmethod
-    def _summarise(summarise: Callable[[Rows], Sums], layout: Layout | None, rows: Rows) -> Sums:
-        if layout and rows.values.shared_se is not None and _too_large(rows).any():
-            refuse_invalid(rows, CorrelatedModel._rules, layout)
-        return summarise(_independent(rows))
-
-
 def _without_errors(inputs: Inputs) -> Inputs:
     if inputs.values.se is not None or inputs.values.shared_se is not None:
         raise TypeError("cov takes the place of se and shared_se: leave them out, and name X=")
@@ -77,6 +60,7 @@ class CorrelatedModel(Model):
     family = "correlated"
     _roles: ClassVar[Any] = (*Model._roles, "shared_se")
     _rules: ClassVar[Any] = (*Model._rules, Rule("shared_se", "from 0 to the whole se", _too_large))
+    _changes = (_independent,)
     _score_selected = Contract._score_selected
 
     _baseline_sd: Floats
@@ -86,8 +70,7 @@ class CorrelatedModel(Model):
     def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
         if options.tstat:
             raise ValueError("tstat cannot be combined with cov or shared_se. Leave it out.")
-        independent = Independent(source, None if flag else layout)
-        model = super()._fit_source(independent, layout, options, flag)
+        model = super()._fit_source(source, layout, options, flag)
         model.__dict__["_baseline_sd"] = model._mean_shared(source)
         return model
 

@@ -1,12 +1,14 @@
 """What a linear model's summary says."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
 from ebci._inputs import Layout
 from ebci._linear.options import Options
-from ebci._linear.parameters import Fit
-from ebci._linear.spread import Misfit, misfits
+from ebci._linear.parameters import BEYOND_CHANCE, KNOTS, Fit
 from ebci._utils.status import Status
 from ebci._utils.types import Floats, Mask
 
@@ -76,22 +78,7 @@ def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
             "same noise as the estimate, the intervals cover too few effects. Use the logarithm "
             "of the sample size instead."
         )
-    wider, lacking = misfits(spread)
-    if wider:
-        said.append(
-            f"The intervals were widened for {_which_rows(layout, fit, wider)}: their effects lie "
-            f"up to {wider.size**0.5:.1f} times as far from the baseline as mu2 and gamma "
-            "suggest. To shorten them, add a covariate that explains the difference, such as the "
-            "logarithm of the sample size (never the standard error itself), or fit rows that are "
-            "alike as groups."
-        )
-    if lacking:
-        rows = _which_rows(layout, fit, lacking)
-        said.append(
-            f"The estimates vary less than their errors allow, for {rows}, so those intervals were "
-            "widened. The errors may be overstated or shared (one control for all rows), the rows "
-            "may be placeholders, or a covariate may be computed from the estimates."
-        )
+    said += _misfits(layout, fit)
     heavy = (estimates.kappa > HEAVY_TAILS) & ~estimates.kappa_floored & (fit.n >= ADAPTIVE_ROWS)
     if fit.parameters.prior_df is not None:  # with a weak signal, the tails may be the noise's
         heavy &= estimates.mu2 * fit.parameters.unit**2 > 2
@@ -113,13 +100,45 @@ def _in_groups(layout: Layout, groups: Mask) -> str:
     return f" in {groups.sum():,} of the {len(groups):,} groups" * layout.grouped
 
 
-def _which_rows(layout: Layout, fit: Fit, misfit: Misfit) -> str:
-    first = int(misfit.groups.argmax())
-    low, high = np.sqrt(misfit.ends) / fit.parameters.unit[first]
-    limits = [f"above {low:.2g}"] * bool(low) + [f"below {high:.2g}"] * bool(high < np.inf)
-    rows = (
-        f"rows with a standard error {' and '.join(limits)}" if limits else "rows of any precision"
-    )
-    if not layout.grouped:
-        return rows
-    return f"some rows{_in_groups(layout, misfit.groups)} (in {layout.group_label(first)}, {rows})"
+def _misfits(layout: Layout, fit: Fit) -> Iterator[str]:
+    """Where the audit found variance beyond the power law's, and where it found too little."""
+    spread: Any = fit.parameters.spread
+    if (audit := spread.audit) is None:
+        return
+    log_v = audit.centre[:, None] + audit.step[:, None] * (np.arange(KNOTS) - KNOTS // 2)
+    inside = np.clip(log_v.T, spread.low, spread.high)
+    factor = 1 + audit.seen * (1 + np.exp(inside - spread.level - spread.gamma * inside).T)
+    # More groups have more chances.
+    chance = np.sqrt(BEYOND_CHANCE**2 + 2 * np.log(len(log_v))) * audit.error
+
+    def which_rows(found: Mask, size: Floats) -> str:
+        """Those at the knots around the first group's greatest finding, up to any gap."""
+        groups = np.asarray(found.any(axis=1))
+        g = int(groups.argmax())
+        peak, gaps = np.where(found[g], size[g], 0).argmax(), log_v[g, ~found[g]]
+        low = gaps[gaps < log_v[g, peak]].max(initial=-np.inf) + audit.step[g] / 2
+        high = gaps[gaps > log_v[g, peak]].min(initial=np.inf) - audit.step[g] / 2
+        least, greatest = np.exp([low / 2, high / 2]) / fit.parameters.unit[g]
+        limits = [f"above {least:.2g}"] * bool(low > spread.low[g])
+        limits += [f"below {greatest:.2g}"] * bool(high < spread.high[g])
+        rows = f"rows with a standard error {' and '.join(limits)}"
+        rows = rows if limits else "rows of any precision"
+        if not layout.grouped:
+            return rows
+        return f"some rows{_in_groups(layout, groups)} (in {layout.group_label(g)}, {rows})"
+
+    if (wider := (audit.seen > chance) & (factor > 1.25)).any():
+        yield (
+            f"The intervals were widened for {which_rows(wider, factor)}: their effects lie up to "
+            f"{factor[wider].max() ** 0.5:.1f} times as far from the baseline as mu2 and gamma "
+            "suggest. To shorten them, add a covariate that explains the difference, such as the "
+            "logarithm of the sample size (never the standard error itself), or fit rows that are "
+            "alike as groups."
+        )
+    if (lacking := audit.missing > np.maximum(chance, 0.05)).any():
+        rows = which_rows(lacking, audit.missing)
+        yield (
+            f"The estimates vary less than their errors allow, for {rows}, so those intervals were "
+            "widened. The errors may be overstated or shared (one control for all rows), the rows "
+            "may be placeholders, or a covariate may be computed from the estimates."
+        )

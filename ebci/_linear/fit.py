@@ -1,100 +1,77 @@
 """The linear fit, step by step: scan the rows, fit the baseline, then the spread around it."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ebci._base.passes import Source
+from ebci._base.rules import Rule, first_invalid
 from ebci._base.summary import status_counts
 from ebci._inputs import Layout
-from ebci._linear import published, scan
-from ebci._linear.baseline import Baseline
-from ebci._linear.moderation import moderate
+from ebci._linear import published
+from ebci._linear.default import DefaultFit
+from ebci._linear.moderation import FIRST_CUT, moderate
 from ebci._linear.options import Options
-from ebci._linear.parameters import Estimates, Fit, OptimalMargins, Parameters, map_arrays
+from ebci._linear.parameters import Estimates, Fit, Parameters, map_arrays
 from ebci._linear.passes import Passes, columns
-from ebci._linear.spread import Variances, fit_spread
+from ebci._linear.scan import Scan, scan
+from ebci._utils.rows import InvalidRowError, Rows
 from ebci._utils.status import Status
-from ebci._utils.types import Counts, Mask
+from ebci._utils.types import Mask
 
 # mu2 over a typical squared standard error. The scorer's products stay finite within this.
 LEAST_SIGNAL, GREATEST_SIGNAL = 1e-70, 1e110
-# The range in which prepared.pxd holds v, in each group's units.
-LEAST_VARIANCE, GREATEST_VARIANCE = 1e-140, 1e140
 
 
 # Groups that cannot be fitted divide by zero along the way; `_finish` clears them.
 @np.errstate(all="ignore")
-def fit_linear(source: Source, layout: Layout, options: Options, flag: bool) -> Fit:
-    passes, groups = Passes(source, layout), layout.group_count
-    (covariates, intercept), everyone = columns(layout, passes.levels), np.ones(groups, bool)
+def fit_linear(passes: Passes, options: Options, rules: Sequence[Rule]) -> Fit:
+    """An invalid row is an error if it breaks one of the `rules`, and else is left out."""
+    layout, levels, groups = passes.layout, passes.levels, passes.layout.group_count
     parameters = Parameters(
-        covariates, intercept, options.tstat, passes.levels, everyone, np.ones(groups)
+        *columns(layout, levels), options.tstat, levels, np.ones(groups, bool), np.ones(groups)
     )
-    default = options.correction == "finite"
-    found = scan.scan(passes, parameters, default, None if flag else layout)
+    default, has_df = options.correction == "finite", "df" in layout.roles
+    found = scan(passes, parameters, default, FIRST_CUT.repeat(groups, axis=0) if has_df else None)
+    if rules and found.statuses[Status.INVALID]:
+        raise passes.source.total(partial(_first_errors, rules, layout))[0]
     passes.size = found.statuses[Status.OK]
-    if "df" in layout.roles:
+    if has_df:
         parameters = moderate(passes, parameters, found)
-        found = scan.scan(passes, parameters, default, None)
-    parameters = parameters._replace(fitted=found.count >= options.spare_rows + intercept)
+        found = scan(passes, parameters, default)
+    parameters = parameters._replace(
+        fitted=found.count >= options.spare_rows + parameters.intercept
+    )
     if default:
-        parameters, estimates = _fit_default(passes, parameters, found, layout, options)
+        pilot = DefaultFit(passes, parameters, found, options)
+        parameters, estimates = pilot.finish(_enough_rows(pilot.parameters, found, layout, options))
     else:
-        parameters = published.fit_baseline(passes, parameters, found, "weights" in layout.roles)
-        fitted = _enough_rows(parameters, parameters.rank(), found, layout, options)
-        parameters, estimates = published.fit_moments(
-            passes, parameters._replace(fitted=fitted), options
-        )
+        parameters = published.fit_baseline(passes, parameters, found)
+        parameters = parameters._replace(fitted=_enough_rows(parameters, found, layout, options))
+        parameters, estimates = published.fit_moments(passes, parameters, options)
     parameters, estimates = _finish(parameters, estimates, layout, options)
-    statuses = np.array(found.statuses)
+    statuses = found.statuses.copy()
     if layout.grouped:
         unfitted = int(found.count.sum(where=~parameters.fitted))
         statuses[[Status.OK, Status.UNSHRUNK]] += -unfitted, unfitted
     return Fit(parameters, estimates, found.count.astype(np.int64), statuses)
 
 
-def _fit_default(
-    passes: Passes, parameters: Parameters, found: scan.Scan, layout: Layout, options: Options
-) -> tuple[Parameters, Estimates]:
-    mean_log, (low, high), unit = found.mean_log_noise(), found.range(scan.NOISE), parameters.unit
-    if parameters.prior_df is None:
-        unit = scan.unit_near(mean_log)
-        mean_log = 2 * (mean_log + np.log(unit))
-        squares = np.square([low * unit, high * unit])
-        low, high = np.minimum(np.maximum(squares, LEAST_VARIANCE), GREATEST_VARIANCE)
-    variances, count = Variances(mean_log, low, high), found.count
-    given = None if options.mu2 is None else options.mu2 * unit * unit
-    t = np.exp(mean_log) if given is None else given
-    baseline = Baseline(passes, scan.standardise(parameters, found, unit), t, variances, count)
-    fitted = _enough_rows(parameters, baseline.rank, found, layout, options)
-    pilot_variance = 2 * baseline.rank * t / count  # it weighs a typical row by 1/(2t)
-    spread, own = fit_spread(baseline, variances, pilot_variance, fitted, given, options.kappa)
-    kappa = own.kappa if options.kappa is None else np.full(len(t), options.kappa)
-    parameters = baseline.parameters._replace(fitted=fitted, spread=spread)
-    if given is None:
-        margins = OptimalMargins(own.kappa_error, np.full(len(t), 1.5))
-        parameters = parameters._replace(
-            kappa=own.kappa_bound, inflation=own.inflation, optimal_margins=margins
-        )
-    else:
-        parameters = parameters._replace(kappa=kappa, inflation=np.ones(len(t)))
-    mu2 = own.factor * np.exp(own.b) if given is None else given
-    floors = own.factor_floored > 0, own.kappa_floored > 0
-    return parameters, Estimates(mu2, kappa, spread.gamma, *floors)
+def _first_errors(rules: Sequence[Rule], layout: Layout, rows: Rows) -> list[InvalidRowError]:
+    return [error] if (error := first_invalid(rows, rules, layout)) else []
 
 
-def _enough_rows(
-    parameters: Parameters, rank: Counts, found: scan.Scan, layout: Layout, options: Options
-) -> Mask:
+def _enough_rows(parameters: Parameters, found: Scan, layout: Layout, options: Options) -> Mask:
     """Which groups can be fitted. It is an error if none can."""
-    count, width = found.count, len(layout.covariate_names) + layout.intercept
+    count, rank = found.count, parameters.rank()
+    width = len(layout.covariate_names) + layout.intercept
     # With no row to spare, a dropped column shows a lack of rows, not collinearity.
     needed = np.where(parameters.fitted & (rank < count), rank, width) + options.spare_rows
     fitted = count >= needed
     if np.count_nonzero(fitted):
         return fitted
-    largest, statuses = count.argmax(), found.statuses
+    largest, statuses = count.argmax(), found.statuses.tolist()
     reason = "three more than the coefficients" if options.spare_rows else "one per coefficient"
     remedy = ", or give both mu2 and kappa" if options.spare_rows else ""
     need = f"the fit needs at least {needed[largest]}, {reason}"

@@ -19,7 +19,7 @@ from ebci._linear import facts, schema
 from ebci._linear.fit import fit_linear
 from ebci._linear.options import Options
 from ebci._linear.parameters import Fit
-from ebci._linear.passes import by_cell
+from ebci._linear.passes import Change, Passes, by_cell
 from ebci._linear.regression import coefficients
 from ebci._linear.scan import RULES
 from ebci._utils.arrays import read_only
@@ -68,6 +68,8 @@ class Model(BaseModel):
     _selection_method = "optimal"
 
     _options_type: ClassVar[Any] = Options
+    _changes: ClassVar[tuple[Change, ...]] = ()
+    """What to do to the rows before fitting them."""
 
     _options: Options
     _fit: Fit
@@ -78,8 +80,8 @@ class Model(BaseModel):
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
-        options = options.checked(layout)
-        return cls(layout, options, fit_linear(source, layout, options, flag))
+        options, passes = options.checked(layout), Passes(source, layout, *cls._changes)
+        return cls(layout, options, fit_linear(passes, options, () if flag else cls._rules))
 
     @property
     def delta(self) -> Floats:
@@ -109,11 +111,6 @@ class Model(BaseModel):
     def gamma(self) -> Any:
         """How the effects' spread grows with the error: 0 not at all, 1 in proportion."""
         return self._by_group(self._fit.estimates.gamma)
-
-    @property
-    def n(self) -> Any:
-        """The number of usable rows in the fit."""
-        return self._by_group(self._fit.n)
 
     @property
     def correction(self) -> str:

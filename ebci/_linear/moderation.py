@@ -4,11 +4,9 @@ As in Phipson and others (2016), a few tiny errors must not decide how far. So r
 their degrees of freedom, and an error far below what those allow is left out.
 """
 
-from typing import Any
-
 import numpy as np
 
-from ebci._backend import special, sums
+from ebci._backend import special
 from ebci._linear import scan
 from ebci._linear.parameters import Parameters, PriorVariance
 from ebci._linear.passes import Passes
@@ -16,39 +14,41 @@ from ebci._utils.types import Floats
 
 OUTLYING = 4  # standard deviations of the true log variances, or as many as chance gives n rows
 MOST_PASSES = 8
+FAR_ORIGIN = 40  # squares of e lose digits beyond this
+# The first scan knows neither the unit nor n, so it takes the reach of 1,000 rows and cuts none.
+FIRST_CUT = np.array([[0, 20, -np.inf, 0]])
 
 
 def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parameters:
     """Set the unit, d0 and s0^2, by regressing the unbiased log s^2 on log(d + 1)."""
-    least_error, greatest_error = found.range(scan.NOISE)
-    low, high = np.log1p(found.range(scan.DF))
-    origin = 2 * np.log(np.maximum(greatest_error, 1e-300))
+    (least_error, greatest_error), df = found.range(scan.NOISE), found.range(scan.DF)
+    low, high = np.log1p(df)
     # In 19 samples of 20, chance takes no row's log s^2 down by more than 1 + reach/d.
     reach = 2 * np.log(20 * found.count)
     outlying = np.sqrt(np.maximum(OUTLYING**2, 2 * np.log(found.count)))
-    lines, kept = np.stack([origin, reach, np.full(len(low), -np.inf), 0 * low], axis=1), None
+    cuts, kept = FIRST_CUT.repeat(len(low), axis=0), None
     for _ in range(MOST_PASSES):
-        read = passes.reader(_error_sums, parameters, passes.for_cells(lines))
-        errors = passes.source.total(read).pooled(passes)
-        total_df, count = errors.totals[:, 0], errors.totals[:, 9]
-        x, e, slope, excess = _trend(errors.totals[:, 1:].reshape(-1, 2, 8).T)
-        cut = e - slope * x - outlying * np.sqrt(excess)
+        total_df, count = found.totals[:, 2], found.totals[:, 11]
+        x, e, slope, excess = _trend(found.totals[:, 3:].reshape(-1, 2, 8).T)
+        mean_log, cut = cuts[:, 0] + e, -slope * x - outlying * np.sqrt(excess)
         # The least of height - slope x is known at the slopes 0 and -1, which bounds it at others.
-        near = np.clip(slope, -1, 0)
-        least = (1 + near) * errors.ends[:, 0] - near * errors.ends[:, 1]
+        near, ends = np.clip(slope, -1, 0), found.ends[..., 0]
+        least = (1 + near) * ends[:, scan.HEIGHT] - near * ends[:, scan.SLANTED_HEIGHT]
         least -= np.maximum((slope - near) * low, (slope - near) * high)
-        moves = (least < cut) & (count != kept)
+        least -= np.maximum(cuts[:, 1] - reach, 0) / df[0]
+        moves = (least < e + cut) & (count != kept) | (abs(e) > FAR_ORIGIN)
         if not moves.any():
             break
-        lines[moves, 2], lines[moves, 3], kept = cut[moves], slope[moves], count
+        cuts[moves], kept = np.column_stack([mean_log, reach, cut, slope])[moves], count
+        found = scan.scan(passes, parameters, True, cuts)
 
     solution = 2 * special.inverse_trigammas(np.where(excess > 0, excess, 1))
     prior_df = np.where(excess > 0, np.minimum(solution, total_df), total_df)
     # Equal errors are one pooled estimate, so the rows have nothing to learn from each other.
     prior_df[greatest_error - least_error <= 1e-13 * greatest_error] = 0
-    unit = scan.unit_near(np.where(count > 0, (origin + e) / 2, found.mean_log_noise()))
+    unit = scan.unit_near(np.where(count > 0, mean_log / 2, found.mean()))
     half = np.where(prior_df > 0, prior_df / 2, 1)
-    level = origin + 2 * np.log(unit) + e - slope * x + special.digammas(half) - np.log(half)
+    level = mean_log + 2 * np.log(unit) - slope * x + special.digammas(half) - np.log(half)
     prior = PriorVariance(np.where(prior_df > 0, level, 0), slope, low, high)
     return parameters._replace(unit=unit, prior_df=prior_df, prior_variance=prior)
 
@@ -68,7 +68,3 @@ def _trend(totals: Floats) -> Floats:
     fits = np.array([x, e, slope, np.where(spare > 1e-9, np.fmax(excess, 0), 0)])
     above = e[1] - e[0] - slope[0] * (x[1] - x[0]) > np.sqrt(sampling_variance[1] / weight[1])
     return np.where(above & (fits[3, 1] > fits[3, 0]), fits[:, 1], fits[:, 0])
-
-
-def _error_sums(*arguments: Any) -> scan.Scan:
-    return scan.Scan(*sums.error_sums(*arguments))

@@ -5,8 +5,49 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._linear.spread import Spread
 from ebci._utils.types import Counts, Floats, Mask
+
+KNOTS = 5
+BEYOND_CHANCE = 3  # standard errors of the audit
+
+
+class Audit(NamedTuple):
+    """What the residuals show at five knots in log v, each as a share of the total variance."""
+
+    centre: Floats
+    step: Floats
+    """The middle knot, and the distance between knots."""
+    seen: Floats
+    """The variance that the residuals have beyond the power law's."""
+    margin: Floats
+    """More variance that they could have without it showing."""
+    missing: Floats
+    """The noise that the standard errors promise and the residuals lack."""
+    error: Floats
+    """The standard error of `seen` and `missing`."""
+    heavy: Floats
+    """The kurtosis allowed to what the audit adds, over the group's, less 1."""
+
+
+class Spread(NamedTuple):
+    """The second moment exp(level + gamma log v), with log v clamped to [low, high]."""
+
+    level: Floats
+    gamma: Floats
+    low: Floats
+    high: Floats
+    tilt: Floats | None = None
+    pivot: Floats | None = None
+    """The optimal method multiplies it by exp(tilt |log v - pivot|), for the error in gamma."""
+    audit: Audit | None = None
+
+    def lacks_noise(self) -> bool:
+        return self.audit is not None and bool(np.count_nonzero(self.audit.missing))
+
+    @classmethod
+    def constant(cls, mu2: Floats) -> "Spread":
+        zeros = np.zeros(len(mu2))
+        return cls(np.log(mu2), zeros, zeros, zeros)
 
 
 class PriorVariance(NamedTuple):
@@ -55,6 +96,11 @@ class Parameters(NamedTuple):
     kappa: Floats | None = None
     optimal_margins: OptimalMargins | None = None
 
+    @property
+    def is_mean(self) -> bool:
+        """Whether the baseline is only a constant."""
+        return self.intercept and not self.covariates and self.levels == 1
+
     def kept_columns(self) -> tuple[Mask, Mask]:
         """By group: which levels have an intercept, and which covariates are not collinear."""
         assert self.precision is not None
@@ -62,18 +108,18 @@ class Parameters(NamedTuple):
         return (kept[:, :, 0] if self.intercept else kept[:, 0, :0]), kept[:, 0, self.intercept :]
 
     def rank(self) -> Counts:
+        if self.is_mean:
+            return self.fitted.astype(int)
         return np.asarray(np.add.reduce(np.concatenate(self.kept_columns(), axis=1), axis=1))
 
     def by_cell(self) -> "Parameters":
         """With each level of each group as a group. A level with no rows is not fitted."""
         if self.levels == 1:
             return self
-        shared = self._replace(transform=None, precision=None, levels=1)
-        cells: Parameters = map_arrays(shared, lambda each: np.repeat(each, self.levels, axis=0))
-        fitted = (
-            cells.fitted if self.precision is None else cells.fitted & (self.precision[:, 0] > 0)
-        )
-        return cells._replace(fitted=fitted, transform=self.transform, precision=self.precision)
+        count = len(self.fitted) * self.levels
+        cells: Parameters = map_arrays(self, lambda each: each.repeat(count // len(each), axis=0))
+        has_rows = self.precision is None or self.precision[:, 0] > 0
+        return cells._replace(fitted=cells.fitted & has_rows, levels=1)
 
 
 class Estimates(NamedTuple):
@@ -94,14 +140,12 @@ class Fit(NamedTuple):
 
     def regrouped(self, groups: Counts) -> "Fit":
         """A copy whose group j is this one's `groups[j]`."""
-        p = self.parameters
-        cells = (groups[:, None] * p.levels + np.arange(p.levels)).ravel()
-        transform, precision = (np.asarray(each)[cells] for each in (p.transform, p.precision))
-        rest = self._replace(parameters=p._replace(transform=None, precision=None))
-        p, estimates, n = (map_arrays(each, lambda array: array[groups]) for each in rest[:3])
-        return Fit(
-            p._replace(transform=transform, precision=precision), estimates, n, self.statuses
-        )
+
+        def take(array: Any) -> Any:
+            lines = len(array) // len(self.n)
+            return array[(groups[:, None] * lines + np.arange(lines)).ravel()]
+
+        return self._make([*(map_arrays(each, take) for each in self[:3]), self.statuses])
 
 
 def map_arrays(record: Any, change: Callable[[Any], Any]) -> Any:

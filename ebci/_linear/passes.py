@@ -3,7 +3,7 @@
 The kernels then see each level of each group as a group of its own, a cell, with its own intercept.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,8 @@ from ebci._utils.types import Floats
 FEWEST_LEVELS = 8  # below this, indicators cost less
 MOST_CELL_SUMS = 20_000_000
 MOST_COLUMNS = 2000
+
+Change = Callable[[Rows], Rows]
 
 
 def absorbed_levels(layout: Layout) -> int:
@@ -55,28 +57,29 @@ def columns(layout: Layout, levels: int) -> tuple[int, bool]:
     return len(layout.covariate_names) + layout.intercept - levels, True
 
 
-def _chain(first: Callable[[Rows], Rows], second: Callable[[Rows], Any], rows: Rows) -> Any:
-    return second(first(rows))
+def _read_chunk(read: Callable[[Rows], Any], changes: Sequence[Change], rows: Rows) -> Any:
+    for change in changes:
+        rows = change(rows)
+    return read(rows)
 
 
 class Passes:
-    """`size` is the number of usable rows, once that is known."""
+    """The kernels see the rows after the `changes`. `size` counts the usable ones, once known."""
 
-    def __init__(self, source: Source, layout: Layout) -> None:
-        self.source, self.levels, self.size = source, absorbed_levels(layout), 0
-        self._by_cell = partial(by_cell, layout)
-
-    def reader(
-        self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any
-    ) -> Callable[[Rows], Any]:
-        read = partial(kernel, prepared.Prepared(parameters.by_cell(), self.size), *arguments)
-        return read if self.levels == 1 else partial(_chain, self._by_cell, read)
+    def __init__(self, source: Source, layout: Layout, *changes: Change) -> None:
+        self.source, self.layout, self.levels, self.size = (
+            source,
+            layout,
+            absorbed_levels(layout),
+            0,
+        )
+        self.workers: int = getattr(source, "workers", 1)
+        self._changes = changes if self.levels == 1 else (*changes, partial(by_cell, layout))
 
     def total(self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any) -> Any:
-        return self.source.total(self.reader(kernel, parameters, *arguments))
-
-    def for_cells(self, by_group: Any) -> Any:
-        return by_group if self.levels == 1 else np.repeat(by_group, self.levels, axis=0)
+        """The sum over the chunks of `kernel(prepared parameters, *arguments, chunk)`."""
+        read = partial(kernel, prepared.Prepared(parameters.by_cell(), self.size), *arguments)
+        return self.source.total(partial(_read_chunk, read, self._changes))
 
     def pooled(self, by_cell: Floats, combine: np.ufunc = np.add) -> Floats:
         if self.levels == 1:

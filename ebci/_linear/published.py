@@ -5,10 +5,9 @@ import numpy as np
 from ebci._backend import spread, sums
 from ebci._linear import scan
 from ebci._linear.options import Options
-from ebci._linear.parameters import Estimates, Parameters
+from ebci._linear.parameters import Estimates, Parameters, Spread
 from ebci._linear.passes import Passes
 from ebci._linear.regression import constant, regress
-from ebci._linear.spread import Spread
 from ebci._utils.types import Floats
 
 # Eighth powers of values up to this many units stay finite.
@@ -17,19 +16,17 @@ RANGE = 1e30
 positive_means = np.vectorize(spread.positive_mean, otypes=[float])
 
 
-def fit_baseline(
-    passes: Passes, parameters: Parameters, found: scan.Scan, weighted: bool
-) -> Parameters:
+def fit_baseline(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parameters:
     low, high = found.range(scan.Y)
     least, greatest = found.range(scan.NOISE)
     widest = np.maximum(greatest, high / 2 - low / 2)
     unit = scan.unit_near(np.log(np.maximum(least, widest / RANGE)))
     parameters = scan.standardise(parameters, found, unit)
-    if not weighted:
+    if "weights" not in passes.layout.roles:
         # The scan's sum saves a pass, unless y is so far from zero that it has lost digits.
         near_zero = np.all(np.maximum(low, -high) <= 16 * (high - low), where=parameters.fitted)
-        if parameters.intercept and not parameters.covariates and passes.levels == 1 and near_zero:
-            mean = (found.mean_y() - np.asarray(parameters.centre)[:, 0]) * unit
+        if parameters.is_mean and near_zero:
+            mean = (found.mean() - np.asarray(parameters.centre)[:, 0]) * unit
             return constant(parameters, mean, 1 / np.maximum(found.count, 1))
         return regress(passes, parameters)
     weight_unit = scan.unit_near(np.log(found.range(scan.WEIGHTS)[1]))

@@ -19,74 +19,49 @@ MOST_PASSES = 6
 
 def regress(passes: Passes, parameters: Parameters) -> Parameters:
     """Set `transform` and `precision`. If they are set already, keep the same columns."""
-    groups, levels = len(parameters.fitted), parameters.levels
-    k, first = parameters.covariates + parameters.intercept, int(parameters.intercept)
-    floor = (
-        None if parameters.precision is None else np.where(parameters.kept_columns()[1], 0, np.inf)
-    )
+    levels, floor = parameters.levels, None
+    first = int(levels > 1)  # the first column that the levels share
+    if parameters.precision is not None:
+        floor = np.where(parameters.precision[::levels, first:] != 0, 0, np.inf)
     for _ in range(MOST_PASSES):
-        products = passes.total(sums.cross_products, parameters).reshape(groups, levels, k + 1, k)
-        squares = products.diagonal(0, 2, 3).sum(axis=1)[:, first:]
+        products = passes.total(sums.cross_products, parameters)
+        squares = passes.pooled(products.diagonal(0, 1, 2))[:, first:]
         floor = COLLINEAR * squares if floor is None else floor
-        transform: Floats = np.zeros((groups, levels, k + 1, k + 1))
-        precision: Floats = np.zeros((groups, levels, k))
-        if first:  # each level has its own intercept, and the levels share the slopes
-            weight, totals = products[..., 0, 0], products[..., 1:, 0]
-            np.divide(1, weight, out=precision[..., 0], where=weight > 0)
-            means = totals * precision[..., :1]
-            transform[..., 0, 0], transform[..., 1:, 0] = 1, -means
-            products = products[..., 1:, 1:] - means[..., None] * totals[..., None, :-1]
-        slopes, precision[..., first:], settled = _eliminate(products.sum(axis=1), squares, floor)
-        transform[..., first:, :first] = slopes[:, None] @ transform[..., first:, :first]
-        transform[..., first:, first:] = slopes[:, None]
-        transform = transform.reshape(groups * levels, k + 1, k + 1)
+        least = np.maximum(MEASURABLE * squares, floor)
+        if levels == 1:
+            transform, precision, pivots = sums.eliminate(products, least)
+        else:
+            by_level = products.reshape(-1, levels, *products.shape[1:])
+            transform, precision, pivots = _eliminate_within_levels(by_level, least)
         if parameters.transform is not None:
             transform = transform @ parameters.transform
-        precision = precision.reshape(groups * levels, k)
         parameters = parameters._replace(transform=transform, precision=precision)
-        if settled:
+        inexact = pivots < ACCURATE * squares
+        if np.count_nonzero(inexact):  # a column that is surely collinear needs no more digits
+            inexact &= (pivots > floor) | (COLLINEAR * squares > ACCURATE * floor)
+        if not np.count_nonzero(inexact):
             break
     return parameters
 
 
-def _eliminate(products: Floats, squares: Floats, floor: Floats) -> tuple[Floats, Floats, bool]:
-    """Gram-Schmidt on the products: the transform, the precisions, and whether they are exact."""
-    groups, k = squares.shape
-    transform = np.zeros((groups, k + 1, k + 1))
-    transform.reshape(groups, -1)[:, :: k + 2] = 1
-    precision, least = np.zeros((groups, 1, k)), np.maximum(MEASURABLE * squares, floor)
-
-    def orthogonalise(start: int, stop: int) -> None:
-        """By halves, so that nearly all the work is in products of matrices."""
-        if stop - start > 1:
-            middle = (start + stop) // 2
-            left, right = slice(start, middle), slice(middle, stop)
-            orthogonalise(start, middle)
-            shared = products[:, right, left] @ transform[:, left, left].swapaxes(1, 2)
-            factors = shared * precision[..., left]
-            products[:, right, right] -= factors @ shared[:, : k - middle].swapaxes(1, 2)
-            orthogonalise(middle, stop)
-            transform[:, right, left] -= (
-                transform[:, right, right] @ factors @ transform[:, left, left]
-            )
-        elif start < k:
-            pivot = products[:, start, start]
-            np.divide(1, pivot, out=precision[:, 0, start], where=pivot > least[:, start])
-
-    orthogonalise(0, k + 1)
-    pivots = products.diagonal(0, 1, 2)
-    inexact = pivots < ACCURATE * squares
-    if np.count_nonzero(inexact):  # a column that is surely collinear needs no more digits
-        inexact &= (pivots > floor) | (COLLINEAR * squares > ACCURATE * floor)
-    return transform, precision, not np.count_nonzero(inexact)
+def _eliminate_within_levels(products: Floats, least: Floats) -> tuple[Floats, Floats, Floats]:
+    """`sums.eliminate` where each level has its own intercept, and the levels share the slopes."""
+    (groups, levels, _, k), weight = products.shape, products[..., 0, 0]
+    transform, precision = np.zeros((groups, levels, k + 1, k + 1)), np.zeros((groups, levels, k))
+    np.divide(1, weight, out=precision[..., 0], where=weight > 0)
+    means = products[..., 1:, :1] * precision[..., :1, None]
+    within = products[..., 1:, 1:] - means * products[..., None, 1:-1, 0]
+    slopes, shared, pivots = sums.eliminate(within.sum(axis=1), least)
+    transform[..., 0, 0], transform[..., 1:, :1] = 1, -slopes[:, None] @ means
+    transform[..., 1:, 1:], precision[..., 1:] = slopes[:, None], shared[:, None]
+    return transform.reshape(-1, k + 1, k + 1), precision.reshape(-1, k), pivots
 
 
-def constant(parameters: Parameters, mean: Floats, precision: Floats | None) -> Parameters:
+def constant(parameters: Parameters, mean: Floats, variance: Floats) -> Parameters:
     """The regression on a constant alone, given the mean of the standardised y."""
     transform = np.zeros((len(mean), 2, 2))
     transform[:, 0, 0], transform[:, 1, 0], transform[:, 1, 1] = 1, -mean, 1
-    precision = None if precision is None else precision[:, None]
-    return parameters._replace(transform=transform, precision=precision)
+    return parameters._replace(transform=transform, precision=variance[:, None])
 
 
 def coefficients(parameters: Parameters, layout: Layout) -> tuple[Floats, Mask]:

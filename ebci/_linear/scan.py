@@ -1,24 +1,20 @@
 """The first pass: which rows are usable, and the origins and units that keep later sums exact."""
 
-import operator
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._backend import sums
-from ebci._base.rules import Rule, first_invalid
-from ebci._inputs import Layout
+from ebci._base.rules import Rule
 from ebci._linear.parameters import Parameters
 from ebci._linear.passes import Passes
-from ebci._utils.rows import InvalidRowError, Rows
-from ebci._utils.status import Status
-from ebci._utils.types import Floats, Mask
+from ebci._utils.rows import Rows
+from ebci._utils.types import Counts, Floats, Mask
 
-# The last columns of `Scan.ends`, after the covariates.
-Y, NOISE, DF, WEIGHTS = -4, -3, -2, -1
-LOG_2 = 0.6931471805599453
+# The last columns of `Scan.ends`, after the covariates. Those from DF on are the moderation's.
+Y, NOISE, WEIGHTS, DF, HEIGHT, SLANTED_HEIGHT = range(-6, 0)
+LOG_2, SIGNS = 0.6931471805599453, np.array([[1.0], [-1.0]])
 
 
 def _infinite(role: str, rows: Rows) -> Mask:
@@ -65,56 +61,36 @@ class Scan(NamedTuple):
     ends: Floats
     """The least value of each column, and the least of its negative."""
     totals: Floats
-    statuses: tuple[int, ...] = ()
-    error: InvalidRowError | None = None
+    statuses: Counts
 
     def __add__(self, other: "Scan") -> "Scan":  # type: ignore[override]
-        return Scan(
-            np.minimum(self.ends, other.ends),
-            self.totals + other.totals,
-            tuple(map(operator.add, self.statuses, other.statuses)),
-            self.error or other.error,
-        )
-
-    def pooled(self, passes: Passes) -> "Scan":
-        return Scan(passes.pooled(self.ends, np.minimum), passes.pooled(self.totals), *self[2:])
+        ends = np.minimum(self.ends, other.ends)
+        return Scan(ends, self.totals + other.totals, self.statuses + other.statuses)
 
     @property
     def count(self) -> Floats:  # type: ignore[override]
         return self.totals[:, 0]
 
-    def mean_log_noise(self) -> Floats:
+    def mean(self) -> Floats:
+        """Of the log noise if the scan took logs, and else of y."""
         return self.totals[:, 1] / np.maximum(self.count, 1)
 
-    def mean_y(self) -> Floats:
-        return self.totals[:, 2] / np.maximum(self.count, 1)
-
-    def range(self, column: int) -> tuple[Floats, Floats]:
-        """The least and the greatest value, or 1 and 1 where there is none."""
-        low, high = self.ends[:, column, 0], -self.ends[:, column, 1]
-        none = low > high
-        if np.count_nonzero(none):
-            return np.where(none, 1, low), np.where(none, 1, high)
-        return low, high
+    def range(self, column: int) -> Floats:
+        """The least values and the greatest, or 1 and 1 where there is none."""
+        ends: Floats = np.multiply(self.ends[:, column].T, SIGNS, order="C")
+        ends[:, ends[0] > ends[1]] = 1
+        return ends
 
 
-def _scan_chunk(read: Callable[[Rows], Any], layout: Layout | None, rows: Rows) -> Scan:
-    found = Scan(*read(rows))
-    if layout is None or not found.statuses[Status.INVALID]:
-        return found
-    return found._replace(error=first_invalid(rows, RULES, layout))
+def _scan_chunk(*arguments: Any) -> Scan:
+    return Scan(*sums.scan(*arguments))
 
 
-def scan(passes: Passes, parameters: Parameters, logs: bool, refuse: Layout | None) -> Scan:
-    """With `logs` it finds the mean log noise, and otherwise the mean of y.
-
-    Invalid rows raise an error if `refuse` is given, which then supplies the column names.
-    """
-    read = passes.reader(sums.scan, parameters, logs)
-    found = passes.source.total(partial(_scan_chunk, read, refuse))
-    if found.error is not None:
-        raise found.error
-    return found.pooled(passes)
+def scan(passes: Passes, parameters: Parameters, logs: bool, cuts: Floats | None = None) -> Scan:
+    """`cuts` asks for the moderation's sums too."""
+    cuts = None if cuts is None else cuts.repeat(passes.levels, axis=0)
+    ends, totals, statuses = passes.total(_scan_chunk, parameters, logs, cuts)
+    return Scan(passes.pooled(ends, np.minimum), passes.pooled(totals), statuses)
 
 
 def unit_near(log_size: Floats) -> Floats:

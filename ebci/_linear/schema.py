@@ -5,9 +5,16 @@ from typing import Any
 
 from ebci._inputs import Layout
 from ebci._linear.options import Options
-from ebci._linear.parameters import Estimates, Fit, OptimalMargins, Parameters, PriorVariance
+from ebci._linear.parameters import (
+    Audit,
+    Estimates,
+    Fit,
+    OptimalMargins,
+    Parameters,
+    PriorVariance,
+    Spread,
+)
 from ebci._linear.passes import columns
-from ebci._linear.spread import Audit, Spread
 
 # The file's names for the fields of each record, in the record's order.
 NAMES: dict[type, tuple[str, ...]] = {

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ebci
-from ebci._linear import baseline, passes
+from ebci._linear import passes, residuals
 from tests.linear.samples import assert_same, degrees, sample
 
 
@@ -46,7 +46,7 @@ def test_absorbing_gives_the_fit_of_the_indicators(monkeypatch, tmp_path, formul
 
 def test_absorbing_works_with_bands(monkeypatch):
     direct = ebci.intervals("y ~ x + k", "se", data=table(), by="g")
-    monkeypatch.setattr(baseline, "ROWS_PER_BAND", 0.1)
+    monkeypatch.setattr(residuals, "ROWS_PER_BAND", 0.1)
     assert_same(ebci.intervals("y ~ x + k", "se", data=table(), by="g"), direct, tolerance=1e-7)
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import ebci
-from ebci._linear import baseline, spread
+from ebci._linear import default, residuals
 from tests.linear.samples import assert_same, degrees, sample
 from tests.tables import TESTS
 
@@ -30,7 +30,7 @@ def spread_objective(y, se):
 @pytest.mark.parametrize("signal", [0, 1, 1e4])
 @pytest.mark.parametrize(("n", "width"), [(5, 0.3), (30, 2), (400, 1)])
 def test_gamma_minimises_its_objective(signal, n, width, monkeypatch):
-    monkeypatch.setattr(spread, "ROUGH_PILOT", np.inf)  # the objective is that of the pilot
+    monkeypatch.setattr(default, "ROUGH_PILOT", np.inf)  # the objective is that of the pilot
     rng = np.random.default_rng(n)
     for _ in range(4):
         se = np.exp(width * rng.standard_normal(n))
@@ -73,9 +73,9 @@ def test_bands_and_batches_give_the_direct_fit(monkeypatch, errors, options):
     columns = {"X": X, "df": degrees(n), "by": np.arange(n) % 2}
     given = {name: columns[name] for name in options if name in columns}
     direct = ebci.intervals(y, se, **options | given)
-    monkeypatch.setattr(baseline, "BATCH_ROWS", 1)
+    monkeypatch.setattr(residuals, "BATCH_ROWS", 1)
     assert_same(ebci.intervals(y, se, **options | given), direct)
-    monkeypatch.setattr(baseline, "ROWS_PER_BAND", 0.1)
+    monkeypatch.setattr(residuals, "ROWS_PER_BAND", 0.1)
     assert_same(ebci.intervals(y, se, **options | given), direct, tolerance=1e-7)
 
 

@@ -1,26 +1,27 @@
 from ebci._kernels.linear.prepared import Prepared
 from ebci._utils.rows import Rows
-from ebci._utils.types import Codes, Counts, Floats
+from ebci._utils.types import Counts, Floats
 
-def scan(model: Prepared, logs: bool, rows: Rows) -> tuple[Floats, Floats, tuple[int, ...]]:
+def scan(
+    model: Prepared, logs: bool, cuts: Floats | None, rows: Rows
+) -> tuple[Floats, Floats, Counts]:
     """Ranges and totals by group, and the number of rows with each status.
 
-    The ranges are (least, -greatest) of the covariates, y, the noise, the finite df and the
-    weights. The totals are of 1, log noise (with `logs`) and y (without). The noise is se, or v
-    if moderated.
-    """
+    The ranges are (least, -greatest) of the covariates, y, the noise (se, or v if moderated) and
+    the weights. The totals are of 1, and of the log noise (with `logs`) or y.
 
-def error_sums(model: Prepared, lines: Floats, rows: Rows) -> tuple[Floats, Floats]:
-    """The least height and height + x; then the sums of d, w, w^2, and w times x, e, xx, xe, ee and
-    trigamma(d/2). e is the unbiased log se^2, and x is log(d + 1). The last eight come twice: for
-    w = d^4/(d^4 + 50), and for w = 1.
-
-    Each group's line is (origin of e, reach, cut, slope). A row counts if se > 0, d is finite, and
-    its height e + 1 + reach/d is at least cut + slope x.
+    `cuts` adds what moderation needs, with e for the unbiased log se^2 and x for log(d + 1). Each
+    group's line is (origin of e, reach, cut, slope). A row counts if se > 0, d is finite, and its
+    height e + 1 + reach/d is at least cut + slope x. The ranges go on with the finite d, the height
+    and height + x. The totals go on with d, and then w times 1, w, x, e, xx, xe, ee and
+    trigamma(d/2): first for w = d^4/(d^4 + 50), and again for w = 1.
     """
 
 def cross_products(model: Prepared, rows: Rows) -> Floats:
     """The lower triangle of the weighted products of (orthogonal columns, residual) and columns."""
+
+def eliminate(products: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
+    """Gram-Schmidt on those: transforms, precisions, and pivots, which count if above `floor`."""
 
 def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
     """With weights w, the sums of w, w W2, w W4, w s^2, (w s^2)^2, w s^4 and (w s^4)^2.
@@ -28,8 +29,8 @@ def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
     `variances` adds those of w^2 times 1, W2, W4, W2^2, W2 W4 and W4^2.
     """
 
-def points(model: Prepared, rows: Rows) -> tuple[Floats, Codes]:
-    """A line (v, r, a, tail) for each usable row, and its group.
+def points(model: Prepared, rows: Rows) -> list[Floats]:
+    """A line (v, r, a, tail, group) for each usable row, in a list so that + joins chunks.
 
     a is 1 less the leverage, r is the residual over the root of a, and the noise may have the
     variance v (1 + tail). In every sum the point counts a times.
