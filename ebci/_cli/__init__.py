@@ -11,42 +11,34 @@ from ebci._cli.arguments import parse
 from ebci._cli.messages import describe
 from ebci._utils.extras import needs
 
-FAILED = 2
-INTERRUPTED = 130
-PIPE_CLOSED = 141
+FAILED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    arguments, output = sys.argv[1:] if arguments is None else arguments, "standard output"
     try:
         with ExitStack() as stack:
             _unwind_on_signals(stack)
-            options = parse(arguments)
+            output = (options := parse(arguments)).output or output
             with needs("cli", "The command line"), _WithoutPandas():
                 from ebci._cli.commands import run
-            summary = run(options)
+            status, text = 0, run(options)
     except KeyboardInterrupt:
-        _tell("ebci: interrupted")
-        return INTERRUPTED
+        status, text = INTERRUPTED, "ebci: interrupted"
     except BrokenPipeError:
         return PIPE_CLOSED
     except Exception as error:
         if os.environ.get("EBCI_TRACEBACK"):
             raise
-        _tell(f"ebci: error: {describe(error, arguments)}")
-        return FAILED
-    if summary:
-        _tell(summary)
-    return 0
-
-
-def _tell(text: str) -> None:
-    """Names and cells from the file must not reach the terminal as control codes."""
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    if sys.stderr is not None:
+        lines = describe(error, arguments, output).splitlines()
+        status, text = FAILED, " ".join(["ebci: error:", *lines])
+    # Names and cells from the file must not reach the terminal as control codes.
+    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    if text and sys.stderr is not None:
         with suppress(OSError):
-            print(shown, file=sys.stderr, flush=True)
+            print(text, file=sys.stderr, flush=True)
+    return status
 
 
 class _WithoutPandas:

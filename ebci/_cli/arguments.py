@@ -5,11 +5,9 @@ import ast
 import os
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NoReturn
 
 from ebci._base.decisions.scales import INVERSES
-from ebci._cli.messages import flag
 from ebci._families import FAMILIES, model_class
 from ebci._inputs.tables import nearest_name
 from ebci._utils.rows import Values
@@ -40,16 +38,18 @@ _COMMANDS = {
         'patients.csv --formula "died ~ age" --unit hospital --family binomial',
     ),
 }
+_FLAGS = {"y": "--estimate", "X": "--covariates", "labels": "--label"}
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _SEVERAL: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend"}
 _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
+def flag(keyword: str) -> str:
+    """The option for one of the library's keywords."""
+    return _FLAGS.get(keyword) or "--" + keyword.replace("_", "-")
 
+
+class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if re.search("expected .*one argument", message):
             message += "; one that starts with - goes after =, as in --above=-1e-3"
@@ -57,11 +57,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="ebci", description=_COMMANDS["intervals"][0], epilog="examples:")
+    style: Any = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+    parser = _Parser("ebci", description=_COMMANDS["intervals"][0], epilog="examples:", **style)
     parser.add_argument("--version", action="version", version=f"ebci {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (about, usage, *lines) in _COMMANDS.items():
-        command = commands.add_parser(name, help=about, description=about)
+        command = commands.add_parser(name, help=about, description=about, **style)
         examples = "".join(f"\n  ebci {name} {line}" for line in lines)
         command.usage, command.epilog = f"ebci {name} FILE {usage}", f"examples:{examples}"
         parser.epilog = f"{parser.epilog}{examples}"
@@ -79,8 +80,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             if not hasattr(options, name):
                 command.add_argument(flag(name), type=_literal)
         options, unknown = parser.parse_known_args(arguments)
+    if unknown and not unknown[0].startswith("-"):
+        advice = "pass one FILE, and put quotes around names with spaces"
+        command.error(f"unexpected {unknown[0]!r}: {advice}")
     if unknown:
-        command.error(_describe_unknown(unknown[0], command))
+        flags = re.findall(r"--[\w-]+", command.format_help())
+        near = nearest_name(unknown[0].partition("=")[0], flags, 0.7)
+        command.error(f"there is no option {unknown[0]}" + f"; the nearest is {near}" * bool(near))
     _check(options, command)
     options.output = None if options.output == "-" else options.output
     return options
@@ -150,14 +156,14 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, default=0.05, metavar="A", help="default: 0.05, for 95%% intervals")
     add("--method", metavar="M", help="robust (default), optimal, parametric or unshrunk")
     add("--scale", choices=INVERSES, metavar="NAME", help="undo log, log2, log10, logit, ...")
-    add("--per", type=_factor, metavar="N", help="give rates per N, such as 1000")
+    add("--per", type=float, metavar="N", help="give rates per N, such as 1000")
     add("--prefix", default="", metavar="TEXT", help="put before the names of the new columns")
     add("--like-input", **_SWITCH, help="write with the input's separator and decimal mark")
     add = command.add_argument_group("lists, with intervals that allow for the choice").add_argument
     add("--above", metavar="T", help="list the rows surely above a number, a column or baseline")
     add("--below", metavar="T", help="the same below it; both list the rows on either side")
-    add("--top", type=_count, metavar="K", help="select the K highest rows")
-    add("--bottom", type=_count, metavar="K", help="select the K lowest")
+    add("--top", type=int, metavar="K", help="select the K highest rows")
+    add("--bottom", type=int, metavar="K", help="select the K lowest")
     add("--rank-by", choices=("shrunk", "estimate"), help="what they go by (default: shrunk)")
     add("--within-groups", **_SWITCH, help="allow for the choice in each group of --by alone")
 
@@ -181,17 +187,6 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--total-label", **words, help="skip the rows with these labels too, such as England")
 
 
-def _positive(kinds: tuple[type, ...], rule: str, text: str) -> Any:
-    value = _literal(text)
-    if type(value) not in kinds or not 0 < value < float("inf"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not {rule}")
-    return value
-
-
-_count = partial(_positive, (int,), "a whole number of at least 1")
-_factor = partial(_positive, (int, float), "a positive number")
-
-
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval(text)
@@ -200,18 +195,9 @@ def _literal(text: str) -> Any:
 
 
 def _separator(text: str) -> str:
-    mark = _MARKS.get(text, text)
-    if not re.fullmatch(r'[^"\r\n]', mark) or not mark.isascii():
+    if not re.fullmatch(r'[^"\r\n\x80-\U0010ffff]', mark := _MARKS.get(text, text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not one ASCII character, tab or space")
     return mark
-
-
-def _describe_unknown(word: str, command: argparse.ArgumentParser) -> str:
-    if not word.startswith("-"):
-        return f"unexpected {word!r}: pass one FILE, and put quotes around names with spaces"
-    flags = re.findall(r"--[\w-]+", command.format_help())
-    nearest = nearest_name(word.partition("=")[0], flags, 0.7)
-    return f"there is no option {word}" + (f"; the nearest is {nearest}" if nearest else "")
 
 
 def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> None:
@@ -232,6 +218,10 @@ def _check(options: argparse.Namespace, command: argparse.ArgumentParser) -> Non
     ):
         if name in given and not given.intersection(needs):
             command.error(f"{flag(name)} needs {' or '.join(map(flag, needs))}")
+    for name in given & {"top", "bottom", "per"}:
+        if not 0 < (value := getattr(options, name)) < float("inf"):
+            rule = "a positive number" if name == "per" else "a whole number of at least 1"
+            command.error(f"argument {flag(name)}: {value:g} is not {rule}")
     if given >= {"above", "below"} and _literal(options.above) != _literal(options.below):
         command.error("--above and --below make one list, so they need the same threshold")
     if "formula" in given and "~" not in options.formula and options.command != "units":

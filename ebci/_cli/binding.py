@@ -1,19 +1,20 @@
 """Which columns the options ask for, for a new fit or a saved model, and the rows they make."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
-from ebci._cli.arguments import FIT_OPTIONS, ROLES
+from ebci._cli.arguments import FIT_OPTIONS, ROLES, flag
 from ebci._cli.files.table import fold
-from ebci._cli.messages import flag
-from ebci._families import FAMILIES, model_class
+from ebci._families import FAMILIES, load, model_class
 from ebci._inputs import Layout, Reads, Request, parse_role
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
 from ebci._inputs.tables import quoted
+from ebci._units.estimates import label_columns
 from ebci._utils.rows import Rows, Values
 
 _COUNT_ROLES = {"poisson": ("counts", "exposure"), "binomial": ("successes", "trials")}
@@ -24,8 +25,18 @@ _UNIT_TABLES = (
 )
 
 
+def binding(options: Namespace) -> Callable[[Sequence[str]], "NewColumns | SavedModel"]:
+    """What it returns takes the file's header, or an empty one before the file is open."""
+    if options.command == "units":
+        values = {"y": options.formula, "weights": options.weights, "exposure": options.exposure}
+        return partial(NewColumns, options, values, label_columns(options.unit, options.cluster))
+    if options.model is None:
+        return partial(NewFit, options)
+    return partial(SavedModel, options, load(options.model))
+
+
 class NewColumns:
-    """The columns of a new fit. `header` has the file's names, once they are known."""
+    """The columns of a new fit."""
 
     def __init__(
         self, options: Namespace, values: dict[str, Any], by: Any, header: Sequence[str]

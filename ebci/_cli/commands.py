@@ -1,25 +1,21 @@
 """Runs a command, after making sure that it overwrites nothing that it reads."""
 
-import errno
 import os
 import stat
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 
 import pyarrow as pa
 
 from ebci._base.summary import Summary
-from ebci._cli.binding import NewColumns, NewFit, SavedModel
-from ebci._cli.files.writers import Writer, open_writer
+from ebci._cli.arguments import flag
+from ebci._cli.binding import NewFit
+from ebci._cli.files.writers import Output
 from ebci._cli.intervals import write_intervals
-from ebci._cli.messages import flag
-from ebci._cli.reading import Binding, Input
-from ebci._families import load
+from ebci._cli.reading import Input
 from ebci._inputs import Origin
-from ebci._units.estimates import estimate_units, label_columns
+from ebci._units.estimates import estimate_units
 from ebci._units.table import Units
 
 
@@ -27,17 +23,14 @@ def run(options: Namespace) -> str:
     """Do the work, and return what to tell the user."""
     _check_files(options)
     with ExitStack() as stack:
-        stack.push(partial(_name_output, options.output or "standard output"))
-        source = Input(options, _binding(options), stack)
-        guarded = 0
+        source = Input(options, stack)
         if options.command == "fit":
             (model := source.model()).save(options.output or "/dev/stdout")
-            summary = model._outline()
+            summary, guarded = model._outline(), 0
         else:
-            separator = source.file.separator if options.like_input else ","
-            writer = stack.enter_context(open_writer(options.output, separator))
+            output = Output(options.output, source.threads, stack)
             write = _write_units if options.command == "units" else write_intervals
-            summary, guarded = write(options, source, writer), writer.guarded
+            summary, guarded = write(options, source, output), output.guarded
     warnings = source.columns.warnings.values()
     if options.quiet:  # these may have changed the result
         return "\n".join(f"ebci: warning: {text}" for text in warnings)
@@ -61,28 +54,13 @@ def _facts(options: Namespace, source: Input, guarded: int) -> list[tuple[str, s
     return [(label, text) for label, text in facts.items() if text]
 
 
-def _binding(options: Namespace) -> Callable[[Sequence[str]], Binding]:
-    if options.command == "units":
-        values = {"y": options.formula, "weights": options.weights, "exposure": options.exposure}
-        return partial(NewColumns, options, values, label_columns(options.unit, options.cluster))
-    if options.model is None:
-        return partial(NewFit, options)
-    return partial(SavedModel, options, load(options.model))
-
-
-def _write_units(options: Namespace, source: Input, writer: Writer) -> Summary:
+def _write_units(options: Namespace, source: Input, output: Output) -> Summary:
     clustered, flags = options.cluster is not None, options.on_invalid == "flag"
     found = estimate_units(source, source.learn(), options.family, clustered, flags)
     columns = found.labels | found.columns
-    table = pa.table({name: pa.array(each, from_pandas=True) for name, each in columns.items()})
-    writer.write(writer.prepare(table, "."))
+    arrays = [pa.array(each, from_pandas=True) for each in columns.values()]
+    output.write(iter([pa.record_batch(arrays, list(columns))]))
     return Units(found, Origin())._outline()
-
-
-def _name_output(path: str, _: object, error: object, __: object) -> None:
-    """A failed write does not say which file it was."""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        error.filename = error.filename or path
 
 
 def _check_files(options: Namespace) -> None:
@@ -91,13 +69,8 @@ def _check_files(options: Namespace) -> None:
         raise ValueError("Standard input is closed. Name a file in place of -.")
     if options.output is None and sys.stdout is None:
         raise ValueError("Standard output is closed. Name a file with -o.")
-    files: dict[str, str | int | None] = {
-        "the input": 0 if options.file == "-" else options.file,
-        "--model": options.model,
-        "the output": options.output or 1,
-        "--plot": options.plot,
-        "--report": options.report,
-    }
+    files = {"the input": 0 if options.file == "-" else options.file, "--model": options.model}
+    files |= {"the output": options.output or 1, "--plot": options.plot, "--report": options.report}
     uses: dict[object, str] = {}
     for second, file in files.items():
         identity = None if file is None else _identity(file)

@@ -4,6 +4,9 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from ebci import plot
 from ebci._base.model import BaseModel
 from ebci._base.result import Result
@@ -21,9 +24,8 @@ class InMemory:
         self._options, self._source, file = options, source, source.file
         self._kind = options.plot_kind or "ranked"
         if options.plot is not None:
-            plot.check(
-                options.plot, check_choice("--plot-kind", self._kind, [*plot.KINDS, "prior"])
-            )
+            check_choice("--plot-kind", self._kind, [*plot.KINDS, "prior"])
+            plot.check(options.plot, self._kind)
         unused = None if file.names[0] in source.columns.headings.values() else file.names[0]
         self._label = file.heading(options.label) if options.label else unused
         self._threshold: Any = options.above or options.below
@@ -39,13 +41,16 @@ class InMemory:
         result = Result(scored := score_rows(model, joined(list(source.rows())), scoring))
         scored.origin = Origin(len(result))
         if isinstance(threshold, ColumnReader):
-            [threshold] = threshold.read(source.whole_column(*threshold.headings.values())).values()
+            [(name, heading)] = threshold.headings.items()
+            threshold = np.concatenate([threshold.read(b)[name] for b in source.again(heading)])
         if threshold is not None:
             find = result.above if options.below is None else result.below
             find = result.apart_from if options.above and options.below else find
             listed = find(threshold, scale=scale, within_groups=scoring.within_groups)
         if self._label is not None and (options.plot or options.report):
-            scored.labels = self._label, source.whole_column(self._label).table[0]
+            tables = (batch.table for batch in source.again(self._label))
+            labels = [table[table.column_names.index(self._label)] for table in tables]
+            scored.labels = self._label, pa.chunked_array(labels)
         if options.report is not None:
             result.report(options.report, listed=listed, scale=scale)
         if options.plot is not None:

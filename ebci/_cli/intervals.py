@@ -1,6 +1,7 @@
 """`ebci intervals`: scores the rows a batch at a time, and writes them with their results."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ from ebci._base.result import result_summary
 from ebci._base.scoring import Scoring, count_selection, score_rows
 from ebci._base.summary import Summary
 from ebci._cli.binding import NewFit, SavedModel
-from ebci._cli.files.writers import Writer
+from ebci._cli.files.writers import Output
 from ebci._cli.in_memory import InMemory
 from ebci._cli.reading import Input
 from ebci._utils.options import check_alpha, check_choice
@@ -29,7 +30,7 @@ LONG_INPUT = 10**6
 _STATUS_NAMES = pa.array([status.name for status in Status])
 
 
-def write_intervals(options: Namespace, source: Input, writer: Writer) -> Summary:
+def write_intervals(options: Namespace, source: Input, output: Output) -> Summary:
     """Whatever can be refused is refused before the file is read."""
     family = cast(NewFit | SavedModel, source.binding).family
     within_groups = bool(options.within_groups)
@@ -58,15 +59,13 @@ def write_intervals(options: Namespace, source: Input, writer: Writer) -> Summar
         if listed is not None:
             marked, findings = listed.rows, ["{0.title}. {0.note}".format(listed._outline())]
     elif selects:
-        counts = source.total(
-            lambda rows: count_selection(model, rows, _mask_of(marked, rows.span))
-        )
+        counts = source.total(lambda r: count_selection(model, r, _mask_of(marked, r.span)))
     batches, groups = source.last_reading(), source.layout.group_count
     first = list(islice(batches, 2))
     length = source.size or (LONG_INPUT if first[1:] else first[0][1].size)
     omits_spread = options.quiet or not in_summary(model, length)
 
-    def score(batch: tuple[pa.Table, Rows]) -> tuple[Any, Tally, Any, int]:
+    def score(batch: tuple[pa.RecordBatch, Rows]) -> tuple[pa.RecordBatch, Tally, Any]:
         (table, rows), tally = batch, Tally()
         mask = None if marked is None else _mask_of(marked, rows.span)
         if held is None:
@@ -77,16 +76,19 @@ def write_intervals(options: Namespace, source: Input, writer: Writer) -> Summar
             columns = [column[rows.span] for column in held.values()]
         for name, column in zip(names, [*columns, mask], strict=False):
             table = table.append_column(name, _as_arrow(column))
-        decimal = source.columns.numbers.mark if options.like_input else None
         bins = None if omits_spread else MemorySource(rows, groups).total(gather(model, length))
-        return writer.prepare(table, decimal or "."), tally, bins, rows.size
+        return table, tally, bins
 
-    with source.progress(source.size, "scoring") as step:
-        for lines, tally, bins, size in map_in_order(score, chain(first, batches), source.threads):
-            writer.write(lines)
+    def tables() -> Iterator[pa.RecordBatch]:
+        nonlocal total, spread
+        for table, tally, bins in map_in_order(score, chain(first, batches), source.threads):
             total, spread = total + tally, bins if spread is None else spread + bins
-            step(size)
+            yield table
+            step(len(table))
 
+    marks = (source.file.separator, source.columns.numbers.mark or ".")
+    with source.progress(source.size, "scoring") as step:
+        output.write(tables(), *marks if options.like_input else ())
     per = 1 if options.scale else options.per or 1
     if spread is not None and total.statuses[Status.OK]:
         findings.insert(0, solve(model, spread).summary(per))

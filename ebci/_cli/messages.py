@@ -1,9 +1,11 @@
 """Errors in the terms of the command line."""
 
+import errno
 import re
 from collections.abc import Sequence
 
-_FLAGS = {"y": "--estimate", "X": "--covariates", "labels": "--label"}
+from ebci._cli.arguments import flag
+
 _KEYWORDS = (
     "X|y|alpha|by|cluster|correction|counts|df|dispersion|exposure|family|intercept|kappa|labels|"
     "mean|method|mu2|neighbours|on_invalid|scale|se|shared_se|successes|trials|tstat|variance|"
@@ -19,11 +21,19 @@ _LIBRARY_WORDS = {
 _QUOTED_OR_CALL = r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|\w\((?:[^()]|\([^()]*\))*\)"""
 
 
-def flag(keyword: str) -> str:
-    return _FLAGS.get(keyword) or "--" + keyword.replace("_", "-")
+def describe(error: Exception, arguments: Sequence[str], output: str) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # these name no file
+        name = error.filename or (is_full and output)
+        return f"{name}: {error.strerror}" if name else error.strerror
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer groups, covariates or --workers."
+    if isinstance(error, ValueError | TypeError | ImportError | OSError):
+        return _with_flags(str(error), arguments)
+    return f"{type(error).__name__}: {error}. Set EBCI_TRACEBACK=1 to see where it arose."
 
 
-def with_flags(message: str, arguments: Sequence[str]) -> str:
+def _with_flags(message: str, arguments: Sequence[str]) -> str:
     """The library's remedies name Python keywords: `correction='pmt'` is `--correction pmt`.
 
     The user's own text stays as it is: their arguments, quoted cells and the terms of a formula.
@@ -38,16 +48,3 @@ def with_flags(message: str, arguments: Sequence[str]) -> str:
 
     typed = [re.escape(each) for each in arguments if "=" in each]
     return re.sub("|".join([*typed, *_LIBRARY_WORDS, _QUOTED_OR_CALL, _KEYWORD]), as_flag, message)
-
-
-def describe(error: Exception, arguments: Sequence[str]) -> str:
-    """One line."""
-    if isinstance(error, OSError) and error.strerror:
-        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    elif isinstance(error, MemoryError):
-        message = "Out of memory. Use fewer groups, covariates or --workers."
-    elif isinstance(error, ValueError | TypeError | ImportError | OSError):
-        message = with_flags(str(error), arguments)
-    else:
-        message = f"{type(error).__name__}: {error}. Set EBCI_TRACEBACK=1 to see where it arose."
-    return " ".join(message.splitlines())

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from ebci._base.model import BaseModel
 from ebci._base.passes import MemorySource, Sums, map_in_order, pass_length, thread_count
-from ebci._cli.binding import NewColumns, NewFit, SavedModel
+from ebci._cli.binding import NewColumns, NewFit, SavedModel, binding
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
 from ebci._cli.files.skipping import SumFinder, data_rows
@@ -26,24 +26,19 @@ from ebci._inputs import Layout
 from ebci._utils.progress import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows, Values
 
-Binding = NewColumns | SavedModel
 IN_MEMORY = 1 << 22
 
 
 class Input:
-    """Once it has kept its rows, it is a `Source` for fitting.
-
-    `bind_to` gives the columns to read for a header, which is empty before the file is open.
-    """
+    """Once it has kept its rows, it is a `Source` for fitting."""
 
     layout: Layout
     size: Any  # None until the number of rows is known
 
-    def __init__(
-        self, options: Namespace, bind_to: Callable[[Sequence[str]], Binding], stack: ExitStack
-    ) -> None:
+    def __init__(self, options: Namespace, stack: ExitStack) -> None:
         self._options, self._stack, self.threads = options, stack, thread_count(options.workers)
         self.progress = partial(progress_bar, show=False if options.quiet else None)
+        bind_to = binding(options)
         self.file = file = stack.enter_context(open_table(options, bind_to(()).reads))
         self.binding, self.size = bind_to(file.names), file.size
         self.columns = ColumnReader(file, self.binding.reads, self.binding.known)
@@ -90,7 +85,7 @@ class Input:
         with self.progress(self.size, "fitting") as step:
             return reduce(operator.add, map_in_order(add_up, parts, self.threads))
 
-    def last_reading(self) -> Iterator[tuple[pa.Table, Rows]]:
+    def last_reading(self) -> Iterator[tuple[pa.RecordBatch, Rows]]:
         """Each batch with all the file's columns, and with the model's."""
         if self._parsed:
             yield from zip((batch.table for batch in self._parsed), self.rows(), strict=True)
@@ -101,13 +96,10 @@ class Input:
             start += rows.size
             yield batch.table, rows
 
-    def whole_column(self, heading: str) -> Batch:
-        """Another column of the file, once its rows are kept."""
+    def again(self, heading: str) -> Iterable[Batch]:
+        """Batches that have another column of the file, once its rows are kept."""
         needed = [heading, *self.columns.headings.values()]
-        batches = self._parsed or (batch for batch, _ in self._reading(needed))
-        parts = [(table.select([table.column_names.index(heading)]), at) for table, at in batches]
-        tables, places = zip(*parts, strict=True)
-        return Batch(pa.concat_tables(tables), np.concatenate(places))
+        return self._parsed or (batch for batch, _ in self._reading(needed))
 
     def _keep(self, batches: Iterable[dict[str, Any]]) -> None:
         self.size = 0

@@ -18,16 +18,9 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def as_array(column: Any) -> pa.Array:
-    """A column of a table as one array."""
-    if isinstance(column, pa.Array):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def characters(cells: Any) -> pa.Buffer:
-    """The cells of a `string` column end to end, without a copy."""
-    _, offsets, data = (cells := as_array(cells)).buffers()
+def characters(cells: pa.Array) -> pa.Buffer:
+    """The cells of a `string` array end to end, without a copy."""
+    _, offsets, data = cells.buffers()
     ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
     return data[ends[0] : ends[-1]] if data else pa.py_buffer(b"")
 
@@ -52,8 +45,7 @@ def matches(cells: Any, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(cells, pattern))
 
 
-def as_text(column: Any) -> pa.Array:
-    column = as_array(column)
+def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_duration(column.type):  # a cast would drop the unit
         return pc.binary_join_element_wise(column.cast(pa.string()), column.type.unit, " ")
     if not isinstance(column.type, pa.BaseExtensionType):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ebci._cli.files.cells import as_array, as_mask, as_text, is_text, matches
+from ebci._cli.files.cells import as_mask, as_text, is_text, matches
 from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NumberReader
 from ebci._cli.files.table import Batch, TableFile
 from ebci._inputs import Reads
@@ -56,7 +56,7 @@ class ColumnReader:
 
     def read(self, batch: Batch) -> dict[str, Any]:
         """NumPy arrays of numbers and Arrow arrays of labels, under the names that were asked."""
-        cells = {name: as_array(batch.table[heading]) for name, heading in self.headings.items()}
+        cells = {name: batch.table[heading] for name, heading in self.headings.items()}
         numeric = [name for name in cells if self._is_numeric(name, cells[name])]
         texts = {name: as_text(cells[name]) for name in numeric if is_text(cells[name].type)}
         if self.numbers.mark is None:

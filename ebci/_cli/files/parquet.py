@@ -5,7 +5,6 @@ from functools import partial
 from typing import IO
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet
 
 from ebci._cli.files.cells import is_text
@@ -43,5 +42,5 @@ class Reader(TableFile):
             needed = [each.name for each in fields if each.name in needed or is_text(each.type)]
         first = 1
         for batch in self._file.iter_batches(self._length, columns=needed, use_threads=False):
-            yield Batch(pa.Table.from_batches([batch]), np.arange(first, first + len(batch)))
+            yield Batch(batch, np.arange(first, first + len(batch)))
             first += len(batch)

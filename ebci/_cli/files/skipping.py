@@ -58,11 +58,11 @@ def _without_blanks(batch: Batch, file: TableFile) -> Batch:
     if comments := [place for place, cells in file.ragged.items() if cells[0].startswith("#")]:
         batch = _without(batch, np.isin(batch.places, comments), file, "of comments")
     blank = np.ones(len(batch.places), bool)
-    for cells in map(as_text, batch.table):
+    for cells in map(as_text, batch.table.columns):
         blank &= ~as_mask(pc.not_equal(pc.utf8_ltrim(cells, " \t\r\n\xa0\x1a-=_+:`"), ""))
         if not blank.any():
             return batch
-    texts = map(as_text, batch.table.filter(blank))
+    texts = map(as_text, batch.table.filter(blank).columns)
     rows = pc.binary_join_element_wise(*texts, " ", null_handling="replace")
     blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|:-|-:|===|___|```")
     return _without(batch, blank, file, "blank")
@@ -78,11 +78,11 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
     if not held:
         return
     tables, parts = zip(*held, strict=True)
-    table, places = pa.concat_tables(tables), np.concatenate(parts)
-    notes = np.zeros(len(places), bool)
+    [table] = pa.Table.from_batches(tables).combine_chunks().to_batches()
+    places, notes = np.concatenate(parts), np.zeros(len(table), bool)
 
     def cells(at: int) -> list[str]:
-        row = (as_text(column[at : at + 1])[0].as_py() or "" for column in table)
+        row = (as_text(column[at : at + 1])[0].as_py() or "" for column in table.columns)
         return file.ragged.get(places[at]) or list(row)
 
     for at in range(len(places) - 1, max(len(places) - MOST_NOTES, 0), -1):
@@ -94,7 +94,7 @@ def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
         is_marked = re.match(_NOTE if is_ragged else _PADDED_NOTE, row[0])
         if (after_gap and not has_values) or is_marked:
             notes[at:] = True
-    yield _without(Batch(table.combine_chunks(), places), notes, file, "of notes")
+    yield _without(Batch(table, places), notes, file, "of notes")
 
 
 def _is_value(cell: str, in_sentence: bool) -> bool:
@@ -109,7 +109,7 @@ def _without_totals(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch
     file.skipped["of totals"] = 0  # a typed file is read more than once
     everywhere = None  # which columns say Total in every row, as of both sexes together
     for table, places in batches:
-        texts = [as_text(cells) for cells in table if is_text(cells.type)]
+        texts = [as_text(cells) for cells in table.columns if is_text(cells.type)]
         labelled = [_labelled_total(cells, texts) for cells in texts]
         everywhere = everywhere or [found.any() and found.all() for found in labelled]
         totals = np.zeros(len(places), bool)

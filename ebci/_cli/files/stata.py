@@ -26,7 +26,7 @@ class Reader(TableFile):
             _labelled(pa.array(frame[name]), labels.get(key), fold(name) in numbers)
             for name, key in zip(self.names, file._lbllist, strict=True)
         ]
-        self._table = pa.Table.from_arrays(columns, self.names)
+        self._table = pa.record_batch(columns, self.names)
 
 
 def _labelled(values: pa.Array, labels: dict[Any, str] | None, is_number: bool) -> pa.Array:

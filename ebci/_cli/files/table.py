@@ -23,7 +23,7 @@ EMPTY = "{} is empty. It needs a header, and a row for each unit."
 class Batch(NamedTuple):
     """Some rows, and the number of the line or row where a user finds each."""
 
-    table: pa.Table
+    table: pa.RecordBatch
     places: Counts
 
 
@@ -48,7 +48,7 @@ class TableFile:
     size: int | None = None
     """The number of rows, where it is known before they are read."""
     names: Sequence[str]
-    _table: pa.Table
+    _table: pa.RecordBatch
     _place = 1  # of the next row
 
     def __init__(self, name: str, wanted: Reads, options: Namespace) -> None:

@@ -91,14 +91,14 @@ class Reader(TableFile):
         )
         converting = ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, "string"))
         try:
-            table = read_csv(pa.BufferReader(data), reading, parsing, converting)
+            [table] = read_csv(pa.BufferReader(data), reading, parsing, converting).to_batches()
         except pa.ArrowInvalid:
             return None
-        if has_quotes and any(marks_in(cells, "\r\n") for cells in table):
+        if has_quotes and any(marks_in(cells, "\r\n") for cells in table.columns):
             return None
-        columns = [pc.utf8_ltrim(cells, " ") if self._padded else cells for cells in table]
+        columns = [pc.utf8_ltrim(cells, " ") if self._padded else cells for cells in table.columns]
         self._place += len(table)
-        return Batch(pa.table(columns, self.names), self._place + np.arange(-len(table), 0))
+        return Batch(pa.record_batch(columns, self.names), self._place + np.arange(-len(table), 0))
 
     def _parse_irregular(self, text: str) -> Batch:
         lines, width = list(io.StringIO(text, newline="")), len(self.names)
@@ -125,7 +125,7 @@ class Reader(TableFile):
             places.append(self._place + done)
         self._place += reader.line_num
         columns = [pa.array(cells[at::width], pa.string()) for at in range(width)]
-        return Batch(pa.table(columns, self.names), np.array(places))
+        return Batch(pa.record_batch(columns, self.names), np.array(places))
 
     def _rows(self, lines: Iterable[str], strict: bool) -> Any:
         padded = self._padded

@@ -46,7 +46,9 @@ class Reader(TableFile):
         used = {at: cells for at, cells in columns if any(str(cell).strip() for cell in cells)}
         self.names = [self._text(cells[0]).strip() for cells in used.values()]
         self._columns = dict(zip(self.names, used, strict=True))
-        self._table = pa.table([self._column(cells[1:]) for cells in used.values()], self.names)
+        self._table = pa.record_batch(
+            [self._column(each[1:]) for each in used.values()], self.names
+        )
 
     def _choose_sheet(self, book: Any, asked: str | None) -> tuple[Any, int]:
         """The sheet with most of the wanted columns, and the rows above its header."""

@@ -2,14 +2,16 @@
 
 import gzip
 import sys
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ebci._base.passes import map_in_order
 from ebci._cli.files.cells import as_text, characters, is_text, marks_in, matches
 from ebci._utils.atomic import atomic_write
 
@@ -20,76 +22,57 @@ _UNWRITABLE = (
 )
 
 
-@contextmanager
-def open_writer(path: str | None, separator: str = ",") -> Iterator["Writer"]:
-    """The path's suffix chooses the format. None means standard output.
+class Output:
+    """The path's suffix chooses the format. None means standard output."""
 
-    A writer's `prepare` may run on several threads, and `guarded` counts the apostrophes it added.
-    """
-    suffix = (path or "").lower()
-    if suffix.endswith(_UNWRITABLE):
-        raise ValueError(
-            f"Cannot write the format of {path}. End its name with .csv, .tsv, .csv.gz, .tsv.gz "
-            "or .parquet."
-        )
-    with ExitStack() as stack:
-        stream: Any
-        if path is None:
-            # Unlike sys.stdout, this is not flushed again at exit after a write has failed.
-            stream = stack.enter_context(open(sys.stdout.fileno(), "wb", closefd=False))
-        else:
-            stream = stack.enter_context(atomic_write(path))
-        if suffix.endswith((".parquet", ".pq", ".parq")):
-            yield ParquetWriter(stream, stack)
+    guarded = 0
+    """How many cells got an apostrophe, so that a spreadsheet will not run them."""
+
+    def __init__(self, path: str | None, threads: int, stack: ExitStack) -> None:
+        self._suffix, self._threads = (path or "").lower(), threads
+        if self._suffix.endswith(_UNWRITABLE):
+            raise ValueError(
+                f"Cannot write the format of {path}. End its name with .csv, .tsv, .csv.gz, "
+                ".tsv.gz or .parquet."
+            )
+        # Unlike sys.stdout, a stream of its own is not flushed again at exit after a failed write.
+        stdout = partial(open, mode="wb", closefd=False)
+        file: Any = stack.enter_context(atomic_write(path) if path else stdout(sys.stdout.fileno()))
+        if self._suffix.endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+        self._file = file
+
+    def write(self, batches: Iterator[Any], separator: str = ",", decimal: str = ".") -> None:
+        batches = chain([first := next(batches)], batches)
+        if self._suffix.endswith((".parquet", ".pq", ".parq")):
+            with _parquet_writer(self._file, first) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
             return
-        if suffix.endswith(".gz"):
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 1, stream, mtime=0))
-        is_tabbed = suffix.removesuffix(".gz").endswith((".tsv", ".tab"))
-        yield TextWriter(stream, "\t" if is_tabbed else separator)
+        is_tabbed = self._suffix.removesuffix(".gz").endswith((".tsv", ".tab"))
+        lines_of = partial(_lines, "\t" if is_tabbed else separator, decimal)
+        header = pa.record_batch([[name] for name in first.column_names], first.column_names)
+        for lines, guarded in map_in_order(lines_of, chain([header], batches), self._threads):
+            self._file.write(lines)
+            self.guarded += guarded
 
 
-class TextWriter:
+def _lines(separator: str, decimal: str, batch: pa.RecordBatch) -> tuple[pa.Buffer, int]:
     """Quotes only the cells that need it; Arrow's writer would quote every cell of text."""
-
-    def __init__(self, stream: Any, separator: str) -> None:
-        self._stream = stream
-        self._separator = separator
-        self._started = False
-        self.guarded = 0
-
-    def prepare(self, table: pa.Table, decimal: str) -> tuple[list[str], pa.Buffer, int]:
-        return table.column_names, *self._lines(table.columns, decimal)
-
-    def write(self, prepared: tuple[list[str], pa.Buffer, int]) -> None:
-        names, lines, guarded = prepared
-        if not self._started:
-            self._started = True
-            self.write((names, *self._lines([pa.array([name]) for name in names], ".")))
-        self._stream.write(lines)
-        self.guarded += guarded
-
-    def _lines(self, columns: list[pa.Array], decimal: str) -> tuple[pa.Buffer, int]:
-        texts, counts = zip(*(self._cells(column, decimal) for column in columns), strict=True)
-        last = _join(texts[-1], "\n", "")
-        return characters(_join(*texts[:-1], last, self._separator)), sum(counts)
-
-    def _cells(self, column: pa.Array, decimal: str) -> tuple[pa.Array, int]:
-        cells = as_text(column)
-        if pa.types.is_floating(column.type):
-            if decimal == ".":
-                return cells, 0
+    texts, guarded = [], 0
+    for column in batch.columns:
+        cells, is_float = as_text(column), pa.types.is_floating(column.type)
+        if is_float and decimal != ".":
             cells = pc.replace_substring(cells, ".", decimal)
-        marks = marks_in(cells, f'=(|!"\r\n{self._separator}')
-        guarded = 0
-        if marks & set("=(|!"):
-            runs = matches(cells, _FORMULA)
-            guarded = int(runs.sum())
-            cells = pc.if_else(runs, _join("'", cells, ""), cells) if guarded else cells
-        if special := marks & set(f'"\r\n{self._separator}'):
+        marks = set() if is_float and decimal == "." else marks_in(cells, f'=(|!"\r\n{separator}')
+        if marks & set("=(|!") and (runs := matches(cells, _FORMULA)).any():
+            cells, guarded = pc.if_else(runs, _join("'", cells, ""), cells), guarded + runs.sum()
+        if special := marks & set(f'"\r\n{separator}'):
             pattern = "|".join(rf"\x{ord(mark):02x}" for mark in special)
             doubled = pc.replace_substring(cells, '"', '""') if '"' in marks else cells
             cells = pc.if_else(matches(cells, pattern), _join('"', doubled, '"', ""), cells)
-        return cells, guarded
+        texts.append(cells)
+    return characters(_join(*texts[:-1], _join(texts[-1], "\n", ""), separator)), guarded
 
 
 def _join(*parts: Any) -> pa.Array:
@@ -97,38 +80,17 @@ def _join(*parts: Any) -> pa.Array:
     return pc.binary_join_element_wise(*parts, null_handling="replace")
 
 
-class ParquetWriter:
-    guarded = 0
+def _parquet_writer(stream: Any, first: pa.RecordBatch) -> Any:
+    from pyarrow.parquet import ParquetWriter
 
-    def __init__(self, stream: Any, stack: ExitStack) -> None:
-        self._stream, self._stack = stream, stack
-        self._writer: Any = None
-
-    def prepare(self, table: pa.Table, decimal: str) -> pa.Table:
-        return table
-
-    def write(self, table: pa.Table) -> None:
-        if self._writer is None:
-            import pyarrow.parquet
-
-            names = table.column_names
-            name, count = Counter(names).most_common(1)[0]
-            if count > 1:
-                raise ValueError(
-                    f"The input has {count} columns named {name!r}, which Parquet cannot hold. "
-                    "Rename them, or write CSV."
-                )
-            coded = [name for name in names if _repeats(table[name])]
-            writer = pyarrow.parquet.ParquetWriter(self._stream, table.schema, use_dictionary=coded)
-            self._writer = self._stack.enter_context(writer)
-        self._writer.write_table(table)
-
-
-Writer = TextWriter | ParquetWriter
-
-
-def _repeats(column: Any) -> bool:
-    """Whether a dictionary is of use. For values that never repeat it only takes time."""
-    kind, sample = column.type, column[: 1 << 14]
-    is_plain = is_text(kind) or pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
-    return not is_plain or bool(len(sample.unique()) <= 0.9 * len(sample))
+    names, coded = first.column_names, []
+    for name, sample in zip(names, first[: 1 << 14].columns, strict=True):
+        if names.count(name) > 1:
+            raise ValueError(
+                f"The input has {names.count(name)} columns named {name!r}, which Parquet cannot "
+                "hold. Rename them, or write CSV."
+            )
+        # A dictionary of values that never repeat takes much of the time, and saves nothing.
+        is_plain = is_text(kind := sample.type) or kind in ("int32", "int64", "float", "double")
+        coded += [] if is_plain and len(sample.unique()) > 0.9 * len(sample) else [name]
+    return ParquetWriter(stream, first.schema, use_dictionary=coded)

@@ -28,7 +28,7 @@ def read(tmp_path):
             reader = ColumnReader(file, reads, known or {})
             batches = list(data_rows(file, None))
             parts = [reader.read(batch) for batch in batches]
-        table = pa.concat_tables(batch.table for batch in batches)
+        table = pa.Table.from_batches(batch.table for batch in batches)
         return SimpleNamespace(
             file=file,
             rows=[list(row) for row in zip(*(c.to_pylist() for c in table.columns), strict=True)],

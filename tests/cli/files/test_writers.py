@@ -1,5 +1,6 @@
 import csv
 import gzip
+from contextlib import ExitStack
 from datetime import date, timedelta
 
 import pyarrow as pa
@@ -7,14 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
-from ebci._cli.files.writers import open_writer
+from ebci._cli.files.writers import Output
 
 
 def write(path, *tables):
-    with open_writer(str(path)) as writer:
-        for table in tables:
-            writer.write(writer.prepare(table, "."))
-    return writer
+    with ExitStack() as stack:
+        (output := Output(str(path), 2, stack)).write(iter(tables))
+    return output
 
 
 def rows_of(path):
@@ -31,7 +31,9 @@ def guarded(cell):
 @given(st.lists(st.tuples(st.text('=+-@(|!,"\r\n é1', max_size=4), st.floats(allow_nan=False))))
 def test_cells_read_back_as_they_were_unless_they_would_run(tmp_path, rows):
     texts, numbers = [text for text, _ in rows], [number for _, number in rows]
-    table = pa.table({"=a,": pa.array(texts, pa.string()), "x": pa.array(numbers, pa.float64())})
+    table = pa.record_batch(
+        {"=a,": pa.array(texts, pa.string()), "x": pa.array(numbers, pa.float64())}
+    )
     writer = write(tmp_path / "out.csv", table[:2], table[2:])
     header, *found = rows_of(tmp_path / "out.csv")
     assert header == ["'=a,", "x"]
@@ -50,7 +52,7 @@ def test_every_type_of_column_has_a_text(tmp_path):
         "nothing": [None, None],
         "truth": [True, None],
     }
-    write(tmp_path / "out.csv", pa.table(columns))
+    write(tmp_path / "out.csv", pa.record_batch(columns))
     assert rows_of(tmp_path / "out.csv")[1:] == [
         ["'=1", "2020-01-02", "3 s", "ff", '["a", "b"]', '{"on": "2020-01-02"}', "", "true"],
         [""] * 8,
@@ -58,16 +60,16 @@ def test_every_type_of_column_has_a_text(tmp_path):
 
 
 def test_the_suffix_chooses_the_format(tmp_path):
-    table = pa.table({"a": ["=1,2"], "b": [0.1]})
+    table = pa.record_batch({"a": ["=1,2"], "b": [0.1]})
     write(tmp_path / "out.TSV.gz", table)
     assert gzip.decompress((tmp_path / "out.TSV.gz").read_bytes()) == b"a\tb\n'=1,2\t0.1\n"
     write(tmp_path / "out.parquet", table, table)
-    assert pq.read_table(tmp_path / "out.parquet") == pa.concat_tables([table, table])
+    assert pq.read_table(tmp_path / "out.parquet") == pa.Table.from_batches([table, table])
     with pytest.raises(ValueError, match="Cannot write the format"):
         write(tmp_path / "out.xlsx", table)
 
 
 def test_parquet_refuses_two_columns_of_one_name(tmp_path):
     with pytest.raises(ValueError, match="2 columns named 'a'"):
-        write(tmp_path / "out.parquet", pa.table([[1], [2]], names=["a", "a"]))
+        write(tmp_path / "out.parquet", pa.record_batch([[1], [2]], names=["a", "a"]))
     assert not list(tmp_path.iterdir())
