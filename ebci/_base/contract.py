@@ -29,10 +29,12 @@ class Moments(NamedTuple):
 class Posterior(Protocol):
     """The fitted distribution of each row's effect. The members are those of `Result`."""
 
-    sd: Floats
-    lfsr: Floats
-    expected_rank: Floats
-
+    @property
+    def sd(self) -> Floats: ...
+    @property
+    def lfsr(self) -> Floats: ...
+    @property
+    def expected_rank(self) -> Floats: ...
     def prob_above(self, threshold: Floats) -> Floats: ...
     def prob_top(self, share: float) -> Floats: ...
 

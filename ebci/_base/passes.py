@@ -53,11 +53,25 @@ def score_in_blocks(
     """Call `score` on at most `length` rows at a time, with their part of `scores`."""
     if rows.size <= length:
         return score(rows, settings, scores)
+    blocks, tallies = iter([*rows.chunks(length)]), {}
 
-    def block(part: Rows) -> Tally:
-        return score(part, settings, scores.part(part.start - rows.start, part.size))
+    def work() -> None:
+        try:
+            for block in blocks:
+                part = scores.part(block.start - rows.start, block.size)
+                tallies[block.start] = score(block, settings, part)
+        finally:
+            deque(blocks, 0)  # after an error or an interrupt, leave the others nothing to start
 
-    return reduce(operator.add, map_in_order(block, rows.chunks(length), threads))
+    from concurrent.futures import ThreadPoolExecutor
+
+    # The caller works too. Waking it for each block would cost two threads a tenth of their speed.
+    with ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(work) for _ in range(1, min(threads, rows.size // length + 1))]
+        work()
+    for other in others:
+        other.result()
+    return reduce(operator.add, (tallies[start] for start in sorted(tallies)))
 
 
 def pass_length(rows: Rows, groups: int) -> int:

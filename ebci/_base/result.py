@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from operator import attrgetter
 from os import PathLike
 from typing import Any
 
@@ -34,28 +35,43 @@ _ODD_ROWS = {
 }
 
 
-class Result(Summarised):
-    """Shrunk estimates and their intervals, in the order of the input. The arrays are read-only."""
+def _array(path: str) -> Any:
+    """A property that gives a read-only view of the array at that path in a result's `Scored`."""
+    find = attrgetter(path)
+    return property(lambda result: read_only(find(result._scored)))
 
+
+class Result(Summarised):
+    """Shrunk estimates and their intervals, in the order of the input. The arrays are read-only.
+
+    Attributes
+    ----------
+    estimate, lower, upper : ndarray
+        The shrunk estimates, and the ends of their intervals.
+    shrinkage : ndarray
+        The weight on each row's own estimate: 1 means unshrunk, 0 the baseline.
+    status : ndarray
+        What became of each row, as the numbers of `ebci.Status`.
+    baseline : ndarray
+        What each row is shrunk toward; NaN for a row that is not shrunk.
+    sd, lfsr, expected_rank : ndarray
+        Only for `ebci.adaptive`: each effect's posterior standard deviation, the chance that it is
+        not on its estimate's side of zero, and its expected rank, from 0 (the lowest) to 1.
+    """
+
+    estimate: Floats = _array("scores.estimate")
+    lower: Floats = _array("scores.lower")
+    upper: Floats = _array("scores.upper")
+    shrinkage: Floats = _array("scores.shrinkage")
+    status: Statuses = _array("scores.status")
+    baseline: Floats = _array("baseline")
+    sd: Floats = _array("posterior.sd")
+    lfsr: Floats = _array("posterior.lfsr")
+    expected_rank: Floats = _array("posterior.expected_rank")
     _half_length: Floats | None = None
 
     def __init__(self, scored: Scored) -> None:
         self._scored = scored
-
-    @property
-    def estimate(self) -> Floats:
-        """The shrunk estimates."""
-        return read_only(self._scored.scores.estimate)
-
-    @property
-    def lower(self) -> Floats:
-        """The lower ends of the intervals."""
-        return read_only(self._scored.scores.lower)
-
-    @property
-    def upper(self) -> Floats:
-        """The upper ends of the intervals."""
-        return read_only(self._scored.scores.upper)
 
     @property
     def half_length(self) -> Floats:
@@ -63,36 +79,6 @@ class Result(Summarised):
         if self._half_length is None:
             self._half_length = self._scored.scores.half_lengths()
         return read_only(self._half_length)
-
-    @property
-    def shrinkage(self) -> Floats:
-        """The weight on each row's own estimate: 1 means unshrunk, 0 the baseline."""
-        return read_only(self._scored.scores.shrinkage)
-
-    @property
-    def status(self) -> Statuses:
-        """What became of each row, as the numbers of `ebci.Status`."""
-        return read_only(self._scored.scores.status)
-
-    @property
-    def baseline(self) -> Floats:
-        """What each row is shrunk toward; NaN for a row that is not shrunk."""
-        return read_only(self._scored.baseline)
-
-    @property
-    def sd(self) -> Floats:
-        """Each effect's posterior standard deviation. Only `ebci.adaptive` has it."""
-        return read_only(self._scored.posterior.sd)
-
-    @property
-    def lfsr(self) -> Floats:
-        """The chance that each effect is not on its estimate's side of zero (`ebci.adaptive`)."""
-        return read_only(self._scored.posterior.lfsr)
-
-    @property
-    def expected_rank(self) -> Floats:
-        """Each effect's expected rank, from 0 (the lowest) to 1 (`ebci.adaptive`)."""
-        return read_only(self._scored.posterior.expected_rank)
 
     def prob_above(self, threshold: Any) -> Floats:
         """The chance that each effect exceeds a threshold, as in `above` (`ebci.adaptive`)."""

@@ -42,9 +42,8 @@ class Names(Artist):
         for path, artist in [*paths, *((line.get_path(), line) for line in ax.lines)]:
             path = (artist.get_transform() + to_page).transform_path(path)
             kind = MARK if artist.get_linestyle() == "None" else LINE
-            points = (
-                path.interpolated(1 + 500 // (len(path) + 1)) if kind == LINE else path
-            ).vertices
+            steps = 1 if kind == MARK else 1 + 500 // (len(path) + 1)
+            points = np.asarray(path.interpolated(steps).vertices)
             cells = tuple(points[np.all((points >= 0) & (points < page.shape), 1)].astype(int).T)
             page[cells] = np.maximum(page[cells], kind)
         for text, heights, essential in self._names:

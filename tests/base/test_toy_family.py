@@ -14,6 +14,7 @@ from ebci import _cli, _families
 from ebci._base.contract import Moments
 from ebci._base.model import BaseModel
 from ebci._base.rules import classify
+from ebci._utils.rows import Rows
 from ebci._utils.scores import Tally
 from tests.base.decisions.cases import simulated
 
@@ -96,3 +97,20 @@ def test_dask_lists_figures_and_reports(table, tmp_path):
         ebci.plot.save(result, "figure.png", kind=kind, dpi=30)
     result.report("report.html", labels="name", listed=listed)
     assert (tmp_path / "report.html").read_text().count("<img") == 3
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_an_error_on_any_thread_reaches_the_caller(table, monkeypatch, workers):
+    model = ebci.dask.fit("y", "se", data=dd.from_pandas(table, npartitions=1), family="halfway")
+    monkeypatch.setattr(Rows, "chunk_length", 2)
+    expected = (table["y"] + table["y"].mean()) / 2
+    assert_allclose(model.intervals(data=table, workers=workers).estimate, expected)
+    score = HalfwayModel._score_chunk
+    for start in range(0, len(table), 4):
+
+        def failing(self, rows, *others, start=start):
+            return 1 / 0 if rows.start == start else score(self, rows, *others)
+
+        monkeypatch.setattr(HalfwayModel, "_score_chunk", failing)
+        with pytest.raises(ZeroDivisionError):
+            model.intervals(data=table, workers=workers)
