@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from numbers import Integral
+from threading import Thread
 from typing import Protocol, TypeVar
 
 from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
@@ -53,24 +54,26 @@ def score_in_blocks(
     """Call `score` on at most `length` rows at a time, with their part of `scores`."""
     if rows.size <= length:
         return score(rows, settings, scores)
-    blocks, tallies = iter([*rows.chunks(length)]), {}
+    blocks, tallies, errors = iter([*rows.chunks(length)]), {}, []
 
     def work() -> None:
         try:
             for block in blocks:
                 part = scores.part(block.start - rows.start, block.size)
                 tallies[block.start] = score(block, settings, part)
-        finally:
-            deque(blocks, 0)  # after an error or an interrupt, leave the others nothing to start
-
-    from concurrent.futures import ThreadPoolExecutor
+        except BaseException as error:
+            errors.append(error)
+            deque(blocks, 0)  # leave the other threads nothing to start
 
     # The caller works too. Waking it for each block would cost two threads a tenth of their speed.
-    with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(work) for _ in range(1, min(threads, rows.size // length + 1))]
-        work()
+    others = [Thread(target=work) for _ in range(min(threads - 1, rows.size // length))]
     for other in others:
-        other.result()
+        other.start()
+    work()
+    for other in others:
+        other.join()
+    if errors:
+        raise errors[0]
     return reduce(operator.add, (tallies[start] for start in sorted(tallies)))
 
 
