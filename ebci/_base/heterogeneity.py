@@ -100,7 +100,7 @@ def _rounded(value: float, digits: int) -> str:
 class Bins(NamedTuple):
     """Sums over the rows that have one key: their group, and then the leading bits of v.
 
-    With z = (1, x, r), a bin holds the sums of 1, v, u and r^4 / v^2, and then of z z' / v.
+    With z = (1, x, r), a bin's column holds the sums of 1, v, u and r^4 / v^2, and then of z z' / v.
     Here u is what an estimated or correlated error adds to the variance of Q.
     """
 
@@ -109,17 +109,15 @@ class Bins(NamedTuple):
     merge: bool
 
     def __add__(self, other: Any) -> "Bins":
-        keys, codes = _numbered(np.hstack([self.keys, other.keys]), self.merge)
-        sums = np.zeros((len(keys), *self.sums.shape[1:]))
-        sums[codes[: len(self.keys)]] = self.sums
-        sums[codes[len(self.keys) :]] += other.sums
-        return Bins(keys, sums, self.merge)
+        keys, sums = np.hstack([self.keys, other.keys]), np.hstack([self.sums, other.sums])
+        return Bins(keys, sums, self.merge).merged()
 
-
-def _numbered(keys: Counts, merge: bool) -> tuple[Counts, Counts]:
-    """The bins' keys, and the bin of each key given."""
-    codes, first = number_rows(keys) if merge else [np.arange(len(keys))] * 2
-    return keys[first], codes.astype(np.int64)
+    def merged(self) -> "Bins":
+        if not self.merge:
+            return self
+        codes, first = (each.astype(np.intp) for each in number_rows(self.keys))
+        sums = np.array([np.bincount(codes, each, len(first)) for each in self.sums], np.float64)
+        return Bins(self.keys[first], sums, True)
 
 
 def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
@@ -137,14 +135,12 @@ def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
         square = r * r * weight
         keys = rows.group_codes().astype(np.int64) << VARIANCE_BITS
         keys += v.view(np.int64) >> (63 - VARIANCE_BITS)
+        z = np.array([one, *x, r])
+        products = (z[:, None] * (z * weight)).reshape(len(z) ** 2, -1)
+        sums = np.vstack([one, v, u, square**2, products])
         usable = np.isfinite(v + square)
-        at = slice(None) if usable.all() else usable
-        keys, codes = _numbered(keys[at], merge)
-        z, k = [each[at] for each in (one, *x, r)], 2 + len(x)
-        gram, sums = np.zeros((len(keys), k, k)), np.zeros((len(keys), 2 + k))
-        _backend.cells.add_sums(z, weight[at], codes, sums, gram)
-        terms = [np.bincount(codes, each[at], len(keys)) for each in (v, u, square**2)]
-        return Bins(keys, np.column_stack([sums[:, 0], *terms, gram.reshape(-1, k * k)]), merge)
+    at = slice(None) if usable.all() else usable
+    return Bins(keys[at], sums[:, at], merge).merged()
 
 
 class QProfile:
@@ -155,7 +151,7 @@ class QProfile:
         self.groups, self.starts, self.group = np.unique(
             bins.keys[order] >> VARIANCE_BITS, return_index=True, return_inverse=True
         )
-        sums, k = bins.sums[order].T.copy(), int((bins.sums.shape[1] - 4) ** 0.5)
+        sums, k = bins.sums.take(order, axis=1), int((len(bins.sums) - 4) ** 0.5)
         self.n, total, self.u, self.fourth = sums[:4]
         self.v, self.products = total / self.n, sums[4:].reshape(k, k, -1)[first:, first:]
         self.squares = self.products[-1, -1]

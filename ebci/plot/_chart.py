@@ -135,13 +135,11 @@ class Chart:
 
     def group_looks(self) -> dict[int, Look]:
         """A colour, a marker and a legend entry for each group, unless there are too many."""
-        groups = self.view.groups()
-        looks = zip(groups.items(), GROUP_COLOURS, GROUP_MARKERS, strict=False)
+        if len(groups := self.view.groups()) > len(GROUP_COLOURS):
+            return {}
+        looks = zip(groups, GROUP_COLOURS, GROUP_MARKERS, strict=False)
         # Matplotlib leaves out of a legend what starts with an underscore.
-        found = {
-            code: {"color": c, "marker": m, "label": f" {name}"} for (code, name), c, m in looks
-        }
-        return found if len(found) == len(groups) else {}
+        return {key: {"color": c, "marker": m, "label": f" {groups[key]}"} for key, c, m in looks}
 
     def dots(self, places: Floats, values: Floats, label: str = "One row") -> None:
         """A dot for each row, in any colour of its group. Listed and selected rows get a ring."""

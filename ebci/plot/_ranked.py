@@ -63,10 +63,8 @@ def ranked(
     view, ranks = _by_rank(View(result, labels, rows, listed, scale))
     total, marked, groups = view.total, view.marked(), view.groups()
     (heading, names), positions = view.names(), np.asarray(view.scored.positions)
-    with_ranks = [
-        f"{n} (#{r:,})"
-        for n, r in zip(names or [f"row {p}" for p in positions], ranks, strict=True)
-    ]
+    shown = names or [f"row {row}" if marked.size else "" for row in positions]
+    with_ranks = [f"{name} (#{rank:,})" for name, rank in zip(shown, ranks, strict=True)]
     texts, height = with_ranks, 5.6 + 0.8 * INCHES_PER_NAME * min(len(marked), MOST_NAMED)
     if all_named := total <= FEW and labels is not False:
         pairs = zip(names or map(str, positions), view.group.tolist(), strict=True)
@@ -80,9 +78,8 @@ def ranked(
     places, named = _make_room(ranks, marked, lines)
     ends, baseline = chart.intervals(places, raw, unshrunk)[1:], view.undo(view.scored.baseline)
     if not chart.rule(baseline, BASELINE) and total <= FEW:
-        chart.points(
-            places, baseline, BASELINE | {"marker": "|", "ms": 8, "ls": "none", "mew": 1.3}
-        )
+        tick = {"marker": "|", "ms": 8, "ls": "none", "mew": 1.3}
+        chart.points(places, baseline, BASELINE | tick)
     margin, what = max(0.7, 0.015 * places[-1] * (total > FEW)), "Rank"
     ax.set_ylim(places[-1] + margin, 1 - margin)
     if all_named and lines >= total:
