@@ -79,6 +79,13 @@ def test_four_consecutive_moments():
     assert not found.certified
 
 
+def test_a_third_moment_that_is_zero_up_to_rounding():
+    moments = [np.mean(np.array([47.28514502, 16.91673324]) ** power) for power in (1, 2, 3)]
+    found = general.worst_case(outside, moments, 41.87, support=(0, np.inf), tolerance=1e-9)
+    distance = (41.87 - moments[0]) ** 2 / (moments[1] - moments[0] ** 2)
+    assert found.bound == pytest.approx(1 / (1 + distance), abs=1e-8)  # Cantelli
+
+
 def test_only_a_cell_bound_sees_a_narrow_peak():
     def peak(theta, chi):
         return 1.0 * (abs(theta - 2.345) < 1e-4)

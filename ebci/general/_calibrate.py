@@ -1,30 +1,15 @@
 """The worst case of a user's family of sets, and its inversion."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._solver.certify import Certificate, invert
+from ebci._solver.certify import Certificate, bisect
 from ebci._utils.options import check_alpha, number
-from ebci._utils.types import Counts, Floats, Mask
-from ebci.general._problem import CellBound, Problem, check_range
+from ebci._utils.types import Floats
+from ebci.general._problem import CellBound, Problem, WorstCase, check_range
 from ebci.general._simulated import Noncoverage, Simulated
-
-MOST_DOUBLINGS = 64
-
-
-class WorstCase(NamedTuple):
-    """The law of the effects, among those with the moments, that is missed most often."""
-
-    noncoverage: float
-    """How often the law with this `support` and `probability` is missed."""
-    bound: float
-    """No law exceeds this, if `certified`. Otherwise it is a close estimate of that limit."""
-    certified: bool
-    """Whether `bound` is proved between the grid points too, by your `cell_bound`."""
-    support: Floats
-    probability: Floats
 
 
 class Calibration(NamedTuple):
@@ -75,10 +60,6 @@ def calibrate(
         How far the bound may exceed the true worst case. The default is ``alpha / 10_000``,
         or ``alpha / 100`` for a simulated family.
 
-    Returns
-    -------
-    Calibration
-
     Examples
     --------
     The linear interval with a normalised bias b, where E[b^2] = 1:
@@ -103,32 +84,17 @@ def calibrate(
         proofs[chi] = problem.certify(chi, alpha)
         return proofs[chi].bound <= alpha
 
-    def accepts(values: Floats, _: Counts) -> Mask:
-        return np.array([passes(float(values[0]))])
-
-    chi = low if passes(low) else _first_pass(passes, low, high, alpha)
+    trials = [low, high] if high < np.inf else [low, *(low + 2.0 ** np.arange(64)).tolist()]
+    if (chi := next(filter(passes, trials), None)) is None:
+        raise ValueError(
+            f"the worst case is still above alpha = {alpha} at chi = {trials[-1]:g}. Check that "
+            "the sets grow with chi, and widen the bracket if you gave one."
+        )
     # Several rounds, so that the precision follows the answer and not the bracket.
     for _ in range(0 if chi == low else 4):
-        bold = max(tried for tried in proofs if tried < chi)
         width = 0.1 * tolerance / alpha * min(chi - low, abs(chi) or np.inf)
-        chi = float(invert(accepts, np.array([chi]), np.array([bold]), width)[0])
-    tight = problem.certify(chi)
-    return Calibration(
-        chi, *problem.report(tight._replace(bound=min(tight.bound, proofs[chi].bound)))
-    )
-
-
-def _first_pass(passes: Callable[[float], bool], low: float, high: float, alpha: float) -> float:
-    for doubling in range(MOST_DOUBLINGS):
-        chi = high if np.isfinite(high) else low + 2.0**doubling
-        if passes(chi):
-            return chi
-        if chi == high:
-            break
-    raise ValueError(
-        f"the worst case is still above alpha = {alpha} at chi = {chi:g}. Check that the sets grow "
-        "with chi, and widen the bracket if you gave one."
-    )
+        chi = bisect(passes, chi, max(tried for tried in proofs if tried < chi), width)
+    return Calibration(chi, *problem.worst_case(chi, proofs[chi].bound))
 
 
 def worst_case(
@@ -151,4 +117,4 @@ def worst_case(
     0.071
     """
     problem = Problem(noncoverage, moments, support, cell_bound, grid, tolerance)
-    return WorstCase(*problem.report(problem.certify(number("chi", chi))))
+    return problem.worst_case(number("chi", chi))

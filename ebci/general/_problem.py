@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from math import comb
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,20 @@ CellBound = Callable[[Floats, Floats, float], Any]
 
 HIGHEST_POWER = 8
 LEAST_TOLERANCE = 1e-15
-GRID_STEP = 0.05
-"""Of the inverse hyperbolic sine of the standardised effect."""
+GRID_STEP = 0.05  # in the inverse hyperbolic sine of the standardised effect
+
+
+class WorstCase(NamedTuple):
+    """The law of the effects, among those with the moments, that is missed most often."""
+
+    noncoverage: float
+    """How often the law with this `support` and `probability` is missed."""
+    bound: float
+    """No law exceeds this, if `certified`. Otherwise it is a close estimate of that limit."""
+    certified: bool
+    """Whether `bound` is proved between the grid points too, by your `cell_bound`."""
+    support: Floats
+    probability: Floats
 
 
 class Problem:
@@ -42,21 +54,19 @@ class Problem:
         self._support = low, high = check_range("support", support)
         self._centre, self._scale, self._moments = _standardise(_read(moments), low, high)
 
+        extra = np.ravel(np.asarray([] if grid is None else grid, float))
+        if not np.isfinite(extra).all():
+            raise ValueError("grid must hold finite numbers only")
+
         # So little mass can lie beyond `reach` that counting all of it as missed costs nothing.
         powers, values, _ = self._moments
         reach = (4 * max(values[-1], 1) / self._tolerance) ** (1 / powers[-1])
-        first, last = ((end - self._centre) / self._scale for end in (low, high))
-        reach = max([reach, *(2 * abs(end) for end in (first, last) if np.isfinite(end))])
-        side = np.sinh(np.append(np.arange(0, np.arcsinh(reach), GRID_STEP), np.arcsinh(reach)))
-        extra = (
-            np.ravel(np.asarray([] if grid is None else grid, float)) - self._centre
-        ) / self._scale
-        if not np.isfinite(extra).all():
-            raise ValueError("grid must hold finite numbers only")
-        within = np.linspace(first, last, 101) if np.isfinite(last - first) else np.empty(0)
+        first, last, *given = (np.append([low, high], extra) - self._centre) / self._scale
         ends = [end for end in (first, last) if np.isfinite(end)]
-        nodes = np.concatenate([-side, side, [-1, 1], within, extra, ends])
-        self._nodes = np.unique(np.clip(nodes, first, last))
+        reach = np.arcsinh(max([reach, *(2 * abs(end) for end in ends)]))
+        side = np.sinh(np.append(np.arange(0, reach, GRID_STEP), reach))
+        within = np.linspace(first, last, 101) if len(ends) == 2 else ends
+        self._nodes = np.unique(np.r_[-side, side, -1, 1, within, given].clip(first, last))
 
     def _effects(self, z: Floats) -> Floats:
         return np.clip(self._centre + self._scale * z, *self._support)
@@ -91,21 +101,14 @@ class Problem:
 
         below, above = (None if np.isfinite(end) else 1.0 for end in self._support)
         return certify(
-            risk,
-            cell_bound,
-            self._nodes,
-            self._moments,
-            tolerance=self._tolerance,
-            below=below,
-            above=above,
-            target=target,
+            risk, cell_bound, self._nodes, self._moments, self._tolerance, below, above, target
         )
 
-    def report(self, found: Certificate) -> tuple[float, float, bool, Floats, Floats]:
-        """The fields of a `WorstCase`."""
+    def worst_case(self, chi: float, known_bound: float = 1.0) -> WorstCase:
+        value, bound, support, probability = self.certify(chi)
         certified = self._cell_bound is not None and not isinstance(self._noncoverage, Simulated)
-        value = min(found.value, found.bound)
-        return value, found.bound, certified, self._effects(found.support), found.probability
+        bound = min(bound, known_bound)
+        return WorstCase(min(value, bound), bound, certified, self._effects(support), probability)
 
 
 def check_range(name: str, ends: tuple[float, float]) -> tuple[float, float]:
@@ -134,9 +137,7 @@ def _read(moments: Mapping[int, float] | Sequence[float]) -> dict[int, float]:
     if not isinstance(moments, Mapping) and np.ndim(moments) != 1:
         raise TypeError(f"moments must be a list, or map powers to moments, not {moments!r}")
     pairs = list(moments.items() if isinstance(moments, Mapping) else enumerate(moments, 1))
-    if not pairs or any(
-        not isinstance(p, Integral) or not 0 < p <= HIGHEST_POWER for p, _ in pairs
-    ):
+    if not (pairs and all(isinstance(p, Integral) and 0 < p <= HIGHEST_POWER for p, _ in pairs)):
         raise ValueError(f"moments needs one or more powers, each from 1 to {HIGHEST_POWER}")
     read = {int(power): number("a moment", value) for power, value in sorted(pairs)}
     for power, value in read.items():
@@ -158,13 +159,8 @@ def _standardise(raw: dict[int, float], low: float, high: float) -> tuple[float,
         raise ValueError(f"the mean {raw[1]:g} must lie strictly inside the support {low, high}")
     centre, unbounded = 0.0, not np.isfinite(high - low)
     if top >= 2 and len(raw) == top:
-        centre, full = raw[1], {0: 1.0, **raw}
-        raw = {
-            power: sum(
-                comb(power, j) * full[j] * (-centre) ** (power - j) for j in range(power + 1)
-            )
-            for power in raw
-        }
+        centre, m = raw[1], {0: 1.0, **raw}
+        raw = {k: sum(comb(k, j) * m[j] * (-centre) ** (k - j) for j in range(k + 1)) for k in raw}
         if not raw[2] > 0:
             raise ValueError(
                 f"these moments give the variance {raw[2]:g}. They are moments about zero, so the "

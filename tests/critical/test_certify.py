@@ -1,33 +1,31 @@
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 from scipy.special import ndtr
 
-from ebci import _backend
-from ebci._solver.certify import STANDARDISED, Moments, certify, invert
+from ebci._solver.certify import Moments, bisect, certify
 from ebci._solver.program import worst_law
 
+STANDARDISED = Moments((1, 2), (0.0, 1.0))
 
-@pytest.mark.parametrize("seed", range(40))
-def test_small_solvers_match_the_linear_program(seed):
-    rng = np.random.default_rng(seed)
-    z = np.append(0, rng.normal(size=rng.integers(2, 60)) * 10 ** rng.uniform(-1, 1.5)).round(1)
-    z[1] = 0.3
-    z = np.maximum(z, -rng.choice([0, 0.2, 100]))
-    risk = rng.random(len(z)) * (1 - np.exp(-z * z * rng.random()) * rng.integers(2))
 
-    law, dual = _backend.moments.two_moments(z, risk)
-    truth, _ = worst_law(np.array([z, z * z]), risk, np.array([0.0, 1.0]), at_most=True)
-    assert law @ risk == pytest.approx(truth @ risk, abs=1e-9)
-    assert (law.sum(), law @ z) == pytest.approx((1, 0), abs=1e-9)
-    assert law @ z**2 <= 1 + 1e-9
-    assert dual[0] + dual[2] == pytest.approx(law @ risk, abs=1e-9)
-    assert np.all(np.polyval(dual[::-1], z) >= risk - 1e-8)
-
-    law, dual = _backend.moments.one_moment(z * z, risk, 0.7)
-    truth, _ = worst_law(z[None] ** 2, risk, np.array([0.7]), at_most=True)
-    assert law @ risk == pytest.approx(truth @ risk, abs=1e-9)
-    assert law @ z**2 <= 0.7 + 1e-9
-    assert np.all(dual[0] + dual[1] * z * z >= risk - 1e-8)
+@pytest.mark.parametrize("at_most", [True, False])
+@pytest.mark.parametrize("powers", [(2,), (1, 2), (2, 4), (1, 2, 3), (1, 2, 3, 4, 5, 6)], ids=str)
+def test_the_simplex_method_matches_scipy(powers, at_most):
+    rng = np.random.default_rng(0)
+    for _ in range(15):
+        z = rng.normal(size=rng.integers(3, 60)).round(1)  # with repeats
+        risk = rng.random(len(z)) * (1 - np.exp(-z * z * rng.random()) * rng.integers(2))
+        functions = z ** np.array([0, *powers])[:, None]
+        totals = functions @ rng.dirichlet(np.full(len(z), rng.choice([0.3, 3])))
+        law, dual = worst_law(functions[1:], risk, totals[1:], at_most)
+        exact = len(totals) - at_most
+        truth = linprog(-risk, functions[-1:], totals[-1:], functions[:exact], totals[:exact])
+        assert law @ risk == pytest.approx(-truth.fun, abs=1e-7)
+        assert (functions @ law)[:exact] == pytest.approx(totals[:exact], abs=1e-9)
+        assert functions[-1] @ law <= totals[-1] + 1e-9
+        assert dual @ totals == pytest.approx(law @ risk, abs=1e-9)
+        assert np.all(dual @ functions >= risk - 1e-8)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +58,8 @@ def test_a_spike_that_no_node_sees_is_still_bounded():
     assert found.bound == pytest.approx(2 / (2 + (2.299**2 - 1) ** 2), abs=2e-6)
 
 
-def test_inversion_returns_accepted_values_only():
-    levels = np.array([0.1, 0.025, 1e-30])
-    found = invert(lambda x, i: ndtr(-x) <= levels[i], np.full(3, 9.0), np.zeros(3), 1e-9)
-    assert found == pytest.approx([1.2815515655, 1.9599639845, 9], abs=2e-9)
-    assert np.all(ndtr(-found[:2]) <= levels[:2])
+@pytest.mark.parametrize(("level", "truth"), [(0.1, 1.2815515655), (1e-30, 9)])
+def test_bisection_returns_accepted_values_only(level, truth):
+    found = bisect(lambda x: ndtr(-x) <= level, 9.0, 0.0, 1e-9)
+    assert found == pytest.approx(truth, abs=2e-9)
+    assert found == 9 or ndtr(-found) <= level
