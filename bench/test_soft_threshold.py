@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ebci import soft_threshold
-from ebci.soft_threshold import _table
+from ebci._backend import threshold as kernel
 
 
 def from_scratch(n, spread, covariates=0, df=None):
@@ -14,7 +14,7 @@ def from_scratch(n, spread, covariates=0, df=None):
     degrees = rng.uniform(*df, n) if df else None
 
     def work():
-        _table._known.cache_clear()
+        kernel.depth_table.cache_clear()
         result = soft_threshold.intervals(y, se, X, df=degrees)
         return result.estimate, result.lower, result.upper
 

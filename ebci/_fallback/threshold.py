@@ -1,8 +1,9 @@
 """Python twin of the threshold kernel: SciPy's erfcx, and searches on shrinking grids."""
 
 import numpy as np
-from scipy.special import erfcx, ndtr, ndtri
+from scipy.special import erfcx, ndtr, ndtri, stdtrit
 
+from ebci._fallback.searches import falling_root
 from ebci._utils.types import Floats
 
 REACH = 10.0
@@ -18,7 +19,7 @@ def _posterior(threshold: Floats, z: Floats) -> tuple[Floats, Floats, Floats]:
     return mode, log_mass, np.sign(z) * (short * near + long * far) / (near + far)
 
 
-def _roots(threshold: Floats, depth: Floats, t: Floats) -> Floats:
+def covering(threshold: Floats, depth: Floats, t: Floats) -> Floats:
     """Walk in from both sides along tangents of the log density, which is concave in z."""
     shape = (2, *np.broadcast(threshold, depth, t).shape)
     threshold, depth, t = (np.broadcast_to(x, shape).ravel() for x in (threshold, depth, t))
@@ -45,7 +46,7 @@ def _worst_miss(threshold: Floats, depth: Floats) -> Floats:
     far = np.maximum(np.sqrt(2 * depth) + REACH, 2 * spread)
     grid = np.stack([np.linspace(0, spread, 25).T, np.geomspace(spread * (1 + 1e-9), far, 25).T])
     for _ in range(14):
-        below, above = _roots(threshold[:, None], depth[:, None], grid)
+        below, above = covering(threshold[:, None], depth[:, None], grid)
         miss = ndtr(below) + ndtr(-above)
         inner, outer = grid[0, :, :, None] ** 2, grid[1, :, None, :] ** 2
         share = (spread[:, None, None] ** 2 - inner) / (outer - inner)
@@ -58,42 +59,27 @@ def _worst_miss(threshold: Floats, depth: Floats) -> Floats:
     return worst
 
 
-def calibrate(threshold: Floats, alpha: float, depth: Floats) -> None:
-    low = _posterior(threshold, 0 * threshold)[1]
-    depth[:] = np.sqrt(2 / alpha) + np.log1p(1 / threshold)  # Chebyshev: the limit for large ones
-    uniform = (threshold - ndtri(alpha / 2)) ** 2 / 2 + np.log(np.sqrt(2 * np.pi) * (1 + threshold))
-    rows = np.flatnonzero(threshold < 2**20)
-    if not rows.size:
-        return
-    # The Illinois method, in which `new` and `old` always bracket the root.
-    old, old_error = low[rows], np.full(rows.size, -np.log(alpha))
-    new = np.minimum(depth, uniform)[rows]
-    error = np.log(_worst_miss(threshold[rows], new) / alpha)
-    while True:
-        depth[rows] = new
-        go = (np.abs(error) > 1e-9) & (np.abs(new - old) > 1e-11 * new)
-        if not go.any():
-            return
-        rows, new, old, error, old_error = (x[go] for x in (rows, new, old, error, old_error))
-        trial = new - error * (new - old) / (error - old_error)
-        trial_error = np.log(_worst_miss(threshold[rows], trial) / alpha)
-        crossed = trial_error * error < 0
-        old, old_error = np.where(crossed, new, old), np.where(crossed, error, old_error / 2)
-        new, error = trial, trial_error
+def calibrate(threshold: Floats, alpha: Floats) -> Floats:
+    depth: Floats = np.sqrt(2 / alpha) + np.log1p(1 / threshold)  # Chebyshev's, the limit
+    rows = (threshold < 2**20) & (alpha > 0)
+    size, alpha = threshold[rows], alpha[rows]
+    uniform = (size - ndtri(alpha / 2)) ** 2 / 2 + np.log(np.sqrt(2 * np.pi) * (1 + size))
+    ends = _posterior(size, 0 * size)[1], np.minimum(depth[rows], uniform)
+    if rows.any():
+        depth[rows] = falling_root(lambda x: np.log(_worst_miss(size, x) / alpha).round(9), *ends)
+    return depth
 
 
-def covering(threshold: Floats, depth: Floats, t: Floats, below: Floats, above: Floats) -> None:
-    below[:], above[:] = _roots(threshold, depth, t)
+def depths(threshold: Floats, alpha: float) -> Floats:
+    distinct, index = np.unique(threshold.clip(2.0**-30), return_inverse=True)
+    return calibrate(distinct, np.full(distinct.size, alpha))[index]
 
 
-def interpolate(edges: Floats, coefficients: Floats, at: Floats, values: Floats) -> None:
-    inside = np.clip(at, edges[0], edges[-1])
-    piece = np.searchsorted(edges[1:-1], inside, side="right")
-    x = 2 * (inside - edges[piece]) / np.diff(edges)[piece] - 1
-    values[:] = np.polynomial.polynomial.polyval(x, coefficients[piece].T, tensor=False)
+def student_factors(df: Floats, alpha: float) -> Floats:
+    return np.asarray(stdtrit(df, alpha / 2) / ndtri(alpha / 2))
 
 
-def sets(z: Floats, threshold: Floats, depth: Floats, below: Floats, above: Floats) -> None:
+def sets(z: Floats, threshold: Floats, depth: Floats) -> Floats:
     size = np.minimum(np.abs(z), 1e150)
     mode, log_mass, _ = _posterior(threshold, size)
     room = np.where(depth > log_mass, 2 * (depth - log_mass), np.nan)
@@ -101,4 +87,4 @@ def sets(z: Floats, threshold: Floats, depth: Floats, below: Floats, above: Floa
     outward = room / (short + np.sqrt(short**2 + room))
     across = size + threshold + np.sqrt(short**2 + 4 * size * threshold + room)
     inward = np.where(mode**2 >= room, outward, mode + (room - mode**2) / across)
-    below[:], above[:] = np.where(z >= 0, (inward, outward), (outward, inward))
+    return np.where(z >= 0, (inward, outward), (outward, inward))

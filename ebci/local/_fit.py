@@ -1,5 +1,6 @@
-"""Three passes on top of the linear fit: the features' extent, the sites, and their sums."""
+"""Passes on top of the linear fit: the features' range and spread, the sites, and their sums."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Codes, Counts, Floats
 from ebci.local._moments import Sums, kurtosis, row_terms, second_moment
-from ebci.local._neighbours import pool, pool_best
-from ebci.local._sites import Axes, Extent, Sample, Sites
+from ebci.local._neighbours import pool
+from ebci.local._sites import Axes, Sample, Sites
 
 
 class LocalFit(NamedTuple):
@@ -30,38 +31,36 @@ class LocalFit(NamedTuple):
     """What the optimal method adds to kappa: two standard errors, as in the linear model."""
 
 
-def features(rows: Rows, moments: RowMoments, used: Counts) -> Floats:
-    """The covariates and the log standard error of some rows."""
-    columns = [column[used] for column in rows.covariates()]
-    return np.array([*columns, np.log(moments.error[used])], float).T
+def features(rows: Rows, error: Floats) -> Floats:
+    """The covariates and the log standard error, with a line for each row."""
+    return np.array([*rows.covariates(), np.log(error)], float).T
 
 
 def fit_local(
     source: Source, linear: Model, neighbours: int | None, most_sites: int, progress: bool | None
 ) -> LocalFit:
-    extent = source.total(partial(_extent, linear))
-    axes = Axes(*(part[:, :-1] for part in extent.axes()))
-    # A collinear covariate would count twice in the distance.
-    dropped = linear._dropped[:, int(linear._layout.intercept) :]
-    np.copyto(axes.high[:, :-1], axes.low[:, :-1], where=dropped)
+    maxima = source.total(partial(_maxima, linear)).values
+    heaviest, (high, low) = maxima[0], np.split(np.where(maxima > -np.inf, maxima, 0)[1:].T, 2, 1)
+    # Features that are constant but for rounding do not count, nor collinear ones a second time.
+    varies = high + low > 1e-13 * abs(high)
+    varies[:, :-1] &= ~linear._dropped[:, int(linear._layout.intercept) :]
+    axes = Axes(-low, np.where(varies, high, -low), np.where(varies, high + low, 1))
+    count, total, squares = source.total(partial(_powers, linear, axes))
+    deviation = np.sqrt(squares * count - total**2) / np.maximum(count, 1)
+    axes = axes._replace(unit=np.where(varies, axes.unit * deviation, 1))
     sample = source.total(partial(_sample, linear, axes, most_sites))
-    sites = Sites(axes, sample.points, sample.group)
-    sums = source.total(partial(_sums, linear, sites, extent.high[:, -1]))
+    sums = source.total(partial(_sums, linear, Sites(axes, sample.points, sample.group), heaviest))
     occupied = Sums(*sums).rows > 0
-    points, group, sums = sites.points[occupied], sites.group[occupied], sums.compress(occupied, 1)
+    points, group, sums = sample.points[occupied], sample.group[occupied], sums[:, occupied]
 
-    others = np.maximum(extent.count.astype(np.int64) - 1, 0)
+    others = np.maximum(count[:, 0].astype(np.int64) - 1, 0)
     sizes, padded = others.copy(), linear.correction == "finite"
     ratio, kappa, margin = np.ones((3, len(points)))
     ends = np.searchsorted(group, np.arange(len(others) + 1))
     with progress_bar(len(points), "Neighbours", unit="sites", show=progress) as advance:
         for code in np.flatnonzero(np.diff(ends) > 1):
             own = slice(ends[code], ends[code + 1])
-            if neighbours is None:
-                found = pool_best(points[own], Sums(*sums[:, own]), padded, advance)
-            else:
-                found = pool(points[own], Sums(*sums[:, own]), neighbours, advance)
-            if found is not None:
+            if found := pool(points[own], Sums(*sums[:, own]), neighbours, padded, advance):
                 sizes[code], pooled = found
                 # Residuals that lack half of their noise say little about the effects.
                 ratio[own] = np.where(pooled.o_a < pooled.o / 2, 1, second_moment(pooled, padded))
@@ -75,46 +74,66 @@ def fit_local(
     return LocalFit(sizes, axes, points[kept], group[kept], ratio[kept], kappa[kept], margin[kept])
 
 
-def _usable(linear: Model, rows: Rows) -> tuple[RowMoments, Counts, Codes]:
-    moments = linear._row_moments(rows)
-    usable = moments.status == Status.OK.value
-    if rows.values.weights is not None:
-        usable &= rows.values.weights > 0
-    used = np.flatnonzero(usable)
-    return moments, used, rows.group_codes()[used]
+def _usable(linear: Model, rows: Rows, spreads: bool = False) -> tuple[Rows, RowMoments, Floats]:
+    """The rows that count in the fit, their moments, and their weights."""
+    moments = linear._row_moments(rows, spreads, rows.size)
+    weights = np.ones(rows.size) if rows.values.weights is None else rows.values.weights
+    if (usable := (moments.status == Status.OK.value) & (weights > 0)).all():
+        return rows, moments, weights
+    return _usable(linear, rows.take(np.flatnonzero(usable)), spreads)
 
 
-def _extent(linear: Model, rows: Rows) -> Extent:
-    """The extent of the features, and last of the weights, which are divided by their largest."""
-    moments, used, group = _usable(linear, rows)
-    columns = np.vstack([features(rows, moments, used).T, _weights(rows, used)]).T
-    return Extent.of(columns, group, linear._layout.group_count)
+@dataclass
+class Maxima:
+    """The sum of two is the greater of each pair of values."""
+
+    values: Floats
+
+    def __add__(self, other: "Maxima") -> "Maxima":
+        return Maxima(np.maximum(self.values, other.values))
+
+
+def _maxima(linear: Model, rows: Rows) -> Maxima:
+    """By group: of the weight, then of each feature, then of each feature's negative."""
+    rows, moments, weights = _usable(linear, rows)
+    columns = features(rows, moments.error).T
+    found = np.full((1 + 2 * len(columns), linear._layout.group_count), -np.inf)
+    for line, column in zip(found, [weights, *columns, *-columns], strict=True):
+        np.maximum.at(line, rows.group_codes(), column)
+    return Maxima(found)
+
+
+def _locate(linear: Model, axes: Axes, rows: Rows) -> tuple[Floats, Codes]:
+    rows, moments, _ = _usable(linear, rows)
+    return axes.locate(features(rows, moments.error), rows.group_codes()), rows.group_codes()
+
+
+def _powers(linear: Model, axes: Axes, rows: Rows) -> Floats:
+    """By group and feature, the sums of the positions' powers 0, 1 and 2."""
+    points, group = _locate(linear, axes, rows)
+    sums = [[np.bincount(group, x**k, len(axes.low)) for x in points.T] for k in range(3)]
+    return np.array(sums, float).transpose(0, 2, 1)
 
 
 def _sample(linear: Model, axes: Axes, most_sites: int, rows: Rows) -> Sample:
-    moments, used, group = _usable(linear, rows)
-    return Sample.of(axes.locate(features(rows, moments, used), group), group, most_sites)
+    return Sample(*_locate(linear, axes, rows), most_sites)
 
 
-def _sums(linear: Model, sites: Sites, weight_unit: Floats, rows: Rows) -> Floats:
+def _sums(linear: Model, sites: Sites, heaviest: Floats, rows: Rows) -> Floats:
     """The `Sums` of each site's rows."""
-    moments, used, group = _usable(linear, rows)
-    unit = moments.power_law[used]
-    residual = (rows.values.y[used] - moments.baseline[used]) / unit
-    noise = np.minimum(moments.error[used] / unit, 1e100) ** 2
+    rows, moments, weight = _usable(linear, rows, True)
+    unit, group = moments.power_law, rows.group_codes()
+    residual = (rows.values.y - moments.baseline) / unit
+    noise = np.minimum(moments.error / unit, 1e100) ** 2
     if linear.correction == "finite":
         # What the audit has added stays in the intervals, so it must not be counted again here.
-        weight, audited = 1 / (1 + noise), (moments.spread[used] / unit) ** 2 + noise
+        weight, audited = 1 / (1 + noise), (moments.spread / unit) ** 2 + noise
         residual /= np.sqrt(weight * audited)
-        noise *= 1 + 2 / np.maximum(moments.df[used] - 3, 2)  # the variance of Student's tails
-        leverage = (moments.baseline_error[used] / unit) ** 2 / audited
+        noise *= 1 + 2 / np.maximum(moments.df - 3, 2)  # the variance of Student's tails
+        leverage = (moments.baseline_error / unit) ** 2 / audited
         terms = row_terms(residual, noise, np.maximum(1 - leverage, 1e-3), weight, weight)
     else:
-        weight = _weights(rows, used) / weight_unit[group]
-        terms = row_terms(residual, noise, np.ones(used.size), weight, np.sqrt(weight))
-    nearest = sites.nearest(features(rows, moments, used), group)
-    return np.array([np.bincount(nearest, term, len(sites.group)) for term in terms], float)
-
-
-def _weights(rows: Rows, used: Counts) -> Floats:
-    return np.ones(used.size) if rows.values.weights is None else rows.values.weights[used]
+        weight = weight / heaviest[group]
+        terms = row_terms(residual, noise, np.ones(rows.size), weight, np.sqrt(weight))
+    nearest = sites.nearest(features(rows, moments.error), group)
+    return np.array([np.bincount(nearest, term, sites.count) for term in terms], float)

@@ -80,11 +80,11 @@ class LocalModel(Model):
         # Each site needs its own copy of the baseline's matrix.
         most_sites = max(1, CHUNK_VALUES // (len(self._layout.covariate_names) + 6) ** 2)
         for block in rows.chunks(rows.size if local.group.size <= most_sites else most_sites):
-            moments, group = self._linear._row_moments(block), block.group_codes()
-            used = np.flatnonzero(~np.isnan(moments.spread) & has_sites[group])
+            error, group = self._linear._row_moments(block, False).error, block.group_codes()
+            used = np.flatnonzero(~np.isnan(error) & has_sites[group])
             # A row with no site keeps its group. The groups are numbered after the sites.
             place = local.group.size + np.maximum(group, 0).astype(np.int64)
-            place[used] = self._sites.nearest(features(block, moments, used), group[used])
+            place[used] = self._sites.nearest(features(block, error)[used], group[used])
             occupied = np.bincount(place, minlength=local.group.size + groups) > 0
             sites, plain = map(np.flatnonzero, np.split(occupied, [local.group.size]))
             own = np.full((3, sites.size + plain.size), [[1], [np.nan], [np.nan]])

@@ -17,16 +17,24 @@ BLOCK_PAIRS = 1 << 15
 Advance = Callable[[int], object]
 
 
-def pool_best(points: Floats, own: Sums, padded: bool, advance: Advance) -> tuple[int, Sums] | None:
-    """The number of neighbours that predicts best, and `pool` for it. None if all the rows do."""
-    others = int(own.rows.sum()) - 1
-    reach = min(len(points), MOST_NEARBY_SITES)
-    largest = others * reach // len(points)
-    if largest <= FEWEST_NEIGHBOURS:
+def pool(
+    points: Floats, own: Sums, size: int | None, padded: bool, advance: Advance
+) -> tuple[int, Sums] | None:
+    """The number of neighbours, and each site's sums over its rows and that many others.
+
+    It is `size`, or else the number that predicts best. None if it is all the rows.
+    """
+    others, reach = int(own.rows.sum()) - 1, min(len(points), MOST_NEARBY_SITES)
+    if size is not None:
+        if size >= others:
+            return None
+        # However the rows are spread, this many of the emptiest sites hold enough of them.
+        reach = max(reach, int(np.searchsorted(np.sort(own.rows).cumsum(), size + 1)) + 1)
+        return size, Sums(*_add_up(points, own, np.array([size]), reach, advance)[:, 0])
+    if (largest := others * reach // len(points)) <= FEWEST_NEIGHBOURS:
         return None
     sizes = np.unique(np.geomspace(FEWEST_NEIGHBOURS, largest, CANDIDATES).round().astype(np.int64))
-    sizes = sizes[sizes < others]
-    pooled = _add_up(points, own, sizes, reach, advance)
+    pooled = _add_up(points, own, sizes[sizes < others], reach, advance)
     errors = prediction_error(own, Sums(*pooled), padded).sum(1)
     # Sizes that tie, as with a discrete covariate, must not be told apart by rounding.
     least = errors.min() * (1 + 1e-9)
@@ -35,16 +43,6 @@ def pool_best(points: Floats, own: Sums, padded: bool, advance: Advance) -> tupl
         return None
     best = np.flatnonzero(errors <= least)[-1]
     return int(sizes[best]), Sums(*pooled[:, best])
-
-
-def pool(points: Floats, own: Sums, size: int, advance: Advance) -> tuple[int, Sums] | None:
-    """`size`, and each site's sums over its rows and as many neighbours. None if that is all."""
-    if size >= own.rows.sum() - 1:
-        return None
-    # However the rows are spread, this many of the emptiest sites hold enough of them.
-    reach = int(np.searchsorted(np.sort(own.rows).cumsum(), size + 1)) + 1
-    reach = min(len(points), max(reach, MOST_NEARBY_SITES))
-    return size, Sums(*_add_up(points, own, np.array([size]), reach, advance)[:, 0])
 
 
 def _add_up(points: Floats, own: Sums, sizes: Counts, reach: int, advance: Advance) -> Floats:

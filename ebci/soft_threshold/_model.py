@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ebci._backend import core, threshold as kernel
-from ebci._base.passes import Source
+from ebci._base.passes import Source, score_in_blocks
 from ebci._base.summary import Fact
 from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
@@ -14,9 +14,9 @@ from ebci._linear.options import Options
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.status import Status
-from ebci.soft_threshold._table import depths, student_factors
+from ebci.soft_threshold._sets import LEAST_ALPHA
 
-BLOCK_ROWS = 1 << 14
+BLOCK_ROWS = 1 << 14  # short enough to stay in the processor's cache
 
 
 class SoftThresholdModel(Model):
@@ -40,25 +40,22 @@ class SoftThresholdModel(Model):
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         if settings.method == "unshrunk":
             return super()._score_chunk(rows, settings, scores)
-        tally = Tally()
-        for block in rows.chunks(BLOCK_ROWS):  # short enough to stay in the processor's cache
-            part = scores.part(block.start - rows.start, block.size)
-            tally += self._score_block(block, settings, part)
-        return tally
+        if settings.alpha < LEAST_ALPHA:
+            raise ValueError(
+                f"soft thresholding is calibrated for alpha down to {LEAST_ALPHA:g}, not "
+                f"{settings.alpha:g}; use a larger alpha"
+            )
+        return score_in_blocks(self._score_block, rows, settings, scores, BLOCK_ROWS)
 
     def _score_block(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
-        moments = self._row_moments(rows)
-        scores.status[:] = moments.status
-        odd = np.flatnonzero(moments.status)
-        if odd.size < rows.size:
-            _threshold_rows(rows, moments, settings.alpha, scores)
-        if odd.size:
+        moments = self._row_moments(rows, size=settings.size)
+        _threshold_rows(rows, moments, settings.alpha, scores)
+        if (odd := np.flatnonzero(moments.status)).size:
             linear = Scores.empty(odd.size)
             super()._score_chunk(rows.take(odd), settings._replace(size=0), linear)
             scores.put(odd, linear)
-        if rows.values.df is not None:
-            return Tally.of(scores)
-        return Tally.of(scores, core.z_value(settings.alpha) * moments.error)
+        usual = core.z_value(settings.alpha) * moments.error if rows.values.df is None else None
+        return Tally.of(scores, usual)
 
     def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         return {name: values for name, values in super()._parameters().items() if name != "kappa"}
@@ -70,21 +67,17 @@ class SoftThresholdModel(Model):
 
 @np.errstate(all="ignore")
 def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Scores) -> None:
-    """Score the ordinary rows, of which there must be one, and leave anything in the others."""
+    """Score the ordinary rows, and leave anything in the others."""
     y, usual = rows.values.y, core.z_value(alpha)
     # Long before this cap, the interval has reached that of a row with no information.
     error = np.minimum(moments.error, 1e100 * moments.bound)
     # The baseline's own variance adds to the second moment. Both are in units of the bound.
     baseline_variance, noise = (moments.baseline_error / moments.bound) ** 2, error / moments.bound
     threshold = noise * np.sqrt(2 / (1 + baseline_variance))
-    threshold[moments.status != Status.OK.value] = np.nan
     z = (y - moments.baseline) / moments.error
-    below, above = scores.lower, scores.upper
-    kernel.sets(z, threshold, depths(threshold, alpha), below, above)
+    below, above = ends = kernel.sets(z, threshold, kernel.depths(threshold, alpha))
     empty = np.isnan(below)
-    if empty.any():
-        below[empty] = above[empty] = 0
-        scores.status[empty] = Status.EMPTY.value
+    ends[:, empty], scores.status[:] = 0, empty * np.uint8(Status.EMPTY)
     np.fmax(1 - threshold / np.abs(z), 0, out=scores.shrinkage)
     pull = np.minimum(np.maximum(z, -threshold), threshold)
     scores.estimate[:] = np.where(pull == z, moments.baseline, y - error * pull)
@@ -96,6 +89,6 @@ def _threshold_rows(rows: Rows, moments: RowMoments, alpha: float, scores: Score
     below += leverage * np.maximum(usual - pull - below, 0)
     above += leverage * np.maximum(usual + pull - above, 0)
     if rows.values.df is not None:
-        error *= student_factors(moments.interval_df, alpha)
+        error *= kernel.student_factors(moments.interval_df, alpha)
     np.subtract(scores.estimate, below * error, out=scores.lower)
     np.add(scores.estimate, above * error, out=scores.upper)

@@ -1,22 +1,18 @@
 """The soft-threshold sets themselves, in units of the standard error and around a baseline of 0."""
 
-from __future__ import annotations
-
 from math import inf, sqrt
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ebci._backend import threshold as kernel
 from ebci._solver.certify import Moments, certify
 from ebci._utils.broadcast import GREATEST_ALPHA, Ranges, broadcast, shaped
 from ebci._utils.options import number
 from ebci._utils.types import Floats
-from ebci.soft_threshold._table import LEAST_ALPHA, exact_depths
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
+LEAST_ALPHA = 1e-16
 _RANGES: Ranges = {
     "z": (-1e300, 1e300, "finite"),
     "t": (-1e100, 1e100, "finite, and within ±1e100"),
@@ -51,12 +47,6 @@ def _threshold_and_depth(snr: Floats, chi: Floats | float) -> tuple[Floats, Floa
     return threshold, chi + np.log((1 + threshold) / 2)
 
 
-def _covering(t: Floats, threshold: Floats, depth: Floats) -> tuple[Floats, Floats]:
-    below, above = np.empty((2, t.size))
-    kernel.covering(np.resize(threshold, t.size), np.resize(depth, t.size), abs(t), below, above)
-    return below, above
-
-
 def _miss(below: Floats, above: Floats) -> Floats:
     from scipy.special import ndtr
 
@@ -85,11 +75,7 @@ def critical_value(snr: ArrayLike, alpha: ArrayLike = 0.05) -> Any:
     """
     shape, (ratio, level) = broadcast(_RANGES, snr=snr, alpha=alpha)
     threshold, shift = _threshold_and_depth(ratio, 0.0)
-    depth = np.full(ratio.size, np.nan)
-    for value in np.unique(level[level > 0]):
-        same = (level == value) & (ratio > 0)
-        depth[same] = exact_depths(threshold[same], float(value))
-    return shaped(depth - shift, shape)
+    return shaped(kernel.calibrate(threshold, level) - shift, shape)
 
 
 def credible_set(z: ArrayLike, snr: ArrayLike, chi: ArrayLike) -> CredibleSet:
@@ -113,8 +99,7 @@ def credible_set(z: ArrayLike, snr: ArrayLike, chi: ArrayLike) -> CredibleSet:
     """
     shape, (observed, ratio, cut) = broadcast(_RANGES, z=z, snr=snr, chi=chi)
     threshold, depth = _threshold_and_depth(ratio, cut)
-    below, above = np.empty((2, observed.size))
-    kernel.sets(observed.copy(), threshold, depth, below, above)
+    below, above = kernel.sets(observed.copy(), threshold, depth)
     mode = observed - np.clip(observed, -threshold, threshold)
     return CredibleSet(*(shaped(values, shape) for values in (mode, mode - below, mode + above)))
 
@@ -140,13 +125,11 @@ def noncoverage(t: ArrayLike, snr: ArrayLike, chi: ArrayLike) -> Any:
     array([0.001, 0.035, 0.277])
     """
     shape, (effect, ratio, cut) = broadcast(_RANGES, t=t, snr=snr, chi=chi)
-    known = ~np.isnan(effect + ratio + cut)
-    threshold, depth = _threshold_and_depth(ratio[known], cut[known])
+    threshold, depth = _threshold_and_depth(ratio, cut)
     # The curve is flat from here on, and a larger t would only cost digits.
-    size = np.minimum(abs(effect[known]), np.sqrt(2 * np.maximum(depth, 0)) + 20)
-    miss = np.full(effect.size, np.nan)
-    miss[known] = _miss(*_covering(size, threshold, depth))
-    return shaped(miss, shape)
+    size = np.minimum(abs(effect), np.sqrt(2 * np.maximum(depth, 0)) + 20)
+    miss = _miss(*kernel.covering(threshold, depth, size))
+    return shaped(np.where(np.isnan(size), np.nan, miss), shape)
 
 
 def worst_case(snr: float, chi: float, *, tolerance: float = 1e-6) -> WorstCase:
@@ -177,17 +160,19 @@ def worst_case(snr: float, chi: float, *, tolerance: float = 1e-6) -> WorstCase:
     reach = np.sqrt(np.maximum(2 * cut - np.log(2 * np.pi), 0))
     ceiling = float(_miss(threshold - reach, threshold + reach)[0])
 
+    def covering(t: Floats) -> Floats:
+        return kernel.covering(*np.broadcast_arrays(threshold, depth, t))
+
     def cell_bound(left: Floats, right: Floats) -> Floats:
         # The sets are intervals, so an estimate whose set holds both ends holds the whole cell.
-        first, last = _covering(left, threshold, depth), _covering(right, threshold, depth)
-        width = right - left
+        first, last, width = covering(left), covering(right), right - left
         below, above = np.maximum(first[0], last[0] + width), np.minimum(first[1] - width, last[1])
         return np.minimum(_miss(below, above), ceiling)
 
     far = sqrt(2 * max(chi, 0)) + 8
     spread = min(sqrt(snr), far)
     found = certify(
-        lambda nodes: _miss(*_covering(nodes, threshold, depth)),
+        lambda nodes: _miss(*covering(nodes)),
         cell_bound,
         np.unique([0, spread, *np.geomspace(0.02 * min(spread, 1), max(far, 2 * spread), 60)]),
         Moments((2,), (float(snr),)),

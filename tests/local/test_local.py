@@ -233,7 +233,8 @@ def test_each_point_finds_its_nearest_site(width):
     rng, starts = np.random.default_rng(width), np.array([0, 700, 700, 701, 790])
     sites, points = rng.normal(size=(790, width)).round(1), rng.normal(0, 2, (400, width))
     group = rng.choice([0, 2, 3], 400).astype(np.int32)
-    found = nearest.Trees(sites, starts).nearest(points, group)
+    sites = sites[np.lexsort((sites[:, 0], np.repeat(np.arange(4), np.diff(starts))))]
+    found = nearest.nearest(np.pad(sites, [(0, 32), (0, 0)]).T.copy(), starts, points, group)
     distance = np.linalg.norm(points[:, None] - sites, axis=2)
     distance[np.repeat(np.arange(4), np.diff(starts)) != group[:, None]] = np.inf
     np.testing.assert_array_equal(distance[np.arange(400), found], distance.min(axis=1))

@@ -7,7 +7,7 @@ import pytest
 import ebci
 from bench.board import Design, judge
 from ebci import Status, soft_threshold as soft
-from ebci.soft_threshold import _table
+from ebci._backend import threshold as kernel
 from tests.results import covered, ends
 from tests.tables import shared
 
@@ -153,7 +153,7 @@ def test_a_row_does_not_depend_on_its_company():
     y, se = rng.normal(0, 3, size), np.exp(rng.normal(0, 2, size))
     together = ends(known(1).intervals(y, se, workers=2))
     for row in range(0, size, 9973):
-        _table._known.cache_clear()
+        kernel.depth_table.cache_clear()
         assert (ends(known(1).intervals(y[row], se[row]))[:, 0] == together[:, row]).all()
 
 

@@ -5,7 +5,7 @@ from scipy import integrate, stats
 
 import ebci
 from ebci import soft_threshold as soft
-from ebci.soft_threshold import _table
+from ebci._backend import threshold as kernel
 from tests.tables import reference
 
 
@@ -63,7 +63,7 @@ def test_the_certified_worst_case_is_alpha(snr, alpha):
 @pytest.mark.parametrize("alpha", [1e-12, 1e-6, 0.01, 0.05, 0.32, 0.9])
 def test_the_table_is_certified_between_its_nodes(alpha):
     threshold = 2 ** np.random.default_rng(1).uniform([-35, -4, 8], [-4, 8, 24], (8, 3)).ravel()
-    chi = _table.depths(threshold, alpha) - np.log((1 + threshold) / 2)
+    chi = kernel.depths(threshold, alpha) - np.log((1 + threshold) / 2)
     for snr, cut in zip(2 / threshold**2, chi, strict=True):
         worst = soft.worst_case(snr, cut, tolerance=1e-3 * alpha)
         assert worst.noncoverage < alpha * (1 + 2e-5)
@@ -73,15 +73,15 @@ def test_the_table_is_certified_between_its_nodes(alpha):
 @pytest.mark.compiled
 def test_the_table_agrees_with_the_solver():
     threshold = np.geomspace(1e-12, 1e7, 1500)
-    exact = _table.exact_depths(threshold, 0.05)
-    np.testing.assert_allclose(_table.depths(threshold, 0.05), exact, rtol=0, atol=1e-6)
+    exact = kernel.calibrate(threshold, np.full(1500, 0.05))
+    np.testing.assert_allclose(kernel.depths(threshold, 0.05), exact, rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("alpha", [1e-16, 0.05, 0.9])
 def test_student_factors(alpha):
     df = np.array([1, 1.99, 2, 3.7, 50, 1e5, np.inf])
     expected = stats.t.isf(alpha / 2, df) / stats.norm.isf(alpha / 2)
-    np.testing.assert_allclose(_table.student_factors(df, alpha), expected, rtol=1e-6)
+    np.testing.assert_allclose(kernel.student_factors(df, alpha), expected, rtol=1e-6)
 
 
 def test_nan_gives_nan_and_bad_arguments_are_named():

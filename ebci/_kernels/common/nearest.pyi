@@ -1,8 +1,8 @@
 from ebci._utils.types import Codes, Counts, Floats
 
-class Trees:
-    def __init__(self, sites: Floats, starts: Counts) -> None:
-        """Group g has the sites from row starts[g] up to row starts[g + 1]."""
+def nearest(sites: Floats, starts: Counts, points: Floats, group: Codes) -> Counts:
+    """For each line of `points`, the column of its group's nearest site, which must exist.
 
-    def nearest(self, points: Floats, group: Codes) -> Counts:
-        """The row of each point's nearest site within its group, which must have one."""
+    Group g has the columns from starts[g] up to starts[g + 1], in the order of their first entries.
+    After the last come 32 spare columns of zeros.
+    """

@@ -9,6 +9,7 @@ cdef class Curve(Buffers):
     cdef Cell* index  # NULL until `tabulate` is called
     cdef double* last_block  # of a chain that holds all the cells
     cdef Py_ssize_t groups, levels
+    cdef double noise  # the relative error of `exact`, where that is more than rounding
 
     cdef void tabulate(self, Py_ssize_t groups, Py_ssize_t levels=*) except *
     cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,

@@ -144,7 +144,7 @@ cdef bint interpolate(Curve curve, double inside, int shift, int32_t group,
             else:
                 cell[2 * k + which] = term
         cell[which] += values[which][0]
-        if not error <= TOLERANCE * fabs(cell[which]):
+        if not error <= (TOLERANCE + curve.noise) * fabs(cell[which]):
             return False
     return True
 

@@ -1,29 +1,38 @@
 """Highest-posterior-density sets under a Laplace prior, in units of the standard error.
 
-The set holds the t whose log posterior density is at least -chi. As the threshold grows chi runs
-off to minus infinity, so these functions work with depth = chi + log((1 + threshold) / 2).
+The estimate is z ~ N(t, 1), and the prior is proportional to exp(-threshold |t|). The set holds the
+t whose log posterior density is at least -chi. As the threshold grows chi runs off to minus
+infinity, so these functions work with depth = chi + log((1 + threshold) / 2).
 """
 
 from libc.math cimport NAN, copysign, exp, fabs, log, log1p, sqrt
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t
 
-from ebci._kernels.threshold.laplace cimport Posterior, posterior
 from ebci._kernels.common.moments cimport Solution, solve_one_moment
 from ebci._kernels.common.normal cimport density, upper_tail
 from ebci._kernels.common.roots cimport falling_root
-from ebci._kernels.common.vector cimport larger, smaller, wide
+from ebci._kernels.common.tables cimport Curve
+from ebci._kernels.common.tiles cimport TILE, Input, Output
+from ebci._kernels.common.vector cimport larger, smaller, vector_exp, vector_log, wide
 
+from functools import lru_cache
+
+import numpy as np
+
+from ebci._kernels.linear.lengths import student_table
 
 cdef enum:
-    BLOCK = 256
     MAX_NODES = 256
     STARTS = 6
-    TERMS = 10
 
 # Noise beyond REACH has probability 8e-24. Rounding such roots inward only overstates the misses.
 cdef double REACH = 10
 cdef double LOG_ROOT_TWO_PI = 0.9189385332046727
 
+# The posterior density is exp(-t²/2 + z t - threshold |t| - mode²/2) / mass.
+cdef struct Posterior:
+    double log_mass  # log(mass (1 + threshold) / 2): positive, and bounded near z = 0
+    double mean
 
 cdef struct Node:
     double t
@@ -32,22 +41,53 @@ cdef struct Node:
     double miss
     double slope  # of miss in t
 
-
 cdef struct Problem:
-    double threshold
-    double alpha
+    double threshold, alpha
     double all_empty  # the log depth up to which every set is empty
     Node nodes[<int>STARTS]
 
-
 cdef struct Root:
-    double noise
-    double slope
+    double noise, slope
 
 
-cdef Root find_root(
-    double threshold, double depth, double t, double side, double noise
-) noexcept nogil:
+cdef inline double mills(double x) noexcept nogil:
+    """Phi(-x) / phi(x) for x >= 0, within a few ulp: a Chebyshev fit in (x - 5) / (x + 5)."""
+    cdef double scale = 1 / (x + 5), y = (x - 5) * scale, y2 = y * y, y4 = y2 * y2, y8 = y4 * y4
+    cdef double first = (
+        (1.9280810471531575 - 1.66786659518896 * y)
+        + y2 * (1.2415470615738775 - 0.7859110755465564 * y)
+        + y4 * ((0.4136447157321585 - 0.17325473408686237 * y)
+                + y2 * (0.05212550242204108 - 0.007503282824110726 * y))
+    )
+    cdef double second = (
+        (-0.001999962068763271 + 0.0013658591836822514 * y)
+        + y2 * (-0.00014883252059344195 - 0.00012473575030704642 * y)
+        + y4 * ((4.1812674011026156e-05 + 9.975019887056722e-06 * y)
+                + y2 * (-6.940506858753588e-06 - 8.364769829555506e-07 * y))
+    )
+    cdef double third = (
+        (1.0865133209531299e-06 + 9.714014063729512e-08 * y)
+        + y2 * (-1.6895078588786814e-07 - 1.7716963082651302e-08 * y)
+        + y4 * ((2.3233082810126316e-08 + 3.314020668482012e-09 * y)
+                + y2 * (-1.9658975117262993e-09 - 3.5573872689803867e-10 * y))
+    )
+    return scale * (first + y8 * (second + y8 * third))
+
+
+cdef inline Posterior posterior(double threshold, double z) noexcept nogil:
+    """For z >= 0. `near` is the mass on the side of z, and `far` that on the other."""
+    cdef double excess = z - threshold, mode = smaller(larger(excess, 0), 20)
+    cdef double damping = vector_exp(-0.5 * mode * mode)
+    cdef double near = damping * mills(fabs(excess)), far = damping * mills(z + threshold)
+    cdef Posterior result
+    near = 2.5066282746310005 - near if excess > 0 else near
+    result.log_mass = vector_log(0.5 * (1 + threshold) * (near + far))
+    result.mean = (excess * near + (z + threshold) * far) / (near + far)
+    return result
+
+
+cdef Root find_root(double threshold, double depth, double t, double side,
+                    double noise) noexcept nogil:
     """Where t leaves the set as z - t moves to `side` (±1); NaN if t is in no set.
 
     The log density is concave in z, so Newton's method converges from any start on that side of
@@ -80,9 +120,8 @@ cdef Root find_root(
     return Root(NAN, 0)
 
 
-cdef Node node_at(
-    double threshold, double depth, double t, double below, double above
-) noexcept nogil:
+cdef Node node_at(double threshold, double depth, double t, double below,
+                  double above) noexcept nogil:
     """The non-coverage of t >= 0, given guesses at the two roots."""
     cdef Root low = find_root(threshold, depth, t, -1, below), high = low
     if low.noise == low.noise:
@@ -119,39 +158,32 @@ cdef double worst_miss(double threshold, double depth, double slack, Node* nodes
 
     `nodes` brings six starting nodes in order, and takes back the worst law at places 1 and 4.
     """
-    cdef Node grid[MAX_NODES]
-    cdef Node finer[MAX_NODES]
-    cdef double squares[MAX_NODES]
-    cdef double misses[MAX_NODES]
-    cdef double snr = 2 / (threshold * threshold), t
-    cdef Py_ssize_t i, count = 0, added
+    cdef Node[MAX_NODES] grid
+    cdef double[MAX_NODES] squares, misses
+    cdef Py_ssize_t[MAX_NODES] after  # the next node up; new ones are appended in any order
+    cdef Py_ssize_t i, j, count = 0, solved = 0
     cdef Solution law
+    cdef double t
     for i in range(STARTS):
         nodes[i] = node_at(threshold, depth, nodes[i].t, nodes[i].below, nodes[i].above)
         if i == 0 or nodes[i].t > grid[count - 1].t:
-            grid[count] = nodes[i]
+            grid[count], after[count] = nodes[i], count + 1
             count += 1
-    while True:
-        for i in range(count):
+    after[count - 1] = 0
+    while solved < count:
+        for i in range(solved, count):
             squares[i], misses[i] = grid[i].t * grid[i].t, grid[i].miss
-        solve_one_moment(squares, misses, count, snr, &law)
-        added = 0
-        for i in range(count):
-            finer[i + added] = grid[i]
-            if i + 1 < count and count + added < MAX_NODES:
-                t = next_node(&grid[i], &grid[i + 1], law.dual[0], law.dual[1], slack)
-                if t > 0:
-                    added += 1
-                    finer[i + added] = node_at(
-                        threshold, depth, t,
-                        0.5 * (grid[i].below + grid[i + 1].below),
-                        0.5 * (grid[i].above + grid[i + 1].above),
-                    )
-        if not added:
-            break
-        count += added
-        memcpy(grid, finer, count * sizeof(Node))
-    nodes[1], nodes[4] = grid[law.support[0]], grid[max(law.support[0], law.support[1])]
+        solve_one_moment(squares, misses, count, 2 / (threshold * threshold), &law)
+        solved = count
+        for i in range(solved):
+            j = after[i]
+            t = next_node(&grid[i], &grid[j], law.dual[0], law.dual[1], slack) if j else 0
+            if t > 0 and count < MAX_NODES:
+                grid[count] = node_at(threshold, depth, t, 0.5 * (grid[i].below + grid[j].below),
+                                      0.5 * (grid[i].above + grid[j].above))
+                after[i], after[count] = count, j
+                count += 1
+    nodes[1], nodes[4] = grid[law.support[0]], grid[law.support[law.support[1] >= 0]]
     return law.value
 
 
@@ -172,7 +204,7 @@ cdef double worst_excess(double log_depth, void* context) noexcept nogil:
 cdef double calibrated_depth(double threshold, double alpha) noexcept nogil:
     # Chebyshev's bound is the limit for a large threshold, and all but equals it from 2^20 on.
     cdef double chebyshev = sqrt(2 / alpha) + log1p(1 / threshold)
-    if threshold >= 1048576:
+    if not threshold < 1048576:
         return chebyshev
     cdef Problem p
     p.threshold, p.alpha = threshold, alpha
@@ -192,58 +224,67 @@ cdef double calibrated_depth(double threshold, double alpha) noexcept nogil:
     return exp(falling_root(worst_excess, &p, p.all_empty, log(high), 1e4))
 
 
-def calibrate(const double[::1] threshold, double alpha, double[::1] depth):
+def calibrate(const double[:] threshold, const double[:] alpha):
+    cdef double[::1] depth = np.empty(threshold.shape[0])
     cdef Py_ssize_t i
     with nogil:
         for i in range(threshold.shape[0]):
-            depth[i] = calibrated_depth(threshold[i], alpha)
+            depth[i] = calibrated_depth(threshold[i], alpha[i]) if alpha[i] > 0 else NAN
+    return depth.base
 
 
-def covering(
-    const double[::1] threshold, const double[::1] depth, const double[::1] t,
-    double[::1] below, double[::1] above,
-):
+cdef class Depths(Curve):
+    """The calibrated depth against the threshold's fourth root, which makes the cells wide."""
+
+    cdef double alpha
+
+    def __cinit__(self, double alpha):
+        self.alpha, self.noise = alpha, 5e-8
+        self.tabulate(1)
+
+    cdef void exact(self, const double* x, const int32_t* group, Py_ssize_t n, double* first,
+                    double* second) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(n):
+            first[i], second[i] = calibrated_depth(x[i] ** 4, self.alpha), 0
+
+
+depth_table = lru_cache(maxsize=256)(Depths)
+
+
+cdef look_up(Curve curve, const double[::1] x):
+    cdef double[:, ::1] values = np.empty((2, x.shape[0]))
+    cdef Py_ssize_t i = 0
+    with nogil:
+        while i < x.shape[0]:
+            curve.evaluate(&x[i], NULL, min(TILE, x.shape[0] - i), &values[0, i], &values[1, i])
+            i += TILE
+    return values.base[0]
+
+
+def depths(threshold, alpha):
+    return look_up(depth_table(alpha), np.sqrt(np.sqrt(threshold)))
+
+
+def student_factors(df, alpha):
+    return look_up(student_table(alpha), df)
+
+
+def covering(const double[:] threshold, const double[:] depth, const double[:] t):
+    cdef double[:, ::1] ends = np.empty((2, t.shape[0]))
     cdef Py_ssize_t i
     cdef Node node
     with nogil:
         for i in range(t.shape[0]):
             node = node_at(threshold[i], depth[i], t[i], -2, 4)
-            below[i], above[i] = node.below, node.above
+            ends[0, i], ends[1, i] = node.below, node.above
+    return ends.base
 
 
-def interpolate(
-    const double[::1] edges, const double[:, ::1] coefficients, const double[::1] at,
-    double[::1] values,
-):
-    cdef Py_ssize_t i, piece, span, half, pieces = coefficients.shape[0]
-    cdef double x, x2, x4
-    cdef const double* c
-    if coefficients.shape[1] != TERMS:
-        raise ValueError(f"each piece needs {TERMS} coefficients")
-    with nogil:
-        for i in range(at.shape[0]):
-            x = smaller(larger(at[i], edges[0]), edges[pieces])
-            piece, span = 0, pieces
-            while span > 1:
-                half = span >> 1
-                piece += half * (edges[piece + half] <= x)
-                span -= half
-            x = (2 * x - edges[piece] - edges[piece + 1]) / (edges[piece + 1] - edges[piece])
-            c, x2 = &coefficients[piece, 0], x * x
-            x4 = x2 * x2
-            values[i] = (c[0] + c[1] * x) + x2 * (c[2] + c[3] * x) + x4 * (
-                (c[4] + c[5] * x) + x2 * (c[6] + c[7] * x) + x4 * (c[8] + c[9] * x)
-            )
-
-
-cdef wide block_of_sets(
-    Py_ssize_t n, const double* z, const double* threshold, const double* depth,
-    double* below, double* above,
-) noexcept nogil:
+cdef wide fill_sets(Input z, Input threshold, Input depth, Py_ssize_t n, Output below,
+                    Output above) noexcept nogil:
     cdef Py_ssize_t i
     cdef double size, room, mode, short, root, across, inward, outward
-    cdef double belows[BLOCK]
-    cdef double aboves[BLOCK]
     for i in range(n):
         size = smaller(1e150, fabs(z[i]))
         room = 2 * (depth[i] - posterior(threshold[i], size).log_mass)
@@ -255,18 +296,12 @@ cdef wide block_of_sets(
         across = sqrt(short * short + 4 * size * threshold[i] + room)
         inward = mode + (room - mode * mode) / (size + threshold[i] + across)
         inward = root if mode >= root else inward
-        belows[i] = inward if z[i] >= 0 else outward
-        aboves[i] = outward if z[i] >= 0 else inward
-    memcpy(below, belows, n * sizeof(double))
-    memcpy(above, aboves, n * sizeof(double))
+        below[i] = inward if z[i] >= 0 else outward
+        above[i] = outward if z[i] >= 0 else inward
 
 
-def sets(
-    const double[::1] z, const double[::1] threshold, const double[::1] depth,
-    double[::1] below, double[::1] above,
-):
-    cdef Py_ssize_t i = 0, n = z.shape[0]
+def sets(const double[::1] z, const double[::1] threshold, const double[::1] depth):
+    cdef double[:, ::1] ends = np.empty((2, z.shape[0]))
     with nogil:
-        while i < n:
-            block_of_sets(min(BLOCK, n - i), &z[i], &threshold[i], &depth[i], &below[i], &above[i])
-            i += BLOCK
+        fill_sets(&z[0], &threshold[0], &depth[0], z.shape[0], &ends[0, 0], &ends[1, 0])
+    return ends.base
