@@ -59,6 +59,7 @@ def _worst_miss(threshold: Floats, depth: Floats) -> Floats:
     return worst
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def calibrate(threshold: Floats, alpha: Floats) -> Floats:
     depth: Floats = np.sqrt(2 / alpha) + np.log1p(1 / threshold)  # Chebyshev's, the limit
     rows = (threshold < 2**20) & (alpha > 0)
