@@ -332,3 +332,9 @@ def test_results_and_models_are_read_only():
 def test_results_pickle():
     result = ebci.intervals(*sample(20, 1))
     assert_same(pickle.loads(pickle.dumps(result)), result, tolerance=0)
+
+
+def test_the_method_may_be_any_kind_of_text():
+    y, se = [-3, -1, 0, 0.5, 2, 6], [1, 1, 0.5, 2, 1, 1]
+    result = ebci.intervals(y, se, method=np.str_("optimal"))
+    assert (result.upper == ebci.intervals(y, se, method="optimal").upper).all()

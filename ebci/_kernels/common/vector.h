@@ -16,6 +16,8 @@
 #define EBCI_EXTENSIONS
 #define EBCI_INLINE static inline __attribute__((always_inline))
 #define EBCI_EACH(j, count) _Pragma("GCC unroll 16") for (int j = 0; j < count; j++)
+/* A loop that is unrolled only once it has been vectorised. */
+#define EBCI_ACROSS(j, count) _Pragma("GCC unroll 8") for (int j = 0; j < count; j++)
 #define ebci_prefetch(address) __builtin_prefetch(address)
 typedef double ebci_tile[EBCI_TILE] __attribute__((aligned(64)));
 typedef double ebci_quad __attribute__((vector_size(32), aligned(8), may_alias));
@@ -23,10 +25,13 @@ typedef double ebci_octet __attribute__((vector_size(64), aligned(8), may_alias)
 #else
 #define EBCI_INLINE static inline
 #define EBCI_EACH(j, count) for (int j = 0; j < count; j++)
+#define EBCI_ACROSS EBCI_EACH
 #define ebci_prefetch(address) ((void)(address))
 typedef double ebci_tile[EBCI_TILE];
 #endif
 
+#define EBCI_PICK(mask, x, y) \
+    ((__typeof__(x))(((mask) & (__typeof__(mask))(x)) | (~(mask) & (__typeof__(mask))(y))))
 #ifdef __clang__
 #define EBCI_SHUFFLE __builtin_shufflevector
 #else
@@ -148,50 +153,34 @@ EBCI_INLINE double ebci_log(double x) {
     return k * EBCI_LN2_HIGH + (f - (s * (f - tail) - k * EBCI_LN2_LOW));
 }
 
-/* Reductions keep four running vectors, which fixes their order. `term(type)` reads the values at
- * position i, as a double or as a vector of them. */
-#ifdef EBCI_EXTENSIONS
-#define EBCI_VECTOR_PART(start, combine, scalar_combine, term)                               \
-    ebci_quad p = {start, start, start, start}, q = p, r = p, s = p, x;                      \
-    while (i + 16 <= n) {                                                                    \
-        x = term(ebci_quad), p = combine(x, p), i += 4;                                      \
-        x = term(ebci_quad), q = combine(x, q), i += 4;                                      \
-        x = term(ebci_quad), r = combine(x, r), i += 4;                                      \
-        x = term(ebci_quad), s = combine(x, s), i += 4;                                      \
-    }                                                                                        \
-    p = combine(p, q), r = combine(r, s), p = combine(p, r);                                 \
-    total = scalar_combine(scalar_combine(p[0], p[2]), scalar_combine(p[1], p[3]));
-#else
-#define EBCI_VECTOR_PART(start, combine, scalar_combine, term)
-#endif
-#define EBCI_REDUCE(start, combine, scalar_combine, term)                                    \
-    double total = start;                                                                    \
-    ptrdiff_t i = 0;                                                                         \
-    EBCI_VECTOR_PART(start, combine, scalar_combine, term)                                   \
-    for (; i < n; i++) total = scalar_combine(term(double), total);                          \
-    return total
-
-#define EBCI_A(type) (*(const type *)(a + i))
-#define EBCI_A_TIMES_B(type) (EBCI_A(type) * *(const type *)(b + i))
+/* A reduction keeps 16 running values, which vectorises and fixes its order. */
+#define EBCI_REDUCE(start, join, term)                                            \
+    double running[16];                                                           \
+    ptrdiff_t i = 0;                                                              \
+    EBCI_EACH(j, 16) running[j] = start;                                          \
+    for (; i + 16 <= n; i += 16)                                                  \
+        EBCI_ACROSS(j, 16) running[j] = join(term(i + j), running[j]);            \
+    EBCI_ACROSS(j, 8) running[j] = join(running[j], running[j + 8]);              \
+    EBCI_ACROSS(j, 4) running[j] = join(running[j], running[j + 4]);              \
+    double all = join(join(running[0], running[2]), join(running[1], running[3])); \
+    for (; i < n; i++) all = join(term(i), all);                                  \
+    return all
+#define EBCI_A(i) a[i]
+#define EBCI_A_TIMES_B(i) (a[i] * b[i])
 #define EBCI_ADD(x, y) ((x) + (y))
-#define EBCI_PICK(mask, x, y) \
-    ((__typeof__(x))(((mask) & (__typeof__(mask))(x)) | (~(mask) & (__typeof__(mask))(y))))
-#define EBCI_LESSER(x, y) EBCI_PICK((x) < (y), x, y)
-#define EBCI_GREATER(x, y) EBCI_PICK((x) > (y), x, y)
+#define EBCI_MULTIPLY(x, y) ((x) * (y))
 
-EBCI_INLINE double ebci_sum(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(0.0, EBCI_ADD, EBCI_ADD, EBCI_A);
-}
+EBCI_INLINE double ebci_sum(const double *a, ptrdiff_t n) { EBCI_REDUCE(0.0, EBCI_ADD, EBCI_A); }
 EBCI_INLINE double ebci_dot(const double *a, const double *b, ptrdiff_t n) {
-    EBCI_REDUCE(0.0, EBCI_ADD, EBCI_ADD, EBCI_A_TIMES_B);
+    EBCI_REDUCE(0.0, EBCI_ADD, EBCI_A_TIMES_B);
 }
 
 /* These two pass over NaN. */
 EBCI_INLINE double ebci_least(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(INFINITY, EBCI_LESSER, ebci_min, EBCI_A);
+    EBCI_REDUCE(INFINITY, ebci_min, EBCI_A);
 }
 EBCI_INLINE double ebci_greatest(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(-INFINITY, EBCI_GREATER, ebci_max, EBCI_A);
+    EBCI_REDUCE(-INFINITY, ebci_max, EBCI_A);
 }
 
 /* into[4 j + k] += weight * ratio^j * x^k, for j < count and k < 4. */
@@ -249,9 +238,8 @@ EBCI_INLINE ptrdiff_t ebci_find_nans(const double *a, ptrdiff_t n, int32_t *posi
     return count;
 }
 
-#define EBCI_MULTIPLY(x, y) ((x) * (y))
 EBCI_INLINE double ebci_product(const double *a, ptrdiff_t n) {
-    EBCI_REDUCE(1.0, EBCI_MULTIPLY, EBCI_MULTIPLY, EBCI_A);
+    EBCI_REDUCE(1.0, EBCI_MULTIPLY, EBCI_A);
 }
 
 /* The sum of the logarithms of a tile of positive numbers, for the price of one. */

@@ -138,7 +138,7 @@ cdef wide keep_shorter(Input v, Input other_odds, Input other_length, Py_ssize_t
 cdef class Lengths(Curve):
     """From v to the odds and the length. `constant_q` is the baseline's variance in each group."""
 
-    def __cinit__(self, Prepared model, double alpha, str method, constant_q):
+    def __cinit__(self, Prepared model, double alpha, method, constant_q):
         kappa, margins = model.parameters.kappa, model.parameters.optimal_margins
         self.parametric, self.z = method == "parametric", normal_critical_value(alpha)
         self.constant_q = self.doubles(constant_q, model.groups)

@@ -119,16 +119,6 @@ cdef class Prepared(Buffers):
         else:
             scale_errors(tiles.values[SE], self.unit, tiles.group, tiles.size, out)
 
-    cdef void variances(self, const double* errors, const double* df, const int32_t* group,
-                        Py_ssize_t n, double* out) noexcept nogil:
-        """The variances v: s^2, moderated if s has degrees of freedom."""
-        cdef Tile base, share
-        if df == NULL or self.prior_df == NULL:
-            square(errors, 1, NULL, NULL, n, out)
-        else:
-            self.moderation.evaluate(df, group, n, base, share)
-            square(errors, 1, base, share, n, out)
-
     cdef void row_variances(self, Tiles tiles, double* out) noexcept nogil:
         """The variances v: s^2, moderated if s has degrees of freedom."""
         cdef Tile s, base, share

@@ -76,7 +76,7 @@ cdef class Scorer(Buffers):
     cdef bint shrinks, q_varies
     cdef double least_error
 
-    def __cinit__(self, parameters, double alpha, str method, Py_ssize_t size):
+    def __cinit__(self, parameters, double alpha, method, Py_ssize_t size):
         # The kernels see each level of an absorbed category as a group, but it shares its tables.
         cdef Py_ssize_t groups = len(parameters.fitted), levels = parameters.levels
         parameters = parameters.by_cell()
