@@ -1,51 +1,43 @@
-"""Sums and products of columns by cell, in runs of rows that share a cell or a group."""
+"""Sums and products of columns by cell, a tile of rows at a time."""
 
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t, uintptr_t
 
+from ebci._kernels.common.tiles cimport Buffers, Input, multiply
 from ebci._kernels.common.vector cimport dot, prefetch, total, wide
 
 import numpy as np
 
 cdef enum:
     TILE = 128
-    SPARE = 6  # lines for the weights, and for gram
-
-ctypedef const double* Input
+    SPARE = 6  # lines for the weights, and for the residuals' powers
 
 
-cdef class Tile:
+cdef class Tile(Buffers):
     """The usable rows among TILE. `values` points at each column's, and then at the weights."""
 
-    cdef list held
+    cdef uintptr_t[:, ::1] pointers
     cdef Input* columns
     cdef Input* values
     cdef Input* terms
     cdef const int32_t[::1] all_cells
     cdef const int32_t* cells
     cdef int32_t kept_cells[TILE]
-    cdef const double[:, ::1] centres
+    cdef Input centres
     cdef double[:, ::1] copies, scratch
     cdef Py_ssize_t size, width, length, count, first, fetched
-    cdef bint weighted, centred
+    cdef bint weighted
 
     def __init__(self, columns, weights, cells, centres, Py_ssize_t count):
         self.width, self.length, self.count = len(columns), len(cells), count
-        self.weighted, self.centred = weights is not None, centres is not None
-        given = [*columns, weights] if self.weighted else columns
-        self.held = [np.require(column, np.float64, "CA") for column in given]
-        if {column.shape for column in self.held} != {cells.shape} or (
-            self.centred and centres.shape != (count, self.width)
-        ):
-            raise ValueError("the columns, cells and centres do not match")
-        addresses = np.zeros((3, self.width + SPARE), np.uintp)
-        addresses[0, :len(given)] = [column.ctypes.data for column in self.held]
-        self.held.append(addresses)
-        self.columns = <Input*><uintptr_t>addresses.ctypes.data
-        self.values = self.columns + self.width + SPARE
-        self.terms = self.values + self.width + SPARE
+        self.weighted, self.capacity = weights is not None, self.width
+        self.pointers = np.zeros((3, self.width + SPARE), np.uintp)
+        self.columns, self.values = <Input*>&self.pointers[0, 0], <Input*>&self.pointers[1, 0]
+        self.terms = <Input*>&self.pointers[2, 0]
+        for j, column in enumerate([*columns, weights] if self.weighted else columns):
+            self.columns[j] = self.doubles(np.ascontiguousarray(column, float), self.length)
         self.all_cells = np.require(cells, np.int32, "CA")
-        self.centres = np.require(centres, None, "CA") if self.centred else None
+        self.centres = self.doubles(centres, count * self.width)
         self.copies, self.scratch = np.empty((2, self.width + SPARE, TILE))
 
 
@@ -74,7 +66,7 @@ cdef inline bint advance(Tile tile) noexcept nogil:
         signs |= tile.cells[i] | (last - tile.cells[i])
     for i in range(n if tile.weighted else 0):
         signs |= -1 if tile.values[width][i] <= 0 else 0
-    if tile.centred or signs < 0 or not isfinite(check):
+    if tile.centres != NULL or signs < 0 or not isfinite(check):
         copy_usable(tile)
     tile.first += TILE
     tile.fetched = max(tile.fetched, tile.first)
@@ -101,28 +93,24 @@ cdef inline void copy_usable(Tile tile) noexcept nogil:
             cells[i] = cells[n]
             for j in range(columns):
                 copies[j * TILE + i] = copies[j * TILE + n]
-    for i in range(n if tile.centred else 0):
+    for i in range(n if tile.centres else 0):
         for j in range(tile.width):
-            copies[j * TILE + i] -= tile.centres[cells[i], j]
+            copies[j * TILE + i] -= tile.centres[cells[i] * tile.width + j]
     tile.size, tile.cells = n, cells
 
 
 cdef inline Input set_product(Tile tile, Py_ssize_t term, Input a, Input b) noexcept nogil:
-    cdef double* out = &tile.scratch[term, 0]
+    multiply(a, b, tile.size, &tile.scratch[term, 0])
+    tile.terms[term] = &tile.scratch[term, 0]
+    return tile.terms[term]
+
+
+cdef inline bint one_group(const int32_t* cells, Py_ssize_t n, int32_t levels) noexcept nogil:
+    cdef int32_t low = cells[0] - cells[0] % levels, signs = 0
     cdef Py_ssize_t i
-    for i in range(tile.size):
-        out[i] = a[i] * b[i]
-    tile.terms[term] = out
-    return out
-
-
-cdef inline Py_ssize_t run(const int32_t* cells, Py_ssize_t n, int32_t levels) noexcept nogil:
-    """How many of n rows stay in the first one's group of `levels` cells."""
-    cdef int32_t low = cells[0] - cells[0] % levels
-    cdef Py_ssize_t i = 1
-    while i < n and low <= cells[i] < low + levels:
-        i += 1
-    return i
+    for i in range(n):
+        signs |= (cells[i] - low) | (low + levels - 1 - cells[i])
+    return signs >= 0
 
 
 cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nogil:
@@ -143,28 +131,31 @@ cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nog
             start = end
 
 
-cdef wide sum_tiles(Tile tile, double* sums, double* grams, int32_t groups) noexcept nogil:
-    cdef Py_ssize_t width = tile.width, start, n, j, k
-    cdef int32_t levels = tile.count // max(groups, 1)
-    cdef double* gram
+cdef inline void add_products(Tile tile, Py_ssize_t at, Py_ssize_t n, double* gram) noexcept nogil:
+    cdef Py_ssize_t width = tile.width, j, k
     cdef double product
+    for j in range(width):
+        for k in reversed(range(j + 1)):
+            product = dot(tile.terms[j] + at, tile.values[k] + at, n)
+            gram[k * width + j] = gram[j * width + k] = gram[j * width + k] + product
+            if n > 1:
+                fetch(tile, 8)
+            if product == 0 and k == j:  # the column is all 0, as an indicator often is
+                break
+
+
+cdef wide sum_tiles(Tile tile, double* sums, double* grams, int32_t levels) noexcept nogil:
+    cdef Py_ssize_t width = tile.width, i, j
     while advance(tile):
         for j in range(width + 1):
             tile.terms[j] = tile.values[j]
         for j in range(width if tile.weighted else 0):
             set_product(tile, j, tile.values[j], tile.values[width])
-        start = 0
-        while groups and start < tile.size:
-            n = tile.size if groups == 1 else run(tile.cells + start, tile.size - start, levels)
-            gram = grams + tile.cells[start] // levels * width * width
-            for j in range(width):
-                for k in reversed(range(j + 1)):
-                    product = dot(tile.terms[j] + start, tile.values[k] + start, n)
-                    gram[k * width + j] = gram[j * width + k] = gram[j * width + k] + product
-                    fetch(tile, 8)
-                    if product == 0 and k == j:  # as it often is for an indicator
-                        break
-            start += n
+        if grams != NULL and tile.size and one_group(tile.cells, tile.size, levels):
+            add_products(tile, 0, tile.size, grams + tile.cells[0] // levels * width * width)
+        elif grams != NULL:
+            for i in range(tile.size):
+                add_products(tile, i, 1, grams + tile.cells[i] // levels * width * width)
         scatter(tile, width + tile.weighted, sums)
 
 
@@ -191,60 +182,70 @@ cdef wide square_tiles(Tile tile, Input slopes, Input means, double* sums) noexc
         scatter(tile, 5 if tile.weighted else 2, sums)
 
 
-cdef wide evaluate(
-    const double[:, ::1] X, const int32_t[::1] cells, int32_t levels, const double[:, ::1] vectors,
-    const double[:, :, ::1] matrices, double* linear, double* quadratic,
+def add_sums(columns, weights, cells, sums, gram=None, centres=None):
+    cdef Tile tile = Tile(columns, weights, cells, centres, len(sums))
+    cdef int32_t groups = 1 if gram is None else len(gram)
+    cdef double* by_cell = tile.output(sums, tile.count * (1 + tile.width + tile.weighted))
+    cdef double* by_group = tile.output(gram, groups * tile.width * tile.width)
+    with nogil:
+        sum_tiles(tile, by_cell, by_group, tile.count // max(groups, 1))
+
+
+def add_squares(columns, weights, cells, sums, slopes, means):
+    cdef Tile tile = Tile(columns, weights, cells, None, len(sums))
+    cdef Input by_column = tile.doubles(slopes, tile.width), by_cell = tile.doubles(means, len(sums))
+    cdef double* out = tile.output(sums, tile.count * (6 if tile.weighted else 3))
+    with nogil:
+        square_tiles(tile, by_column, by_cell, out)
+
+
+cdef inline void add_forms(
+    const double[:, ::1] X, const int32_t* cells, Py_ssize_t at, Py_ssize_t n, Input vectors,
+    Input matrices, double* linear, double* quadratic,
 ) noexcept nogil:
-    cdef Py_ssize_t start = 0, n, cell, i, j, k
+    """For n rows of one group."""
+    cdef Py_ssize_t k = 1 + X.shape[0], i, j, other
+    cdef Input x, matrix = matrices + cells[at] * k * k
     cdef double row[TILE]
     cdef double entry
-    cdef Input x, other
+    for j in range(1, k):
+        x = &X[j - 1, at]
+        if dot(x, x, n) == 0:
+            continue
+        for i in range(n):
+            row[i] = matrices[cells[at + i] * k * k + j] + 0.5 * matrix[j * k + j] * x[i]
+        for other in range(1, j):
+            entry = matrix[j * k + other]
+            for i in range(n):
+                row[i] += entry * X[other - 1, at + i]
+        entry = vectors[cells[at] * k + j]
+        for i in range(n):
+            linear[at + i] += entry * x[i]
+            quadratic[at + i] += 2 * row[i] * x[i]
+
+
+cdef wide evaluate(
+    const double[:, ::1] X, const int32_t* cells, int32_t levels, Input vectors, Input matrices,
+    double* linear, double* quadratic,
+) noexcept nogil:
+    cdef Py_ssize_t k = 1 + X.shape[0], first = 0, n, i
     for i in range(X.shape[1]):
-        linear[i], quadratic[i] = vectors[cells[i], 0], matrices[cells[i], 0, 0]
-    while X.shape[0] and start < X.shape[1]:
-        cell, n = cells[start], run(&cells[start], min(<Py_ssize_t>TILE, X.shape[1] - start), levels)
-        for j in range(X.shape[0]):
-            x = &X[j, start]
-            if dot(x, x, n) == 0:
-                continue
-            for i in range(n):
-                row[i] = matrices[cells[start + i], 0, 1 + j]
-            for k in range(j + 1):
-                entry, other = matrices[cell, 1 + j, 1 + k] * (1 if k < j else 0.5), &X[k, start]
-                for i in range(n):
-                    row[i] += entry * other[i]
-            entry = vectors[cell, 1 + j]
-            for i in range(n):
-                linear[start + i] += entry * x[i]
-                quadratic[start + i] += 2 * row[i] * x[i]
-        start += n
-
-
-def add_sums(columns, weights, cells, double[:, ::1] sums, gram=None, centres=None):
-    cdef Tile tile = Tile(columns, weights, cells, centres, sums.shape[0])
-    cdef double[:, :, ::1] grams = np.empty((0, tile.width, tile.width)) if gram is None else gram
-    if {sums.shape[1] - 1 - tile.weighted, grams.shape[1], grams.shape[2]} != {tile.width}:
-        raise ValueError("the sums do not match the columns")
-    with nogil:
-        sum_tiles(tile, &sums[0, 0], &grams[0, 0, 0], grams.shape[0])
-
-
-def add_squares(columns, weights, cells, double[:, ::1] sums, slopes, means):
-    cdef Tile tile = Tile(columns, weights, cells, None, sums.shape[0])
-    cdef const double[::1] by_column = np.require(slopes, None, "CA")
-    cdef const double[::1] by_cell = np.require(means, None, "CA")
-    if (len(slopes), len(means), 3 + 3 * tile.weighted) != (tile.width, *np.shape(sums)):
-        raise ValueError("the slopes, means and sums do not match")
-    with nogil:
-        square_tiles(tile, &by_column[0], &by_cell[0], &sums[0, 0])
+        linear[i], quadratic[i] = vectors[cells[i] * k], matrices[cells[i] * k * k]
+    while k > 1 and first < X.shape[1]:
+        n = min(<Py_ssize_t>TILE, X.shape[1] - first)
+        if one_group(cells + first, n, levels):
+            add_forms(X, cells, first, n, vectors, matrices, linear, quadratic)
+        else:
+            for i in range(first, first + n):
+                add_forms(X, cells, i, 1, vectors, matrices, linear, quadratic)
+        first += n
 
 
 def forms(const double[:, ::1] X, const int32_t[::1] cells, vectors, matrices):
-    cdef int32_t levels = vectors.shape[1], k = 1 + X.shape[0]
-    cdef const double[:, ::1] by_cell = vectors.reshape(-1, k)
-    cdef const double[:, :, ::1] squares = matrices.reshape(len(by_cell), k, k)
+    cdef const double[::1] v = vectors.ravel(), m = matrices.ravel()
+    cdef int32_t levels = vectors.shape[1]
     found = np.empty((2, X.shape[1]))
     cdef double[:, ::1] out = found
     with nogil:
-        evaluate(X, cells, levels, by_cell, squares, &out[0, 0], &out[1, 0])
+        evaluate(X, &cells[0], levels, &v[0], &m[0], &out[0, 0], &out[1, 0])
     return found
