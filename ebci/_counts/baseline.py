@@ -14,7 +14,7 @@ from ebci import _backend
 from ebci._base.cells import Cells, independent
 from ebci._base.passes import Source
 from ebci._counts.sample import Reader, Sample
-from ebci._utils.types import Counts, Floats, Mask
+from ebci._utils.types import Column, Counts, Floats, Mask
 
 MOST_PASSES = 50
 COLLINEAR = 1e-8
@@ -110,7 +110,8 @@ def regress(
     live, groups, levels, k = ~np.isnan(mean), reader.groups, reader.levels, 1 + reader.width
 
     # The unweighted regression of a constant shows which columns to keep, and where to start.
-    sums, gram = np.repeat(rows[:, None, None], 2, 2), rows[:, None, None]
+    gram = rows.reshape(-1, 1, 1).astype(float)
+    sums = np.dstack([gram, gram])
     if levels * k > 1:
         sums, gram = reader.total(
             source, _add_plain, live, (groups * levels, 1 + k), (groups, k, k)
@@ -185,7 +186,7 @@ def _by_cell(intercepts: Floats, slopes: Floats) -> Floats:
     return np.dstack([intercepts, np.repeat(slopes[:, None], intercepts.shape[1], 1)])
 
 
-def _covariance(cells: Cells, of_slopes: Floats, of_means: Floats) -> Floats:
+def _covariance(cells: Cells, of_slopes: Floats, of_means: Column) -> Floats:
     """Of each cell's coefficients, given that of the slopes and the variance of its mean."""
     means, k = cells.means[..., :-1], cells.means.shape[-1]
     found = np.empty((*of_means.shape, k, k))

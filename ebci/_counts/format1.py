@@ -7,18 +7,14 @@ Every constant here is part of the format.
 """
 
 import math
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ebci import _backend
-from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
-from ebci._counts.fitting import CountOptions, Fit, RowCounts
 from ebci._counts.intervals import TRIALS_PER_EVENT, beta_ends
-from ebci._counts.sample import Sample, Scale
-from ebci._counts.spread import Spread
+from ebci._counts.sample import Sample
 from ebci._solver.certify import invert
 from ebci._utils.types import Counts, Floats, Mask
 
@@ -85,24 +81,6 @@ class Ends:
         middle = np.ceil((fewest + most) / 2)
         t = largest_weight(Problem(fewest, middle, most, a, b, drift, False), alpha)
         return t, middle if t else n
-
-
-def migrate(state: Mapping[str, Any], bounded: bool) -> tuple[Fit, Ends]:
-    """The fit that gives a saved model's estimates, and what gives its intervals."""
-    n, mean = state["n"], state["mean"]
-    given = CountOptions(state["given_mean"], state["given_variance"])
-    ends = Ends(n, bounded, mean, state["guarded"], state["common"])
-    with np.errstate(all="ignore"):
-        unit = mean * (1 - mean) if bounded else 1
-        moment = np.maximum(state["dispersion"], LEAST_SPREAD) / unit
-        spread = Spread.given(np.where(ends.fitted, moment, np.nan), state["guarded"] / unit)
-        intercept = link(mean, bounded)[:, None, None]
-    kept, covariance = np.full((len(n), 1), given.mean is None), np.zeros((len(n), 1, 1, 1))
-    baseline, scale = (
-        Baseline(mean, kept, intercept, covariance),
-        Scale.of(*np.zeros((2, 0)), False),
-    )
-    return Fit(given, RowCounts(n, state["statuses"]), baseline, scale, spread), ends
 
 
 def _round_up(variance: Floats) -> Floats:

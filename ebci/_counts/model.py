@@ -11,8 +11,10 @@ from ebci._base.model import BaseModel, Inputs
 from ebci._base.passes import Source
 from ebci._base.summary import Fact
 from ebci._counts import facts, format1, intervals
-from ebci._counts.fitting import CountOptions, Fit, fit_counts
-from ebci._counts.sample import Reader, Sample
+from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
+from ebci._counts.fitting import CountOptions, Fit, RowCounts, fit_counts
+from ebci._counts.sample import Reader, Sample, Scale
+from ebci._counts.spread import Spread
 from ebci._inputs import Layout, Origin, bind
 from ebci._utils.arrays import read_only
 from ebci._utils.rows import Rows
@@ -119,7 +121,17 @@ class CountModel(BaseModel):
 
     @classmethod
     def _from_format_1(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        fit, ends = format1.migrate(state, cls._bounded)
+        n, mean, bounded = state["n"], state["mean"], cls._bounded
+        given = CountOptions(state["given_mean"], state["given_variance"])
+        ends = format1.Ends(n, bounded, mean, state["guarded"], state["common"])
+        with np.errstate(all="ignore"):
+            unit = mean * (1 - mean) if bounded else 1
+            moment = np.maximum(state["dispersion"], LEAST_SPREAD) / unit
+            spread = Spread.given(np.where(ends.fitted, moment, np.nan), state["guarded"] / unit)
+            intercept = link(mean, bounded)[:, None, None]
+        kept, empty = np.full((len(n), 1), given.mean is None), np.zeros(0)
+        baseline = Baseline(mean, kept, intercept, np.zeros((len(n), 1, 1, 1)))
+        fit = Fit(given, RowCounts(n, state["statuses"]), baseline, Scale.of(empty, empty), spread)
         return cls._from_state(layout, cls(layout, _fit=fit, _format_1=ends)._state())
 
     def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
@@ -171,8 +183,9 @@ class CountModel(BaseModel):
     def _score_levels(self, rows: Rows, levels: Floats, method: str, scores: Scores) -> Tally:
         """Only the robust method may have more than one level."""
         with np.errstate(all="ignore"):
-            for block in rows.replace(start=0).chunks(self._reader.block):
-                self._fill(block, levels[block.span], method, scores.take(block.span))
+            for block in self._reader.blocks(rows):
+                span = slice(first := block.start - rows.start, first + block.size)
+                self._fill(block, levels[span], method, scores.take(span))
         return Tally.of(scores)
 
     def _fill(self, rows: Rows, alpha: Floats, method: str, scores: Scores) -> None:

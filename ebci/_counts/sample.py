@@ -4,7 +4,7 @@ A size is an exposure or a number of trials. Binomial rates are `bounded` by 1, 
 this folder gives the Poisson's when that flag is 0.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ class Scale(NamedTuple):
     """Two rows: the least and the greatest of the fitted covariates, so measured."""
 
     @staticmethod
-    def of(least: Floats, greatest: Floats, intercepts: bool) -> "Scale":
+    def of(least: Floats, greatest: Floats, intercepts: bool = False) -> "Scale":
         extent = np.where(least <= greatest, [least, greatest], 0)
         # An origin of 0 wherever the range allows keeps the zeros of indicators.
         origin = np.clip(0, extent[0], extent[1]) * intercepts
@@ -64,8 +64,14 @@ class Reader:
         self.absorbed = absorbed = _absorbable(layout)
         self.groups, self.levels = layout.group_count, absorbed.levels if absorbed else 1
         self.width = len((absorbed.rest if absorbed else layout.design).names)
-        # Rows are worked on in blocks, so that temporary arrays stay in the cache.
-        self.block = max(1 << 11, (1 << 18) // (8 + self.width))
+
+    def blocks(self, rows: Rows) -> Iterator[Rows]:
+        """Parts whose temporary arrays fit the cache, and are small beside the input so far.
+
+        The allocator would hand larger ones back to the system, which doubles the time.
+        """
+        length = min(max((rows.start + rows.size) // 16, 1 << 13), (1 << 18) // (8 + self.width))
+        return rows.chunks(max(length, 2000))
 
     def read(self, rows: Rows) -> tuple[Statuses, Sample]:
         covariates = self.absorbed.rest.expand(rows.factors) if self.absorbed else rows.covariates()
@@ -97,9 +103,9 @@ class Reader:
 
     def _add_blocks(self, add: Callable[..., None], live: Mask, shapes: Any, rows: Rows) -> Totals:
         totals = Totals(map(np.zeros, shapes))
-        if not live.all():
-            rows = rows.take(np.flatnonzero(live[rows.group_codes()]))
-        for status, sample in map(self.read, rows.chunks(self.block)):
+        for block in self.blocks(rows):
+            chosen = block if live.all() else block.take(np.flatnonzero(live[block.group_codes()]))
+            status, sample = self.read(chosen)
             add(sample.take(status == Status.OK.value), *totals)
         return totals
 

@@ -126,7 +126,7 @@ def estimate_units(
             columns, slopes, kept, cov = unit_ratios(panel, link, cells, layout)
     for column in columns.values():
         column[units.n == 0] = np.nan
-    coefficients, errors = np.where(kept, [slopes, np.sqrt(cov.diagonal())], np.nan).tolist()
+    coefficients, errors = np.where(kept, [slopes, abs(cov.diagonal()) ** 0.5], np.nan).tolist()
     return Estimates(
         {name: column[panel.starts] for name, column in labels.items()},
         columns | {"n": units.n.astype(np.int64)},

@@ -12,7 +12,7 @@ from ebci._base.passes import Source
 from ebci._utils.rows import Rows
 from ebci._utils.types import Codes, Column, Counts, Floats
 
-BLOCK_VALUES, LEAST_BLOCK = 1 << 19, 1 << 11
+BLOCK_VALUES, LEAST_BLOCK = 1 << 20, 2000
 ACCURATE = 1e-4
 """Below this share of a column's sum of squares, its part within cells has lost too many digits."""
 

@@ -172,7 +172,8 @@ def _restore_robust(fit: Any, cov_type: str, codes: Codes, effects: Floats) -> F
     options, clusters = getattr(fit, "cov_kwds", {}), np.arange(len(codes))
     if not cov_type.startswith(("hac", "nw")):
         clusters = np.asarray(options.get("groups", getattr(fit.model, "groups", clusters)))
-    cells = code([codes, clusters.reshape(len(codes), -1)[:, 0]], ["unit", "cluster"])
+    _, clusters = np.unique(clusters.reshape(len(codes), -1)[:, 0], return_inverse=True)
+    cells = code([codes, clusters], ["unit", "cluster"])
     weights = getattr(fit.model, "weights", None)
     sizes = np.bincount(cells.codes, weights if getattr(weights, "ndim", 0) else None)
     g = np.bincount(cells.labels[0], sizes) ** 2 / np.bincount(cells.labels[0], sizes**2)

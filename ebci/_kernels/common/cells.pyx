@@ -24,6 +24,7 @@ cdef class Tile(Buffers):
     cdef const int32_t* cells
     cdef int32_t kept_cells[TILE]
     cdef Input centres
+    cdef Py_ssize_t[::1] used
     cdef double[:, ::1] copies, scratch
     cdef Py_ssize_t size, width, length, count, first, fetched
     cdef bint weighted
@@ -38,6 +39,7 @@ cdef class Tile(Buffers):
             self.columns[j] = self.doubles(np.ascontiguousarray(column, float), self.length)
         self.all_cells = np.require(cells, np.int32, "CA")
         self.centres = self.doubles(centres, count * self.width)
+        self.used = np.empty(self.width + 1, np.intp)
         self.copies, self.scratch = np.empty((2, self.width + SPARE, TILE))
 
 
@@ -131,17 +133,25 @@ cdef inline void scatter(Tile tile, Py_ssize_t terms, double* sums) noexcept nog
             start = end
 
 
+cdef inline Py_ssize_t list_used(Tile tile, Py_ssize_t at, Py_ssize_t n) noexcept nogil:
+    """List the columns that are not all 0 in n rows. Most indicators are."""
+    cdef Py_ssize_t count = 0, j
+    cdef Input x
+    for j in range(tile.width):
+        x, tile.used[count] = tile.values[j] + at, j
+        count += x[0] != 0 or dot(x, x, n) != 0
+    return count
+
+
 cdef inline void add_products(Tile tile, Py_ssize_t at, Py_ssize_t n, double* gram) noexcept nogil:
-    cdef Py_ssize_t width = tile.width, j, k
-    cdef double product
-    for j in range(width):
-        for k in reversed(range(j + 1)):
-            product = dot(tile.terms[j] + at, tile.values[k] + at, n)
-            gram[k * width + j] = gram[j * width + k] = gram[j * width + k] + product
+    cdef Py_ssize_t width = tile.width, a, b, j, k
+    for a in range(list_used(tile, at, n)):
+        for b in range(a + 1):
+            j, k = tile.used[a], tile.used[b]
+            gram[j * width + k] += dot(tile.terms[j] + at, tile.values[k] + at, n)
+            gram[k * width + j] = gram[j * width + k]
             if n > 1:
                 fetch(tile, 8)
-            if product == 0 and k == j:  # the column is all 0, as an indicator often is
-                break
 
 
 cdef wide sum_tiles(Tile tile, double* sums, double* grams, int32_t levels) noexcept nogil:
@@ -200,52 +210,53 @@ def add_squares(columns, weights, cells, sums, slopes, means):
 
 
 cdef inline void add_forms(
-    const double[:, ::1] X, const int32_t* cells, Py_ssize_t at, Py_ssize_t n, Input vectors,
-    Input matrices, double* linear, double* quadratic,
+    Tile tile, Py_ssize_t at, Py_ssize_t n, Input vectors, Input matrices, double* out
 ) noexcept nogil:
-    """For n rows of one group."""
-    cdef Py_ssize_t k = 1 + X.shape[0], i, j, other
-    cdef Input x, matrix = matrices + cells[at] * k * k
+    """For n rows of one group. Each column adds its products with the 1 and the columns before."""
+    cdef Py_ssize_t k = 1 + tile.width, a, b, i, j
+    cdef const int32_t* cells = tile.cells + at
+    cdef Input x, other, line
     cdef double row[TILE]
     cdef double entry
-    for j in range(1, k):
-        x = &X[j - 1, at]
-        if dot(x, x, n) == 0:
-            continue
+    for a in range(list_used(tile, at, n)):
+        j = 1 + tile.used[a]
+        x, line = tile.values[j - 1] + at, matrices + (cells[0] * k + j) * k
         for i in range(n):
-            row[i] = matrices[cells[at + i] * k * k + j] + 0.5 * matrix[j * k + j] * x[i]
-        for other in range(1, j):
-            entry = matrix[j * k + other]
+            row[i] = matrices[cells[i] * k * k + j] + 0.5 * line[j] * x[i]
+        for b in range(a):
+            entry, other = line[1 + tile.used[b]], tile.values[tile.used[b]] + at
             for i in range(n):
-                row[i] += entry * X[other - 1, at + i]
-        entry = vectors[cells[at] * k + j]
+                row[i] += entry * other[i]
+        entry = vectors[cells[0] * k + j]
         for i in range(n):
-            linear[at + i] += entry * x[i]
-            quadratic[at + i] += 2 * row[i] * x[i]
+            out[at + i] += entry * x[i]
+            out[tile.length + at + i] += 2 * row[i] * x[i]
 
 
-cdef wide evaluate(
-    const double[:, ::1] X, const int32_t* cells, int32_t levels, Input vectors, Input matrices,
-    double* linear, double* quadratic,
+cdef wide form_tiles(
+    Tile tile, int32_t levels, Input vectors, Input matrices, double* out
 ) noexcept nogil:
-    cdef Py_ssize_t k = 1 + X.shape[0], first = 0, n, i
-    for i in range(X.shape[1]):
-        linear[i], quadratic[i] = vectors[cells[i] * k], matrices[cells[i] * k * k]
-    while k > 1 and first < X.shape[1]:
-        n = min(<Py_ssize_t>TILE, X.shape[1] - first)
-        if one_group(cells + first, n, levels):
-            add_forms(X, cells, first, n, vectors, matrices, linear, quadratic)
+    cdef Py_ssize_t k = 1 + tile.width, first = 0, n, i
+    tile.values, tile.cells = tile.columns, &tile.all_cells[0]
+    for i in range(tile.length):
+        out[i], out[tile.length + i] = vectors[tile.cells[i] * k], matrices[tile.cells[i] * k * k]
+    while tile.width and first < tile.length:
+        n = min(<Py_ssize_t>TILE, tile.length - first)
+        if one_group(tile.cells + first, n, levels):
+            add_forms(tile, first, n, vectors, matrices, out)
         else:
             for i in range(first, first + n):
-                add_forms(X, cells, i, 1, vectors, matrices, linear, quadratic)
+                add_forms(tile, i, 1, vectors, matrices, out)
         first += n
 
 
-def forms(const double[:, ::1] X, const int32_t[::1] cells, vectors, matrices):
-    cdef const double[::1] v = vectors.ravel(), m = matrices.ravel()
-    cdef int32_t levels = vectors.shape[1]
-    found = np.empty((2, X.shape[1]))
-    cdef double[:, ::1] out = found
+def forms(X, cells, vectors, matrices):
+    cdef int32_t levels = vectors.shape[1], k = 1 + len(X)
+    cdef Tile tile = Tile(X, None, cells, None, len(vectors) * levels)
+    cdef Input linear = tile.doubles(vectors, tile.count * k)
+    cdef Input quadratic = tile.doubles(matrices, tile.count * k * k)
+    found = np.empty((2, tile.length))
+    cdef double* out = tile.output(found, 2 * tile.length)
     with nogil:
-        evaluate(X, &cells[0], levels, &v[0], &m[0], &out[0, 0], &out[1, 0])
+        form_tiles(tile, levels, linear, quadratic, out)
     return found
