@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebci import _backend
 from ebci._counts.intervals import TRIALS_PER_EVENT, beta_ends
 from ebci._counts.sample import Sample
-from ebci._solver.certify import invert
-from ebci._utils.types import Counts, Floats, Mask
+from ebci._solver.certify import bisect
+from ebci._solver.program import worst_law
+from ebci._utils.types import Counts, Floats
 
 SMOOTH_STEP, LENGTH_TOLERANCE, PROBES, PROBE_STEP = 0.253, 0.003, 5, 0.018
 COARSE_VARIANCE_STEP, COARSE_MEAN_STEP = 0.13, 0.125
@@ -126,18 +126,17 @@ def largest_weight(problem: Problem, alpha: float) -> float:
     # Bisecting log(1 + pull * t) spends the steps where the length changes.
     pull = (a + b) / n + 1 / math.sqrt(1 + n * a / (a + b))
 
-    def accepts(scaled: Floats, _: Counts | None = None) -> Mask:
-        t = math.expm1(scaled[0]) / pull
-        return np.array([worst_case(problem, t, alpha, 1e-3 * alpha, alpha) <= alpha])
+    def accepts(scaled: float) -> bool:
+        return worst_case(problem, math.expm1(scaled) / pull, alpha, 1e-3 * alpha, alpha) <= alpha
 
-    limit = np.log1p([pull])
-    scaled = invert(accepts, np.zeros(1), limit, LENGTH_TOLERANCE)
+    limit = float(np.log1p(pull))
+    scaled = bisect(accepts, 0.0, limit, LENGTH_TOLERANCE)
     if fewest == most and not smooth:
         # For one size the worst case is saw-toothed in t, and may dip below alpha again.
-        probes = scaled + PROBE_STEP * np.arange(PROBES, 0, -1)[:, None]
-        if (last := next(filter(accepts, probes[probes[:, 0] < limit]), None)) is not None:
-            scaled = invert(accepts, last, np.minimum(last + PROBE_STEP, limit), LENGTH_TOLERANCE)
-    return math.expm1(scaled[0]) / pull
+        probes = scaled + PROBE_STEP * np.arange(PROBES, 0, -1)
+        if (last := next(filter(accepts, probes[probes < limit]), None)) is not None:
+            scaled = bisect(accepts, last, min(last + PROBE_STEP, limit), LENGTH_TOLERANCE)
+    return math.expm1(scaled) / pull
 
 
 def worst_case(
@@ -168,7 +167,8 @@ def worst_case(
             risk = 1 - _at_least(np.minimum(first, n), fewest, rates)
             risk += _at_least(np.floor(np.interp(inside, lower, y)) + 1, most, rates)
         left, right = z = (rates - mean) / sd
-        _, dual = _backend.moments.two_moments(z.ravel(), risk.ravel())
+        powers = np.reshape([z, z * z], (2, -1))
+        _, dual = worst_law(powers, risk.ravel(), np.array([0.0, 1.0]), at_most=True)
         value = dual[0] + dual[2] + drift * abs(dual[1])
         # How far the dual parabola falls short of the risk's chord, or of its larger end.
         slope = smooth * (risk[1] - risk[0]) / np.maximum(right - left, 1e-300)

@@ -6,7 +6,7 @@ from scipy import stats
 from ebci._solver.program import worst_law
 
 
-def worst_rates(model, size, alpha=0.05, solve=None):
+def worst_rates(model, size, alpha=0.05):
     """The largest non-coverage on a grid that brackets every end, and the law that attains it."""
     mean, sd = model.mean, np.sqrt(model.variance)
     poisson = model.family == "poisson"
@@ -27,9 +27,6 @@ def worst_rates(model, size, alpha=0.05, solve=None):
     last = y[0] + np.searchsorted(lower, rates, "right") - 1
     risk = np.minimum(law.cdf(first - 1) + law.sf(last), 1)
     z = (rates - mean) / sd
-    if solve is None:
-        probability, _ = worst_law(np.array([z, z * z]), risk, np.array([0, 1.0]), at_most=True)
-    else:
-        probability, _ = solve(z, risk)
+    probability, _ = worst_law(np.array([z, z * z]), risk, np.array([0, 1.0]), at_most=True)
     used = probability > 0
     return probability @ risk, rates[used], probability[used] / probability[used].sum()

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import ebci
-from ebci import _backend
 from tests.counts.laws import worst_rates
 from tests.results import covered
 
@@ -65,7 +64,7 @@ def test_no_law_beats_alpha_at_random_priors_and_sizes():
             model, size = known(mean, rare**2 / shape, "binomial"), np.ceil(count / rare)
         else:
             model, size = known(mean, mean**2 / shape, "poisson"), count / mean
-        assert worst_rates(model, size, alpha, _backend.moments.two_moments)[0] <= BOUND * alpha
+        assert worst_rates(model, size, alpha)[0] <= BOUND * alpha
 
 
 def wrong_law(rng, kind, size):

@@ -203,7 +203,8 @@ def add_sums(columns, weights, cells, sums, gram=None, centres=None):
 
 def add_squares(columns, weights, cells, sums, slopes, means):
     cdef Tile tile = Tile(columns, weights, cells, None, len(sums))
-    cdef Input by_column = tile.doubles(slopes, tile.width), by_cell = tile.doubles(means, len(sums))
+    cdef Input by_column = tile.doubles(slopes, tile.width)
+    cdef Input by_cell = tile.doubles(means, tile.count)
     cdef double* out = tile.output(sums, tile.count * (6 if tile.weighted else 3))
     with nogil:
         square_tiles(tile, by_column, by_cell, out)
