@@ -77,7 +77,9 @@ class BaseModel(Contract, Summarised):
         The arguments are those of the family's `intervals`, less the options of the fit. A model
         that was fitted on named columns finds them from `data` alone.
         """
-        named = dict(zip((*self._roles[:2], "X"), columns, strict=False)) | options
+        named = dict(zip(first := (*self._roles[:2], "X"), columns, strict=False)) | options
+        if len(named) < len(columns) + len(options):
+            raise TypeError(f"Only {', '.join(first)} may go by position, and not also by name")
         values = Values(**{role: named.pop(role, None) for role in self._roles})
         X, data, by = (named.pop(name, None) for name in ("X", "data", "by"))
         return self._score(Inputs(values, X, data, by), Scoring(**named))

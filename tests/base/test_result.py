@@ -118,3 +118,11 @@ def test_the_spread_of_equal_values():
     for y in (0.1, 7.3, 1e6 / 3):
         exact = model.intervals(np.full(8, y), trials / 3).heterogeneity()
         assert (exact.lower, exact.variance, exact.upper, exact.p_value) == (0, 0, 0, 1)
+
+
+def test_no_argument_of_a_model_is_ignored():
+    model = ebci.poisson.fit([0, 2, 1, 9, 4, 0], 10)
+    with pytest.raises(TypeError, match="Only counts, exposure, X may go by position"):
+        model.intervals([1, 2], 10, None, 0.1)
+    with pytest.raises(TypeError, match="not also by name"):
+        model.intervals([1, 2], 10, exposure=5)
