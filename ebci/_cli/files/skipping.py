@@ -1,5 +1,6 @@
 """Takes out the rows that people put among their data: blank ones, rules, notes and totals."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -138,36 +139,30 @@ class SumFinder:
 
     def __init__(self, file: TableFile, names: Sequence[str]) -> None:
         self._file, self._names = file, names[:2]  # a response, and perhaps its exposure or trials
-        self._sums, self._largest, self._place = np.zeros((3, 1)), np.zeros(1), 0
+        self._sums, self._largest, self._place = np.zeros(1), np.zeros(1), 0
 
     def without(self, batch: Batch, columns: dict[str, Any]) -> Batch:
-        """The batch without a row that is the sum of those so far."""
-        if not self._names or self._file.options.total_row == "keep":
+        """The batch without a row that is the sum of all those so far."""
+        if not self._names or (mode := self._file.options.total_row) == "keep":
             return batch
-        values = np.stack([columns[name] for name in self._names])
-        values[~np.isfinite(values)] = 0
-        sizes = abs(values)
-        self._sums = self._sums + [each.sum(axis=1) for each in (values, sizes, sizes > 0)]
-        if sizes[0, at := sizes[0].argmax()] > abs(self._largest[0]):
-            self._largest, self._place = values[:, at], batch.places[at]
-        (total, size, count), largest = self._sums, abs(self._largest)
-        is_sum = np.isclose(2 * self._largest, total, 1e-11, 0) & (count > 3)
-        if not is_sum[0]:
+        values = [np.where(np.isfinite(columns[name]), columns[name], 0) for name in self._names]
+        sizes = abs(values[0])
+        self._sums = self._sums + list(map(np.sum, [*values, sizes, sizes > 0]))
+        if sizes[at := sizes.argmax()] > abs(self._largest[0]):
+            self._largest, self._place = np.array([each[at] for each in values]), batch.places[at]
+        (*sums, size, count), largest = self._sums, abs(self._largest)
+        if count <= 3 or not (is_sum := np.isclose(2 * self._largest, sums, 1e-11, 0))[0]:
             return batch
         # A coincidence is the less likely, the more digits agree and the more the row stands out.
-        digits = [float(re.sub(r"\.|0*e.*", "", f"{each:.10e}")) for each in largest[is_sum]]
-        if np.prod(digits) * (largest[0] * (count[0] - 1) / (size - largest)[0]) ** 2 < LEAST_ODDS:
+        digits = [max(1, int(re.sub(r"\.|0*e.*", "", f"{x:.10e}"))) for x in largest[is_sum]]
+        if math.prod(digits) * (largest[0] * (count - 1) / (size - largest[0])) ** 2 < LEAST_ODDS:
             return batch
-        if self._file.options.total_row == "skip" and self._place in batch.places:
+        if mode == "skip" and self._place in batch.places:
             return _without(batch, batch.places == self._place, self._file, "of totals")
-        remedy = (
-            "Remove it, or pass its label to --total-label"
-            if self._file.options.total_row
-            else "Pass --total-row skip"
-        )
         raise ValueError(
             f"{self._names[0]} on {self._file.where(self._place)} is the sum of the other rows, "
-            f"and a total would distort the fit. {remedy}, or --total-row keep if it is a unit."
+            "and totals would distort the fit. Remove it, or pass "
+            f"{'--total-label with its name' if mode else '--total-row skip'}, or --total-row keep."
         )
 
 
