@@ -103,9 +103,7 @@ class SavedModel:
         by = _in_fitted_order(options.by, groups.names if groups and groups.named else (), "by")
         self._X, self._by = options.covariates and X, options.by and by
         renamed = dict(zip(design.columns, X, strict=False))
-        numbers = [
-            renamed[name] for name in reads_of(design.factors, ()).numbers if name in renamed
-        ]
+        numbers = filter(None, map(renamed.get, reads_of(design.factors, ()).numbers))
         self.reads = Reads.of([*reads_of(sources.values(), ()).numbers, *numbers], X + by)
         levels = {renamed.get(bare_column(c.source) or ""): c.levels for c in design.categories}
         labels = {name: keys.columns[0] for name, keys in levels.items() if name}
@@ -143,10 +141,8 @@ def _choose_family(options: dict[str, Any]) -> type[BaseModel]:
 def _values(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
     values = {role: getattr(options, role) for role in family._roles if role in ROLES}
     if others := [flag(role) for role in ROLES if getattr(options, role) and role not in values]:
-        columns = ", ".join(map(flag, values))
-        raise ValueError(
-            f"The {family.family} family has no {others[0]}. Its columns are {columns}."
-        )
+        listed = ", ".join(map(flag, values))
+        raise ValueError(f"The {family.family} family has no {others[0]}. Its columns are {listed}")
     return values
 
 

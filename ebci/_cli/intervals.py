@@ -33,20 +33,13 @@ _STATUS_NAMES = pa.array([status.name for status in Status])
 def write_intervals(options: Namespace, source: Input, output: Output) -> Summary:
     """Whatever can be refused is refused before the file is read."""
     family = cast(NewFit | SavedModel, source.binding).family
-    within_groups = bool(options.within_groups)
     method = check_choice("--method", options.method or family.methods[0], family.methods)
-    scoring = Scoring(check_alpha(options.alpha), method, None, within_groups, options.on_invalid)
+    scoring = Scoring(check_alpha(options.alpha), method, on_invalid=options.on_invalid)
+    scoring = scoring._replace(within_groups=bool(options.within_groups))
     scale: Any = (options.scale, options.per) if options.per else options.scale
     selects, lists = bool(options.top or options.bottom), bool(options.above or options.below)
-    added = ["shrunk", *Scores._fields[1:], *family._posterior_columns]
-    names = [options.prefix + name for name in added + ["selected"] * selects + ["listed"] * lists]
-    # Spreadsheets and databases do not tell names apart by their letter case.
-    if taken := [name for name in source.file.names if name.casefold() in map(str.casefold, names)]:
-        prefix = "new_" if options.prefix == "eb_" else "eb_"
-        raise ValueError(
-            f"{source.file.name} already has a column {taken[0]!r}, which the output adds. Rename "
-            f"the new columns with --prefix, as in --prefix {prefix}"
-        )
+    added = [*family._posterior_columns, *["selected"] * selects, *["listed"] * lists]
+    names = _new_names(["shrunk", *Scores._fields[1:], *added], options.prefix, source)
     in_memory = InMemory(options, source) if lists or options.plot or options.report else None
 
     model = source.model()
@@ -95,6 +88,17 @@ def write_intervals(options: Namespace, source: Input, output: Output) -> Summar
     return result_summary(model, total, Settings(scoring.alpha, method, 0), findings, per)
 
 
+def _new_names(names: list[str], prefix: str, source: Input) -> list[str]:
+    """Spreadsheets and databases do not tell names apart by their letter case."""
+    names = [prefix + name for name in names]
+    if taken := [name for name in source.file.names if name.casefold() in map(str.casefold, names)]:
+        raise ValueError(
+            f"{source.file.name} already has a column {taken[0]!r}, which the output adds. Rename "
+            f"the new columns with --prefix, as in --prefix {'new_' if prefix == 'eb_' else 'eb_'}"
+        )
+    return names
+
+
 def _as_arrow(column: Any) -> pa.Array:
     """Statuses become their names, and NaN null."""
     if column.dtype == np.uint8:
@@ -130,6 +134,4 @@ def _lowest(count: int, *parts: tuple[Floats, Counts]) -> tuple[Floats, Counts]:
 
 def _mask_of(positions: Counts, span: slice) -> Mask:
     first, last = np.searchsorted(positions, [span.start, span.stop])
-    mask = np.zeros(span.stop - span.start, bool)
-    mask[positions[first:last] - span.start] = True
-    return mask
+    return np.bincount(positions[first:last] - span.start, minlength=span.stop - span.start) > 0

@@ -47,7 +47,7 @@ _NOT_READ = {
 @contextmanager
 def open_table(options: Namespace, wanted: Reads) -> Iterator[TableFile]:
     """`wanted` has the columns that the header should have, by which it is told from a title."""
-    name, path = ("standard input", 0) if options.file == "-" else (options.file,) * 2
+    name, path = ("standard input", 0) if options.file == "-" else (options.file, options.file)
     try:
         with ExitStack() as stack:
             stream: Any = stack.enter_context(open(path, "rb", closefd=path != 0))

@@ -7,7 +7,8 @@ module, which is slower but knows the line of every row and what is wrong with i
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -47,6 +48,7 @@ class Reader(TableFile):
         self.skipped["above the header"], self._place = first, first + line_count(cells) + 1
         spaced = lines[first].count(self.separator + " ")
         self._padded = self.separator == " " or spaced >= max(len(cells) - 1, 1)
+        self._rows = partial(csv.reader, delimiter=self.separator, skipinitialspace=self._padded)
         body = lines[self._place - 1 :] or [self._next_line()]
         self._unread = "".join(body)
         self._block = min(BLOCK, CHUNK_ROWS * (len(self._unread) // len(body) + 1))
@@ -64,7 +66,7 @@ class Reader(TableFile):
 
     def _has_row_names(self, body: list[str], width: int) -> bool:
         """R's write.table starts each row with a name of its own, which has no heading."""
-        rows = [row for row in self._rows(body, strict=False) if len(row) >= width]
+        rows = [row for row in self._rows(body) if len(row) >= width]
         names = [row[0] for row in rows if len(row) == width + 1]
         if self.separator == "," and body[0][:1] != '"' and names[-1:] != [str(len(names))]:
             return False  # the extra cell may come of a decimal comma
@@ -126,10 +128,6 @@ class Reader(TableFile):
         self._place += reader.line_num
         columns = [pa.array(cells[at::width], pa.string()) for at in range(width)]
         return Batch(pa.record_batch(columns, self.names), np.array(places))
-
-    def _rows(self, lines: Iterable[str], strict: bool) -> Any:
-        padded = self._padded
-        return csv.reader(lines, delimiter=self.separator, skipinitialspace=padded, strict=strict)
 
     def _next_line(self) -> str:
         if len(line := self._stream.readline(LONGEST_LINE)) == LONGEST_LINE:

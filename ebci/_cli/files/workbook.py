@@ -46,9 +46,7 @@ class Reader(TableFile):
         used = {at: cells for at, cells in columns if any(str(cell).strip() for cell in cells)}
         self.names = [self._text(cells[0]).strip() for cells in used.values()]
         self._columns = dict(zip(self.names, used, strict=True))
-        self._table = pa.record_batch(
-            [self._column(each[1:]) for each in used.values()], self.names
-        )
+        self._table = pa.record_batch([self._column(c[1:]) for c in used.values()], self.names)
 
     def _choose_sheet(self, book: Any, asked: str | None) -> tuple[Any, int]:
         """The sheet with most of the wanted columns, and the rows above its header."""
@@ -61,7 +59,8 @@ class Reader(TableFile):
         found = []
         for name in [asked] if asked else shown or book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            opening = sheet.to_python(skip_empty_area=False, nrows=HEADER_SEARCH)
+            top, _ = sheet.start or (0, 0)
+            opening = sheet.to_python(skip_empty_area=False, nrows=top + HEADER_SEARCH)
             header = self._find_header(list(map(self._text, row)) for row in opening)
             found.append((header.found, sheet.height, sheet, header.row))
         most, _, sheet, above = max(found, key=lambda each: each[:2])
