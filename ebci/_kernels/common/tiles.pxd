@@ -62,6 +62,7 @@ cdef class Tiles(Buffers):
     cdef Column* columns
     cdef const int32_t* all_groups
     cdef const uint8_t* unseen
+    cdef bint checked  # an earlier pass found every row usable
     cdef double least_error  # a row with an se up to this is odd, though it may be OK
     cdef void* memory
     cdef double* copies

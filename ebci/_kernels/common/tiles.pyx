@@ -198,7 +198,9 @@ cdef class Tiles(Buffers):
             self.group = self.all_groups + self.first
             find_range(self.group, n, ends)
             self.only = ends[0] if ends[0] == ends[1] else -1
-        find_odd_rows(self, fitted)
+        self.odd_count = 0
+        if not (self.checked and self.only >= 0 and fitted[self.only]):
+            find_odd_rows(self, fitted)
         for i in range(self.odd_count):
             self.odd_status[i] = self.classify(self.odd[i], fitted, prior_df)
         if self.odd_count and self.all_groups != NULL:
@@ -318,7 +320,6 @@ cdef class Tiles(Buffers):
         cdef const int32_t* group = self.group
         if a == NULL:
             a, b = b, a
-        self.fetch(4)
         if self.only >= 0:
             add_total(a, b, self.size, sums + self.only * width)
             return

@@ -50,7 +50,6 @@ cdef void standardise(Prepared model, Tiles tiles, Input y, double* out) noexcep
 
 cdef Input residuals(Prepared model, Tiles tiles) noexcept nogil:
     cdef double* out = column(model, tiles, model.coefficients)
-    tiles.fetch(4)
     standardise(model, tiles, tiles.values[Y], out)
     return out
 
