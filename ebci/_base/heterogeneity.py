@@ -214,12 +214,11 @@ def solve(
     model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
     layout, alpha = model._layout, check_alpha(alpha)
-    found, coefficients = np.full((6, layout.group_count), np.nan), model._coefficients()
-    q = QProfile(bins, layout.intercept and bool(coefficients.any()))  # a given mean stays as it is
+    found, q = np.full((6, layout.group_count), np.nan), QProfile(bins, layout.intercept)
     with np.errstate(all="ignore"):
         n = q.add(q.n)
         cochran, _, rank = q.at(0 * n)
-        spare = n - np.maximum(coefficients[q.groups], rank)
+        spare = n - np.maximum(model._coefficients()[q.groups], rank)
         df = np.maximum(spare, 1)
         tau = q.root(df)
         # Satterthwaite's rule scales the law of Q to its variance.

@@ -113,7 +113,7 @@ def test_a_bad_scale_is_named(scale):
 def test_the_spread_of_equal_values():
     trials = np.array([5, 2, 7, 3, 3, 2, 4, 1])
     given = ebci.binomial.intervals(0 * trials, trials, mean=0.2).heterogeneity()
-    assert 0 <= given.lower <= given.variance <= given.upper < 1
+    assert (given.lower, given.variance, given.upper) == (0, 0, 0)
     model = ebci.fit([-3, -1, 0, 0.5, 2, 6], 1.0)
     for y in (0.1, 7.3, 1e6 / 3):
         exact = model.intervals(np.full(8, y), trials / 3).heterogeneity()
