@@ -100,7 +100,7 @@ def _rounded(value: float, digits: int) -> str:
 class Bins(NamedTuple):
     """Sums over the rows that have one key: their group, and then the leading bits of v.
 
-    With z = (1, x, r), a bin's column holds the sums of 1, v, u and r^4 / v^2, and then of z z' / v.
+    With z = (1, x, r), a bin's column holds the sums of 1, v, u, r^4 / v^2 and then z z' / v.
     Here u is what an estimated or correlated error adds to the variance of Q.
     """
 

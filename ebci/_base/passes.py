@@ -1,13 +1,11 @@
 """Passes over rows. A fit only ever asks a `Source` for totals, so it runs on any of them."""
 
-import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
 from numbers import Integral
-from threading import Thread
-from typing import Protocol, TypeVar
+from threading import Lock, Thread
+from typing import Any, Protocol, TypeVar, cast
 
 from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
 from ebci._utils.scores import Scores, Settings, Tally
@@ -39,8 +37,7 @@ class MemorySource:
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
         if self._rows.size <= self._length:
             return summarise(self._rows)
-        chunks = self._rows.chunks(self._length)
-        return reduce(operator.add, map_in_order(summarise, chunks, self.workers))
+        return _add_up(summarise, self._rows.chunks(self._length), self.workers)
 
 
 def score_in_blocks(
@@ -54,27 +51,45 @@ def score_in_blocks(
     """Call `score` on at most `length` rows at a time, with their part of `scores`."""
     if rows.size <= length:
         return score(rows, settings, scores)
-    blocks, tallies, errors = iter([*rows.chunks(length)]), {}, []
 
-    def work() -> None:
+    def block(part: Rows) -> Tally:
+        return score(part, settings, scores.part(part.start - rows.start, part.size))
+
+    return _add_up(block, rows.chunks(length), threads)
+
+
+def _add_up(work: Callable[[Rows], Sums], chunks: Iterable[Rows], threads: int) -> Sums:
+    """The sum of `work(chunk)`, in the chunks' order. Each thread takes the next when it is free.
+
+    The caller is one of the threads: waking it for each chunk would cost a tenth of the speed.
+    """
+    todo, lock = iter(numbered := [*enumerate(chunks)]), Lock()
+    done, errors, turn = {}, {}, 0
+    total: Any = None
+
+    def run() -> None:
+        nonlocal total, turn
+        at = 0
         try:
-            for block in blocks:
-                part = scores.part(block.start - rows.start, block.size)
-                tallies[block.start] = score(block, settings, part)
+            for at, chunk in todo:
+                done[at] = work(chunk)
+                with lock:
+                    while turn in done:
+                        total = total + done.pop(turn) if turn else done.pop(turn)
+                        turn += 1
         except BaseException as error:
-            errors.append(error)
-            deque(blocks, 0)  # leave the other threads nothing to start
+            errors[at] = error
+            deque(todo, 0)  # leave the other threads nothing to start
 
-    # The caller works too. Waking it for each block would cost two threads a tenth of their speed.
-    others = [Thread(target=work) for _ in range(min(threads - 1, rows.size // length))]
+    others = [Thread(target=run) for _ in range(min(threads, len(numbered)) - 1)]
     for other in others:
         other.start()
-    work()
+    run()
     for other in others:
         other.join()
     if errors:
-        raise errors[0]
-    return reduce(operator.add, (tallies[start] for start in sorted(tallies)))
+        raise errors[min(errors)]
+    return cast(Sums, total)
 
 
 def pass_length(rows: Rows, groups: int) -> int:
