@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from ebci._kernels.common import (
         cells as cells,
         hashing as hashing,
-        moments as moments,
         nearest as nearest,
         special as special,
     )

@@ -91,33 +91,18 @@ cdef double tangent_equation(double offset, void* context) noexcept nogil:
     return over_chord(miss_slope(point, chi), origin, point, miss(point, chi) - miss(origin, chi))
 
 
-cdef double small_tangent(double chi) noexcept nogil:
-    """t0 for chi^2 in (3, 3.2), where its equation cancels, from the series of that equation.
-
-    r0(t) - r0(0) is proportional to the sum of He[2k-1](chi) t^k / (2k)!. With t0 < 0.5, the
-    terms left out are below 1e-18, and each round gains more than a digit.
-    """
-    cdef double[14] terms
-    cdef double even = 1, odd = chi, factorial = 2, total, t = 0
-    cdef int k
-    for k in range(2, 14):
-        even = chi * odd - (2 * k - 3) * even
-        odd = chi * even - (2 * k - 2) * odd
-        factorial *= 2 * k * (2 * k - 1)
-        terms[k] = (k - 1) * odd / factorial
-    for _ in range(16):
-        total = 0
-        for k in range(13, 2, -1):
-            total = total * t + terms[k]
-        t = -chi * fma(chi, chi, -3) / 24 / total
-    return t
+cdef inline double small_tangent(double d) noexcept nogil:
+    """t0 for d = chi^2 - 3 in (0, 0.2), where its equation cancels: a fit within 1e-16."""
+    cdef double tail = 0.0014326650412649787 - d * (4.679134484099304e-4 - d * 1.2099996587799e-4)
+    tail = 0.040388087971070234 - d * (0.013272635452787004 - d * (0.0043271505727101 - d * tail))
+    return d * (2.5 - d * (0.32738095238082365 - d * (0.11674461449527324 - d * tail)))
 
 
 cdef Point tangent_point(double chi) noexcept nogil:
     """Where the tangent to r0 passes through (0, r0(0)); zero when r0 is concave."""
     cdef double b
     if chi * chi < 3.2:
-        b = sqrt(small_tangent(chi)) if chi * chi > 3 else 0
+        b = sqrt(small_tangent(max(fma(chi, chi, -3), 0)))
         return Point(b, b - chi)
     return at_offset(
         falling_root(tangent_equation, &chi, max(0.5 - chi, -2), sqrt(2 * log(chi)), 1), chi

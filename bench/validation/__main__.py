@@ -11,7 +11,7 @@ from bench.validation import tables
 from bench.validation.scenarios import Case, default_cases, further_cases, scenario
 from bench.validation.tables import Effort
 from ebci._utils.types import Floats
-from ebci.simulate._noise import ERRORS
+from ebci.simulate._draws import ERRORS
 
 Lines = Iterator[str]
 

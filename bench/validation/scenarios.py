@@ -1,12 +1,23 @@
 """The samples behind the manual's tables."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ebci._utils.types import Floats
-from ebci.simulate._designs import PUBLISHED_MU2
-from ebci.simulate._runs import Scenario, Units
+from ebci.simulate._draws import PUBLISHED_MU2
+from ebci.simulate._runs import Units
+
+
+class Scenario(NamedTuple):
+    n: int
+    units: Callable[[np.random.Generator, int], Units]
+    """Gives the units of that many replications."""
+    covariates: int = 0
+    gamma: float = 0.0
+    errors: str = "normal"
+    alpha: float = 0.05
 
 
 class Case(NamedTuple):

@@ -1,21 +1,22 @@
 """The manual's Monte Carlo tables, as numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import ceil, inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bench.validation.scenarios import Case, scenario
 from ebci._utils.progress import progress_bar
-from ebci._utils.types import Floats
-from ebci.simulate._designs import Design, designs
-from ebci.simulate._runs import Choice, Measures, Procedure, run, stacked, top
+from ebci._utils.types import Floats, Mask
+from ebci.simulate._draws import Design, designs
+from ebci.simulate._runs import Measures, Sample, batches
 
+Choice = Callable[[Sample], Mask]
 PUBLISHED = {"correction": "pmt"}
 CHOICES: dict[str, Choice] = {
-    "top 10": top(10),
-    "top 100": top(100),
+    "top 10": lambda sample: sample.top(10),
+    "top 100": lambda sample: sample.top(100),
     "y > 2": lambda sample: sample.y > 2,
     "y/se > 2": lambda sample: sample.y > 2 * sample.se,
 }
@@ -27,6 +28,38 @@ class Effort(NamedTuple):
     seed: int = 0
 
 
+class Procedure(NamedTuple):
+    """One fit, and the intervals to take from it."""
+
+    options: Mapping[str, Any]
+    methods: Sequence[str] = ("robust",)
+
+
+def _run(
+    case: Case,
+    laws: Sequence[Design],
+    procedures: Callable[[Design], Sequence[Procedure]],
+    replications: int,
+    seed: int,
+    choose: Choice | None = None,
+) -> Measures:
+    """By law, and by method of each procedure. All procedures see the same samples."""
+    n, units, covariates, gamma, errors, alpha = case.scenario
+    rng, totals = np.random.default_rng(seed), []
+    with progress_bar(len(laws) * replications * n, case.label) as advance:
+        for law in laws:
+            parts = []
+            for count in batches(replications, n, covariates):
+                sample = Sample(law, units(rng, count), n, gamma, errors, rng)
+                chosen = choose(sample) if choose else True
+                parts.append(
+                    np.vstack([sample.totals(*each, alpha, chosen) for each in procedures(law)])
+                )
+                advance(count * n)
+            totals.append(np.concatenate(parts, -1))
+    return Measures.of(np.array(totals))
+
+
 def _sweep(
     case: Case,
     procedures: Callable[[Design], Sequence[Procedure]],
@@ -36,11 +69,7 @@ def _sweep(
     """Every design of one case. Cases that differ only in the procedures see the same samples."""
     laws = designs(case.mu2, alpha=case.scenario.alpha)
     count = max(ceil(effort.rows * case.effort / case.scenario.n), 2)
-    rng = np.random.default_rng(effort.seed)
-    with progress_bar(len(laws) * count * case.scenario.n, case.label) as advance:
-        return stacked(
-            [run(case.scenario, law, procedures(law), count, rng, advance, choose) for law in laws]
-        )
+    return _run(case, laws, procedures, count, effort.seed, choose)
 
 
 def _oracle(design: Design) -> dict[str, object]:
@@ -62,7 +91,7 @@ def published_line(n: int, errors: str, effort: Effort) -> tuple[Floats, Floats]
     noisy = [Case(f"n = {n}, T = {T}", scenario(n, draws=T, errors=errors)) for T in (10, 20)]
     columns = [_sweep(case, lambda _: methods({**PUBLISHED}), effort) for case in (*noisy, known)]
     columns.append(_sweep(known, lambda design: methods(_oracle(design)), effort))
-    found = stacked(columns)
+    found = Measures(*map(np.array, zip(*columns, strict=True)))
     lengths = found.half_length / found.half_length[-1, :, 1:2]
     return found.coverage.min(1).T, lengths.mean(1).T
 
@@ -111,7 +140,6 @@ def large_sample_line(n: int, effort: Effort) -> tuple[Floats, Floats]:
     """
     normal, methods = designs(0.5)[0], ["robust", "optimal"]
     procedures = [Procedure({}, methods), Procedure(_oracle(normal), methods)]
-    count, rng = max(ceil(effort.rows / n), 2), np.random.default_rng(effort.seed)
-    with progress_bar(count * n, f"n = {n}") as advance:
-        found = run(scenario(n, spread=0.5), normal, procedures, count, rng, advance)
-    return found.coverage[:2], found.half_length[:2] / found.half_length[2:]
+    case = Case(f"n = {n}", scenario(n, spread=0.5))
+    found = _run(case, [normal], lambda _: procedures, max(ceil(effort.rows / n), 2), effort.seed)
+    return found.coverage[0, :2], found.half_length[0, :2] / found.half_length[0, 2:]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ebci._solver.program import worst_law
-from ebci._utils.types import Counts, Floats, Mask
+from ebci._utils.types import Floats
 
 MOST_NODES = 200_000
 MOST_ROUNDS = 60
@@ -110,22 +110,3 @@ def bisect(accepts: Callable[[float], bool], safe: float, bold: float, width: fl
     while abs(safe - bold) > width and (middle := (safe + bold) / 2) not in (safe, bold):
         safe, bold = (middle, bold) if accepts(middle) else (safe, middle)
     return safe
-
-
-def invert(
-    accepts: Callable[[Floats, Counts], Mask], safe: Floats, bold: Floats, width: float | Floats
-) -> Floats:
-    """For each problem, bisect from a `safe` value toward a `bold` one, to within `width`.
-
-    `accepts(values, problems)` says which values are certified. The answer is `safe` or a value
-    that was accepted, never a midpoint, so it stands where the worst case jumps or is not monotone.
-    """
-    safe, bold = np.array(safe, float), np.array(bold, float)
-    while True:
-        middle = (safe + bold) / 2
-        pending = np.flatnonzero((abs(safe - bold) > width) & (middle != safe) & (middle != bold))
-        if not pending.size:
-            return safe
-        accepted = accepts(middle[pending], pending)
-        safe[pending[accepted]] = middle[pending[accepted]]
-        bold[pending[~accepted]] = middle[pending[~accepted]]

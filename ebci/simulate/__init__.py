@@ -4,8 +4,7 @@
 laws of the effects, and `estimates` adds noise to effects.
 """
 
-from ebci.simulate._designs import Design, designs
-from ebci.simulate._noise import Estimates, estimates
+from ebci.simulate._draws import Design, Estimates, designs, estimates
 from ebci.simulate._study import CoverageStudy, coverage
 
 __all__ = ["CoverageStudy", "Design", "Estimates", "coverage", "designs", "estimates"]

@@ -1,13 +1,15 @@
 """A coverage study on a user's own standard errors and covariates."""
 
+from dataclasses import dataclass
+from itertools import product
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._base.rules import classify, refuse_invalid
-from ebci._base.summary import Summary, percent
+from ebci._base.summary import Summarised, Summary, percent
 from ebci._inputs import Origin, bind_for_fit
 from ebci._linear.api import fit
 from ebci._linear.model import Model
@@ -15,15 +17,14 @@ from ebci._utils.options import check_alpha, check_choice, flags_invalid, number
 from ebci._utils.progress import progress_bar
 from ebci._utils.status import Status
 from ebci._utils.types import Floats
-from ebci.simulate import _runs
-from ebci.simulate._designs import PUBLISHED_MU2, Seed, designs
-from ebci.simulate._noise import ERRORS
-from ebci.simulate._runs import Procedure, Scenario, Units
+from ebci.simulate._draws import ERRORS, PUBLISHED_MU2, Seed, designs
+from ebci.simulate._runs import Measures, Sample, Units, batches
 
-COLUMNS = ("coverage", "coverage_error", "noisiest_coverage", "length", "squared_error")
+COLUMNS = ("mu2", "coverage", "coverage_error", "noisiest_coverage", "length", "squared_error")
 
 
-class CoverageStudy(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class CoverageStudy(Summarised):
     """What `coverage` found. `law` and the arrays have one entry per design."""
 
     law: tuple[str, ...]
@@ -50,13 +51,6 @@ class CoverageStudy(NamedTuple):
     """Rows that were missing or invalid, or had no weight or an error of zero or infinity."""
     replications: int
 
-    def summary(self) -> str:
-        """The lowest coverage, then a line for each design."""
-        return self._outline().text()
-
-    def _repr_html_(self) -> str:
-        return self._outline().html()
-
     def _outline(self) -> Summary:
         worst = int(np.argmin(self.coverage))
         lowest = (
@@ -74,7 +68,8 @@ class CoverageStudy(NamedTuple):
         ]
         title = f"Simulated coverage of {percent(1 - self.alpha)} {self.method} intervals"
         table = [["law", "mu2", "coverage", "noisiest fifth", "length", "squared error"]]
-        for law, mu2, covered, error, noisiest, length, squared in zip(*self[:7], strict=True):
+        lines = zip(self.law, *(getattr(self, name) for name in COLUMNS), strict=True)
+        for law, mu2, covered, error, noisiest, length, squared in lines:
             shares = f"{covered:.1%} ± {100 * error:.1f}", f"{noisiest:.1%}"
             table.append([law, f"{mu2:.3g}", *shares, f"{length:.2f}", f"{squared:.2f}"])
         return Summary(title, facts, table=table)
@@ -87,7 +82,7 @@ class CoverageStudy(NamedTuple):
 
     def to_frame(self) -> Any:
         """A table with one row per design."""
-        figures = {name: getattr(self, name) for name in ("mu2", *COLUMNS)}
+        figures = {name: getattr(self, name) for name in COLUMNS}
         return Origin().frame({"law": np.array(self.law, object), **figures})
 
 
@@ -145,10 +140,6 @@ def coverage(
     progress : bool, optional
         Show a progress bar. By default it shows on a terminal, if tqdm is installed.
 
-    Returns
-    -------
-    CoverageStudy
-
     Examples
     --------
     >>> from ebci import simulate
@@ -181,20 +172,16 @@ def coverage(
     signals = PUBLISHED_MU2 if mu2 is None else np.asarray(mu2, float) / typical / typical
     laws = designs(signals, alpha=alpha)
 
-    def repeated(rng: np.random.Generator, count: int) -> Units:
-        rows = np.tile(np.arange(n), count)
-        return Units(own.se[rows], *(None if each is None else each[rows] for each in own[1:]))
-
-    scenario = Scenario(n, repeated, 0 if own.X is None else own.X.shape[1], gamma, errors, alpha)
-    procedures = [Procedure(options, ["selected" if top else method, "unshrunk"])]
-    choose, rng = _runs.top(top) if top else None, np.random.default_rng(seed)
+    rng, methods = np.random.default_rng(seed), ["selected" if top else method, "unshrunk"]
+    counts, totals = batches(replications, n, 0 if own.X is None else own.X.shape[1]), []
     with progress_bar(len(laws) * replications * n, "Simulating", show=progress) as advance:
-        found = _runs.stacked(
-            [
-                _runs.run(scenario, law, procedures, replications, rng, advance, choose)
-                for law in laws
-            ]
-        )
+        for law, count in product(laws, counts):
+            rows = np.tile(np.arange(n), count)
+            units = Units._make(each if each is None else each[rows] for each in own)
+            sample = Sample(law, units, n, gamma, errors, rng)
+            totals.append(sample.totals(options, methods, alpha, sample.top(top) if top else True))
+            advance(count * n)
+    found = Measures.of(np.array(np.split(np.concatenate(totals, -1), len(laws), -1)))
     return CoverageStudy(
         law=tuple(design.law for design in laws),
         mu2=np.array([design.mu2 * typical * typical for design in laws]),

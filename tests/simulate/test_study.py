@@ -19,10 +19,8 @@ def test_grouped_replications_equal_a_loop_of_single_fits():
     n, count, design = 12, 4, simulate.designs(1.0)[1]
     x, sigma, df = np.linspace(0, 1, n), np.tile(SE, count), np.full(n * count, 5.0)
     units = _runs.Units(sigma, df, np.tile(x, count)[:, None])
-    scenario = _runs.Scenario(n, lambda *_: units, gamma=1.0, alpha=0.3)
-    found = _runs.run(
-        scenario, design, [_runs.Procedure({})], count, np.random.default_rng(0), lambda _: None
-    )
+    sample = _runs.Sample(design, units, n, 1.0, "normal", np.random.default_rng(0))
+    found = _runs.Measures.of(sample.totals({}, ["robust"], 0.3, True))
 
     rng = np.random.default_rng(0)
     theta = (design.draw(n * count, seed=rng) - np.sqrt(0.5)) * sigma
