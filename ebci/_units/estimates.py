@@ -6,24 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ebci._base.cells import Cells
 from ebci._base.passes import Source
-from ebci._base.rules import Rule, first_invalid
 from ebci._inputs import Layout
 from ebci._inputs.coding import code
-from ebci._units.effects import unit_means, unit_ratios
-from ebci._units.passes import Columns, Panel, blocks
-from ebci._units.slopes import Link, identified, log_exposure
+from ebci._units.noise import Noise, between_observations, by_unit, slopes_variance
+from ebci._units.observations import OUTCOMES, Panel, Read, find_invalid, read_observations
+from ebci._units.slopes import Link, identified, maximise
 from ebci._utils.options import check_choice
-from ebci._utils.rows import Rows
 from ebci._utils.types import Column, Floats, Mask
 
 MOST_COVARIATES = 2000
-LARGEST = np.float64(1e150)
-FINITE = "finite", -np.finfo(float).max, np.finfo(float).max
-NOT_NEGATIVE = "finite and not negative", 0, LARGEST
-OUTCOMES = {"normal": FINITE, "binomial": ("from 0 to 1", 0, 1), "poisson": NOT_NEGATIVE}
-POSITIVE = "finite and positive", 5e-324, LARGEST
-RANGES = OUTCOMES | {"weights": NOT_NEGATIVE, "offset": FINITE, "exposure": POSITIVE}
+_Effects = tuple[dict[str, Column], Floats, Mask, Floats]
+"""The table's columns; then the slopes, which of them were kept, and their covariance."""
 
 
 class Estimates(NamedTuple):
@@ -35,33 +30,6 @@ class Estimates(NamedTuple):
     coefficient_errors: dict[str, float]
     left_out: int = 0
     cov: Floats | None = None
-
-
-def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
-    column = getattr(rows.values, role)
-    return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
-
-
-def read_observations(family: str, rows: Rows) -> Columns:
-    y = rows.values.y
-    with np.errstate(all="ignore"):
-        if family != "normal":
-            _, low, high = OUTCOMES[family]
-            y = np.where((y >= low) & (y <= high) & np.isfinite(log_exposure(rows)), y, np.nan)
-            y = y.astype(np.float64, copy=False)
-        elif rows.values.offset is not None:
-            y = np.subtract(y, rows.values.offset, dtype=np.float64)
-    return Columns([*rows.covariates(), y], rows.values.weights, rows.size)
-
-
-def _refuse_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
-    ranges = {role: RANGES[family if role == "y" else role] for role in layout.roles}
-    rules = [Rule(r, text, partial(_outside, r, ends)) for r, (text, *ends) in ranges.items()]
-    for chunk in blocks(rows):
-        masks = (*(rule.broken(chunk) for rule in rules), *map(np.isinf, chunk.covariates()))
-        if any(map(np.any, masks)) and (error := first_invalid(chunk, rules, layout)):
-            return [error]
-    return []
 
 
 def _panel(source: Source, labels: dict[str, Column], cluster: Column | None) -> Panel:
@@ -106,7 +74,7 @@ def estimate_units(
         cells, rows = panel.means(read)
         left_out = int(rows - cells.n.sum())
         if left_out and not flag:
-            for error in source.total(partial(_refuse_invalid, family, layout)):
+            for error in source.total(partial(find_invalid, family, layout)):
                 raise error
         units = panel.pooled(cells)
         if not np.isfinite(units.within).all():
@@ -120,10 +88,9 @@ def estimate_units(
                 "to measure the noise. If each row is already a unit, use its intervals directly."
             )
         if family == "normal":
-            columns, slopes, kept, cov = unit_means(panel, read, cells, kept)
+            columns, slopes, kept, cov = _unit_means(panel, read, cells, kept)
         else:
-            link = Link(read, family == "binomial", np.zeros(len(names)), np.zeros(len(cells.n)))
-            columns, slopes, kept, cov = unit_ratios(panel, link, cells, layout)
+            columns, slopes, kept, cov = _unit_ratios(panel, family == "binomial", cells, layout)
     for column in columns.values():
         column[units.n == 0] = np.nan
     coefficients, errors = np.where(kept, [slopes, abs(cov.diagonal()) ** 0.5], np.nan).tolist()
@@ -134,3 +101,56 @@ def estimate_units(
         dict(zip(names, errors, strict=True)),
         left_out,
     )
+
+
+def _unit_means(panel: Panel, read: Read, cells: Cells, kept: Mask) -> _Effects:
+    units = panel.pooled(cells)
+    slopes, _, bread, _ = units.solve(kept)
+    residual = np.append(-slopes, 1)
+    means = cells.means @ residual
+    sums = panel.squares(read, residual, means)
+    noise = between_observations(cells, sums, float(np.sum(bread * cells.within[:-1, :-1])))
+    noise, cov, shift = by_unit(noise, cells, means, cells, panel, bread)
+    variance, apart = slopes_variance(units, cov)
+    se, df = np.sqrt(noise.variance() + variance), np.where(noise.df > 0, noise.df, np.inf)
+    return {"estimate": apart @ residual - shift, "se": se, "df": df}, slopes, kept, cov
+
+
+def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> _Effects:
+    count, units = len(cells.n), panel.pooled(cells)
+    link = Link(logistic, np.zeros(len(layout.covariate_names)), np.zeros(count))
+    observed = units.weight * units.means[:, -1]
+    if not 0 < observed.sum() < (units.weight.sum() if logistic else np.inf):
+        raise ValueError(f"{layout.label('y')} is always the same, so the units cannot differ.")
+    at_zero = panel.add(panel.means(link.ratios)[0].weight) / units.weight
+    own, start = (np.log(m / (1 - m * logistic)) for m in (units.means[:, -1], at_zero))
+    # A unit with no events, or nothing else, gets an infinite intercept and so drops out.
+    link = link._replace(intercepts=(own - start)[panel.unit])
+    informative = panel.pooled(panel.means(link.newton)[0])
+    kept = identified(informative, layout.covariate_names, "the units whose outcomes vary")
+    link, design = maximise(panel, link, kept)
+    bread = panel.pooled(design).solve(kept).inverse
+
+    # The average unit has the one intercept under which as many events are expected as occurred.
+    finite = link.intercepts[np.isfinite(link.intercepts)]
+    link = link._replace(intercepts=np.full(count, np.median(finite) if finite.size else 0.0))
+    as_one = Panel(panel.source, np.zeros(count, np.int64), np.zeros(1, np.int64))
+    link, average = maximise(as_one, link, np.zeros_like(kept))
+    ratios = panel.means(link.ratios)[0]
+    means, weighted = ratios.means[:, 0], "weights" in layout.roles
+    # A binary outcome's variance follows from its mean, and a count's is at least its mean.
+    least = np.where(ratios.n > 0, average.weight / ratios.weight**2, 0)
+    noise = Noise(least, least, least, ratios.n)
+    if weighted or not logistic:
+        sums = panel.squares(link.ratios, np.ones(1), means)
+        noise = between_observations(ratios, sums, kept.sum())
+        if not (weighted and noise.predicted.any()):
+            noise = noise._replace(predicted=np.maximum(noise.predicted, least))
+    noise, cov, shift = by_unit(noise, ratios, means, average, panel, bread)
+    expected, average = panel.add(ratios.weight), panel.pooled(average)
+    variance = noise.predicted * expected**2 + slopes_variance(average, cov)[0] * average.weight**2
+    expected = expected * np.maximum(1 + shift, 0.01)
+    whole = np.rint(observed)
+    observed = np.where(abs(observed - whole) <= 1e-12 * whole, whole, observed)
+    columns = {"observed": observed, "expected": expected, "dispersion": variance / expected}
+    return columns, link.slopes, kept, cov

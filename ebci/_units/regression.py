@@ -12,8 +12,8 @@ from ebci._inputs import Origin, bind_for_fit
 from ebci._inputs.coding import code
 from ebci._inputs.tables import library_of, quoted
 from ebci._linear.covariance import covariance_matrix
-from ebci._units.estimates import Estimates, read_observations
-from ebci._units.passes import Panel
+from ebci._units.estimates import Estimates
+from ebci._units.observations import Panel, read_observations
 from ebci._units.slopes import identified
 from ebci._units.table import Units
 from ebci._utils.numeric import as_column

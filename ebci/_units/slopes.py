@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ebci._base.cells import Cells, independent
-from ebci._units.passes import Columns, Panel, Read, scatter
+from ebci._units.observations import Columns, Panel, log_exposure, read_observations, scatter
 from ebci._utils.rows import Rows
 from ebci._utils.types import Floats, Mask
 
@@ -45,14 +45,13 @@ def identified(units: Cells, names: Sequence[str], where: str = "units") -> Mask
 class Link(NamedTuple):
     """A logistic or log-linear model, with an intercept for each cell."""
 
-    read: Read
     logistic: bool
     slopes: Floats
     intercepts: Floats
 
     def fitted(self, rows: Rows) -> tuple[Columns, Floats, Floats]:
         """The rows, their linear predictors and their means."""
-        found = self.read(rows)
+        found = read_observations("binomial" if self.logistic else "poisson", rows)
         eta = self.intercepts[rows.group_codes()] + log_exposure(rows)
         for slope, column in zip(self.slopes, found.columns, strict=False):
             eta += slope * column
@@ -74,11 +73,6 @@ class Link(NamedTuple):
         with np.errstate(all="ignore"):
             (columns, weights, _), _, mean = self.fitted(rows)
             return Columns([columns[-1] / mean], mean if weights is None else weights * mean)
-
-
-def log_exposure(rows: Rows) -> Any:
-    offset, exposure = rows.values.offset, rows.values.exposure
-    return (0 if offset is None else offset) + (0 if exposure is None else np.log(exposure))
 
 
 def maximise(panel: Panel, link: Link, kept: Mask) -> tuple[Link, Cells]:

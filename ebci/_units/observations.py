@@ -1,20 +1,28 @@
-"""The passes over observations. A cell is a unit, or one cluster of a unit."""
+"""Reads observations, and adds them up by cell. A cell is a unit, or one cluster of a unit."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci import _backend
 from ebci._base.cells import Cells, Totals
 from ebci._base.passes import Source
+from ebci._base.rules import Rule, first_invalid
+from ebci._inputs import Layout
 from ebci._utils.rows import Rows
-from ebci._utils.types import Codes, Column, Counts, Floats
+from ebci._utils.types import Codes, Column, Counts, Floats, Mask
 
 BLOCK_VALUES, LEAST_BLOCK = 1 << 20, 2000
 ACCURATE = 1e-4
 """Below this share of a column's sum of squares, its part within cells has lost too many digits."""
+LARGEST = np.float64(1e150)
+FINITE = "finite", -np.finfo(float).max, np.finfo(float).max
+NOT_NEGATIVE = "finite and not negative", 0, LARGEST
+OUTCOMES = {"normal": FINITE, "binomial": ("from 0 to 1", 0, 1), "poisson": NOT_NEGATIVE}
+POSITIVE = "finite and positive", 5e-324, LARGEST
+RANGES = OUTCOMES | {"weights": NOT_NEGATIVE, "offset": FINITE, "exposure": POSITIVE}
 
 
 class Columns(NamedTuple):
@@ -27,6 +35,39 @@ class Columns(NamedTuple):
 
 
 Read = Callable[[Rows], Columns]
+
+
+def read_observations(family: str, rows: Rows) -> Columns:
+    y = rows.values.y
+    with np.errstate(all="ignore"):
+        if family != "normal":
+            _, low, high = OUTCOMES[family]
+            y = np.where((y >= low) & (y <= high) & np.isfinite(log_exposure(rows)), y, np.nan)
+            y = y.astype(np.float64, copy=False)
+        elif rows.values.offset is not None:
+            y = np.subtract(y, rows.values.offset, dtype=np.float64)
+    return Columns([*rows.covariates(), y], rows.values.weights, rows.size)
+
+
+def log_exposure(rows: Rows) -> Any:
+    offset, exposure = rows.values.offset, rows.values.exposure
+    return (0 if offset is None else offset) + (0 if exposure is None else np.log(exposure))
+
+
+def find_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
+    """A pass whose total begins with the error for the first invalid row."""
+    ranges = {role: RANGES[family if role == "y" else role] for role in layout.roles}
+    rules = [Rule(r, text, partial(_outside, r, ends)) for r, (text, *ends) in ranges.items()]
+    for chunk in _blocks(rows):
+        masks = (*(rule.broken(chunk) for rule in rules), *map(np.isinf, chunk.covariates()))
+        if any(map(np.any, masks)) and (error := first_invalid(chunk, rules, layout)):
+            return [error]
+    return []
+
+
+def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
+    column = getattr(rows.values, role)
+    return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
 
 
 class Panel(NamedTuple):
@@ -71,7 +112,7 @@ def scatter(deviations: Floats, weights: Floats) -> Floats:
     return np.asarray(deviations.T * weights @ deviations)
 
 
-def blocks(rows: Rows) -> Iterator[Rows]:
+def _blocks(rows: Rows) -> Iterator[Rows]:
     """Parts that are short enough for all their covariates to be made at once."""
     width = 1 + len(rows.take(np.arange(0)).covariates())
     return rows.chunks(max(BLOCK_VALUES // width, LEAST_BLOCK))
@@ -79,7 +120,7 @@ def blocks(rows: Rows) -> Iterator[Rows]:
 
 def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Totals:
     total = 0.0
-    for block in blocks(rows):
+    for block in _blocks(rows):
         columns, weights, part = read(block)
         if block.start == rows.start:
             sums = np.zeros((count, 1 + len(columns) + (weights is not None)))
@@ -90,7 +131,7 @@ def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Totals:
 
 
 def _squares(read: Read, slopes: Floats, means: Floats, rows: Rows) -> Floats:
-    for block in blocks(rows):
+    for block in _blocks(rows):
         columns, weights, _ = read(block)
         if block.start == rows.start:
             sums = np.zeros((len(means), 3 if weights is None else 6))

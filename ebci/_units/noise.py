@@ -1,4 +1,4 @@
-"""Each unit's mean, or its observed and expected counts, with their sampling variance."""
+"""The sampling variance of each unit's mean, from its observations or from its clusters."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -6,16 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._base.cells import Cells
-from ebci._inputs import Layout
-from ebci._units.passes import Panel, Read, scatter
-from ebci._units.slopes import Link, identified, maximise
-from ebci._utils.types import Column, Floats, Mask
+from ebci._units.observations import Panel, scatter
+from ebci._utils.types import Floats, Mask
 
 SKEW_COST = 6.0
 """How fast skewness moves a unit's variance toward the pooled one. Chosen by simulation."""
-
-Effects = tuple[dict[str, Column], Floats, Mask, Floats]
-"""The table's columns; then the slopes, which of them were kept, and their covariance."""
 
 
 class Noise(NamedTuple):
@@ -53,7 +48,7 @@ def _df_correction(df: Floats, fitted: float) -> float:
     return float(df.sum() / max(df.sum() - fitted, 1)) if df.any() else 0.0
 
 
-def _between_observations(cells: Cells, sums: list[Floats], fitted: float) -> Noise:
+def between_observations(cells: Cells, sums: list[Floats], fitted: float) -> Noise:
     """An observation of weight w has variance a + b / w, which covers both kinds of weights."""
     df, weight = np.maximum(cells.n - 1, 0), np.where(cells.n > 0, cells.weight, np.inf)
     weighted_squares, cubes, squares, w2, w3 = sums
@@ -117,12 +112,12 @@ def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, fl
     return effects[panel.cluster], float(np.sum(count / (count + ridge)) - 1)
 
 
-def _by_unit(
+def by_unit(
     noise: Noise, cells: Cells, means: Floats, design: Cells, panel: Panel, bread: Floats
 ) -> tuple[Noise, Floats, Any]:
     """The units' noise, the slopes' covariance, and each unit's share of `_common_effects`.
 
-    `design` has the regression's own weights, and `bread` is its `inverse`.
+    `design` has the regression's own weights, and `bread` is the inverse of its products.
     """
     cov = bread * (cells.weight**2 @ noise.predicted / design.weight.sum())
     if panel.cluster is None:
@@ -136,61 +131,8 @@ def _by_unit(
     return noise, cov + variance * scatter(x @ bread, cells.weight**2), shift
 
 
-def _slopes_variance(units: Cells, cov: Floats) -> tuple[Floats, Floats]:
+def slopes_variance(units: Cells, cov: Floats) -> tuple[Floats, Floats]:
     """Of x'beta along each unit's distance from the mean of all; and those distances."""
     apart, cov = units.means - units.weight @ units.means / units.weight.sum(), np.pad(cov, (0, 1))
     parts = np.array_split(apart, 1 + apart.size // 50_000)  # that fit the processor's cache
     return np.concatenate([np.einsum("ij,ij->i", part @ cov, part) for part in parts]), apart
-
-
-def unit_means(panel: Panel, read: Read, cells: Cells, kept: Mask) -> Effects:
-    units = panel.pooled(cells)
-    slopes, _, bread, _ = units.solve(kept)
-    residual = np.append(-slopes, 1)
-    means = cells.means @ residual
-    sums = panel.squares(read, residual, means)
-    noise = _between_observations(cells, sums, float(np.sum(bread * cells.within[:-1, :-1])))
-    noise, cov, shift = _by_unit(noise, cells, means, cells, panel, bread)
-    variance, apart = _slopes_variance(units, cov)
-    se, df = np.sqrt(noise.variance() + variance), np.where(noise.df > 0, noise.df, np.inf)
-    return {"estimate": apart @ residual - shift, "se": se, "df": df}, slopes, kept, cov
-
-
-def unit_ratios(panel: Panel, link: Link, cells: Cells, layout: Layout) -> Effects:
-    """`link` starts with all its coefficients at 0."""
-    count, units = len(cells.n), panel.pooled(cells)
-    observed = units.weight * units.means[:, -1]
-    if not 0 < observed.sum() < (units.weight.sum() if link.logistic else np.inf):
-        raise ValueError(f"{layout.label('y')} is always the same, so the units cannot differ.")
-    at_zero = panel.add(panel.means(link.ratios)[0].weight) / units.weight
-    own, start = (np.log(m / (1 - m * link.logistic)) for m in (units.means[:, -1], at_zero))
-    # A unit with no events, or nothing else, gets an infinite intercept and so drops out.
-    link = link._replace(intercepts=(own - start)[panel.unit])
-    informative = panel.pooled(panel.means(link.newton)[0])
-    kept = identified(informative, layout.covariate_names, "the units whose outcomes vary")
-    link, design = maximise(panel, link, kept)
-    bread = panel.pooled(design).solve(kept).inverse
-
-    # The average unit has the one intercept under which as many events are expected as occurred.
-    finite = link.intercepts[np.isfinite(link.intercepts)]
-    link = link._replace(intercepts=np.full(count, np.median(finite) if finite.size else 0.0))
-    as_one = Panel(panel.source, np.zeros(count, np.int64), np.zeros(1, np.int64))
-    link, average = maximise(as_one, link, np.zeros_like(kept))
-    ratios = panel.means(link.ratios)[0]
-    means, weighted = ratios.means[:, 0], "weights" in layout.roles
-    # A binary outcome's variance follows from its mean, and a count's is at least its mean.
-    least = np.where(ratios.n > 0, average.weight / ratios.weight**2, 0)
-    noise = Noise(least, least, least, ratios.n)
-    if weighted or not link.logistic:
-        sums = panel.squares(link.ratios, np.ones(1), means)
-        noise = _between_observations(ratios, sums, kept.sum())
-        if not (weighted and noise.predicted.any()):
-            noise = noise._replace(predicted=np.maximum(noise.predicted, least))
-    noise, cov, shift = _by_unit(noise, ratios, means, average, panel, bread)
-    expected, average = panel.add(ratios.weight), panel.pooled(average)
-    variance = noise.predicted * expected**2 + _slopes_variance(average, cov)[0] * average.weight**2
-    expected = expected * np.maximum(1 + shift, 0.01)
-    whole = np.rint(observed)
-    observed = np.where(abs(observed - whole) <= 1e-12 * whole, whole, observed)
-    columns = {"observed": observed, "expected": expected, "dispersion": variance / expected}
-    return columns, link.slopes, kept, cov
