@@ -56,13 +56,29 @@ def test_a_million_rows(speedup, label):
     )
 
 
+@pytest.mark.parametrize("groups", [10_000, 100_000])
 @pytest.mark.parametrize("label", CASES)
-def test_many_groups(speedup, label):
+def test_many_groups(speedup, label, groups):
     intervals, rival, y, size = case(label)
-    groups = np.arange(ROWS) % 10_000
+    by = np.arange(ROWS) % groups
     speedup(
-        f"{label}: a million rows in 10,000 groups",
-        lambda: intervals(y, size, by=groups),
+        f"{label}: a million rows in {groups:,} groups",
+        lambda: intervals(y, size, by=by),
+        lambda: rival(y, size),
+        "SciPy",
+        at_least=1,
+        rounds=2,
+    )
+
+
+@pytest.mark.parametrize("covariates", [5, 20])
+@pytest.mark.parametrize("label", CASES)
+def test_covariates(speedup, label, covariates):
+    intervals, rival, y, size = case(label)
+    X = np.random.default_rng(1).normal(size=(ROWS, covariates))
+    speedup(
+        f"{label}: a million rows with {covariates} covariates",
+        lambda: intervals(y, size, X),
         lambda: rival(y, size),
         "SciPy",
         at_least=1,

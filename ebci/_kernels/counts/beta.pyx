@@ -13,32 +13,6 @@ from ebci._kernels.common.special cimport beta_fraction
 from ebci._kernels.common.vector cimport bits
 
 
-cdef struct Level:
-    # A tail probability, its normal quantile, and the Cornish-Fisher polynomials at that quantile.
-    double p
-    double z
-    double h[11]
-
-
-cdef inline Level level_of(double p, double z) noexcept nogil:
-    # Abramowitz and Stegun, 26.2.49.
-    cdef double s = z * z
-    cdef Level level
-    level.p, level.z = p, z
-    level.h[0] = (s - 1) / 6
-    level.h[1] = z * (s - 3) / 24
-    level.h[2] = -z * (2 * s - 5) / 36
-    level.h[3] = (s * (s - 6) + 3) / 120
-    level.h[4] = -(s * (s - 5) + 2) / 24
-    level.h[5] = (s * (12 * s - 53) + 17) / 324
-    level.h[6] = z * (s * (s - 10) + 15) / 720
-    level.h[7] = -z * (s * (3 * s - 24) + 29) / 384
-    level.h[8] = -z * (s * (2 * s - 17) + 21) / 180
-    level.h[9] = z * (s * (14 * s - 103) + 107) / 288
-    level.h[10] = -z * (s * (252 * s - 1688) + 1511) / 7776
-    return level
-
-
 cdef inline double _stirling_error(double a) noexcept nogil:
     if a < 10:
         return lgamma(a) - (a - 0.5) * log(a) + a - 0.9189385332046728
@@ -60,8 +34,9 @@ cdef inline double _kernel_scale(double a, double b) noexcept nogil:
     return sqrt(a * b / (2 * M_PI * (a + b))) * exp(error)
 
 
-cdef inline double _cornish_fisher(double a, double b, const Level* level) noexcept nogil:
-    # The quantile of log(x / y) - log(a / b), whose cumulants are polygamma functions.
+cdef inline double _cornish_fisher(double a, double b, double z) noexcept nogil:
+    # The quantile of log(x / y) - log(a / b), whose cumulants are polygamma functions. The terms of
+    # the four orders are from Abramowitz and Stegun, 26.2.49.
     cdef double s = 1 / (a - 0.5), r = 1 / (b - 0.5), s2 = s * s, r2 = r * r, u = 1 / a, v = 1 / b
     cdef double s3 = s2 * s, r3 = r2 * r, s4 = s2 * s2, r4 = r2 * r2, fifth = s4 * s + r4 * r
     cdef double mean = (
@@ -72,22 +47,24 @@ cdef inline double _cornish_fisher(double a, double b, const Level* level) noexc
     cdef double w = 1 / sd, w2 = w * w, w3 = w2 * w
     cdef double g1 = (r2 - s2 + (s4 - r4) * 0.25) * w3, g2 = (2 * (s3 + r3) - fifth) * w2 * w2
     cdef double g3 = 6 * (r4 - s4) * w3 * w2, g4 = 24 * fifth * w3 * w3
-    cdef const double* h = &level.h[0]
-    return mean + sd * (
-        level.z + g2 * (h[1] + g2 * h[7]) + g3 * h[3] + g4 * h[6]
-        + g1 * (
-            h[0] + g2 * h[4] + g3 * h[8] + g1 * (h[2] + g2 * h[9] + g1 * (h[5] + g1 * h[10]))
-        )
-    )
+    cdef double q = z * z, first = (q - 1) / 6 * g1
+    cdef double second = (q - 3) / 24 * g2 - (2 * q - 5) / 36 * g1 * g1
+    cdef double third = (q * (q - 6) + 3) / 120 * g3 - (q * (q - 5) + 2) / 24 * g1 * g2
+    third += (q * (12 * q - 53) + 17) / 324 * g1 * g1 * g1
+    cdef double fourth = (q * (q - 10) + 15) / 720 * g4 - (q * (3 * q - 24) + 29) / 384 * g2 * g2
+    fourth += (q * (14 * q - 103) + 107) / 288 * g1 * g1 * g2
+    fourth -= (q * (2 * q - 17) + 21) / 180 * g1 * g3
+    fourth -= (q * (252 * q - 1688) + 1511) / 7776 * g1 * g1 * g1 * g1
+    return mean + sd * (first + third + z * (1 + second + fourth))
 
 
-cdef inline double quantile_odds(double a, double b, const Level* level, bint rough) noexcept nogil:
-    # x / y where I_x(a, b) = level.p, to nine digits or more. The log of that tail is concave in
-    # the log odds, so Newton's method converges from any start.
-    cdef double smaller = min(a, b), reach = level.z * level.z + 4, shift = 0
+cdef inline double quantile_odds(double a, double b, double p, double z, bint rough) noexcept nogil:
+    # x / y where I_x(a, b) = p, to nine digits or more; z is p's normal quantile. The log of that
+    # tail is concave in the log odds, so Newton's method converges from any start.
+    cdef double smaller = min(a, b), reach = z * z + 4, shift = 0
     cdef double odds, x, y, lead, kernel, slope, miss, step, bend, curve, twist
     if smaller > 0.1 * reach + 0.2:
-        shift = _cornish_fisher(a, b, level)
+        shift = _cornish_fisher(a, b, z)
         if smaller > 80 * reach:
             return a / b * exp(shift)
         if rough and smaller > 1.5 * reach:
@@ -100,11 +77,11 @@ cdef inline double quantile_odds(double a, double b, const Level* level, bint ro
         lead, kernel = a * y - b * x, _log_kernel(a, b, x, y)
         if lead + y > x:
             slope = beta_fraction(a, b, x, y, 1e-12)
-            miss = kernel + log(scale / (slope * level.p))
+            miss = kernel + log(scale / (slope * p))
         else:
             kernel = scale * exp(kernel)
             miss = 1 - kernel / beta_fraction(b, a, y, x, 1e-15)
-            slope, miss = kernel / miss, log(miss / level.p)
+            slope, miss = kernel / miss, log(miss / p)
         step, bend, curve = -miss / slope, lead - slope, (a + b) * x * y
         twist = (bend * (bend - slope) - curve) / 6
         miss = step * step * (1 + bend * bend + curve)
@@ -131,7 +108,7 @@ def quantiles(const double[:] a, const double[:] b, double p, bint upper, bint r
     # Counts repeat, so a hash table keeps the latest a, b and odds for each slot.
     cdef uint64_t slot, slots = min(2 * a.shape[0], 32768)
     cdef double[:, ::1] known = np.zeros((slots, 3))
-    cdef Level level = level_of(p, NormalDist().inv_cdf(p))
+    cdef double z = NormalDist().inv_cdf(p)
     cdef Py_ssize_t i
     with nogil:
         for i in range(a.shape[0]):
@@ -139,6 +116,6 @@ def quantiles(const double[:] a, const double[:] b, double p, bint upper, bint r
             slot = ((((slot ^ (slot >> 32)) * 0x9E3779B97F4A7C15ULL) >> 32) * slots) >> 32
             if known[slot, 0] != a[i] or known[slot, 1] != b[i]:
                 known[slot, 0], known[slot, 1] = a[i], b[i]
-                known[slot, 2] = quantile_odds(a[i], b[i], &level, rough) if a[i] else 0
+                known[slot, 2] = quantile_odds(a[i], b[i], p, z, rough) if a[i] else 0
             out[i] = (1 if upper else known[slot, 2]) / (1 + known[slot, 2])
     return found
