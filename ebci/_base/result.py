@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ebci._base.contract import Contract
-from ebci._base.decisions.columns import check_table, frame
+from ebci._base.decisions.columns import check_table, first_rows, frame
 from ebci._base.decisions.compare import Comparison
-from ebci._base.decisions.scales import INVERSES, Scale, Transformed, first_rows, outputs
+from ebci._base.decisions.scales import INVERSES, Scale, Transformed, outputs
 from ebci._base.decisions.threshold import Selection, thresholds
 from ebci._base.heterogeneity import Heterogeneity, gather, in_summary, solve
 from ebci._base.passes import MemorySource

@@ -11,7 +11,6 @@ from ebci._utils.types import Counts, Floats, Mask
 
 Fact = tuple[str, str]
 NAMES_SHOWN = 12
-ROWS_SHOWN = 10
 WIDTH = 100
 
 

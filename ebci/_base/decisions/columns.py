@@ -12,7 +12,10 @@ from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader, name_of
 from ebci._inputs.tables import library_of
 from ebci._utils.numeric import as_array
+from ebci._utils.status import Status
 from ebci._utils.types import Column, Counts
+
+ROWS_SHOWN = 10
 
 
 def column(scored: Scored, value: Any, name: str) -> Column:
@@ -96,3 +99,17 @@ def frame(scored: Scored, columns: Mapping[str, Column], labels: Any = None) -> 
     if not (heading and isinstance(labels, str | None)) or heading in columns:
         heading = "label"
     return origin.frame({heading: np.asarray(values), **columns})
+
+
+def first_rows(scored: Scored, columns: dict[str, Column]) -> list[list[str]]:
+    """A summary's table of some columns. Rows go by their name, or their place in the input."""
+    size, table = scored.rows.size, [["row", *columns]]
+    index = scored.origin.index if scored.labels is None else scored.labels[1]
+    for at in range(min(size, ROWS_SHOWN)):
+        position = at if scored.positions is None else scored.positions[at]
+        cells = {name: f"{values[at]:.5g}" for name, values in columns.items()}
+        cells["status"] = Status(columns["status"][at]).name
+        table.append([str(position if index is None else index[position]), *cells.values()])
+    if size > ROWS_SHOWN:
+        table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
+    return table if size else []

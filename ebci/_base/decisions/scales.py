@@ -7,13 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ebci._base.decisions.columns import frame
+from ebci._base.decisions.columns import first_rows, frame
 from ebci._base.scoring import Scored
-from ebci._base.summary import ROWS_SHOWN, Summarised, Summary, interval_title, promise
+from ebci._base.summary import Summarised, Summary, interval_title, promise
 from ebci._utils.arrays import read_only
 from ebci._utils.options import check_choice, number
 from ebci._utils.scores import Scores
-from ebci._utils.status import Status
 from ebci._utils.types import Column, Floats, Statuses
 
 Inverse: TypeAlias = Callable[[Floats], Floats]
@@ -125,21 +124,6 @@ def outputs(scored: Scored, scale: Scale | None = None) -> dict[str, Column]:
     for name in scored.model._posterior_columns:
         columns[name] = getattr(scored.posterior, name) * (undo.stretch if name == "sd" else 1)
     return columns
-
-
-def first_rows(scored: Scored, columns: dict[str, Column]) -> list[list[str]]:
-    """A summary's table of some columns. Rows go by their name, or their place in the input."""
-    size, table = scored.rows.size, [["row", *columns]]
-    names = scored.origin.index if scored.labels is None else scored.labels[1]
-    for at in range(min(size, ROWS_SHOWN)):
-        position = at if scored.positions is None else scored.positions[at]
-        cells = [
-            Status(v[at]).name if k == "status" else f"{v[at]:.5g}" for k, v in columns.items()
-        ]
-        table.append([str(position if names is None else names[position]), *cells])
-    if size > ROWS_SHOWN:
-        table.append([f"{size - ROWS_SHOWN:,} more", *["..."] * len(columns)])
-    return table if size else []
 
 
 class Intervals(Summarised):

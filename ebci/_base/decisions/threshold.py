@@ -13,8 +13,8 @@ import numpy as np
 
 from ebci._base import selection
 from ebci._base.contract import Listed
-from ebci._base.decisions.columns import column, frame
-from ebci._base.decisions.scales import BackTransform, Intervals, Scale, first_rows
+from ebci._base.decisions.columns import column, first_rows, frame
+from ebci._base.decisions.scales import BackTransform, Intervals, Scale
 from ebci._base.scoring import Scored
 from ebci._base.summary import Summary, percent
 from ebci._utils.arrays import read_only
