@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     error: Floats
     baseline: Any
     """The regression on the covariates, to which each group adds its own shift."""
-    inverse_df: Any
+    df: Any
     group: Codes
 
     def take(self, rows: Any) -> "Sample":
@@ -54,7 +54,9 @@ class Sample(NamedTuple):
         """One for each row."""
         baseline = self.baseline + shift
         z, null = (self.y - baseline) / self.error, (threshold - baseline) / self.error
-        fields: Any = 1.0, z, self.error, null, baseline, self.inverse_df, 0.0
+        # A tenth more for error in the moderation; rounded, as in the scorer's table.
+        inverse_df = np.rint(140 / np.maximum(self.df, 1)) / 128
+        fields: Any = 1.0, z, self.error, null, baseline, inverse_df, 0.0
         return Cells(*(f if np.ndim(f) else np.broadcast_to(f, z.shape) for f in fields))
 
 

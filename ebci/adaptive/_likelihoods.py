@@ -38,7 +38,6 @@ class Normal:
         """With `firm`, the baseline is NaN where it is too uncertain to be taken as known."""
         y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
         baseline: Any = 0.0
-        inverse_df: Any = 0.0
         if rows.factors or rows.values.df is not None or rows.unseen is not None:
             row = linear._row_moments(rows, False, rows.size)
             error, baseline = row.error, row.baseline if rows.factors else 0.0
@@ -46,10 +45,8 @@ class Normal:
             unsure = np.flatnonzero(5 * row.baseline_error >= error)
             allowed = np.minimum(linear._row_moments(rows.take(unsure)).spread / 5, error[unsure])
             baseline[unsure[row.baseline_error[unsure] >= allowed]] = np.nan
-        if rows.values.df is not None:
-            # A tenth more for error in the moderation; rounded, so that rows share a table.
-            inverse_df = np.rint(140 / np.maximum(row.df, 1)) / 128
-        return Sample(y, error, baseline, inverse_df, rows.group_codes())
+        df = np.inf if rows.values.df is None else row.df
+        return Sample(y, error, baseline, df, rows.group_codes())
 
 
 class Poisson(Normal):
@@ -73,7 +70,7 @@ class Poisson(Normal):
             error = 0.5 * np.sqrt(variance if size is None else variance / size)
         y[classify(rows, linear._rules) > 0] = np.nan
         baseline = self.stabilise(linear._moments(rows).baseline) if rows.factors else 0.0
-        return Sample(y, error, baseline, 0.0, rows.group_codes())
+        return Sample(y, error, baseline, np.inf, rows.group_codes())
 
 
 class Binomial(Poisson):

@@ -13,7 +13,7 @@ from tests.adaptive.common import draw
 
 
 def sample_of(y, se):
-    return Sample(y, se, 0.0, 0.0, np.zeros(len(y), np.int32))
+    return Sample(y, se, 0.0, np.inf, np.zeros(len(y), np.int32))
 
 
 def general_solver(objective, size, *constraints):

@@ -5,6 +5,7 @@ Everything about a row is measured from its baseline, in units of its standard e
 
 from libc.math cimport M_PI_2, asin, fabs, hypot, sqrt
 from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memcmp
 
 from ebci._kernels.common.tiles cimport TILE, Input, Output, Tile
 from ebci._kernels.common.vector cimport (
@@ -216,40 +217,28 @@ cdef struct Group:
     Mixture prior
     double largest_error, margin, normal
 
-cdef struct Patch:  # what it was made for, then bilinear coefficients
+cdef struct Interval:  # the estimate's distance from the baseline, and the half-length
+    double mean, half
+
+cdef struct Patch:  # what it was made for, and the interval at its corners
     uint64_t key
     double shape
-    double[4] mean, half
+    Interval[4] corners
 
 
-cdef void interval(Group* own, double z, double error, double shape, double* mean,
-                   double* half) noexcept nogil:
-    """The estimate's distance from the baseline and the half-length, in the row's own units."""
-    cdef double sd
-    summarise(Point(z, 0, error, shape), own.prior, mean, &sd)
-    mean[0] *= error
-    half[0] = hypot(own.normal * sd * error, own.margin * smaller(error, own.prior.cap))
-
-
-cdef void fill(Patch* patch, Group* own) noexcept nogil:
-    cdef uint64_t level = patch.key >> 18 & 0x3FFF, place = patch.key >> 1 & 0x1FFFF
-    cdef double error, z
-    cdef double* c
-    cdef int corner
-    for corner in range(4):
-        error = from_bits((level + (corner >> 1)) << ERROR_BITS) * own.prior.low
-        z = (-1 if patch.key & 1 else 1) * (from_bits((place + (corner & 1)) << Z_BITS) - 8)
-        interval(own, z, error, patch.shape, &patch.mean[corner], &patch.half[corner])
-    for corner in range(2):
-        c = &patch.half[0] if corner else &patch.mean[0]
-        c[1], c[2], c[3] = c[1] - c[0], c[2] - c[0], (c[3] - c[2]) - (c[1] - c[0])
+cdef Interval interval(Group* own, double z, double error, double shape) noexcept nogil:
+    cdef double mean, sd
+    summarise(Point(z, 0, error, shape), own.prior, &mean, &sd)
+    return Interval(mean * error,
+                    hypot(own.normal * sd * error, own.margin * smaller(error, own.prior.cap)))
 
 
 cdef Patch* find(Patch* table, uint64_t last, uint64_t slot, uint64_t key, double shape,
                  Group* own) noexcept nogil:
     """Look in a few slots for the patch. Else make it, in the first free one or the last one."""
     cdef Patch* patch = NULL
-    cdef uint64_t k
+    cdef uint64_t k, level = key >> 18 & 0x3FFF, place = key >> 1 & 0x1FFFF
+    cdef double error, z
     for k in range(6):
         patch = table + ((slot + k * k * 10007) & last)
         if patch.key == key and patch.shape == shape:
@@ -257,7 +246,10 @@ cdef Patch* find(Patch* table, uint64_t last, uint64_t slot, uint64_t key, doubl
         if patch.key == 0:
             break
     patch.key, patch.shape = key, shape
-    fill(patch, own)
+    for k in range(4):
+        error = from_bits((level + (k >> 1)) << ERROR_BITS) * own.prior.low
+        z = (-1 if key & 1 else 1) * (from_bits((place + (k & 1)) << Z_BITS) - 8)
+        patch.corners[k] = interval(own, z, error, shape)
     return patch
 
 
@@ -266,13 +258,24 @@ cdef inline double fraction(double x, int count) noexcept nogil:
     return from_bits(bits(x) << (64 - count) >> 12 | bits(1.0)) - 1
 
 
-cdef inline double blend(const double* c, double across, double down) noexcept nogil:
-    return (c[0] + across * c[1]) + down * (c[2] + across * c[3])
+cdef inline Interval blend(Interval a, Interval b, double share) noexcept nogil:
+    return Interval(a.mean + share * (b.mean - a.mean), a.half + share * (b.half - a.half))
 
 
 cdef struct Work:  # a tile of rows; `gap` is the distance from the baseline, which is `centre`
-    Tile gap, error, centre, low, largest_error, shape, across, down, mean, half
+    Tile shift, low, largest_error  # of each row's group
+    Tile gap, error, centre, shape, across, down
+    Interval[TILE] found
     uint64_t[TILE] key, slot
+
+
+cdef wide read(Work* t, Py_ssize_t n, Input y, Input se, Input baseline, Input df,
+               const int32_t* group) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        t.centre[i], t.error[i] = baseline[i] + t.shift[i], se[i]
+        t.gap[i], t.key[i] = y[i] - t.centre[i], <uint64_t>(group[i] + 1) << 32
+        t.shape[i] = ((140 / larger(df[i], 1) + 2.0 ** 52) - 2.0 ** 52) / 128
 
 
 cdef inline void read_count(Work* t, Py_ssize_t i, int likelihood, bint covariates) noexcept nogil:
@@ -307,30 +310,33 @@ cdef wide look_up(Work* t, Py_ssize_t n, Patch* table, uint64_t last, Group* gro
     cdef Patch* patch
     cdef Group* own
     for i in range(n):
+        prefetch(&table[t.slot[i] & last].key)
+        prefetch(&table[t.slot[i] & last].corners[3].half)
+    for i in range(n):
         patch = table + (t.slot[i] & last)
         if patch.key != t.key[i] or bits(patch.shape) != bits(t.shape[i]):
             own = groups + ((t.key[i] & ~EXACT) >> 32)
             if t.key[i] == UNSCORED:
-                status[i], t.mean[i], t.half[i], t.error[i] = 1, 0, 0, 0
+                status[i], t.found[i], t.error[i] = 1, Interval(0, 0), 0
                 continue
             if t.key[i] & EXACT:
-                interval(own, t.gap[i] / t.error[i], t.error[i], t.centre[i], t.mean + i,
-                         t.half + i)
+                t.found[i] = interval(own, t.gap[i] / t.error[i], t.error[i], t.centre[i])
                 continue
             patch = find(table, last, t.slot[i], t.key[i], t.shape[i], own)
-        t.mean[i] = blend(patch.mean, t.across[i], t.down[i])
-        t.half[i] = blend(patch.half, t.across[i], t.down[i])
+        t.found[i] = blend(blend(patch.corners[0], patch.corners[1], t.across[i]),
+                           blend(patch.corners[2], patch.corners[3], t.across[i]), t.down[i])
 
 
 cdef wide write(Work* t, Py_ssize_t n, Output estimate, Output lower, Output upper,
                 Output shrinkage, double* sums) noexcept nogil:
     cdef Py_ssize_t i
+    cdef Tile half
     for i in range(n):
-        estimate[i] = t.centre[i] + t.mean[i]
-        lower[i], upper[i] = estimate[i] - t.half[i], estimate[i] + t.half[i]
-        shrinkage[i] = smaller(larger(t.mean[i] / t.gap[i], 0), 1)
+        estimate[i], half[i] = t.centre[i] + t.found[i].mean, t.found[i].half
+        lower[i], upper[i] = estimate[i] - half[i], estimate[i] + half[i]
+        shrinkage[i] = smaller(larger(t.found[i].mean / t.gap[i], 0), 1)
     sums[0] += total(shrinkage, n)
-    sums[1] += total(t.half, n)
+    sums[1] += total(half, n)
     sums[2] += total(t.error, n)
 
 
@@ -338,6 +344,7 @@ cdef class Scorer:
     cdef object priors, tables
     cdef uint8_t[:, ::1] groups  # a Group to a line, the first for rows without a group
     cdef Py_ssize_t slots
+    cdef int likelihood
 
     def __init__(self, priors, Py_ssize_t count, double normal):
         self.priors, self.tables = priors, []
@@ -346,11 +353,13 @@ cdef class Scorer:
         cdef Group* groups = <Group*>&self.groups[1, 0]
         for code, (mixture, margin) in priors.items():
             groups[code] = Group(view(mixture), mixture.largest_error, margin, normal)
+            self.likelihood = mixture.likelihood
 
     def score(self, sample, scores):
-        cdef const double[:] y, se, baseline, inverse_df
-        y, se, baseline, inverse_df = [np.broadcast_to(c, len(sample.y)) for c in sample[:4]]
-        cdef const int32_t[:] group = sample.group
+        cdef const double[::1] y, se, baseline, df
+        y, se, baseline, df = [np.ascontiguousarray(c) if np.ndim(c) else np.full(TILE, c)
+                               for c in sample[:4]]
+        cdef const int32_t[::1] group = np.ascontiguousarray(sample.group)
         cdef double[::1] estimate, lower, upper, shrinkage
         cdef uint8_t[::1] status
         estimate, lower, upper, shrinkage, status = scores
@@ -360,24 +369,23 @@ cdef class Scorer:
         cdef uint8_t[::1] patches = table
         cdef Group* groups = <Group*>&self.groups[0, 0]
         cdef Group* own
-        cdef Py_ssize_t first = 0, row, i, n
+        cdef Py_ssize_t first = 0, i, n
+        cdef bint covariates = np.ndim(sample.baseline)
         cdef double[3] sums = [0, 0, 0]
         cdef Work t
         with nogil:
             while first < y.shape[0]:
                 n = min(TILE, y.shape[0] - first)
-                for i in range(n):
-                    row = first + i
-                    own, t.key[i] = groups + group[row] + 1, <uint64_t>(group[row] + 1) << 32
-                    t.low[i], t.largest_error[i] = own.prior.low, own.largest_error
-                    t.centre[i], t.shape[i] = baseline[row] + own.prior.shift, inverse_df[row]
-                    t.gap[i], t.error[i] = y[row] - t.centre[i], se[row]
-                    if own.prior.likelihood != NORMAL:
-                        read_count(&t, i, own.prior.likelihood, baseline.strides[0] != 0)
+                if first == 0 or memcmp(&group[first], &group[first - TILE], n * sizeof(int32_t)):
+                    for i in range(n):
+                        own = groups + group[first + i] + 1
+                        t.shift[i], t.low[i] = own.prior.shift, own.prior.low
+                        t.largest_error[i] = own.largest_error
+                read(&t, n, &y[first], &se[first], &baseline[first * covariates],
+                     &df[first * (first < df.shape[0])], &group[first])
+                for i in range(n if self.likelihood else 0):
+                    read_count(&t, i, self.likelihood, covariates)
                 locate(&t, n)
-                for i in range(0, n, 8):  # the memory bus would be idle during the look-ups
-                    prefetch(&y[first + TILE + i])
-                    prefetch(&se[first + TILE + i])
                 look_up(&t, n, <Patch*>&patches[0], self.slots - 1, groups, &status[first])
                 write(&t, n, &estimate[first], &lower[first], &upper[first], &shrinkage[first],
                       sums)
