@@ -43,42 +43,22 @@ def case(label):
     return getattr(ebci, family).intervals, rival, *make(*arguments)
 
 
+OPTIONS = {
+    "a million rows": dict,
+    "in 10,000 groups": lambda: {"by": np.arange(ROWS) % 10_000},
+    "in groups of ten": lambda: {"by": np.arange(ROWS) % (ROWS // 10)},
+    "with 5 covariates": lambda: {"X": np.random.default_rng(1).normal(size=(ROWS, 5))},
+    "with 20 covariates": lambda: {"X": np.random.default_rng(1).normal(size=(ROWS, 20))},
+}
+
+
 @pytest.mark.parametrize("label", CASES)
-def test_a_million_rows(speedup, label):
-    intervals, rival, y, size = case(label)
+@pytest.mark.parametrize("design", OPTIONS)
+def test_a_million_rows(speedup, label, design):
+    (intervals, rival, y, size), options = case(label), OPTIONS[design]()
     speedup(
-        f"{label}: a million rows",
-        lambda: intervals(y, size),
-        lambda: rival(y, size),
-        "SciPy",
-        at_least=1,
-        rounds=2,
-    )
-
-
-@pytest.mark.parametrize("groups", [10_000, 100_000])
-@pytest.mark.parametrize("label", CASES)
-def test_many_groups(speedup, label, groups):
-    intervals, rival, y, size = case(label)
-    by = np.arange(ROWS) % groups
-    speedup(
-        f"{label}: a million rows in {groups:,} groups",
-        lambda: intervals(y, size, by=by),
-        lambda: rival(y, size),
-        "SciPy",
-        at_least=1,
-        rounds=2,
-    )
-
-
-@pytest.mark.parametrize("covariates", [5, 20])
-@pytest.mark.parametrize("label", CASES)
-def test_covariates(speedup, label, covariates):
-    intervals, rival, y, size = case(label)
-    X = np.random.default_rng(1).normal(size=(ROWS, covariates))
-    speedup(
-        f"{label}: a million rows with {covariates} covariates",
-        lambda: intervals(y, size, X),
+        f"{label}: {design}",
+        lambda: intervals(y, size, **options),
         lambda: rival(y, size),
         "SciPy",
         at_least=1,

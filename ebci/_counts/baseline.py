@@ -108,29 +108,12 @@ def regress(
 ) -> Regression:
     """Start each group at its `mean`, or skip it for NaN. `given` fixes the spread."""
     live, groups, levels, k = ~np.isnan(mean), reader.groups, reader.levels, 1 + reader.width
-
-    # The unweighted regression of a constant shows which columns to keep, and where to start.
-    gram = rows.reshape(-1, 1, 1).astype(float)
-    sums = np.dstack([gram, gram])
-    if levels * k > 1:
-        sums, gram = reader.total(
-            source, _add_plain, live, (groups * levels, 1 + k), (groups, k, k)
-        )
-    plain = Cells.of(sums.reshape(groups, levels, -1), gram, intercepts)
-    products, filled = plain.within[:, :-1, :-1], (plain.n > 0) & intercepts
-    kept = independent(products, COLLINEAR * plain.squares[:, :-1])
-    start = plain.solve(kept)
-    coefficients = _by_cell(np.full((groups, levels), intercepts or k == 1), start.slopes)
-    coefficients *= np.where(live, link(mean, reader.bounded), 0)[:, None, None]
-    # With this in place of its covariance, a baseline gives each row's leverage as its variance.
-    leverages = _covariance(plain, start.inverse, np.where(filled, 1 / plain.n, 0))
-    working = Baseline(mean, np.hstack([filled, kept]), coefficients, leverages)
-    unseen = (np.eye(k - 1) - start.inverse @ products) * ~kept[:, None]
-    unknown = UNKNOWN * _covariance(plain, unseen @ unseen.swapaxes(1, 2), intercepts & ~filled)
+    working, unknown = _start(source, reader, rows, mean, intercepts)
+    coefficients, (filled, kept) = working.coefficients, np.split(working.kept, [levels], axis=1)
 
     # Starting from a large spread keeps a few vast rows from deciding it alone.
     spread, rank = np.ones(groups) if given is None else given, working.kept.sum(1)
-    covariance, logs = np.zeros_like(leverages), np.zeros((2, groups))
+    covariance, logs = np.zeros_like(unknown), np.zeros((2, groups))
     live = live & (rows > rank) & (given is None or intercepts)
     add = partial(_add_newton, reader.bounded, rows, working, spread)
     for passes in range(1, MOST_PASSES + 1):
@@ -155,6 +138,30 @@ def regress(
         live[at] = unsettled | (step.explained > 0.01)
     logs[1] = np.sqrt(np.maximum(logs[1] - logs[0] ** 2, 0))
     return Regression(working._replace(covariance=covariance), spread, logs, unknown)
+
+
+def _start(
+    source: Source, reader: Reader, rows: Counts, mean: Floats, intercepts: bool
+) -> tuple[Baseline, Floats]:
+    """The baseline nearest to `mean` by plain least squares, and `Regression.unknown`.
+
+    Its covariance is the inverse of X'X, so it gives each row's leverage as its variance.
+    """
+    live, groups, levels, k = ~np.isnan(mean), reader.groups, reader.levels, 1 + reader.width
+    gram = rows.reshape(-1, 1, 1).astype(float)
+    sums, shapes = np.dstack([gram, gram]), ((groups * levels, 1 + k), (groups, k, k))
+    if levels * k > 1:
+        sums, gram = reader.total(source, _add_plain, live, *shapes)
+    cells = Cells.of(sums.reshape(groups, levels, -1), gram, intercepts)
+    products, filled = cells.within[:, :-1, :-1], (cells.n > 0) & intercepts
+    kept = independent(products, COLLINEAR * cells.squares[:, :-1])
+    slopes, _, inverse, _ = cells.solve(kept)
+    coefficients = _by_cell(np.full((groups, levels), intercepts or k == 1), slopes)
+    coefficients *= np.where(live, link(mean, reader.bounded), 0)[:, None, None]
+    covariance = _covariance(cells, inverse, np.where(filled, 1 / cells.n, 0))
+    unseen = (np.eye(k - 1) - inverse @ products) * ~kept[:, None]
+    unknown = UNKNOWN * _covariance(cells, unseen @ unseen.swapaxes(1, 2), intercepts & ~filled)
+    return Baseline(mean, np.hstack([filled, kept]), coefficients, covariance), unknown
 
 
 def _add_plain(sample: Sample, sums: Floats, gram: Floats) -> None:
