@@ -131,7 +131,8 @@ class Input:
 
     def _reading(self, needed: list[str] | None) -> Iterator[tuple[Batch, dict[str, Any]]]:
         is_first, batches = not self._places, data_rows(self.file, needed)
-        sums = SumFinder(self.file, self.binding.reads.numbers)
+        may_have_sum = is_first or self._options.total_row == "skip"
+        sums = SumFinder(self.file, self.binding.reads.numbers if may_have_sum else ())
         # A thread that waits for a pipe could not be stopped.
         if self.threads > 1 and os.path.isfile(self._options.file):
             batches = self._stack.enter_context(closing(_ahead(batches)))

@@ -168,9 +168,9 @@ def intervals(
     named = [name for text in texts for name in parse_role(text, _header(data)).columns]
     arguments = {**values, "X": X, "by": by, "selected": selected}
     partitions = Partitions(arguments, data, [*model._layout.reads.columns, *named])
-    _bind(model, partitions.empty())  # reports a mistake in the call before any pass
     counts = None
     if selected is not None:
+        _bind(model, partitions.empty())  # reports a mistake in the call before the pass
         counts = partitions.total(lambda part: count_selection(model, *_bind(model, part)))
     return partitions.frame(partial(_score, model, scoring, counts))
 

@@ -23,7 +23,7 @@ from ebci._utils.rows import CHUNK_ROWS
 
 BLOCK, LONGEST_LINE, MOST_COMMENTS = 1 << 22, 1 << 24, 10_000
 SEPARATORS = ",;\t| "
-_QUOTED = r'"((?:[^"]|"")*+)"'
+_QUOTED = r'"(?P<inside>(?:[^"]|"")*+)"'
 
 
 class Reader(TableFile):
@@ -164,11 +164,12 @@ def _has_stray_quote(data: bytes, separator: str) -> bool:
 
 def _as_typed(line: str, separator: str, padded: bool) -> list[str]:
     """The cells of one line, where those such as `"quoted" text` keep their quotes."""
-    pattern = "{0}((?:{2})?[^{1}]*){1}".format(" *" * padded, re.escape(separator), _QUOTED)
-    cells = [found[1] for found in re.finditer(pattern, line.rstrip("\r\n") + separator)]
-    return [
-        m[1].replace('""', '"') if (m := re.fullmatch(_QUOTED, c.strip())) else c for c in cells
-    ]
+    mark, cells = re.escape(separator), []
+    pattern = f"{' *' * padded}(?P<cell>(?:{_QUOTED})?(?P<rest>[^{mark}]*)){mark}"
+    for found in re.finditer(pattern, line.rstrip("\r\n") + separator):
+        is_quoted = found["inside"] is not None and not found["rest"].strip()
+        cells.append(found["inside"].replace('""', '"') if is_quoted else found["cell"])
+    return cells
 
 
 def _single_spaced(line: str, width: int) -> str:
