@@ -27,5 +27,5 @@ class AsWritten(griffe.Extension):
             obj.docstring.value = SECTION.sub(as_list, obj.docstring.value)
 
     def on_attribute_instance(self, *, attr, **_):
-        if "class-attribute" not in attr.labels:
+        if "class-attribute" not in attr.labels or isinstance(attr.value, griffe.ExprCall):
             attr.value = None  # the expression that `__init__` assigns is no use to a reader
