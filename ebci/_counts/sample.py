@@ -70,7 +70,7 @@ class Reader:
 
         The allocator would hand larger ones back to the system, which doubles the time.
         """
-        length = min(max((rows.start + rows.size) // 16, 1 << 13), (1 << 18) // (8 + self.width))
+        length = min(max((rows.start + rows.size) // 16, 1 << 13), (1 << 19) // (8 + self.width))
         return rows.chunks(max(length, 2000))
 
     def read(self, rows: Rows) -> tuple[Statuses, Sample]:
