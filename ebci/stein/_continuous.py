@@ -5,8 +5,17 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._batch import Batch, where
-from ebci.stein._checks import LARGEST, SMALLEST, Numbers, bounded, finite_array, number, require
+from ebci.stein._arguments import (
+    LARGEST,
+    SMALLEST,
+    Batch,
+    Numbers,
+    bounded,
+    finite_array,
+    number,
+    require,
+    where,
+)
 from ebci.stein._curves import Curve
 from ebci.stein._result import Estimate
 from ebci.stein._spherical import lengths

@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._batch import Batch, where
-from ebci.stein._checks import Numbers, bounded, number, require
+from ebci.stein._arguments import Batch, Numbers, bounded, number, require, where
 from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
 from ebci.stein._result import Estimate
 

@@ -5,12 +5,11 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats, Mask
-from ebci.stein._batch import Batch, where
-from ebci.stein._checks import Numbers
+from ebci.stein._arguments import Batch, Numbers, where
 from ebci.stein._matrices import invert, is_dense, square_root, times, whiten
 from ebci.stein._result import Estimate
 from ebci.stein._rules import POSITIVE_PART, Rule, as_rule
-from ebci.stein._spherical import apply_rule, distances, mend_overshoot
+from ebci.stein._spherical import apply_rule
 from ebci.stein._targets import fixed_point
 
 
@@ -62,11 +61,8 @@ def berger(
     whitener, pointer, least, trace = _berger_maps(noise, weight)
     z = batch.minus(centre)
     whitened, h = times(whitener, z), times(pointer, z)
-    t = distances(batch, centre, 1.0, whitened)
     rule.require_monotone(p)
-    factor, sure = rule._apply(t, p, checked=True)
-    estimate = h * -factor
-    estimate += batch.x
+    estimate, t, factor, sure = apply_rule(rule, p, batch, centre, 1.0, whitened, h)
     if clip:
         reach = batch.column(pointer)
         stopped = factor * reach > 1
@@ -74,8 +70,6 @@ def berger(
         if sure is not None:
             sure = _clipped_sure(sure, factor, whitened**2, t, reach, stopped)
         factor = np.minimum(factor, 1)
-    elif not spherical.within(factor, -np.inf, 1):
-        mend_overshoot(estimate, rule, p, batch, t, lambda: (h, whitened))
     sure = None if sure is None else trace + least * (least * (sure - p))
     return batch.result(estimate, 1 - factor, sure, f"Berger, {rule.name}", constants)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._checks import LARGEST, Numbers, real_array
+from ebci.stein._arguments import LARGEST, Numbers, real_array
 
 Curve: TypeAlias = Callable[[Any], ArrayLike]
 
@@ -99,20 +99,18 @@ def verdict(
         found = _verdicts.get(tuple(key))
     except (TypeError, ValueError):  # It reads a list or an array, which can change unseen.
         return test(curve, setting, data)
-    if found is None or not _fits(found, data, values):
+    if found is None or not _fits(found, curve, data, values):
         if len(_verdicts) >= MOST_VERDICTS:
             _verdicts.clear()
         found = _verdicts[tuple(key)] = test(curve, setting, data)
     return found
 
 
-def _fits(found: Verdict, data: Numbers, values: Numbers) -> bool:
+def _fits(found: Verdict, curve: Curve, data: Numbers, values: Numbers) -> bool:
     """Whether the values rise with the data, between those at the grid points on either side."""
     if isinstance(data, float):
         cell = bisect_left(found.grid, data)
         return bool(found.bounds[cell] <= values <= found.bounds[cell + 1])
-    order = data.argsort()
-    rising = values[order]
-    return bool((rising[:-1] <= rising[1:]).all()) and all(
-        _fits(found, data[end], values[end]) for end in (*order[:1], *order[-1:])
-    )
+    values = values_at(curve, data := np.sort(data), "f")  # quicker than putting them in order
+    ends = (_fits(found, curve, data[end], values[end]) for end in (0, -1)[: data.size])
+    return all(ends) and not np.count_nonzero(values[1:] < values[:-1])

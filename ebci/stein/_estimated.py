@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._batch import Batch
-from ebci.stein._checks import SMALLEST, Numbers, finite_array
+from ebci.stein._arguments import SMALLEST, Batch, Numbers, finite_array
 from ebci.stein._matrices import cholesky, is_singular, whiten
 from ebci.stein._result import Estimate
 from ebci.stein._rules import POSITIVE_PART, Rule, as_rule

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
-from ebci.stein._batch import Batch, where
-from ebci.stein._checks import LARGEST, SMALLEST, Numbers, finite_array
+from ebci.stein._arguments import LARGEST, SMALLEST, Batch, Numbers, finite_array, where
 from ebci.stein._result import MultipleEstimate
 from ebci.stein._rules import POSITIVE_PART
 from ebci.stein._spherical import distances, lengths, standard_errors

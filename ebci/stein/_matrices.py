@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Floats
-from ebci.stein._batch import Batch
-from ebci.stein._checks import EPSILON, SMALLEST, Numbers, finite, finite_array
+from ebci.stein._arguments import EPSILON, SMALLEST, Batch, Numbers, finite, finite_array
 
 
 def square_root(matrix: ArrayLike, name: str, batch: Batch) -> Numbers:

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from ebci.stein._batch import Batch
+from ebci.stein._arguments import Batch
 from ebci.stein._curves import Curve
 from ebci.stein._result import Estimate
 from ebci.stein._rules import (

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._utils.types import Floats
-from ebci.stein._checks import finite_array, number
+from ebci.stein._arguments import finite_array, number
 from ebci.stein._counts import weigh_totals
 from ebci.stein._curves import Curve
 from ebci.stein._rules import JamesStein, Rule, as_rule

@@ -7,8 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ebci._backend import spherical
-from ebci.stein._batch import clamp, where
-from ebci.stein._checks import EPSILON, Numbers, bounded, number
+from ebci.stein._arguments import EPSILON, Numbers, bounded, clamp, number, where
 from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
 
 UNDERFLOW = 1e-280  # Below this, t has lost digits or a rule's c / t may overflow.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._utils.types import Column, Floats
-from ebci.stein._checks import SMALLEST, finite_array, real_array
+from ebci.stein._arguments import SMALLEST, finite_array, real_array
 from ebci.stein._result import Estimate
 
 Estimator = Callable[..., Estimate | ArrayLike]
@@ -87,20 +87,31 @@ def simulate_risk(
         raise ValueError(f"draws must be at least 2, but it is {draws}.")
     if sample is not None and sigma is not None:
         raise ValueError("sigma describes the default normal draws. Leave it out with sample.")
-    sample = sample or _normal_sampler(truth, 1.0 if sigma is None else sigma)
-    measure = loss if callable(loss) else _quadratic_loss(loss, truth.size)
+    p, scale = truth.size, finite_array(1.0 if sigma is None else sigma, "sigma", SMALLEST)
+    if scale.shape not in ((), (p,)):
+        raise ValueError(f"sigma must be a number or a vector of {p} values.")
+    weights = finite_array(1.0 if callable(loss) else loss, "loss")
+    if weights.shape not in ((), (p,), (p, p)):
+        raise ValueError(f"loss must be a function, a number, {p} weights or a {p} x {p} matrix.")
+
+    def quadratic(estimates: Floats, truth: Floats) -> Any:
+        errors = estimates - truth
+        weighted = errors @ weights if weights.ndim == 2 else errors * weights
+        return np.einsum("ij,ij->i", weighted, errors)
+
+    measure = loss if callable(loss) else quadratic
     estimators = {"estimator": estimator, "baseline": baseline or (lambda x, *rest: x)}
 
-    rng, chunk = np.random.default_rng(seed), max(2, CHUNK_VALUES // truth.size)
+    rng, chunk = np.random.default_rng(seed), max(2, CHUNK_VALUES // p)
     losses = np.empty((2, draws))
     for first in range(0, draws, chunk):
         size = min(chunk, draws - first)
-        drawn = sample(rng, size)
+        drawn = sample(rng, size) if sample else truth + scale * rng.standard_normal((size, p))
         data = [real_array(a, "A sample") for a in (drawn if type(drawn) is tuple else [drawn])]
         if any(part.shape[:1] != (size,) for part in data):
             raise ValueError("sample(rng, size) must return arrays with size rows.")
         for row, (name, rule) in zip(losses, estimators.items(), strict=True):
-            estimates = _estimates(rule, name, data, truth.size, vectorized)
+            estimates = _estimates(rule, name, data, p, vectorized)
             if vectorized and first == 0:
                 _require_separate_rows(rule, name, data, estimates)
             values = finite_array(measure(estimates, truth), "The loss")
@@ -112,26 +123,6 @@ def simulate_risk(
     error = np.std(losses[0] - losses[1], ddof=1) / np.sqrt(draws)
     risk, baseline_risk = (losses.mean(axis=1) * unit).tolist()
     return RiskComparison(risk, baseline_risk, float(error) * unit, draws)
-
-
-def _normal_sampler(truth: Floats, sigma: ArrayLike) -> Callable[[np.random.Generator, int], Any]:
-    scale = finite_array(sigma, "sigma", least=SMALLEST)
-    if scale.shape not in ((), truth.shape):
-        raise ValueError(f"sigma must be a number or a vector of {truth.size} values.")
-    return lambda rng, size: truth + scale * rng.standard_normal((size, truth.size))
-
-
-def _quadratic_loss(weights: ArrayLike, p: int) -> Callable[[Floats, Floats], Floats]:
-    matrix = finite_array(weights, "loss")
-    if matrix.shape not in ((), (p,), (p, p)):
-        raise ValueError(f"loss must be a function, a number, {p} weights or a {p} x {p} matrix.")
-
-    def loss(estimates: Floats, truth: Floats) -> Floats:
-        errors = estimates - truth
-        weighted = errors @ matrix if matrix.ndim == 2 else errors * matrix
-        return np.asarray(np.einsum("ij,ij->i", weighted, errors))
-
-    return loss
 
 
 def _estimates(rule: Estimator, name: str, data: list[Column], p: int, vectorized: bool) -> Floats:

@@ -1,6 +1,5 @@
 """The shared core: measure the distance to the target, ask the rule for a factor, and move."""
 
-from collections.abc import Callable
 from math import inf
 
 import numpy as np
@@ -8,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Column, Floats
-from ebci.stein._batch import Batch
-from ebci.stein._checks import LARGEST, SMALLEST, Numbers
+from ebci.stein._arguments import LARGEST, SMALLEST, Batch, Numbers
 from ebci.stein._result import Estimate
 from ebci.stein._rules import UNDERFLOW, Rule
 from ebci.stein._targets import Target, locate
@@ -44,20 +42,32 @@ def apply_rule(
     centre: Numbers,
     scale: Numbers,
     whitened: Floats | None = None,
+    direction: Floats | None = None,
     checked: bool = True,
 ) -> tuple[Floats, Numbers, Numbers, Numbers]:
-    """The estimates, and each problem's t, factor and risk estimate."""
+    """The estimates, and each problem's t, factor and risk estimate.
+
+    The move is the factor times `direction`, which is x - centre by default.
+    """
     t = distances(batch, centre, scale, whitened)
     factor, sure = rule._apply(t, p, checked)
-    estimate = spherical.move(batch.x, centre, factor)
-    if not spherical.within(factor, -inf, 1):
-        mend_overshoot(
-            estimate,
-            rule,
-            p,
-            batch,
-            t,
-            lambda: (z := batch.minus(centre), (z if whitened is None else whitened) / scale),
+    if direction is None:
+        estimate = spherical.move(batch.x, centre, factor)
+    else:
+        estimate = direction * -factor + batch.x
+    if spherical.within(factor, -inf, 1):
+        return estimate, t, factor, sure
+    # So near the target, an unclipped factor that grows like 1 / t is out of range.
+    if not spherical.within(t, UNDERFLOW, inf):
+        nearer, further = rule.evaluate(UNDERFLOW * np.array([1, 2]), p)[0]
+        z = batch.minus(centre)
+        length = lengths((z if whitened is None else whitened) / scale)
+        z = z if direction is None else direction
+        shift = np.where(z == 0, 0, z / length * (nearer * UNDERFLOW) / length)
+        np.copyto(estimate, batch.x - shift, where=(t < UNDERFLOW) & (nearer > 1.5 * further))
+    if not spherical.within(estimate, -LARGEST, LARGEST):
+        raise ValueError(
+            "x is so near the target that the unclipped estimate overflows. Use the positive part."
         )
     return estimate, t, factor, sure
 
@@ -87,28 +97,3 @@ def lengths(vectors: Column) -> Numbers:
     if spherical.within(squares, UNDERFLOW, LARGEST):
         return squares**0.5
     return np.hypot.reduce(vectors, axis=0, initial=0)
-
-
-def mend_overshoot(
-    estimate: Floats,
-    rule: Rule,
-    p: float,
-    batch: Batch,
-    t: Numbers,
-    deviations: Callable[[], tuple[Floats, Floats]],
-) -> None:
-    """Redo the problems so near the target that an unclipped rule's c / t is out of range.
-
-    `deviations` gives the direction of the move and the vector whose squared length is t. A factor
-    that does not grow like 1 / t is left alone.
-    """
-    if not spherical.within(t, UNDERFLOW, inf):
-        nearer, further = rule.evaluate(UNDERFLOW * np.array([1, 2]), p)[0]
-        direction, standardised = deviations()
-        length = lengths(standardised)
-        shift = np.where(direction == 0, 0, direction / length * (nearer * UNDERFLOW) / length)
-        np.copyto(estimate, batch.x - shift, where=(t < UNDERFLOW) & (nearer > 1.5 * further))
-    if not spherical.within(estimate, -LARGEST, LARGEST):
-        raise ValueError(
-            "x is so near the target that the unclipped estimate overflows. Use the positive part."
-        )

@@ -6,8 +6,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebci.stein._batch import Batch, clamp
-from ebci.stein._checks import SMALLEST, Numbers, bounded, number
+from ebci.stein._arguments import SMALLEST, Batch, Numbers, bounded, clamp, number
 from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
 from ebci.stein._result import Estimate
 from ebci.stein._rules import UNDERFLOW, JamesStein

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import spherical
 from ebci._utils.types import Column, Floats
-from ebci.stein._batch import Batch
-from ebci.stein._checks import EPSILON, SMALLEST, Numbers, finite_array
+from ebci.stein._arguments import EPSILON, SMALLEST, Batch, Numbers, finite_array
 
 
 class Subspace:

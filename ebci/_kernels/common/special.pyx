@@ -126,32 +126,16 @@ cdef double student_critical_value(double df, double alpha) noexcept nogil:
 
 
 def student_critical_values(const double[:] df, double alpha):
-    result = np.empty(df.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(out.shape[0]):
-            out[i] = student_critical_value(df[i], alpha)
-    return result
-
-
-cdef object apply(double (*function)(double) noexcept nogil, const double[:] x):
-    result = np.empty(x.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(out.shape[0]):
-            out[i] = function(x[i])
-    return result
+    return np.array([student_critical_value(each, alpha) for each in df])
 
 
 def digammas(const double[:] x):
-    return apply(digamma, x)
+    return np.array([digamma(each) for each in x])
 
 
 def trigammas(const double[:] x):
-    return apply(trigamma, x)
+    return np.array([trigamma(each) for each in x])
 
 
 def inverse_trigammas(const double[:] y):
-    return apply(inverse_trigamma, y)
+    return np.array([inverse_trigamma(each) for each in y])
