@@ -27,10 +27,13 @@ class Moments(NamedTuple):
     at_most: bool = True
 
 
-class Certificate(NamedTuple):
-    """The law on `support` attains `value`, and no law with the moments exceeds `bound`."""
+class WorstCase(NamedTuple):
+    """The law that is missed most often, as `support` and `probability`.
 
-    value: float
+    It is missed with the chance `noncoverage`, and no law with the moments more often than `bound`.
+    """
+
+    noncoverage: float
     bound: float
     support: Floats
     probability: Floats
@@ -45,44 +48,47 @@ def certify(
     below: float | None = None,
     above: float | None = None,
     target: float | None = None,
-) -> Certificate:
+) -> WorstCase:
     """Refine rising `nodes` until the bound is within `tolerance` of the value or settles `target`.
 
     `cell_bound(left, right)` bounds the risk on each cell. `below` and `above` bound it beyond the
     first and last node, which take those values; None means that the support ends there.
     """
+
+    def cells_between(points: Floats, risks: Floats) -> Floats:
+        left, right, *ends = np.reshape([points[:-1], points[1:], risks[:-1], risks[1:]], (4, -1))
+        # The ends count too, so that a jump at a node is seen from both sides.
+        return np.array([left, right, *ends, np.max([*ends, cell_bound(left, right)], axis=0)])
+
     values = np.array(risk(nodes), float)
-    left, right = nodes[:-1], nodes[1:]
-    ceiling = cell_bound(left, right)
+    cells = cells_between(nodes, values)
     for end, tail, edge in ((0, below, -np.inf), (-1, above, np.inf)):
         if tail is not None:
             values[end] = max(values[end], tail)
-            left = np.append(left, min(nodes[end], edge))
-            right = np.append(right, max(nodes[end], edge))
-            ceiling = np.append(ceiling, tail)
+            cells = np.c_[cells, [*sorted([nodes[end], edge]), tail, tail, tail]]
     powers, totals, at_most = moments
     basis = np.arange(len(powers) + 1)
     for rounds_left in range(MOST_ROUNDS, -1, -1):
         functions = np.array([nodes**power for power in powers])
         probability, dual = worst_law(functions, values, np.array(totals), at_most, basis)
         value = float(probability @ values)
+        left, right, at_left, at_right, ceiling = cells
         gaps, excess = _gaps(dual, moments, left, right, ceiling)
         bound = min(max(dual[0] + dual[1:] @ totals + excess, value), 1.0)
         settled = target is not None and (value > target or bound <= target)
         loose = (gaps > tolerance) & np.isfinite(right - left)
         loose &= right - left > 8 * PIECES * np.spacing(np.maximum(-left, right))
-        if settled or bound - value <= tolerance or not (loose.any() and rounds_left):
-            break
-        if len(nodes) + (PIECES - 1) * loose.sum() > MOST_NODES:
+        refinable = rounds_left and 0 < (PIECES - 1) * loose.sum() <= MOST_NODES - len(nodes)
+        if settled or bound - value <= tolerance or not refinable:
             break
         cuts = np.linspace(left[loose], right[loose], PIECES + 1)
-        fresh, starts, stops = cuts[1:-1].ravel(), cuts[:-1].ravel(), cuts[1:].ravel()
-        nodes, values = np.append(nodes, fresh), np.append(values, risk(fresh))
-        left, right = np.append(left[~loose], starts), np.append(right[~loose], stops)
-        ceiling = np.append(ceiling[~loose], cell_bound(starts, stops))
+        fresh = risk(cuts[1:-1].ravel())
+        nodes, values = np.append(nodes, cuts[1:-1]), np.append(values, fresh)
+        at_cuts = np.vstack([at_left[loose], fresh.reshape(PIECES - 1, -1), at_right[loose]])
+        cells = np.hstack([cells[:, ~loose], cells_between(cuts, at_cuts)])
     used = np.flatnonzero(probability > 0)
     used = used[np.argsort(nodes[used])]
-    return Certificate(value, float(bound), nodes[used], probability[used])
+    return WorstCase(value, float(bound), nodes[used], probability[used])
 
 
 def _gaps(

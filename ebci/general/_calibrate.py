@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._solver.certify import Certificate, bisect
+from ebci._solver.certify import bisect
 from ebci._utils.options import check_alpha, number
 from ebci._utils.types import Floats
 from ebci.general._problem import CellBound, Problem, WorstCase, check_range
@@ -78,11 +78,11 @@ def calibrate(
     low, high = check_range("bracket", bracket)
     if not np.isfinite(low):
         raise ValueError(f"the lower end of bracket must be finite, not {low}")
-    proofs: dict[float, Certificate] = {}
+    bounds: dict[float, float] = {}
 
     def passes(chi: float) -> bool:
-        proofs[chi] = problem.certify(chi, alpha)
-        return proofs[chi].bound <= alpha
+        bounds[chi] = problem.worst_case(chi, alpha).bound
+        return bounds[chi] <= alpha
 
     trials = [low, high] if high < np.inf else [low, *(low + 2.0 ** np.arange(64)).tolist()]
     if (chi := next(filter(passes, trials), None)) is None:
@@ -93,8 +93,10 @@ def calibrate(
     # Several rounds, so that the precision follows the answer and not the bracket.
     for _ in range(0 if chi == low else 4):
         width = 0.1 * tolerance / alpha * min(chi - low, abs(chi) or np.inf)
-        chi = bisect(passes, chi, max(tried for tried in proofs if tried < chi), width)
-    return Calibration(chi, *problem.worst_case(chi, proofs[chi].bound))
+        chi = bisect(passes, chi, max(tried for tried in bounds if tried < chi), width)
+    found = problem.worst_case(chi)
+    bound = min(found.bound, bounds[chi])
+    return Calibration(chi, min(found.noncoverage, bound), bound, *found[2:])
 
 
 def worst_case(

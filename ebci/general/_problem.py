@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._solver.certify import Certificate, Moments, certify
+from ebci._solver.certify import Moments, certify
 from ebci._utils.options import number
 from ebci._utils.types import Floats
 from ebci.general._simulated import Noncoverage, Simulated
@@ -71,20 +71,16 @@ class Problem:
     def _effects(self, z: Floats) -> Floats:
         return np.clip(self._centre + self._scale * z, *self._support)
 
-    def certify(self, chi: float, target: float | None = None) -> Certificate:
-        known: dict[float, float] = {}
+    def worst_case(self, chi: float, target: float | None = None) -> WorstCase:
+        """With a `target`, the bound is only tight enough to compare with that."""
 
         def risk(z: Floats) -> Floats:
-            new = [node for node in z.tolist() if node not in known]
-            if new:
-                theta = self._effects(np.array(new))
-                found = _chances("noncoverage", self._noncoverage(theta, chi), theta, chi)
-                known.update(zip(new, found.tolist(), strict=True))
-            return np.array([known[node] for node in z.tolist()])
+            theta = self._effects(z)
+            return _chances("noncoverage", self._noncoverage(theta, chi), theta, chi)
 
         def cell_bound(left: Floats, right: Floats) -> Floats:
             if self._cell_bound is None:
-                return np.maximum(risk(left), risk(right))
+                return np.zeros_like(left)
             start, stop = self._effects(left), self._effects(right)
             bounds = np.minimum(np.asarray(self._cell_bound(start, stop, chi), float), 1)
             bounds = _chances("cell_bound", bounds, start, chi)
@@ -96,18 +92,13 @@ class Problem:
                     f"from {start[at]:.9g} to {stop[at]:.9g}, but the non-coverage halfway is "
                     f"{inside[at]:.9g}"
                 )
-            # The ends count too, so that a jump at a node is seen from both sides.
-            return np.maximum(bounds, np.maximum(risk(left), risk(right)))
+            return bounds
 
         below, above = (None if np.isfinite(end) else 1.0 for end in self._support)
-        return certify(
+        value, bound, support, probability = certify(
             risk, cell_bound, self._nodes, self._moments, self._tolerance, below, above, target
         )
-
-    def worst_case(self, chi: float, known_bound: float = 1.0) -> WorstCase:
-        value, bound, support, probability = self.certify(chi)
         certified = self._cell_bound is not None and not isinstance(self._noncoverage, Simulated)
-        bound = min(bound, known_bound)
         return WorstCase(min(value, bound), bound, certified, self._effects(support), probability)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import threshold as kernel
-from ebci._solver.certify import Moments, certify
+from ebci._solver.certify import Moments, WorstCase, certify
 from ebci._utils.broadcast import GREATEST_ALPHA, Ranges, broadcast, shaped
 from ebci._utils.options import number
 from ebci._utils.types import Floats
@@ -28,18 +28,6 @@ class CredibleSet(NamedTuple):
     estimate: Any
     lower: Any
     upper: Any
-
-
-class WorstCase(NamedTuple):
-    """The law of |t| that the sets miss most often, as `support` and `probability`.
-
-    It is missed with the chance `noncoverage`, and no law more often than `bound`.
-    """
-
-    noncoverage: float
-    bound: float
-    support: Floats
-    probability: Floats
 
 
 def _threshold_and_depth(snr: Floats, chi: Floats | float) -> tuple[Floats, Floats]:
@@ -171,7 +159,7 @@ def worst_case(snr: float, chi: float, *, tolerance: float = 1e-6) -> WorstCase:
 
     far = sqrt(2 * max(chi, 0)) + 8
     spread = min(sqrt(snr), far)
-    found = certify(
+    return certify(
         lambda nodes: _miss(*covering(nodes)),
         cell_bound,
         np.unique([0, spread, *np.geomspace(0.02 * min(spread, 1), max(far, 2 * spread), 60)]),
@@ -179,4 +167,3 @@ def worst_case(snr: float, chi: float, *, tolerance: float = 1e-6) -> WorstCase:
         tolerance=tolerance,
         above=ceiling,
     )
-    return WorstCase(found.value, found.bound, found.support, found.probability)

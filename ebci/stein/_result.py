@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ebci._base.summary import Summary
+from ebci._base.summary import Summarised, Summary
 from ebci._utils.types import Floats
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Estimate:
+class Estimate(Summarised):
     """The result of a shrinkage rule.
 
     Attributes
@@ -46,9 +46,6 @@ class Estimate:
     def __repr__(self) -> str:
         outline = self._outline()
         return f"<{outline.title}: {', '.join(map(' '.join, outline.facts))}>"
-
-    def _repr_html_(self) -> str:
-        return self._outline().html()
 
 
 @dataclass(slots=True, eq=False, repr=False)

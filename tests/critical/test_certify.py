@@ -41,7 +41,7 @@ def test_a_jump_between_nodes_gives_the_classical_inequalities(moments, truth):
         above=1.0,
         tolerance=1e-7,
     )
-    assert found.value <= truth + 1e-10
+    assert found.noncoverage <= truth + 1e-10
     assert truth - 1e-10 <= found.bound <= truth + 1e-7
 
 

@@ -154,6 +154,52 @@ def test_wrong_kinds_of_argument(call, message):
         call()
 
 
+def test_a_function_is_tested_on_its_grid_only_once():
+    class Counted:
+        points = 0
+
+        def __call__(self, t):
+            self.points += np.size(t)
+            return 4 * t / (5 + t)
+
+    r = Counted()
+    first, grid = stein.baranchik(X, r), r.points
+    assert stein.baranchik(X, r).sure == first.sure
+    assert r.points - grid < 10 < grid
+
+
+@pytest.mark.parametrize("x", [X, np.array([X, 2 * X])], ids=["vector", "batch"])
+def test_a_function_that_changes_is_tested_again(x):
+    def closure(t):
+        return np.minimum(t / 100, cap)
+
+    def reads_a_list(t):
+        return np.minimum(t / 100, caps[0])
+
+    class Mutable:
+        def __call__(self, t):
+            return np.minimum(slope * t, cap)
+
+    cap, caps, slope, mutable = 5, [5], 1, Mutable()
+    for r in (closure, reads_a_list, mutable):
+        stein.baranchik(x, r)
+    cap = caps[0] = 7  # past the bound, which the first two reach only far from the data
+    for r in (closure, reads_a_list, mutable):
+        with pytest.raises(ValueError, match="0 <= r <="):
+            stein.baranchik(x, r)
+
+
+def test_a_verdict_does_not_carry_over_to_other_data_or_dimensions():
+    def r(t):
+        return 5.0 - (t == 40)
+
+    stein.baranchik(2 * X, r)
+    with pytest.raises(ValueError, match="nondecreasing"):
+        stein.baranchik(X, r)
+    with pytest.raises(ValueError, match="0 <= r <="):
+        stein.baranchik(2 * X[:4], r)
+
+
 def test_the_ends_of_each_range_are_allowed():
     assert stein.james_stein(X, c=6).shrinkage == pytest.approx(1 - 6 / 40)
     assert stein.james_stein(X, c=10, require_minimax=False).shrinkage == pytest.approx(3 / 4)
