@@ -1,5 +1,6 @@
 """Maximum likelihood weights of a mixture, by a primal-dual interior point method."""
 
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -10,14 +11,14 @@ import numpy as np
 
 cdef enum:
     MOST_STEPS = 200
-    LANES = 8  # the lines of the matrix are padded to whole vectors
+    LANES = 8  # lines are padded to a multiple of this
 
 
 def solve(const double[:, ::1] density, const double[::1] count, const int64_t[::1] starts,
           const double[::1] pseudo, const double[:, ::1] tilt, double[:, ::1] weights,
           double barrier):
     cdef Py_ssize_t size = density.shape[1], band
-    cdef double[::1] work = np.empty((size + 1) * (size + 2 * LANES))
+    cdef double[::1] work = np.empty((size + 5) * (size + 2 * LANES))
     cdef double likelihood = 0
     with nogil:
         for band in range(starts.shape[0] - 1):
@@ -31,23 +32,25 @@ cdef wide maximise(Input density, Input count, Py_ssize_t cells, Py_ssize_t size
                    Input tilt, double barrier, double* g, double* matrix,
                    double* likelihood) noexcept nogil:
     """Line k of `matrix` is that of the curvature, then two right-hand sides: the slope, and 1."""
-    cdef Py_ssize_t j, k, width = (size + 1 + LANES) // LANES * LANES
-    cdef Tile line, slope, step, dual, move
+    cdef Py_ssize_t first, j, k, width = (size + 1 + LANES) // LANES * LANES
+    cdef Tile slope, step, dual, move
     cdef double lowest = least(pseudo, size), rows = total(count, cells)
-    cdef double f, factor, level, gain, primal_fall, dual_fall
-    memset(line, 0, sizeof(line))
+    cdef double* block = matrix + size * width  # four cells' densities, each followed by their mean
+    cdef double[4] factors
+    cdef double f, level, gain, primal_fall, dual_fall
     for k in range(size):
         g[k] = (rows * g[k] + barrier) / (rows + size * barrier)
         dual[k] = larger(pseudo[k], barrier) / g[k]
     for _ in range(MOST_STEPS):
-        memset(matrix, 0, size * width * sizeof(double))
-        for j in range(cells):
-            memcpy(line, density + j * size, size * sizeof(double))
-            line[size] = f = dot(line, g, size)
-            factor = count[j] / (f * f)
+        memset(matrix, 0, (size + 4) * width * sizeof(double))
+        for first in range(0, cells, 4):
+            memset(factors, 0, sizeof(factors))
+            for j in range(min(4, cells - first)):
+                memcpy(block + j * width, density + (first + j) * size, size * sizeof(double))
+                block[j * width + size] = f = dot(density + (first + j) * size, g, size)
+                factors[j] = count[first + j] / (f * f)
             for k in range(size):
-                if factor * line[k] * line[k] > 1e-24:
-                    add_multiple(factor * line[k], line, k, width, matrix + k * width)
+                add_products(block, factors, width, k, matrix + k * width)
         for k in range(size):
             slope[k] = matrix[k * width + size] + tilt[k] + larger(pseudo[k], barrier) / g[k]
         level = dot(slope, g, size)
@@ -82,26 +85,32 @@ cdef wide maximise(Input density, Input count, Py_ssize_t cells, Py_ssize_t size
 cdef inline void newton_step(double* matrix, Py_ssize_t size, Py_ssize_t width,
                              double* step) noexcept nogil:
     """Solve for the slope, less the multiple of 1 that makes the step sum to zero."""
-    cdef Py_ssize_t k, i
+    cdef Py_ssize_t j, k
     cdef double* line
-    cdef double inverse, slope_sum = 0, ones_sum = 0
+    cdef Tile factors
+    cdef double slope_sum = 0, ones_sum = 0
+    memset(factors, 0, sizeof(factors))
     for k in range(size):  # Gaussian elimination on the upper triangle
         line = matrix + k * width
-        inverse = 1 / line[k]
-        for i in range(k + 1, size):
-            add_multiple(-line[i] * inverse, line, i, width, matrix + i * width)
-        slope_sum += line[size] * line[size + 1] * inverse
-        ones_sum += line[size + 1] * line[size + 1] * inverse
+        for j in range(0, k, 4):
+            add_products(matrix + j * width, &factors[j], width, k, line)
+        factors[k] = -1 / line[k]
+        slope_sum += line[size] * line[size + 1] * factors[k]
+        ones_sum += line[size + 1] * line[size + 1] * factors[k]
     for k in range(size - 1, -1, -1):
         line = matrix + k * width
         step[k] = (line[size] - slope_sum / ones_sum * line[size + 1]
                    - dot(line + k + 1, step + k + 1, size - k - 1)) / line[k]
 
 
-cdef inline void add_multiple(double factor, Input line, Py_ssize_t first, Py_ssize_t width,
+cdef inline void add_products(Input lines, Input factors, Py_ssize_t width, Py_ssize_t k,
                               Output into) noexcept nogil:
-    """By whole vectors, so it may also change a few entries before `first`."""
-    cdef Py_ssize_t i, start
-    for start in range(first & -LANES, width, 8):
-        for i in range(LANES):
-            into[start + i] += factor * line[start + i]
+    """For four lines L, add line k of L' diag(factors) L from about its diagonal on."""
+    cdef Input p = lines, q = p + width, r = q + width, s = r + width
+    cdef double a = factors[0] * p[k], b = factors[1] * q[k]
+    cdef double c = factors[2] * r[k], d = factors[3] * s[k]
+    cdef Py_ssize_t i, at
+    if fabs(a * p[k] + b * q[k] + c * r[k] + d * s[k]) > 1e-24:
+        for at in range(k & -LANES, width, 8):
+            for i in range(LANES):
+                into[at + i] += (a * p[at + i] + b * q[at + i]) + (c * r[at + i] + d * s[at + i])
