@@ -49,7 +49,7 @@ def overstated_errors(cells: Cells) -> bool:
     Whatever the effects, exp(-z^2 / 2) has a mean of 0.707 at most, and then an sd of 0.278.
     """
     crowding = cells.rows * (np.exp(-0.5 * cells.z**2) - sqrt(0.5))
-    rows, excess = (np.add.reduceat(each, bands(cells)) for each in (cells.rows, crowding))
+    rows, excess = np.add.reduceat([cells.rows, crowding], bands(cells), axis=1)
     return bool(np.any(excess > np.maximum(3.7 * 0.278 * np.sqrt(rows), 0.015 * rows)))
 
 

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._inputs import Layout
 from ebci._inputs.coding import number_rows
 from ebci._utils.types import Codes, Counts, Floats, Mask
 
 _NOISE_KEPT = np.sqrt(1 - 0.25**2 / 12)  # a cell a quarter wide hides the rest (Sheppard)
 
 
-def by_code(values: Mapping[int, Any], layout: Layout) -> Floats:
-    """An entry for each group, which is NaN for those that are left out."""
-    array = np.full(layout.group_count, np.nan)
+def by_code(values: Mapping[int, Any], shape: Any, others: Any = np.nan) -> Floats:
+    """An entry for each group, with `others` for those that are left out."""
+    array = np.full(shape, others)
     array[list(values)] = list(values.values())
     return array
 

@@ -11,7 +11,7 @@ from ebci._utils.scores import Scores, Settings
 from ebci._utils.types import Counts, Floats, Mask
 from ebci.adaptive._baseline import cells_at, shifts_to_try, without_wild_rows
 from ebci.adaptive._calibration import least_margin, overstated_errors
-from ebci.adaptive._cells import Cells, CellSums, gather
+from ebci.adaptive._cells import Cells, CellSums
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import FEWEST_ROWS, Mixture, best_mixture
 
@@ -31,9 +31,9 @@ class Group(NamedTuple):
 
 
 class Fit(NamedTuple):
-    linear: Any
-    regression: Any
-    """The linear model again, but without any wild rows. The priors are centred on its baseline."""
+    plain: Normal
+    robust: Normal
+    """Around the linear model without any wild rows, on whose baseline the priors are centred."""
     groups: dict[int, Group]
     overstated: Mask
     """The groups whose errors are plainly too large."""
@@ -45,21 +45,21 @@ def enough_rows(linear: Any) -> Mask:
     return np.ravel(linear.n >= needed)
 
 
-def fit_priors(source: Source, likelihood: Normal, linear: Any) -> Fit:
-    large = enough_rows(linear)
+def fit_priors(source: Source, likelihood: Normal) -> Fit:
+    large = enough_rows(likelihood.linear)
     groups, overstated = {}, np.zeros(len(large), bool)
     if not large.any():
-        return Fit(linear, linear, {}, overstated)
-    sums = source.total(partial(_scored_cells, likelihood, linear, large))
+        return Fit(likelihood, likelihood, {}, overstated)
+    sums = source.total(partial(_scored_cells, likelihood, large))
     cells, (half_length, shrinkage) = sums.means()
     half_lengths = np.split(half_length, np.searchsorted(sums.group, range(1, len(large))))
     wanted = _far_from_normal(cells, shrinkage, sums.group, len(large))
     first = {group: own for group, own in sums.by_group().items() if wanted[group]}
-    regression, centred = without_wild_rows(source, likelihood, linear, first)
+    robust, centred = without_wild_rows(source, likelihood, first)
 
     choices: dict[int, list[tuple[float, Cells]]] = {}
-    for shifts in shifts_to_try(likelihood, regression, centred):
-        for group, own in cells_at(source, likelihood, regression, shifts).items():
+    for shifts in shifts_to_try(robust, centred):
+        for group, own in cells_at(source, robust, shifts).items():
             choices.setdefault(group, []).append((shifts[group], own.take(own.informative())))
     for group, options in sorted(choices.items()):
         overstated[group] = not likelihood.code and any(overstated_errors(c) for _, c in options)
@@ -70,15 +70,14 @@ def fit_priors(source: Source, likelihood: Normal, linear: Any) -> Fit:
             too_long = partial(_longer, likelihood, own, lengths, wild)
             margin = least_margin(mixture, own, ALPHA, too_long=too_long)
             groups[group] = Group(mixture, own, margin)
-    return Fit(linear, regression, groups, overstated)
+    return Fit(likelihood, robust, groups, overstated)
 
 
-def _scored_cells(likelihood: Normal, linear: Any, large: Mask, rows: Rows) -> CellSums:
+def _scored_cells(likelihood: Normal, large: Mask, rows: Rows) -> CellSums:
     """Cells around the linear baseline, with the linear model's half-length and shrinkage."""
-    (shift, unit), scores = likelihood.anchors(linear), Scores.empty(rows.size)
-    linear._score_chunk(rows, Settings(ALPHA, "robust", 1 << 30), scores)
-    sample, extra = likelihood.read(linear, rows, False), [scores.half_lengths(), scores.shrinkage]
-    return gather(sample, np.where(large, shift, np.nan), unit, 0.0, extra)
+    shift, scores = np.where(large, likelihood.shift, np.nan), Scores.empty(rows.size)
+    likelihood.linear._score_chunk(rows, Settings(ALPHA, "robust", 1 << 30), scores)
+    return likelihood.cells(rows, shift, False, [scores.half_lengths(), scores.shrinkage])
 
 
 @np.errstate(all="ignore")

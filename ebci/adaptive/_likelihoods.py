@@ -1,6 +1,6 @@
 """The likelihoods. Counts are shrunk on the scale on which their variance depends on size alone."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,13 +10,27 @@ from ebci._families import model_class
 from ebci._inputs import Layout
 from ebci._utils.rows import Rows
 from ebci._utils.types import Floats
-from ebci.adaptive._cells import Sample
+from ebci.adaptive._cells import CellSums, Sample, gather
 
 
 class Normal:
-    """`code` names a likelihood to the kernel. `linear` is the model of its linear `family`."""
+    """Reads rows around the baseline of `linear`, a model of the likelihood's linear `family`.
+
+    By group, `shift` is what that baseline adds to the regression on any covariates, and `unit` is
+    a length that scales with y. `code` names the likelihood to the kernel.
+    """
 
     code, family = 0, "normal"
+
+    def __init__(self, linear: Any) -> None:
+        self.linear, self.unit = linear, np.sqrt(np.ravel(linear.mu2))
+        constant = linear._layout.intercept and not linear._layout.covariate_names
+        self.shift: Floats = np.ravel(linear.delta) if constant else 0 * self.unit
+
+    @classmethod
+    def fit(cls, source: Source, layout: Layout, flag: bool) -> Self:
+        linear = model_class(cls.family)
+        return cls(linear._fit_source(source, layout, linear._options_type(), flag))
 
     def stabilise(self, effect: Floats) -> Floats:
         return effect
@@ -24,33 +38,34 @@ class Normal:
     def restore(self, value: Floats) -> Floats:
         return value
 
-    def fit(self, source: Source, layout: Layout, flag: bool) -> Any:
-        linear = model_class(self.family)
-        return linear._fit_source(source, layout, linear._options_type(), flag)
+    def normal_law(self) -> tuple[Floats, Floats]:
+        """By group, the mean and standard deviation that the linear model gives the effects."""
+        return self.shift, self.unit
 
-    def anchors(self, linear: Any) -> tuple[Floats, Floats]:
-        """By group: the shift that gives the linear baseline, and a length that scales with y."""
-        unit = np.sqrt(np.ravel(linear.mu2))
-        constant = linear.coefficient_names == ("intercept",) and linear._layout.intercept
-        return np.ravel(linear.delta) if constant else 0 * unit, unit
-
-    def read(self, linear: Any, rows: Rows, firm: bool = True) -> Sample:
+    def read(self, rows: Rows, firm: bool = True) -> Sample:
         """With `firm`, the baseline is NaN where it is too uncertain to be taken as known."""
         y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
-        baseline: Any = 0.0
-        if rows.factors or rows.values.df is not None or rows.unseen is not None:
-            row = linear._row_moments(rows, False, rows.size)
-            error, baseline = row.error, row.baseline if rows.factors else 0.0
+        if not rows.factors and rows.values.df is None and rows.unseen is None:
+            return Sample(y, error, 0.0, np.inf, rows.group_codes())
+        row = self.linear._row_moments(rows, False, rows.size)
         if rows.factors and firm:
-            unsure = np.flatnonzero(5 * row.baseline_error >= error)
-            allowed = np.minimum(linear._row_moments(rows.take(unsure)).spread / 5, error[unsure])
-            baseline[unsure[row.baseline_error[unsure] >= allowed]] = np.nan
+            unsure = np.flatnonzero(5 * row.baseline_error >= row.error)
+            allowed = np.minimum(self.linear._moments(rows.take(unsure))[2] / 5, row.error[unsure])
+            row.baseline[unsure[row.baseline_error[unsure] >= allowed]] = np.nan
         df = np.inf if rows.values.df is None else row.df
-        return Sample(y, error, baseline, df, rows.group_codes())
+        return Sample(y, row.error, row.baseline if rows.factors else 0.0, df, rows.group_codes())
+
+    def cells(self, rows: Rows, shift: Floats, firm: bool = True, extra: Any = ()) -> CellSums:
+        return gather(self.read(rows, firm), shift, self.unit, 0.0, extra)
 
 
 class Poisson(Normal):
     code, family = 1, "poisson"
+
+    def __init__(self, linear: Any) -> None:
+        self.linear = linear
+        self.unit = self.stabilise(np.ravel(linear.mean + 0 * linear.variance))  # NaN if unfitted
+        self.shift = self.unit * (not linear._layout.covariate_names)
 
     def stabilise(self, effect: Floats) -> Floats:
         return np.copysign(np.sqrt(abs(effect)), effect)
@@ -58,18 +73,19 @@ class Poisson(Normal):
     def restore(self, value: Floats) -> Floats:
         return np.maximum(value, 0) ** 2
 
-    def anchors(self, linear: Any) -> tuple[Floats, Floats]:
-        mean = self.stabilise(np.ravel(linear.mean) + 0 * np.ravel(linear.variance))
-        return mean * (not linear._layout.covariate_names), mean
+    def normal_law(self) -> tuple[Floats, Floats]:
+        # The delta method, by a central difference.
+        mean, step = np.ravel(self.linear.mean), np.sqrt(np.ravel(self.linear.variance)) / 100
+        return self.unit, 50 * (self.stabilise(mean + step) - self.stabilise(mean - step))
 
-    def read(self, linear: Any, rows: Rows, firm: bool = True) -> Sample:
-        _, size, dispersion = (getattr(rows.values, role) for role in linear._roles)
+    def read(self, rows: Rows, firm: bool = True) -> Sample:
+        _, size, dispersion = (getattr(rows.values, role) for role in self.linear._roles)
         with np.errstate(all="ignore"):
-            y = self.stabilise(linear._raw(rows))
+            y = self.stabilise(self.linear._raw(rows))
             variance = np.ones(rows.size) * (1 if dispersion is None else dispersion)
             error = 0.5 * np.sqrt(variance if size is None else variance / size)
-        y[classify(rows, linear._rules) > 0] = np.nan
-        baseline = self.stabilise(linear._moments(rows).baseline) if rows.factors else 0.0
+        y[classify(rows, self.linear._rules) > 0] = np.nan
+        baseline = self.stabilise(self.linear._moments(rows).baseline) if rows.factors else 0.0
         return Sample(y, error, baseline, np.inf, rows.group_codes())
 
 

@@ -17,7 +17,7 @@ from ebci._utils.rows import MISSING_GROUP, Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.types import Column, Counts, Floats
 from ebci.adaptive._calibration import least_margin
-from ebci.adaptive._cells import Cells, CellSums, Sample, by_code, gather
+from ebci.adaptive._cells import Cells, CellSums, by_code
 from ebci.adaptive._fit import ALPHA, ROWS_PER_COEFFICIENT, Fit, Group, enough_rows, fit_priors
 from ebci.adaptive._likelihoods import Binomial, Normal, Poisson
 from ebci.adaptive._lists import listed_rows
@@ -45,48 +45,51 @@ class AdaptiveModel(BaseModel):
     """
 
     family = "adaptive"
-    _likelihood: ClassVar[Normal] = Normal()
+    _kind: ClassVar[type[Normal]] = Normal
     _roles, _rules = ("y", "se", "df"), model_class("normal")._rules
     _title = ", adaptive"
     _posterior_columns = ("sd", "lfsr")
 
     linear: Any
     regression: Any
-    _groups: dict[int, Group]
     _fit: Fit
+    _likelihood: Normal
+    _groups: dict[int, Group]
+    _chosen: dict[int, Group]
+    """The groups whose prior gives the estimates and intervals."""
     _selection: CellSums | None
     """The cells of all the selected rows, when only a part of those is to be scored."""
 
     def __init__(self, fit: Fit, selection: CellSums | None = None) -> None:
-        super().__init__(fit.linear._layout, _fit=fit, _groups=fit.groups, _selection=selection)
-        self.__dict__.update(linear=fit.linear, regression=fit.regression)
+        super().__init__(fit.plain.linear._layout, _fit=fit, _selection=selection)
+        self.__dict__.update(linear=fit.plain.linear, regression=fit.robust.linear)
+        chosen = {code: group for code, group in fit.groups.items() if group.margin >= 0}
+        self.__dict__.update(_likelihood=fit.robust, _groups=fit.groups, _chosen=chosen)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Any, flag: bool) -> Self:
-        return cls(fit_priors(source, cls._likelihood, cls._likelihood.fit(source, layout, flag)))
+        return cls(fit_priors(source, cls._kind.fit(source, layout, flag)))
 
     def _state(self) -> dict[str, Any]:
-        linear, regression, groups, overstated = self._fit
-        state = {"linear": linear._state(), "errors_overstated": overstated}
+        plain, robust, groups, overstated = self._fit
+        state = {"linear": self.linear._state(), "errors_overstated": overstated}
         state["priors_by_group"] = {
             str(code): dict(zip(_SAVED, (*m[1:6], *m.lines, margin, cells._asdict()), strict=True))
             for code, (m, cells, margin) in groups.items()
         }
-        return state if regression is linear else state | {"regression": regression._state()}
+        return state if robust is plain else state | {"regression": self.regression._state()}
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
         groups = {}
         for code, prior in state["priors_by_group"].items():
-            *numbers, centres, widths, weights, margin, cells = (prior[name] for name in _SAVED)
-            mixture = Mixture._make(
-                [cls._likelihood.code, *numbers, np.array([centres, widths, weights])]
-            )
+            *numbers, margin, cells = (prior[name] for name in _SAVED)
+            mixture = Mixture._make([cls._kind.code, *numbers[:-3], np.array(numbers[-3:])])
             groups[int(code)] = Group(mixture, Cells(**cells), margin)
-        read = model_class(cls._likelihood.family)._from_state
-        linear = read(layout, state["linear"])
-        regression = read(layout, state["regression"]) if "regression" in state else linear
-        return cls(Fit(linear, regression, groups, state["errors_overstated"]))
+        read = model_class(cls._kind.family)._from_state
+        plain = cls._kind(read(layout, state["linear"]))
+        robust = cls._kind(read(layout, state["regression"])) if "regression" in state else plain
+        return cls(Fit(plain, robust, groups, state["errors_overstated"]))
 
     @property
     def adaptive(self) -> Any:
@@ -97,7 +100,7 @@ class AdaptiveModel(BaseModel):
     def null_share(self) -> Any:
         """The share of the effects that may be exactly zero; NaN without a fitted prior."""
         shares = {code: mixture.lines[2, 0] for code, mixture in self._with_null.items()}
-        return self._by_group(by_code(shares, self._layout))
+        return self._by_group(by_code(shares, self._layout.group_count))
 
     @cached_property
     def prior(self) -> Any:
@@ -105,12 +108,7 @@ class AdaptiveModel(BaseModel):
 
         A group that was not fitted at all has None.
         """
-        shift, sd = self._likelihood.anchors(self.linear)
-        if self._likelihood.code:  # the delta method, by a central difference
-            mean, step = np.ravel(self.linear.mean), np.sqrt(np.ravel(self.linear.variance)) / 100
-            lower, shift, upper = (self._likelihood.stabilise(mean + k * step) for k in (-1, 0, 1))
-            sd = 50 * (upper - lower)
-        laws = [np.c_[[at, each, 1]] for at, each in zip(shift, sd, strict=True)]
+        laws = [np.c_[[mean, sd, 1]] for mean, sd in np.c_[self._fit.plain.normal_law()]]
         for code, (mixture, cells, _) in self._groups.items():
             unit = mixture.unit(cells.quantile(cells.error, 0.5))
             laws[code] = mixture.lines[:, 1:-1] * np.c_[[unit, unit, 1]]
@@ -118,23 +116,10 @@ class AdaptiveModel(BaseModel):
         priors = tuple(Prior(self._likelihood, law) if law[1, 0] > 0 else None for law in laws)
         return priors if self._layout.grouped else priors[0]
 
-    @cached_property
-    def _chosen(self) -> dict[int, Group]:
-        """The groups whose prior gives the estimates and intervals."""
-        return {code: group for code, group in self._groups.items() if group.margin >= 0}
-
-    def _of_priors(self, name: str, groups: Mapping[int, Group]) -> Floats:
-        """That attribute of each group's mixture, and NaN for the groups that are left out."""
-        return by_code({code: getattr(g.mixture, name) for code, g in groups.items()}, self._layout)
-
-    @cached_property
-    def _anchors(self) -> tuple[Floats, Floats]:
-        return self._likelihood.anchors(self.regression)
-
-    def _shift(self, linear: Any) -> Floats:
-        """By group: that of the prior where it is chosen, and elsewhere that of this model."""
-        own = self._of_priors("shift", self._chosen)
-        return np.where(np.isnan(own), self._likelihood.anchors(linear)[0], own)
+    def _of_priors(self, name: str, groups: Mapping[int, Group], others: Any = np.nan) -> Floats:
+        """That attribute of each group's mixture, and `others` for the groups that are left out."""
+        values = {code: getattr(group.mixture, name) for code, group in groups.items()}
+        return by_code(values, self._layout.group_count, others)
 
     @cached_property
     def _with_null(self) -> dict[int, Mixture]:
@@ -145,7 +130,7 @@ class AdaptiveModel(BaseModel):
         }
 
     @cached_property
-    def _priors(self) -> Callable[[float], Any]:
+    def _scorer(self) -> Callable[[float], Any]:
         """From alpha to a scorer of the chosen groups. It remembers the last few."""
         chosen, count = self._chosen.items(), self._layout.group_count
 
@@ -161,16 +146,13 @@ class AdaptiveModel(BaseModel):
     def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
         return self.linear._bind(inputs)  # type: ignore[no-any-return]
 
-    def _read(self, rows: Rows) -> Sample:
-        return self._likelihood.read(self.regression, rows)
-
     def _score_with(
         self, scorer: "kernel.Scorer", rows: Rows, alpha: float, scores: Scores, rest: Any
     ) -> Tally:
         """`rest(positions, scores)` scores the rows to which no prior applies."""
         sums = np.zeros(3)
         for block in rows.replace(start=0).chunks(BLOCK_ROWS):
-            sums += scorer.score(self._read(block), scores.part(block.start, block.size))
+            sums += scorer.score(self._likelihood.read(block), scores.part(block.start, block.size))
         others = np.flatnonzero(scores.status.view(bool))
         statuses = rows.size - others.size, *Tally().statuses[1:]
         tally = Tally(statuses, *(sums * [1, 1, core.z_value(alpha)]).tolist())
@@ -189,10 +171,10 @@ class AdaptiveModel(BaseModel):
 
         if settings.method != "robust" or not self._chosen:
             return self.linear._score_chunk(rows, settings, scores)  # type: ignore[no-any-return]
-        return self._score_with(self._priors(settings.alpha), rows, settings.alpha, scores, rest)
+        return self._score_with(self._scorer(settings.alpha), rows, settings.alpha, scores, rest)
 
     def _sum_selected(self, rows: Rows) -> CellSums:
-        return gather(self._read(rows), self._of_priors("shift", self._groups), self._anchors[1])
+        return self._likelihood.cells(rows, self._of_priors("shift", self._groups))
 
     def _given_selection(self, sums: CellSums) -> Self:
         return type(self)(self._fit, sums)
@@ -201,7 +183,7 @@ class AdaptiveModel(BaseModel):
         def rest(others: Counts, part: Scores) -> Any:
             return self.linear._score_selected(rows.take(others), alpha, levels[others], part)
 
-        sample, margins = self._read(rows), {}
+        sample, margins = self._likelihood.read(rows), {}
         picked = (self._selection or self._sum_selected(rows)).by_group()
         for code, own in sample.by_group(np.flatnonzero(sample.usable(0.0))):
             if code in picked:
@@ -214,8 +196,8 @@ class AdaptiveModel(BaseModel):
     def _list(
         self, rows: Rows, side: str, thresholds: Floats, alpha: float, within_groups: bool
     ) -> Listed | None:
-        sample, limit = self._read(rows), self._likelihood.stabilise(thresholds)
-        shift = self._shift(self.regression)[sample.group]
+        sample, limit = self._likelihood.read(rows), self._likelihood.stabilise(thresholds)
+        shift = self._of_priors("shift", self._chosen, self._likelihood.shift)[sample.group]
         sample = sample._replace(baseline=sample.baseline + shift)
         # A baseline that a few rows fix follows their noise, and then says little of their effects.
         shrunk = ROWS_PER_COEFFICIENT * self._coefficients().sum() <= np.sum(self.n)
@@ -235,7 +217,7 @@ class AdaptiveModel(BaseModel):
 
     @np.errstate(all="ignore")
     def _posterior(self, rows: Rows) -> Posterior:
-        sample, scores = self._read(rows), Scores.empty(rows.size)
+        sample, scores = self._likelihood.read(rows), Scores.empty(rows.size)
         self._score_chunk(rows, Settings(ALPHA, "robust", rows.size), scores)
         mean, lower, upper = map(self._likelihood.stabilise, scores[:3])
         sd = np.sqrt(scores.shrinkage) * sample.error
@@ -248,7 +230,7 @@ class AdaptiveModel(BaseModel):
         blank = beyond & (scores.shrinkage < 0.01)
         sample = sample._replace(
             y=np.where(blank, sample.baseline + shift, sample.y),
-            error=np.where(blank, 1e3 * self._anchors[1][sample.group], sample.error),
+            error=np.where(blank, 1e3 * self._likelihood.unit[sample.group], sample.error),
         )
         group = np.where(sample.usable(shift) & (blank | ~beyond), sample.group, MISSING_GROUP)
         return Posterior(self._likelihood, sample._replace(group=group), self._with_null, mean, sd)
@@ -256,7 +238,8 @@ class AdaptiveModel(BaseModel):
     def _moments(self, rows: Rows) -> Moments:
         baseline, error, spread = self.linear._moments(rows)
         own = baseline if self.regression is self.linear else self.regression._moments(rows)[0]
-        own = own + (self._of_priors("shift", self._chosen) - self._anchors[0])[rows.group_codes()]
+        moved = self._of_priors("shift", self._chosen) - self._likelihood.shift
+        own = own + moved[rows.group_codes()]
         return Moments(np.where(np.isnan(own), baseline, own), error, spread)
 
     def _error_df(self, rows: Rows) -> Any:
@@ -266,11 +249,12 @@ class AdaptiveModel(BaseModel):
         return np.asarray(self.linear._coefficients())
 
     def _parameters(self) -> dict[str, Column]:
-        margin = by_code({code: group.margin for code, group in self._groups.items()}, self._layout)
+        margin = by_code({k: g.margin for k, g in self._groups.items()}, self._layout.group_count)
         columns = {"n": np.ravel(self.linear.n), "adaptive": margin >= 0, "margin": margin}
         columns["gamma"] = self._of_priors("power", self._chosen)
         if not self._layout.covariate_names:
-            columns["baseline"] = self._likelihood.restore(self._shift(self.linear))
+            shift = self._of_priors("shift", self._chosen, self._fit.plain.shift)
+            columns["baseline"] = self._likelihood.restore(shift)
         return columns
 
     def _facts(self) -> list[Fact]:
@@ -308,12 +292,12 @@ class AdaptiveModel(BaseModel):
 class AdaptivePoissonModel(AdaptiveModel):
     """The adaptive model of counts over exposures. Its results are rates."""
 
-    family, _likelihood, _ratio = "adaptive_poisson", Poisson(), "Rate"
+    family, _kind, _ratio = "adaptive_poisson", Poisson, "Rate"
     _roles, _rules = ("counts", "exposure", "dispersion"), model_class("poisson")._rules
 
 
 class AdaptiveBinomialModel(AdaptiveModel):
     """The adaptive model of successes out of trials. Its results are proportions."""
 
-    family, _likelihood, _ratio, _ceiling = "adaptive_binomial", Binomial(), "Proportion", 1.0
+    family, _kind, _ratio, _ceiling = "adaptive_binomial", Binomial, "Proportion", 1.0
     _roles, _rules = ("successes", "trials", "dispersion"), model_class("binomial")._rules
