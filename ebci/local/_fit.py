@@ -40,20 +40,15 @@ def fit_local(
     source: Source, linear: Model, neighbours: int | None, most_sites: int, progress: bool | None
 ) -> LocalFit:
     maxima = source.total(partial(_maxima, linear)).values
-    heaviest, (high, low) = maxima[0], np.split(np.where(maxima > -np.inf, maxima, 0)[1:].T, 2, 1)
-    # Features that are constant but for rounding do not count, nor collinear ones a second time.
-    varies = high + low > 1e-13 * abs(high)
-    varies[:, :-1] &= ~linear._dropped[:, int(linear._layout.intercept) :]
-    axes = Axes(-low, np.where(varies, high, -low), np.where(varies, high + low, 1))
-    count, total, squares = source.total(partial(_powers, linear, axes))
-    deviation = np.sqrt(squares * count - total**2) / np.maximum(count, 1)
-    axes = axes._replace(unit=np.where(varies, axes.unit * deviation, 1))
+    highs, negated_lows = np.split(np.where(maxima > -np.inf, maxima, 0)[1:].T, 2, axis=1)
+    axes, counts = _axes(source, linear, -negated_lows, highs)
     sample = source.total(partial(_sample, linear, axes, most_sites))
-    sums = source.total(partial(_sums, linear, Sites(axes, sample.points, sample.group), heaviest))
+    sites = Sites(axes, sample.points, sample.group)
+    sums = source.total(partial(_sums, linear, sites, maxima[0]))
     occupied = Sums(*sums).rows > 0
     points, group, sums = sample.points[occupied], sample.group[occupied], sums[:, occupied]
 
-    others = np.maximum(count[:, 0].astype(np.int64) - 1, 0)
+    others = np.maximum(counts - 1, 0)
     sizes, padded = others.copy(), linear.correction == "finite"
     ratio, kappa, margin = np.ones((3, len(points)))
     ends = np.searchsorted(group, np.arange(len(others) + 1))
@@ -72,6 +67,18 @@ def fit_local(
         kappa[:] = given
     kept = (sizes < others)[group]
     return LocalFit(sizes, axes, points[kept], group[kept], ratio[kept], kappa[kept], margin[kept])
+
+
+def _axes(source: Source, linear: Model, low: Floats, high: Floats) -> tuple[Axes, Counts]:
+    """Each feature in units of its standard deviation, and the number of rows in each group."""
+    # Features that are constant but for rounding do not count, nor collinear ones a second time.
+    varies = high - low > 1e-13 * abs(high)
+    varies[:, :-1] &= ~linear._dropped[:, int(linear._layout.intercept) :]
+    # Summing shares of the range keeps huge units and large offsets from costing digits.
+    axes = Axes(low, np.where(varies, high, low), np.where(varies, high - low, 1))
+    count, total, squares = source.total(partial(_powers, linear, axes))
+    deviation = np.sqrt(squares * count - total**2) / np.maximum(count, 1) * axes.unit
+    return axes._replace(unit=np.where(varies, deviation, 1)), count[:, 0].astype(np.int64)
 
 
 def _usable(linear: Model, rows: Rows, spreads: bool = False) -> tuple[Rows, RowMoments, Floats]:

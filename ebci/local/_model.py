@@ -9,6 +9,7 @@ import numpy as np
 from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure
 from ebci._inputs import Layout
+from ebci._inputs.coding import number_rows
 from ebci._inputs.design import check_covariates
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.options import Options
@@ -70,28 +71,28 @@ class LocalModel(Model):
     def _sites(self) -> Sites:
         return Sites(self._local.axes, self._local.points, self._local.group)
 
+    @cached_property
+    def _places(self) -> list[Any]:
+        """`_regrouped`'s arguments for each site, then for each group's rows that have no site."""
+        plain: Any = np.broadcast_arrays(np.arange(self._layout.group_count), 1.0, np.nan, np.nan)
+        return [np.append(*pair) for pair in zip(self._local[-4:], plain, strict=True)]
+
     def _localised(self, rows: Rows) -> Iterator[tuple[Model, Rows]]:
-        """Blocks of rows, each with a linear model that has a group for each of their sites."""
-        local, groups = self._local, self._layout.group_count
-        if not (local.group.size and rows.size):
+        """Blocks of rows, each with a linear model that has a group for each of their places."""
+        sites = self._sites
+        if not (sites.count and rows.size):
             yield self._linear, rows
             return
-        has_sites = np.diff(self._sites.starts) > 0
         # Each site needs its own copy of the baseline's matrix.
         most_sites = max(1, CHUNK_VALUES // (len(self._layout.covariate_names) + 6) ** 2)
-        for block in rows.chunks(rows.size if local.group.size <= most_sites else most_sites):
+        for block in rows.chunks(rows.size if sites.count <= most_sites else most_sites):
             error, group = self._linear._row_moments(block, False).error, block.group_codes()
-            used = np.flatnonzero(~np.isnan(error) & has_sites[group])
-            # A row with no site keeps its group. The groups are numbered after the sites.
-            place = local.group.size + np.maximum(group, 0).astype(np.int64)
-            place[used] = self._sites.nearest(features(block, error)[used], group[used])
-            occupied = np.bincount(place, minlength=local.group.size + groups) > 0
-            sites, plain = map(np.flatnonzero, np.split(occupied, [local.group.size]))
-            own = np.full((3, sites.size + plain.size), [[1], [np.nan], [np.nan]])
-            own[:, : sites.size] = local.ratio[sites], local.kappa[sites], local.kappa_margin[sites]
-            codes = (occupied.cumsum(dtype=np.int32) - 1)[place]
+            used = np.flatnonzero(~np.isnan(error) & (np.diff(sites.starts) > 0)[group])
+            place = sites.count + np.maximum(group, 0)
+            place[used] = sites.nearest(features(block, error)[used], group[used])
+            codes, first = number_rows(place)
             codes[group == MISSING_GROUP] = MISSING_GROUP
-            model = self._linear._regrouped(np.append(local.group[sites], plain), *own)
+            model = self._linear._regrouped(*(each[place[first]] for each in self._places))
             yield model, block.replace(group=codes)
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:

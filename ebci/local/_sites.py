@@ -21,7 +21,7 @@ class Axes(NamedTuple):
 
     def locate(self, features: Floats, group: Codes) -> Floats:
         """Bring features within the fitted range, and into units of distance."""
-        low, high, unit = (part.T.take(group, axis=1).T for part in self)
+        low, high, unit = (part.T.take(group, 1).T if len(part) > 1 else part for part in self)
         return (np.minimum(np.maximum(features, low), high) - low) / unit
 
 

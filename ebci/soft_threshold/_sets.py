@@ -76,10 +76,6 @@ def credible_set(z: ArrayLike, snr: ArrayLike, chi: ArrayLike) -> CredibleSet:
     snr, chi : float or array
         As in `critical_value`.
 
-    Returns
-    -------
-    CredibleSet
-
     Examples
     --------
     >>> [round(end, 3) for end in credible_set(3.0, snr=1.0, chi=3.0)]
@@ -129,10 +125,6 @@ def worst_case(snr: float, chi: float, *, tolerance: float = 1e-6) -> WorstCase:
         As in `critical_value`.
     tolerance : float
         How far the bound may lie above the law's own non-coverage.
-
-    Returns
-    -------
-    WorstCase
 
     Examples
     --------

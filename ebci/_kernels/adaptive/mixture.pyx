@@ -275,6 +275,7 @@ cdef wide read(Work* t, Py_ssize_t n, Input y, Input se, Input baseline, Input d
     for i in range(n):
         t.centre[i], t.error[i] = baseline[i] + t.shift[i], se[i]
         t.gap[i], t.key[i] = y[i] - t.centre[i], <uint64_t>(group[i] + 1) << 32
+        # Adding 2^52 rounds to a whole number. This is the `inverse_df` of `Sample.cells`.
         t.shape[i] = ((140 / larger(df[i], 1) + 2.0 ** 52) - 2.0 ** 52) / 128
 
 
@@ -341,7 +342,7 @@ cdef wide write(Work* t, Py_ssize_t n, Output estimate, Output lower, Output upp
 
 
 cdef class Scorer:
-    cdef object priors, tables
+    cdef object priors, tables  # `priors` keeps alive the arrays that `groups` points into
     cdef uint8_t[:, ::1] groups  # a Group to a line, the first for rows without a group
     cdef Py_ssize_t slots
     cdef int likelihood
@@ -357,6 +358,7 @@ cdef class Scorer:
 
     def score(self, sample, scores):
         cdef const double[::1] y, se, baseline, df
+        # A column that is the same for all rows becomes one tile, which is read again and again.
         y, se, baseline, df = [np.ascontiguousarray(c) if np.ndim(c) else np.full(TILE, c)
                                for c in sample[:4]]
         cdef const int32_t[::1] group = np.ascontiguousarray(sample.group)
