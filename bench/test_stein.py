@@ -145,6 +145,16 @@ RULES = {
         lambda x, p, v: stein.baranchik(x, r),
         lambda x, p, v: np.maximum(1 - r(t := dot(x, x)) / t, 0) * x,
     ),
+    "Baranchik, a new lambda in each call": (
+        "normal",
+        lambda x, p, v: stein.baranchik(x, lambda t: 8 * t / (t + 4)),
+        lambda x, p, v: np.maximum(1 - r(t := dot(x, x)) / t, 0) * x,
+    ),
+    "James-Stein toward a vector, with df": (
+        "normal",
+        lambda x, p, v: stein.james_stein(x, 2.0, target=v, df=18),
+        lambda x, p, v: toward(x, v, (p - 2) * 4.0 * 18 / 20),
+    ),
     "Lindley": (
         "normal",
         lambda x, p, v: stein.lindley(x),
@@ -173,6 +183,16 @@ RULES = {
         lambda x, p, v: stein.spherical_errors(x, 0.1),
         lambda x, p, v: james_stein(x, (p - 2) / (p * 0.1)),
     ),
+    "spherical errors, with f": (
+        "normal",
+        lambda x, p, v: stein.spherical_errors(x, 0.1, f=lambda T: T / (T + 4)),
+        lambda x, p, v: np.maximum(1 - (p - 2) / (p * 0.1) / (dot(x, x) + 4), 0) * x,
+    ),
+    "spherical residuals": (
+        "normal",
+        lambda x, p, v: stein.spherical_residual(x, x[..., :5]),
+        lambda x, p, v: james_stein(x, (p - 2) * dot(x[..., :5], x[..., :5]) / 7),
+    ),
     "Berger, diagonal": ("normal", lambda x, p, v: stein.berger(x, v), berger),
     "Bock, diagonal": (
         "normal",
@@ -195,6 +215,11 @@ RULES = {
         lambda x, p, v: stein.clevenson_zidek(x),
         lambda x, p, v: (1 - (p - 1) / (total(x) + p - 1)) * x,
     ),
+    "Clevenson-Zidek, with a function": (
+        "counts",
+        lambda x, p, v: stein.clevenson_zidek(x, c=r),
+        lambda x, p, v: np.maximum(1 - r(z := total(x)) / (z + p - 1), 0) * x,
+    ),
     "Hwang, Poisson": (
         "counts",
         lambda x, p, v: stein.hwang_poisson(x),
@@ -204,6 +229,11 @@ RULES = {
         "counts",
         lambda x, p, v: stein.hwang_negative_binomial(x, 3),
         lambda x, p, v: hwang(x, 3),
+    ),
+    "Hudson": (
+        "gamma",
+        lambda x, p, v: stein.hudson(x, np.log),
+        lambda x, p, v: x - (p - 2) / dot(b := np.log(x), b) * b,
     ),
     "Hudson, gamma": ("gamma", lambda x, p, v: stein.hudson_gamma(x), hudson),
     "Berger, gamma, k = 0": ("gamma", lambda x, p, v: stein.berger_gamma(x, 3), gamma_k0),

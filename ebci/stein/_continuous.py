@@ -49,13 +49,13 @@ def hudson(x: ArrayLike, b: Curve, *, c: float | None = None, axis: int = -1) ->
     """
     batch = Batch(x, axis)
     batch.require_size(3, "Hudson's rule")
-    data = finite_array(batch.data, "x")
+    batch.checked()
     if not callable(b):
         raise TypeError(f"b must be a function, not {type(b).__name__}.")
-    integrals = finite_array(b(data.copy()), "b(x)")
-    if integrals.shape != data.shape:
+    integrals = finite_array(b(batch.data.astype(float)), "b(x)")
+    if integrals.shape != batch.data.shape:
         raise ValueError(f"b(x) must be shaped like x, but its shape is {integrals.shape}.")
-    return _hudson_step(batch, batch.arrange(integrals), c, -np.inf, "Hudson")
+    return _hudson_step(batch, batch.arrange(integrals), c, positive=False)
 
 
 @np.errstate(all="ignore")
@@ -88,22 +88,23 @@ def hudson_gamma(
     values = batch.checked(*POSITIVE)
     scales = batch.per_coordinate(scale, "scale", least=SMALLEST)
     centre = scales if target is None else batch.per_coordinate(target, "target", least=SMALLEST)
-    return _hudson_step(batch, _log_ratios(values, centre) / scales, c, 0.0, "Hudson, gamma")
+    return _hudson_step(batch, _log_ratios(values, centre) / scales, c, positive=True)
 
 
-def _hudson_step(batch: Batch, b: Floats, c: float | None, floor: float, name: str) -> Estimate:
+def _hudson_step(batch: Batch, b: Floats, c: float | None, positive: bool) -> Estimate:
     c = bounded(c, "c", 2 * (batch.size - 2), "2 (p - 2)", closed=False)
     length = lengths(b)
     length = where(length > 0, length, 1.0)
-    estimate = b / length * -c / length + batch.x
-    np.maximum(estimate, floor, out=estimate)
+    estimate = b / length * (-c / length) + batch.x
+    if positive:
+        np.maximum(estimate, 0, out=estimate)
     if not spherical.within(estimate, -LARGEST, LARGEST):
         found = batch.restore(estimate)
         require(np.isfinite(found), found, "estimate", "finite (change the units of x)")
     ratio = estimate / batch.x
-    if floor < 0:  # x may be 0
+    if not (positive or spherical.within(ratio, -np.inf, np.inf)):  # 0 / 0
         ratio[estimate == batch.x] = 1
-    return batch.result(estimate, ratio, None, name, {"c": c})
+    return batch.result(estimate, ratio, None, "Hudson, gamma" if positive else "Hudson", {"c": c})
 
 
 @np.errstate(all="ignore")

@@ -89,20 +89,23 @@ def verdict(
 
     A verdict stands only while the function's `values` at the data fit those that were tested.
     """
-    key: list[object] = [test, setting, curve]
+    key: tuple[Any, ...] = test, setting, curve
     try:
         if type(curve) is FunctionType:
             # A lambda is a new object in each call, and any function changes with what it reads.
-            key[2:] = curve.__code__, curve.__defaults__, curve.__kwdefaults__
-            key += map(curve.__globals__.get, curve.__code__.co_names)
-            key += [cell.cell_contents for cell in curve.__closure__ or ()]
-        found = _verdicts.get(tuple(key))
+            code = curve.__code__
+            key = test, setting, code, curve.__defaults__, curve.__kwdefaults__
+            key += tuple(map(curve.__globals__.get, code.co_names))
+            key += (
+                tuple(cell.cell_contents for cell in curve.__closure__) if curve.__closure__ else ()
+            )
+        found = _verdicts.get(key)
     except (TypeError, ValueError):  # It reads a list or an array, which can change unseen.
         return test(curve, setting, data)
     if found is None or not _fits(found, curve, data, values):
         if len(_verdicts) >= MOST_VERDICTS:
             _verdicts.clear()
-        found = _verdicts[tuple(key)] = test(curve, setting, data)
+        found = _verdicts[key] = test(curve, setting, data)
     return found
 
 

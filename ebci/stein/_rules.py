@@ -61,10 +61,8 @@ def as_rule(rule: object) -> Rule:
     return rule
 
 
-def _stop_at_target(
-    t: Numbers, p: float, factor: Numbers, sure: Numbers
-) -> tuple[Numbers, Numbers]:
-    """The positive part of a rule."""
+def _clipped(t: Numbers, p: float, factor: Numbers, sure: Numbers) -> tuple[Numbers, Numbers]:
+    """The positive part of a rule, which stops at the target."""
     beyond = factor > 1
     if not isinstance(beyond, np.ndarray):
         return (1.0, sure if sure is None else t - p) if beyond else (factor, sure)
@@ -99,7 +97,7 @@ class JamesStein(Rule):
         factor = c / t if c else np.zeros_like(t)[()]
         gain = 2 * (p - 2) - c
         sure = p - gain * factor if gain else np.full_like(t, p)[()]
-        return _stop_at_target(t, p, factor, sure) if self.positive_part else (factor, sure)
+        return _clipped(t, p, factor, sure) if self.positive_part else (factor, sure)
 
     def kinks(self, p: float) -> list[float]:
         return [self.constants(p)["c"]]
@@ -135,7 +133,7 @@ class Stein1956(Rule):
         a, b = self.constants(p).values()
         factor = b / (a + t)
         sure = p - factor * (2 * (p - 2) - b + (4 + b) * (a / b) * factor)
-        return _stop_at_target(t, p, factor, sure) if self.positive_part else (factor, sure)
+        return _clipped(t, p, factor, sure) if self.positive_part else (factor, sure)
 
     def kinks(self, p: float) -> list[float]:
         a, b = self.constants(p).values()
@@ -153,7 +151,7 @@ class Baranchik(Rule):
     name = "Baranchik"
 
     def require_minimax(self, t: Numbers, p: float) -> None:
-        _test_baranchik(self.r, p, clamp(t, UNDERFLOW, FARTHEST))
+        _test_r(self.r, p, clamp(t, UNDERFLOW, FARTHEST))
 
     def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, Numbers]:
         return self._apply(t, p, checked=False)
@@ -161,12 +159,10 @@ class Baranchik(Rule):
     def _apply(self, t: Numbers, p: float, checked: bool) -> tuple[Numbers, Numbers]:
         inside = clamp(t, UNDERFLOW, FARTHEST)
         r = values_at(self.r, inside, "r")
-        jumps = (
-            verdict(_test_baranchik, self.r, p, inside, r).jumps if checked else _jumps(self.r, p)
-        )
+        jumps = verdict(_test_r, self.r, p, inside, r).jumps if checked else _jumps(self.r, p)
         factor = r / clamp(t, UNDERFLOW, math.inf)
         sure = None if jumps else p + factor * (r - 2 * (p - 2)) - 4 * self._slope(inside, p)
-        return _stop_at_target(t, p, factor, sure) if self.positive_part else (factor, sure)
+        return _clipped(t, p, factor, sure) if self.positive_part else (factor, sure)
 
     def _slope(self, t: Numbers, p: float) -> Numbers:
         if self.derivative is not None:
@@ -179,7 +175,7 @@ class Baranchik(Rule):
         return (8 * near - far) / (12 * h)
 
 
-def _test_baranchik(r: Curve, p: float, t: Numbers) -> Verdict:
+def _test_r(r: Curve, p: float, t: Numbers) -> Verdict:
     passed = require_rising(r, "r", p * LOG_GRID, t, 2 * (p - 2), f"{_bound(p)} = {2 * (p - 2):g}")
     return passed._replace(jumps=_jumps(r, p))
 

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from ebci.stein._arguments import SMALLEST, Batch, Numbers, bounded, clamp, number
 from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
 from ebci.stein._result import Estimate
-from ebci.stein._rules import UNDERFLOW, JamesStein
-from ebci.stein._spherical import shrink
+from ebci.stein._rules import FARTHEST, UNDERFLOW, JamesStein
+from ebci.stein._spherical import apply_rule
 from ebci.stein._targets import fixed_point
 
 
+@np.errstate(all="ignore")
 def spherical_errors(
     x: ArrayLike,
     inverse_moment: float,
@@ -54,8 +55,7 @@ def spherical_errors(
     batch = Batch(x, axis)
     name = "Mixture of normals" if normal_mixture else "Spherical errors"
     batch.require_size(3 if normal_mixture else 4, "The rule for this error law")
-    p = batch.size
-    fixed_point(target, batch, name)
+    centre, p = fixed_point(target, batch, name), batch.size
     moment = number(inverse_moment, "inverse_moment", least=SMALLEST)
     if normal_mixture:
         limit, formula = 2 / moment, "2 / J"
@@ -65,8 +65,8 @@ def spherical_errors(
 
     # In units where J = 1, this is James and Stein's rule with a bound of its own.
     rule = _Tapered(c=constant * moment, positive_part=positive_part, f=f, moment=moment)
-    result = shrink(rule, batch, moment**-0.5, target, None, checked=False)
-    return Estimate(result.estimate, result.shrinkage, None, name, {"c": constant})
+    estimate, _, factor, _ = apply_rule(rule, p, batch, centre, moment**-0.5, checked=False)
+    return batch.result(estimate, 1 - factor, None, name, {"c": constant})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +78,13 @@ class _Tapered(JamesStein):
     moment: float
 
     def evaluate(self, t: Numbers, p: float) -> tuple[Numbers, None]:
-        factor = self.c / t
+        fraction = 1.0
         if self.f is not None:
-            T = clamp(clamp(t, UNDERFLOW, 1e100) / self.moment, SMALLEST, 1e305)
+            t = clamp(t, UNDERFLOW, inf)
+            T = clamp(clamp(t, 0, FARTHEST) / self.moment, SMALLEST, 1e305)
             fraction = values_at(self.f, T, "f")
             verdict(_test_taper, self.f, self.moment, T, fraction)
-            factor = self.c * fraction / clamp(t, UNDERFLOW, inf)
+        factor = self.c * fraction / t
         return clamp(factor, -inf, 1.0) if self.positive_part else factor, None
 
 
