@@ -58,15 +58,20 @@ def _limits(likelihood: Normal, cells: Cells) -> tuple[float, float, float] | No
     """The residuals' median and robust spread, and how many spreads away a row is to be left out.
 
     A row that lies sqrt(n) spreads away moves a mean by its standard error; for counts, whose roots
-    these are, a nearer one does. None unless some row is twice as far.
+    these are, a nearer one does. None unless the rows that are twice as far do harm.
     """
-    residual, root = cells.z * cells.error, np.sqrt(cells.rows.sum())
-    median, limit = cells.quantile(residual, 0.5), np.sqrt(2 * root) if likelihood.code else root
+    residual, n = cells.z * cells.error, cells.rows.sum()
+    median, limit = cells.quantile(residual, 0.5), (4 * n) ** 0.25 if likelihood.code else n**0.5
     # A cell is as wide as 2% of its distance from the baseline.
     spread = max(1.5 * cells.quantile(abs(residual - median), 0.5), 0.02 * abs(median))
     distance = abs(residual - median) / np.hypot(cells.error, spread)
-    # If the others are all alike, as counts of zero are, they leave nothing to fit.
-    if distance.max() < 2 * limit or np.ptp(cells.estimate()[distance < limit]) < cells.error.min():
+    if likelihood.code:  # if the others are all alike, as zeros are, they leave nothing to fit
+        harm = np.ptp(cells.estimate()[distance <= limit]) > cells.error.min()
+    elif likelihood.linear._layout.covariate_names:
+        harm = distance.max() > n / 50
+    else:  # a constant baseline need only be near enough to find the median from
+        harm = abs(median) > 5 * spread
+    if distance.max() < 2 * limit or not harm:
         return None
     # Only the wildest go at first, since they may have made others look wild.
     return median, spread, max(limit, distance.max() / 10)
@@ -86,6 +91,7 @@ class _Trimmed(NamedTuple):
 def _trim(likelihood: Normal, limits: Floats, summarise: Callable[[Rows], Any], rows: Rows) -> Any:
     y, error, baseline, _, group = likelihood.read(rows, False)
     (median, spread, limit), response = limits[group].T, likelihood.linear._roles[0]
-    wild = abs(y - baseline - likelihood.shift[group] - median) / limit > np.hypot(error, spread)
+    centre = baseline + np.nan_to_num(likelihood.shift)[group] + median
+    wild = abs(y - centre) / limit > np.hypot(error, spread)
     kept = np.where(wild, np.nan, getattr(rows.values, response))
     return summarise(rows.replace(values=rows.values._replace(**{response: kept})))

@@ -58,8 +58,11 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
     robust, centred = without_wild_rows(source, likelihood, first)
 
     choices: dict[int, list[tuple[float, Cells]]] = {}
+    reusable = robust is likelihood and not likelihood.linear._layout.covariate_names
     for shifts in shifts_to_try(robust, centred):
-        for group, own in cells_at(source, robust, shifts).items():
+        known = {g: first[g] for g, at in shifts.items() if reusable and at == robust.shift[g]}
+        moved = {group: at for group, at in shifts.items() if group not in known}
+        for group, own in (known | cells_at(source, robust, moved)).items():
             choices.setdefault(group, []).append((shifts[group], own.take(own.informative())))
     for group, options in sorted(choices.items()):
         overstated[group] = not likelihood.code and any(overstated_errors(c) for _, c in options)
@@ -75,8 +78,9 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
 
 def _scored_cells(likelihood: Normal, large: Mask, rows: Rows) -> CellSums:
     """Cells around the linear baseline, with the linear model's half-length and shrinkage."""
-    shift, scores = np.where(large, likelihood.shift, np.nan), Scores.empty(rows.size)
-    likelihood.linear._score_chunk(rows, Settings(ALPHA, "robust", 1 << 30), scores)
+    linear, scores = likelihood.linear, Scores.empty(rows.size)
+    linear._score_chunk(rows, Settings(ALPHA, "robust", int(np.sum(linear.n))), scores)
+    shift = np.where(large, np.nan_to_num(likelihood.shift), np.nan)
     return likelihood.cells(rows, shift, False, [scores.half_lengths(), scores.shrinkage])
 
 

@@ -17,7 +17,8 @@ class Normal:
     """Reads rows around the baseline of `linear`, a model of the likelihood's linear `family`.
 
     By group, `shift` is what that baseline adds to the regression on any covariates, and `unit` is
-    a length that scales with y. `code` names the likelihood to the kernel.
+    a length that scales with y. `shift` is NaN without a fit, and then wild rows are sought around 0.
+    `code` names the likelihood to the kernel.
     """
 
     code, family = 0, "normal"
@@ -63,9 +64,9 @@ class Poisson(Normal):
     code, family = 1, "poisson"
 
     def __init__(self, linear: Any) -> None:
-        self.linear = linear
-        self.unit = self.stabilise(np.ravel(linear.mean + 0 * linear.variance))  # NaN if unfitted
-        self.shift = self.unit * (not linear._layout.covariate_names)
+        self.linear, self.unit = linear, self.stabilise(np.ravel(linear.mean))
+        shift = self.unit * (not linear._layout.covariate_names)
+        self.shift = np.where(np.isnan(linear.variance), np.nan, shift)
 
     def stabilise(self, effect: Floats) -> Floats:
         return np.copysign(np.sqrt(abs(effect)), effect)
@@ -86,6 +87,7 @@ class Poisson(Normal):
             error = 0.5 * np.sqrt(variance if size is None else variance / size)
         y[classify(rows, self.linear._rules) > 0] = np.nan
         baseline = self.stabilise(self.linear._moments(rows).baseline) if rows.factors else 0.0
+        baseline = baseline if firm else np.nan_to_num(baseline)
         return Sample(y, error, baseline, np.inf, rows.group_codes())
 
 

@@ -74,8 +74,9 @@ class LocalModel(Model):
     @cached_property
     def _places(self) -> list[Any]:
         """`_regrouped`'s arguments for each site, then for each group's rows that have no site."""
-        plain: Any = np.broadcast_arrays(np.arange(self._layout.group_count), 1.0, np.nan, np.nan)
-        return [np.append(*pair) for pair in zip(self._local[-4:], plain, strict=True)]
+        sites: Any = self._local[-4:]
+        plain = np.broadcast_arrays(np.arange(self._layout.group_count), 1.0, np.nan, np.nan)
+        return [np.append(*pair) for pair in zip(sites, plain, strict=True)]
 
     def _localised(self, rows: Rows) -> Iterator[tuple[Model, Rows]]:
         """Blocks of rows, each with a linear model that has a group for each of their places."""

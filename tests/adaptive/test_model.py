@@ -76,6 +76,16 @@ def test_one_huge_count_costs_the_others_little(huge, slope):
     assert found.half_length[1:].mean() < 1.1 * clean.half_length[1:].mean()
 
 
+def test_a_wild_proportion_that_leaves_the_linear_model_without_a_fit():
+    rng = np.random.default_rng(0)
+    x, trials = rng.normal(size=200), rng.integers(5_000, 300_000, 200)
+    rate = np.append(1, (np.where(rng.random(200) < 0.1, 5e-4, 1e-4) * np.exp(0.3 * x))[1:])
+    found = adaptive.intervals(rng.binomial(trials, rate), trials, x, family="binomial")
+    assert np.isnan(found.model.linear.variance)
+    assert coverage(found, rate) > 0.94
+    assert np.median(found.half_length) < 0.7 * np.median(1.96 * np.sqrt(rate / trials))
+
+
 @pytest.mark.parametrize(
     ("y", "se", "reason"),
     [
