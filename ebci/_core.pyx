@@ -104,12 +104,18 @@ cdef Point tangent_point(double chi) noexcept nogil:
     if chi * chi < 3.2:
         b = sqrt(small_tangent(max(fma(chi, chi, -3), 0)))
         return Point(b, b - chi)
-    return at_offset(
-        falling_root(tangent_equation, &chi, max(0.5 - chi, -2), sqrt(2 * log(chi)), 1), chi
-    )
+    cdef double low = max(0.5 - chi, -2), high = sqrt(2 * log(chi))
+    return at_offset(falling_root(tangent_equation, &chi, low, high, 1), chi)
 
 
-cdef Law law_with_both_moments(Problem* problem, double offset) noexcept nogil:
+cdef Law corner_law(Problem* problem) noexcept nogil:
+    cdef Point centre = problem.centre
+    cdef double above = centre.b * ((problem.kappa - 1) / (sqrt(problem.kappa) + 1))
+    cdef Point high = Point(centre.b + above, centre.offset + above)
+    return Law(Point(0, -problem.chi), high, 1 / (problem.kappa - 1))
+
+
+cdef Law interior_law(Problem* problem, double offset) noexcept nogil:
     """The two-point law with E t = m2 and E t^2 = kappa m2^2 whose high point is at `offset`."""
     cdef Point centre = problem.centre
     cdef double above = offset - centre.offset, excess = problem.kappa - 1
@@ -117,21 +123,8 @@ cdef Law law_with_both_moments(Problem* problem, double offset) noexcept nogil:
     if not 0 <= ratio < 1 / excess:
         return corner_law(problem)
     cdef double drop = min(excess * ratio, 1), root = sqrt(1 - drop)  # drop = 1 - u / m2
-    return Law(
-        Point(centre.b * root, centre.offset - centre.b * drop / (1 + root)),
-        Point(centre.b + above, offset),
-        drop * ratio,
-    )
-
-
-cdef Law corner_law(Problem* problem) noexcept nogil:
-    cdef Point centre = problem.centre
-    cdef double above = centre.b * ((problem.kappa - 1) / (sqrt(problem.kappa) + 1))
-    return Law(
-        Point(0, -problem.chi),
-        Point(centre.b + above, centre.offset + above),
-        1 / (problem.kappa - 1),
-    )
+    cdef Point low = Point(centre.b * root, centre.offset - centre.b * drop / (1 + root))
+    return Law(low, Point(centre.b + above, offset), drop * ratio)
 
 
 cdef double peak_equation(double offset, void* context) noexcept nogil:
@@ -141,7 +134,7 @@ cdef double peak_equation(double offset, void* context) noexcept nogil:
     +, -, + at most, so has that; in the last, false, rise r0'(v) is below the chord's slope.
     """
     cdef Problem* problem = <Problem*>context
-    cdef Law law = law_with_both_moments(problem, offset)
+    cdef Law law = interior_law(problem, offset)
     cdef double chi = problem.chi, middle = 0.5 * (law.low.offset + law.high.offset)
     if law.high.offset - law.low.offset < NARROW:  # A wider pair has the same sign.
         law.low, law.high = at_offset(middle - NARROW / 2, chi), at_offset(middle + NARROW / 2, chi)
@@ -169,11 +162,8 @@ cdef Law worst_law(Problem* problem) noexcept nogil:
     # The peak lies beyond that of r0'', whose offset is above -2 when chi > 4. Below b = 0.02
     # the equation is rounding noise, and the objective flat to 1e-16 unless it peaks further on.
     start = max(corner.high.offset, -2 if chi > 4 else 0.02 - chi)
-    if not peak_equation(start, problem) > 0:
-        return corner
-    return law_with_both_moments(
-        problem, falling_root(peak_equation, problem, start, tangent.offset, 1)
-    )
+    cdef double peak = falling_root(peak_equation, problem, start, tangent.offset, 1)
+    return corner if peak == start else interior_law(problem, peak)
 
 
 cdef inline double expected(Law law, double at_low, double at_high) noexcept nogil:

@@ -69,12 +69,13 @@ cdef Lane shortest(Lane lane) noexcept nogil:
     cdef double margin = 0.05 + 0.35 * (lane.z - 2.4)
     if not -min(margin, 0.25) < sqrt(kappa) * lane.bias / lane.chi - 1 < min(margin, 1.5):
         return lane
-    # Start before the first minimum. The second is also the only one without a bound on kappa.
+    # Approach the first minimum from below, in steps too short to pass over it. The second is
+    # also the only one without a bound on kappa.
     cdef Lane[2] rivals
     cdef Lane rival
     rivals[0] = optimal_lane(signal, kappa, lane.level, lane.z)
     rivals[1] = optimal_lane(signal, INFINITY, lane.level, lane.z)
-    rivals[0].bias = first
+    rivals[0].bias, rivals[0].greatest_bias = first, (lane.z + 1) / sqrt(kappa)
     settle(rivals, 2, OPTIMAL)
     for rival in rivals:
         rival = descend(rival, first)

@@ -96,9 +96,8 @@ def verdict(
             code = curve.__code__
             key = test, setting, code, curve.__defaults__, curve.__kwdefaults__
             key += tuple(map(curve.__globals__.get, code.co_names))
-            key += (
-                tuple(cell.cell_contents for cell in curve.__closure__) if curve.__closure__ else ()
-            )
+            for cell in curve.__closure__ or ():
+                key += (cell.cell_contents,)
         found = _verdicts.get(key)
     except (TypeError, ValueError):  # It reads a list or an array, which can change unseen.
         return test(curve, setting, data)

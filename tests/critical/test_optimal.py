@@ -38,6 +38,7 @@ def test_no_other_weight_is_shorter():
     [
         (5e4, 5e-5, 0.165),
         pytest.param(1e4, 0.005, 119.0, marks=pytest.mark.compiled),
+        pytest.param(4.170169e28, 2.635762e-29, 5.69e-25, marks=pytest.mark.compiled),
         pytest.param(1e12, 1e-10, 2.3e-4, marks=pytest.mark.compiled),
     ],
 )
