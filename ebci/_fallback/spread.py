@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from ebci._utils.types import Codes, Floats
 
@@ -42,21 +42,6 @@ def positive_mean(estimate: Any, deviation: Any) -> Any:
     return np.where(deviation > 0, deviation * mean, np.maximum(estimate, 0))
 
 
-class _Points:
-    def __init__(self, points: Floats, table: Floats, share: range) -> None:
-        self.v, self.r, self.a, self.tail, group = points[np.isin(points[:, 4], share)].T
-        self.groups, self.g = np.unique(group.astype(int), return_inverse=True)
-        self.ell = np.log(self.v) - table[self.groups[self.g], 2]
-
-    def law(self, b: Floats, gamma: Floats) -> tuple[Floats, Floats]:
-        """t and t + v."""
-        t = np.exp(b[self.g] + gamma[self.g] * self.ell)
-        return t, t + self.v
-
-    def sums(self, *terms: Any) -> Floats:
-        return np.array([np.bincount(self.g, self.a * term) for term in terms])
-
-
 @np.errstate(all="ignore")
 def fit(
     points: Floats,
@@ -68,83 +53,69 @@ def fit(
     share: range,
 ) -> None:
     """A line of the table holds the fields of `GroupFit`, then the knots of `Audit`."""
-    x = _Points(points, table, share)
-    r, a, line = x.r, x.a, table[x.groups].T
-    for searching in (True, False)[1 - search :]:
-        if centre:
-            x.a, T = a, x.law(*line[:2])[1]
-            weight, total = x.sums(1 / T, r / T)
-            line[3:5] = total / weight, 1 / weight
-            kept = np.maximum(1 - line[4, x.g] / T, 1e-15)
-            x.r, x.a = (r - line[3, x.g]) / np.sqrt(kept), a * kept
-        if searching and x.groups.size:
-            line[:2] = _minimum(x, line[2])
-            t, T = x.law(*line[:2])
-            i0, i1, i2 = x.sums(*((t / T) ** 2 * x.ell**power for power in range(3)))
-            line[11:13] = (8 + 2 * np.maximum(i2 - i1 * i1 / i0, 0)) ** -0.5, i1 / i0
+    for g in np.intersect1d(points[:, 4], share).astype(int):
+        line, (v, given_r, given_a, tail, _) = table[g], points[points[:, 4] == g].T
+        ell, r, a = np.log(v) - line[2], given_r, given_a
+        for searching in (True, False)[1 - search :]:
+            if centre:
+                u = 1 / (np.exp(line[0] + line[1] * ell) + v)
+                line[3:5] = np.array([given_a * u @ given_r, 1]) / (given_a @ u)
+                kept = np.maximum(1 - line[4] * u, 1e-15)
+                r, a = (given_r - line[3]) / np.sqrt(kept), given_a * kept
+            if searching:
+                line[:2] = _minimum(v, ell, r, a, line[2])
+                o = (1 + v / np.exp(line[0] + line[1] * ell)) ** -2
+                i0, i1, i2 = (a @ (o * ell**power) for power in range(3))
+                line[11:13] = (8 + 2 * np.maximum(i2 - i1 * i1 / i0, 0)) ** -0.5, i1 / i0
 
-    t, T = x.law(*line[:2])
-    o, R, N = (t / T) ** 2, x.r**2 / t, x.v / t
-    n, ell, ell2, w, So, Soo = x.sums(1, x.ell, x.ell**2, t / T, o, o * o)
-    oN, oN2, ooN, oN4 = x.sums(o * N, (o * N) ** 2, o * o * N, (o * N) ** 4)
-    oR, noise = o * R, o * N
-    second, fourth = x.sums(oR - noise, oR**2 - 6 * oR * noise + 3 * noise**2)
-    padded = (second + np.sqrt(2 * oN2 + 4 * np.maximum(second / So, 0) * ooN)) / So
-    padded, floor = (padded, 2 * oN2 / oN / So) if fit_factor else (n**0, n**0)
-    c, m4 = np.fmax(padded, floor), (fourth + np.sqrt(6 * Soo)) / Soo
-    least_m4 = c * c + np.fmax(32 * oN4 / oN2, np.sqrt(6 * oN4)) / Soo
-    line[5:9] = c, np.maximum(m4, least_m4) / c**2, padded < floor, m4 < least_m4
-    line[9:11] = 1 + np.maximum(c - 1, 0) * w / n, 2 * np.sqrt(24 * n) / (c * c * So)
-    variance = np.maximum(ell2 / n - (ell / n) ** 2, 0)
-    line[13:15] = ell / n, np.maximum(np.sqrt(variance), 2 * (100 / n) ** 0.2)
+        t = np.exp(line[0] + line[1] * ell)
+        o, R, N, n = (t / (t + v)) ** 2, r**2 / t, v / t, a.sum()
+        oR, oN, So, Soo = o * R, o * N, a @ o, a @ o**2
+        m, oN2, oN4 = a @ (oR - oN) / So, a @ oN**2, a @ oN**4
+        padded = m + np.sqrt(2 * oN2 + 4 * np.maximum(m, 0) * (a @ (o * oN))) / So
+        padded, floor = (padded, 2 * oN2 / (a @ oN) / So) if fit_factor else (1, 1)
+        c, m4 = (
+            np.fmax(padded, floor),
+            (a @ (oR**2 - 6 * oR * oN + 3 * oN**2) + (6 * Soo) ** 0.5) / Soo,
+        )
+        least_m4 = c * c + np.fmax(32 * oN4 / oN2, np.sqrt(6 * oN4)) / Soo
+        line[5:9] = c, np.maximum(m4, least_m4) / c**2, padded < floor, m4 < least_m4
+        line[9:11] = 1 + np.maximum(c - 1, 0) * (a @ o**0.5) / n, 2 * np.sqrt(24 * n) / (c * c * So)
+        variance = np.maximum(a @ ell**2 / n - (a @ ell / n) ** 2, 0)
+        line[13:15] = a @ ell / n, np.maximum(np.sqrt(variance), 2 * (100 / n) ** 0.2)
 
-    t, T = x.law(line[0] + np.log(c), line[1])
-
-    def knot(H: Any) -> Floats:
-        n, HH, He, Hw, Hh = x.sums(H, H * H, H * (x.r**2 / T - 1), H * t / T, H * x.tail * x.v / T)
-        n = np.maximum(n, 0) + 1e-6
-        error = np.minimum(np.sqrt(2 * np.maximum(HH, 0) + 1e-12) / n, 0.7)
-        e, w = np.maximum((He - Hh) / n, -1), np.clip(Hw / n, 0, 1)
-        possible = np.maximum(positive_mean(w + e, error * np.sqrt(1 - w)) - w, 0)
-        return np.array([n, error, e, w, possible, -w - np.maximum(He / n, -1)])
-
-    hats = _hats((x.ell - line[13, x.g]) / line[14, x.g]).T
-    rows, error, e, w, possible, lacking = np.stack([knot(H) for H in hats], axis=1)
-    seen = np.maximum(e - 2 * error**2, 0)
-    margin = 0.75 * np.maximum(possible - knot(1)[4] * np.exp(-4 * variance) - seen, 0)
-    added, heavy = (rows * (seen + margin) / (w + seen + margin + 1e-300)).sum(0) / n, 16
-    if not np.isnan(given_kappa):
-        line[6], line[8], heavy = given_kappa, False, 0
-    kappa = line[6] + np.maximum(heavy - line[6], 0) * added
-    line[15:17] = kappa, np.maximum(heavy / kappa - 1, 0)
-    line[17:] = np.vstack([seen, margin, np.where(lacking > 2 * error, lacking, 0), error])
-    table[x.groups] = line.T
+        # The five knots, and then all rows together.
+        H, T = np.vstack([_hats((ell - line[13]) / line[14]).T, np.ones(len(v))]), c * t + v
+        rows = np.maximum(H @ a, 0) + 1e-6
+        e, w, h = (H @ (a * each) / rows for each in (r**2 / T - 1, c * t / T, tail * v / T))
+        error = np.minimum(np.sqrt(2 * np.maximum(H**2 @ a, 0) + 1e-12) / rows, 0.7)
+        w, misfit = np.clip(w, 0, 1), np.maximum(e - h, -1)
+        possible = np.maximum(positive_mean(w + misfit, error * np.sqrt(1 - w)) - w, 0)
+        seen, lacking = np.maximum(misfit - 2 * error**2, 0), -w - np.maximum(e, -1)
+        margin = 0.75 * np.maximum(possible - possible[5] * np.exp(-4 * variance) - seen, 0)
+        added, heavy = rows[:5] @ ((seen + margin) / (w + seen + margin + 1e-300))[:5] / n, 16
+        if not np.isnan(given_kappa):
+            line[6], line[8], heavy = given_kappa, False, 0
+        kappa = line[6] + np.maximum(heavy - line[6], 0) * added
+        line[15:17] = kappa, np.maximum(heavy / kappa - 1, 0)
+        line[17:] = np.array([seen, margin, lacking * (lacking > 2 * error), error])[:, :5].ravel()
 
 
-def _minimum(x: _Points, mean_log: Floats) -> Floats:
-    """b and gamma, by damped Newton steps on a Hessian from differences."""
+def _minimum(v: Floats, ell: Floats, r: Floats, a: Floats, start: float) -> Any:
+    """b and gamma. The search finds the minimum, and the root of the gradient its last digits."""
 
-    def objective(law: Floats) -> Floats:
-        """The value and its gradient, a line for each group."""
-        b, gamma = law.T
-        t, T = x.law(b, gamma)
-        slope = t / T * (1 - x.r**2 / T)
-        penalty = [2 * (gamma - 0.5) ** 2 - b, -np.ones_like(b), 4 * (gamma - 0.5)]
-        totals: Floats = x.sums(np.log(T) + x.r**2 / T, slope, slope * x.ell) + penalty
-        return np.nan_to_num(totals).T
+    def objective(law: Any) -> tuple[float, Floats]:
+        b, gamma = law
+        t = np.exp(b + gamma * ell)
+        slope = a * t / (t + v) * (1 - r**2 / (t + v))
+        value = a @ (np.log(t + v) + r**2 / (t + v)) - b + 2 * (gamma - 0.5) ** 2
+        return value, np.array([slope.sum() - 1, slope @ ell + 4 * (gamma - 0.5)])
 
-    law, damping = np.column_stack([mean_log, 0.5 + 0 * mean_log]), np.ones(len(mean_log))
-    for _ in range(1000):
-        here = objective(law)
-        hessian = np.stack([objective(law + h) - here for h in 1e-6 * np.eye(2)], 1)[..., 1:] / 1e-6
-        free = np.column_stack([damping > 0, law[:, 1] != (here[:, 2] <= 0)])
-        curvature, axes = np.linalg.eigh(hessian * free[:, :, None] * free[:, None, :])
-        along = np.einsum("gij,gi->gj", axes, here[:, 1:] * free) / (abs(curvature) + 1e-9)
-        step = -np.einsum("gij,gj->gi", axes, along) * free
-        step *= (damping / np.maximum(abs(step).max(1), 1))[:, None]
-        if abs(step).max() < 1e-12:
-            break
-        trial = np.clip(law + step, [-np.inf, 0], [np.inf, 1])
-        better = (objective(trial)[:, 0] < here[:, 0]) | (abs(step).max(1) < 1e-5)
-        law[better], damping = trial[better], np.where(better, 1, damping / 2)
-    return law.T
+    bounds = (-300, 300), (0, 1)
+    law: Any = optimize.minimize(objective, [start, 0.5], jac=True, bounds=bounds, tol=1e-13).x
+    free = 1 + int(0 < law[1] < 1)
+
+    def gradient(moving: Floats) -> Floats:
+        return objective([*moving, *law[free:]])[1][:free]
+
+    return *optimize.root(gradient, law[:free], tol=1e-13).x, *law[free:]

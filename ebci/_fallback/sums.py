@@ -30,7 +30,7 @@ def scan(model: Prepared, logs: bool, cuts: Any, rows: Rows) -> tuple[Floats, Fl
     )
     ends = np.full((len(p.fitted), table.shape[1], 2), np.inf)
     np.fmin.at(ends, row.group, np.stack([table, -table], axis=2))
-    return ends, row.by_group(*terms), np.bincount(row.status, minlength=len(Status))
+    return ends, row.by_group(*terms), np.bincount(row.status, minlength=len(Status) + 1)
 
 
 def _user_weights(row: Chunk) -> Floats:
@@ -65,10 +65,8 @@ def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
     row = Chunk(model.parameters, rows)
     w, s, r = _user_weights(row), row.s, row.design(row.response)[:, -1]
     w2, w4 = w * (r**2 - s**2), w * (r**4 - 6 * s**2 * r**2 + 3 * s**4)
-    parts = [w, w2, w4, w * s**2, (w * s**2) ** 2, w * s**4, (w * s**4) ** 2]
-    return row.by_group(
-        *parts, *([w**2, w * w2, w * w4, w2**2, w2 * w4, w4**2] if variances else [])
-    )
+    parts = [w, w * s**2, w * s**4, w2, w4, (w * s**2) ** 2, (w * s**4) ** 2]
+    return row.by_group(*parts, *[w2**2, w4**2, w**2, w * w2, w * w4, w2 * w4] * variances)
 
 
 @np.errstate(all="ignore")

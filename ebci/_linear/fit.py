@@ -37,6 +37,7 @@ def fit_linear(passes: Passes, options: Options, rules: Sequence[Rule]) -> Fit:
     if rules and found.statuses[Status.INVALID]:
         raise passes.source.total(partial(_first_errors, rules, layout))[0]
     passes.size = found.statuses[Status.OK]
+    parameters = parameters._replace(checked=not found.statuses[-1])
     if has_df:
         parameters = moderate(passes, parameters, found)
         found = scan(passes, parameters, default)
@@ -51,7 +52,7 @@ def fit_linear(passes: Passes, options: Options, rules: Sequence[Rule]) -> Fit:
         parameters = parameters._replace(fitted=_enough_rows(parameters, found, layout, options))
         parameters, estimates = published.fit_moments(passes, parameters, options)
     parameters, estimates = _finish(parameters, estimates, layout, options)
-    statuses = found.statuses.copy()
+    statuses = found.statuses[:-1].copy()
     if layout.grouped:
         unfitted = int(found.count.sum(where=~parameters.fitted))
         statuses[[Status.OK, Status.UNSHRUNK]] += -unfitted, unfitted
@@ -71,7 +72,7 @@ def _enough_rows(parameters: Parameters, found: Scan, layout: Layout, options: O
     fitted = count >= needed
     if np.count_nonzero(fitted):
         return fitted
-    largest, statuses = count.argmax(), found.statuses.tolist()
+    largest, statuses = count.argmax(), found.statuses[:-1].tolist()
     reason = "three more than the coefficients" if options.spare_rows else "one per coefficient"
     remedy = ", or give both mu2 and kappa" if options.spare_rows else ""
     need = f"the fit needs at least {needed[largest]}, {reason}"
@@ -116,7 +117,7 @@ def _finish(
             )
     mu2 = mu2 / unit / unit if options.mu2 is None else np.full(len(mu2), options.mu2)
     estimates = estimates._replace(mu2=mu2)
-    parameters = parameters._replace(fitted=fitted, weight_unit=None)
+    parameters = parameters._replace(fitted=fitted, weight_unit=None, checked=False)
     if np.count_nonzero(fitted) == len(fitted):
         return parameters, estimates
 

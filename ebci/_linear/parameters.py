@@ -89,6 +89,8 @@ class Parameters(NamedTuple):
     inflation: Floats | None = None
     """The factor on the baseline's variance. None takes the baseline as known."""
     weight_unit: Floats | None = None
+    checked: bool = False
+    """The scan met no odd row, so the later passes of the fit need not look for one."""
     prior_df: Floats | None = None
     prior_variance: PriorVariance | None = None
     """d0 and s0^2, when the standard errors have degrees of freedom."""
@@ -145,7 +147,8 @@ class Fit(NamedTuple):
             lines = len(array) // len(self.n)
             return array[(groups[:, None] * lines + np.arange(lines)).ravel()]
 
-        return self._make([*(map_arrays(each, take) for each in self[:3]), self.statuses])
+        parameters, estimates, n = (map_arrays(each, take) for each in self[:3])
+        return Fit(parameters, estimates, n, self.statuses)
 
 
 def map_arrays(record: Any, change: Callable[[Any], Any]) -> Any:

@@ -74,7 +74,9 @@ class Passes:
             0,
         )
         self.workers: int = getattr(source, "workers", 1)
-        self._changes = changes if self.levels == 1 else (*changes, partial(by_cell, layout))
+        self._changes: Sequence[Change] = (
+            changes if self.levels == 1 else (*changes, partial(by_cell, layout))
+        )
 
     def total(self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any) -> Any:
         """The sum over the chunks of `kernel(prepared parameters, *arguments, chunk)`."""

@@ -49,10 +49,10 @@ def fit_moments(
         fplib = options.correction == "fplib"
         totals = passes.pooled(passes.total(sums.published_sums, parameters, fplib)).T
         weight = totals[0]
-        m2, m4, s2, s4_weighted, s4, s8_weighted = totals[1:7] / weight
+        s2, s4, m2, m4, s4_weighted, s8_weighted = totals[1:7] / weight
         pmt = options.correction == "pmt"
         if fplib:
-            ones, w2, w4, w2_w2, w2_w4, w4_w4 = totals[7:] / weight / weight
+            w2_w2, w4_w4, ones, w2, w4, w2_w4 = totals[7:] / weight / weight
 
         if mu2 is None and fplib:
             mu2 = positive_means(m2, _deviation(m2, ones, w2, w2_w2))

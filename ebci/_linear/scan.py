@@ -1,5 +1,6 @@
 """The first pass: which rows are usable, and the origins and units that keep later sums exact."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,21 +18,13 @@ Y, NOISE, WEIGHTS, DF, HEIGHT, SLANTED_HEIGHT = range(-6, 0)
 LOG_2, SIGNS = 0.6931471805599453, np.array([[1.0], [-1.0]])
 
 
-def _infinite(role: str, rows: Rows) -> Mask:
-    return np.asarray(np.isinf(getattr(rows.values, role)))
-
-
-def _negative_error(rows: Rows) -> Mask:
-    return np.asarray(rows.values.se < 0)
+def _is(test: Callable[[Floats], Mask], role: str, rows: Rows) -> Mask:
+    return test(getattr(rows.values, role))
 
 
 def _zero_with_no_error(rows: Rows) -> Mask:
     y, se, df = rows.values.y, rows.values.se, rows.values.df
     return np.asarray((y == 0) & (se == 0) & (df is None or df == np.inf))
-
-
-def _impossible_df(rows: Rows) -> Mask:
-    return np.asarray(rows.values.df <= 0)
 
 
 def _impossible_weight(rows: Rows) -> Mask:
@@ -40,8 +33,8 @@ def _impossible_weight(rows: Rows) -> Mask:
 
 
 RULES = (
-    Rule("y", "finite", partial(_infinite, "y")),
-    Rule("se", "zero or positive", _negative_error),
+    Rule("y", "finite", partial(_is, np.isinf, "y")),
+    Rule("se", "zero or positive", partial(_is, partial(np.greater, 0), "se")),
     Rule(
         "se",
         "positive where the estimate is 0. An estimate of 0 with an error of 0 is an empty count "
@@ -49,9 +42,9 @@ RULES = (
         "out) or a code for missing (make it NaN or empty), never an exact value",
         _zero_with_no_error,
     ),
-    Rule("df", "positive", _impossible_df),
+    Rule("df", "positive", partial(_is, partial(np.greater_equal, 0), "df")),
     Rule("weights", "finite and not negative", _impossible_weight),
-    Rule("offset", "finite", partial(_infinite, "offset")),
+    Rule("offset", "finite", partial(_is, np.isinf, "offset")),
 )
 
 
@@ -62,6 +55,7 @@ class Scan(NamedTuple):
     """The least value of each column, and the least of its negative."""
     totals: Floats
     statuses: Counts
+    """How many rows have each status, and then how many were odd in any way."""
 
     def __add__(self, other: "Scan") -> "Scan":  # type: ignore[override]
         ends = np.minimum(self.ends, other.ends)

@@ -85,8 +85,8 @@ cdef class Tiles(Buffers):
     cdef void attach(self, Py_ssize_t column, object array) except *
     cdef bint advance(self, const uint8_t* fitted, const double* prior_df) noexcept nogil
     cdef void load(self) noexcept nogil
-    cdef void fetch(self, Py_ssize_t calls) noexcept nogil
     cdef const Address* delegate(self, Py_ssize_t* count) noexcept nogil
+    cdef void fetch(self) noexcept nogil
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil
     cdef double* own(self, Py_ssize_t column) noexcept nogil

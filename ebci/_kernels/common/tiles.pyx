@@ -16,9 +16,6 @@ from ebci._kernels.common.vector cimport dot, find_nans, prefetch, total, wide
 
 import numpy as np
 
-cdef enum:
-    LINES = 24  # of the cache, in a Tile
-
 cdef int32_t[TILE] FIRST_GROUP
 cdef tuple ROLES = ("y", "se", "df", "weights", "offset")
 
@@ -232,19 +229,18 @@ cdef class Tiles(Buffers):
         for j in range(2 * AHEAD):
             self.ahead[self.spans + j] = <Address>self.copies
 
-    cdef void fetch(self, Py_ssize_t calls) noexcept nogil:
-        """Ask for a share of two columns of a later tile, to spread the wait over `calls` calls."""
-        cdef Py_ssize_t line, start = self.fetched
-        self.fetched = min(start + 2 * LINES // calls, self.spans * LINES)
-        for line in range(start, self.fetched):
-            prefetch(self.ahead[line // LINES] + line % LINES * <int>CACHE_LINE)
-
     cdef const Address* delegate(self, Py_ssize_t* count) noexcept nogil:
         """`count` spans for the caller to fetch. It is lowered to the number that remain."""
-        cdef Py_ssize_t span = self.fetched // LINES
-        count[0] = min(count[0], self.spans - span)
-        self.fetched = (span + count[0]) * LINES
-        return &self.ahead[span]
+        count[0] = min(count[0], self.spans - self.fetched)
+        self.fetched += count[0]
+        return &self.ahead[self.fetched - count[0]]
+
+    cdef void fetch(self) noexcept nogil:
+        """Ask for the next span. That pays in heavy passes; light ones are slowed by it."""
+        cdef Py_ssize_t line, count = 1
+        cdef Address span = self.delegate(&count)[0]
+        for line in range(<int>TILE * 8 // CACHE_LINE if count else 0):
+            prefetch(span + line * <int>CACHE_LINE)
 
     cdef uint8_t classify(self, Py_ssize_t i, const uint8_t* fitted,
                           const double* prior_df) noexcept nogil:

@@ -183,20 +183,6 @@ EBCI_INLINE double ebci_greatest(const double *a, ptrdiff_t n) {
     EBCI_REDUCE(-INFINITY, ebci_max, EBCI_A);
 }
 
-/* into[4 j + k] += weight * ratio^j * x^k, for j < count and k < 4. */
-EBCI_INLINE void ebci_add_powers(double x, double weight, double ratio, int count, double *into) {
-#ifdef EBCI_EXTENSIONS
-    const ebci_quad odd = {0, 1, 0, 1}, late = {0, 0, 1, 1};
-    ebci_quad all = {x, x, x, x}, *sums = (ebci_quad *)into;
-    ebci_quad term = EBCI_PICK(odd != 0, all, 1 - odd) * EBCI_PICK(late != 0, all * all, 1 - late);
-    term *= weight;
-    for (int j = 0; j < count; j++, term *= ratio) sums[j] += term;
-#else
-    double term[4] = {weight, x * weight, x * x * weight, x * (x * x) * weight};
-    for (int j = 0; j < 4 * count; j++) into[j] += term[j % 4], term[j % 4] *= ratio;
-#endif
-}
-
 #ifdef EBCI_X86
 /* The first n rows of ebci_find_nans, for a multiple of 16, with no branch to mispredict. */
 __attribute__((target("avx512f"))) static inline ptrdiff_t ebci_compress_nans(

@@ -17,7 +17,5 @@ cdef extern from "vector.h" nogil:
     double least "ebci_least"(const double* a, Py_ssize_t n)
     double greatest "ebci_greatest"(const double* a, Py_ssize_t n)
     double total_log "ebci_sum_logs"(const double* a, Py_ssize_t n)
-    void add_powers "ebci_add_powers"(double x, double weight, double ratio, int count,
-                                      double* into)
     void prefetch "ebci_prefetch"(const void* address)
     Py_ssize_t find_nans "ebci_find_nans"(const double* a, Py_ssize_t n, int32_t* positions)

@@ -74,22 +74,17 @@ cdef wide apply_audit(SpreadCurve curve, const int32_t* group, Py_ssize_t n,
         row.missing_noise[i] *= T
 
 
-cdef wide apply_tilt(SpreadCurve curve, const int32_t* group, Py_ssize_t n,
-                     RowSpread* row) noexcept nogil:
+cdef wide ratio_and_root(SpreadCurve curve, Input v, const int32_t* group, Py_ssize_t n,
+                         RowSpread* row, double* ratio, double* inverse_root) noexcept nogil:
     cdef Py_ssize_t i
+    cdef Input moment = &row.shrinking[0] if curve.kind == ROBUST else &row.robust_bound[0]
+    if curve.kind == OPTIMAL and curve.tilt != NULL:
+        for i in range(n):
+            row.log_v[i] = curve.tilt[group[i]] * fabs(row.log_v[i] - curve.pivot[group[i]])
+        for i in range(n):
+            row.robust_bound[i] *= vector_exp(row.log_v[i])
     for i in range(n):
-        row.log_v[i] = curve.tilt[group[i]] * fabs(row.log_v[i] - curve.pivot[group[i]])
-    for i in range(n):
-        row.robust_bound[i] *= vector_exp(row.log_v[i])
-
-
-cdef wide ratio_and_root(Input v, Input moment, Input bound, Py_ssize_t n, double* ratio,
-                         double* inverse_root) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        ratio[i] = moment[i] / v[i]
-    for i in range(n):
-        inverse_root[i] = 1 / sqrt(bound[i])
+        ratio[i], inverse_root[i] = moment[i] / v[i], 1 / sqrt(row.robust_bound[i])
 
 
 cdef class SpreadCurve(Curve):
@@ -135,11 +130,8 @@ cdef class SpreadCurve(Curve):
         if self.kind == MISSING_NOISE:
             memcpy(first, row.missing_noise, n * sizeof(double))
             memcpy(second, row.missing_noise, n * sizeof(double))
-        elif self.kind == OPTIMAL:
-            apply_tilt(self, group, 0 if self.tilt == NULL else n, &row)
-            ratio_and_root(x, row.robust_bound, row.robust_bound, n, first, second)
         else:
-            ratio_and_root(x, row.shrinking, row.robust_bound, n, first, second)
+            ratio_and_root(self, x, group, n, &row, first, second)
 
 
 cdef struct Line:
@@ -204,6 +196,7 @@ cdef wide add_up(Formula formula, const Line* line, Work* work, void* sums,
 
 
 cdef inline void put(Input terms, int count, double a, Py_ssize_t i, Tile* into) noexcept nogil:
+    """Write a times each of row i's terms to that term's tile, ready to be added up."""
     cdef int k
     for k in range(count):
         into[k][i] = a * terms[k]
@@ -275,7 +268,8 @@ cdef void search_law(Line* line, Work* work) noexcept nogil:
     cdef Law best, step
     cdef double value, lever, length, scale, least = INFINITY, reach = 1.5
     cdef bint newton, trusted = True  # the step is so short that rounding would decide a comparison
-    line.b, line.gamma = line.mean_log, 0.5
+    if line.tilt == 0:  # later rounds go on from the last one
+        line.b, line.gamma = line.mean_log, 0.5
     for _ in range(<int>MOST_STEPS):
         add_up(objective_terms, line, work, &at, sizeof(at))
         value, newton = at.value - line.b + 2 * (line.gamma - 0.5) * (line.gamma - 0.5), False

@@ -5,7 +5,7 @@ from ebci._utils.types import Counts, Floats
 def scan(
     model: Prepared, logs: bool, cuts: Floats | None, rows: Rows
 ) -> tuple[Floats, Floats, Counts]:
-    """Ranges and totals by group, and the number of rows with each status.
+    """Ranges and totals by group, and the number of rows with each status, and then of odd rows.
 
     The ranges are (least, -greatest) of the covariates, y, the noise (se, or v if moderated) and
     the weights. The totals are of 1, and of the log noise (with `logs`) or y.
@@ -24,9 +24,9 @@ def eliminate(products: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
     """Gram-Schmidt on those: transforms, precisions, and pivots, which count if above `floor`."""
 
 def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
-    """With weights w, the sums of w, w W2, w W4, w s^2, (w s^2)^2, w s^4 and (w s^4)^2.
+    """With weights w, the sums of w, w s^2, w s^4, w W2, w W4, (w s^2)^2 and (w s^4)^2.
 
-    `variances` adds those of w^2 times 1, W2, W4, W2^2, W2 W4 and W4^2.
+    `variances` adds those of w^2 times W2^2, W4^2, 1, W2, W4 and W2 W4.
     """
 
 def points(model: Prepared, rows: Rows) -> list[Floats]:

@@ -2,65 +2,34 @@
 
 from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
 
 from ebci._kernels.common.special cimport digamma, trigamma
 from ebci._kernels.common.tables cimport DegreesCurve
 from ebci._kernels.common.tiles cimport DF, OFFSET, OK, SE, STATUSES, TILE, WEIGHTS, X, Y
-from ebci._kernels.common.tiles cimport Buffers, Input, Tile, Tiles, multiply, on_cache_line
-from ebci._kernels.common.vector cimport add_powers, bits, dot, from_bits, greatest, larger, least
-from ebci._kernels.common.vector cimport smaller, total, total_log, vector_log, wide
+from ebci._kernels.common.tiles cimport Address, Input, Tile, Tiles, multiply, on_cache_line
+from ebci._kernels.common.vector cimport bits, dot, from_bits, greatest, larger, least, smaller
+from ebci._kernels.common.vector cimport total_log, vector_log, wide
 from ebci._kernels.linear.design cimport column, leverages, orthogonalise, residuals
 from ebci._kernels.linear.prepared cimport Prepared
 from ebci._kernels.linear.spread cimport Point, RowSpread
 
 from numpy import empty, full, zeros
 
-cdef extern from *:
-    ctypedef Tile* Lanes "ebci_tile* __restrict"
+
+cdef extern from "bands.h" nogil:
+    void scatter "ebci_scatter"(Input powers, Input r, Input tail, const uint64_t* band,
+                                Py_ssize_t n, const Address* ahead, double* sums)
 
 cdef enum:
     BAND_SHIFT = 46  # a float's bits above these name its band: there are 64 an octave
     BAND_SUMS = 24
+    SCAN_SUMS = 19
 
 
-cdef class Totals(Buffers):
-    """Sums by group. Row i of a tile adds its kth term to `lanes[k][i]`, in a loop that vectorises.
-
-    The lanes are only added up when the group changes.
-    """
-
-    cdef object array
-    cdef double* sums
-    cdef Tile* lanes
-    cdef Py_ssize_t width, size
-    cdef int32_t only
-    cdef int32_t group[TILE]
-
-    def __cinit__(self, Py_ssize_t groups, Py_ssize_t width):
-        self.array, self.width = zeros((groups, width)), width
-        self.sums = self.output(self.array, groups * width)
-        self.lanes = <Tile*>on_cache_line(self.output(zeros(width * TILE + 8), width * TILE + 8))
-
-    cdef Tile* lanes_for(self, Tiles tiles) noexcept nogil:
-        if tiles.only < 0 or tiles.only != self.only:
-            self.empty_lanes()
-            self.only, self.size = tiles.only, tiles.size
-            memcpy(self.group, tiles.group, tiles.size * sizeof(int32_t))
-        return self.lanes
-
-    cdef void empty_lanes(self) noexcept nogil:
-        cdef Py_ssize_t i, k, width = self.width
-        for k in range(width if self.only >= 0 else 0):
-            self.sums[self.only * width + k] += total(self.lanes[k], TILE)
-        for i in range(self.size if self.only < 0 else 0):
-            for k in range(width):
-                self.sums[self.group[i] * width + k] += self.lanes[k][i]
-        memset(self.lanes, 0, width * sizeof(Tile))
-
-    cdef object result(self):
-        self.empty_lanes()
-        return self.array
+cdef Tiles tiles_of(Prepared model, rows):
+    cdef Tiles tiles = model.tiles(rows)
+    tiles.checked = model.parameters.checked
+    return tiles
 
 
 cdef inline bint next_usable(Prepared model, Tiles tiles, int64_t* statuses) noexcept nogil:
@@ -70,6 +39,7 @@ cdef inline bint next_usable(Prepared model, Tiles tiles, int64_t* statuses) noe
     while tiles.advance(model.fitted, model.prior_df):
         if statuses != NULL:
             statuses[<int>OK] += tiles.size - tiles.odd_count
+            statuses[<int>STATUSES] += tiles.odd_count
             for i in range(tiles.odd_count):
                 statuses[tiles.odd_status[i]] += 1
         tiles.keep_usable()
@@ -87,15 +57,13 @@ cdef inline bint next_usable(Prepared model, Tiles tiles, int64_t* statuses) noe
 
 
 cdef wide add_range(Tiles tiles, Input x, double* ends, Py_ssize_t width) noexcept nogil:
-    """Few tiles widen a range, and it costs less to see that than to find their own."""
-    cdef Py_ssize_t i, outside = 0, n = tiles.size
-    cdef double* own = ends + max(tiles.only, 0) * width
-    tiles.fetch(4)
-    for i in range(n if tiles.only >= 0 else 0):
-        outside |= (x[i] < own[0]) | (x[i] > -own[1])
-    if outside:
-        own[0], own[1] = smaller(least(x, n), own[0]), smaller(-greatest(x, n), own[1])
-    for i in range(n if tiles.only < 0 else 0):
+    cdef Py_ssize_t i
+    cdef double* own
+    if tiles.only >= 0:
+        own = ends + tiles.only * width
+        own[0] = smaller(least(x, tiles.size), own[0])
+        own[1] = smaller(-greatest(x, tiles.size), own[1])
+    for i in range(tiles.size if tiles.only < 0 else 0):
         own = ends + tiles.group[i] * width
         own[0], own[1] = smaller(x[i], own[0]), smaller(-x[i], own[1])
 
@@ -128,37 +96,44 @@ cdef LogChiSquare LOG_CHI_SQUARE = LogChiSquare()
 LOG_CHI_SQUARE.tabulate(1)
 
 
-cdef inline void add_trend(double w, double x, double e, double noise, Py_ssize_t i,
-                           Tile* sums) noexcept nogil:
-    cdef double[8] terms = [1, w, x, e, x * x, x * e, e * e, noise]
-    cdef int k
-    for k in range(8):
-        sums[k][i] += w * terms[k]
+cdef wide add_trend(Tiles tiles, Input w, Input x, Input e, Input noise,
+                    double* sums) noexcept nogil:
+    cdef Tile wx, we
+    multiply(w, x, tiles.size, wx)
+    multiply(w, e, tiles.size, we)
+    tiles.fetch()
+    tiles.add(w, NULL, sums, SCAN_SUMS)
+    tiles.add(w, w, sums + 1, SCAN_SUMS)
+    tiles.add(wx, NULL, sums + 2, SCAN_SUMS)
+    tiles.add(we, NULL, sums + 3, SCAN_SUMS)
+    tiles.add(wx, x, sums + 4, SCAN_SUMS)
+    tiles.add(wx, e, sums + 5, SCAN_SUMS)
+    tiles.add(we, e, sums + 6, SCAN_SUMS)
+    tiles.add(w, noise, sums + 7, SCAN_SUMS)
 
 
 cdef wide add_errors(Tiles tiles, Input cuts, double* ends, Py_ssize_t width,
-                     Lanes sums) noexcept nogil:
-    cdef Tile bias, noise, d, x, e, height
+                     double* sums) noexcept nogil:
+    cdef Tile bias, noise, d, x, e, height, used, w
     cdef Input line, se = tiles.values[SE], df = tiles.values[DF]
     cdef Py_ssize_t i, n = tiles.size, only = tiles.only
-    cdef double power, used
+    cdef double power
+    tiles.fetch()
     for i in range(n):
         d[i] = smaller(df[i], 1e15)
-        x[i], e[i] = vector_log(d[i] + 1), 2 * vector_log(larger(se[i], 1e-300))
-    tiles.fetch(2)
+        x[i], e[i] = vector_log(d[i] + 1), vector_log(larger(se[i], 1e-300))
+    tiles.add(e, NULL, sums + 1, SCAN_SUMS)
     LOG_CHI_SQUARE.evaluate(d, NULL, n, bias, noise)
     for i in range(n):
         line = cuts + 4 * (tiles.group[i] if only < 0 else only)  # origin, reach, cut and slope
-        e[i] += bias[i] - 1 - line[0]
-        height[i] = e[i] + 1 + line[1] / d[i]
-        if (se[i] == 0) | (df[i] == INFINITY) | (height[i] < line[2] + line[3] * x[i]):
-            height[i] = INFINITY
-    tiles.fetch(2)
+        e[i] = 2 * e[i] + (bias[i] - 1 - line[0])
+        height[i], power = e[i] + 1 + line[1] / d[i], (d[i] * d[i]) * (d[i] * d[i])
+        used[i] = (se[i] > 0) & (df[i] < INFINITY) & (height[i] >= line[2] + line[3] * x[i])
+        w[i], height[i] = used[i] * power / (power + 50), height[i] if used[i] else INFINITY
+    tiles.add(used, d, sums + 2, SCAN_SUMS)
+    add_trend(tiles, w, x, e, noise, sums + 3)
+    add_trend(tiles, used, x, e, noise, sums + 11)
     for i in range(n):
-        used, power = 1.0 if height[i] < INFINITY else 0.0, (d[i] * d[i]) * (d[i] * d[i])
-        sums[0][i] += used * d[i]
-        add_trend(used * power / (power + 50), x[i], e[i], noise[i], i, sums + 1)
-        add_trend(used, x[i], e[i], noise[i], i, sums + 9)
         x[i], d[i] = height[i] + x[i], df[i] + (df[i] - df[i])  # ranges pass over NaN
     add_range(tiles, d, ends, width)
     add_range(tiles, height, ends + 2, width)
@@ -166,35 +141,36 @@ cdef wide add_errors(Tiles tiles, Input cuts, double* ends, Py_ssize_t width,
 
 
 def scan(Prepared model, bint logs, lines, rows):
-    cdef Tiles tiles = model.tiles(rows)
+    cdef Tiles tiles = tiles_of(model, rows)
     cdef Input noise, cuts = tiles.doubles(lines, model.groups * 4)
     cdef Py_ssize_t j, p = model.covariates, width = 2 * (p + 6)
+    cdef Py_ssize_t count = 2 if cuts == NULL else SCAN_SUMS
     cdef Tile v
-    cdef Totals totals = Totals(model.groups, 2 if cuts == NULL else 19)
-    ranges = full((model.groups, p + 6, 2), INFINITY)
+    ranges, totals = full((model.groups, p + 6, 2), INFINITY), zeros((model.groups, count))
+    cdef double* sums = tiles.output(totals, model.groups * count)
     cdef double* ends = tiles.output(ranges, model.groups * width)
-    counts = zeros(<int>STATUSES, "int64")
-    cdef int64_t* statuses = <int64_t*>tiles.typed(counts, b"lq", 8, STATUSES, 0)
+    counts = zeros(<int>STATUSES + 1, "int64")
+    cdef int64_t* statuses = <int64_t*>tiles.typed(counts, b"lq", 8, <int>STATUSES + 1, 0)
     with nogil:
         while next_usable(model, tiles, statuses):
             noise = tiles.values[SE]
-            tiles.add(NULL, NULL, totals.sums, totals.width)
+            tiles.add(NULL, NULL, sums, count)
             if model.tstat or model.prior_df != NULL:
                 model.row_variances(tiles, v)
                 noise = v
             for j in range(p):
                 add_range(tiles, tiles.values[X + j], ends + 2 * j, width)
             add_range(tiles, tiles.values[Y], ends + 2 * p, width)
-            if logs:
-                add_logs(tiles, noise, totals.sums + 1, totals.width)
+            if cuts != NULL and tiles.values[DF] != NULL:
+                add_errors(tiles, cuts, ends + 2 * p + 6, width, sums)
+            elif logs:
+                add_logs(tiles, noise, sums + 1, count)
             else:
-                tiles.add(tiles.values[Y], NULL, totals.sums + 1, totals.width)
+                tiles.add(tiles.values[Y], NULL, sums + 1, count)
             add_range(tiles, noise, ends + 2 * p + 2, width)
             if tiles.values[WEIGHTS] != NULL:
                 add_range(tiles, tiles.values[WEIGHTS], ends + 2 * p + 4, width)
-            if cuts != NULL and tiles.values[DF] != NULL:
-                add_errors(tiles, cuts, ends + 2 * p + 6, width, totals.lanes_for(tiles) + 2)
-    return ranges, totals.result(), counts
+    return ranges, totals, counts
 
 
 cdef wide weigh(Prepared model, Tiles tiles, Input weight_unit, double* u) noexcept nogil:
@@ -216,7 +192,7 @@ cdef wide weigh(Prepared model, Tiles tiles, Input weight_unit, double* u) noexc
 
 
 def cross_products(Prepared model, rows):
-    cdef Tiles tiles = model.tiles(rows)
+    cdef Tiles tiles = tiles_of(model, rows)
     cdef Py_ssize_t i, j, first, k = model.coefficients, width = (k + 1) * k
     cdef Input left, weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef Tile weights, weighted
@@ -230,6 +206,7 @@ def cross_products(Prepared model, rows):
             for first in range(0, k, 128):  # as many columns as stay in the cache
                 for i in range(first, k + 1):
                     left = weights
+                    tiles.fetch()
                     if i >= model.intercept:
                         multiply(column(model, tiles, i), weights, tiles.size, weighted)
                         left = weighted
@@ -259,36 +236,40 @@ def eliminate(const double[:, :, ::1] products, const double[:, ::1] floor):
     return arrays
 
 
-cdef wide add_published(Input r, Input s, Input weight, Py_ssize_t n, bint variances,
-                        Lanes sums) noexcept nogil:
-    cdef Py_ssize_t i, k
-    cdef double w, v, squared, s2, s4, w2, w4
-    cdef double[13] terms
-    for i in range(n):
-        w, v, squared = weight[i], s[i] * s[i], r[i] * r[i]
-        s2, s4 = w * v, w * v * v
-        w2, w4 = w * (squared - v), w * squared * (squared - 6 * v) + 3 * s4
-        terms[:7] = [w, w2, w4, s2, s2 * s2, s4, s4 * s4]
-        terms[7:] = [w * w, w * w2, w * w4, w2 * w2, w2 * w4, w4 * w4]
-        for k in range(13):
-            if k < 7 or variances:
-                sums[k][i] += terms[k]
+cdef wide add_published(Tiles tiles, Input r, Input s, Input w, Py_ssize_t count,
+                        double* sums) noexcept nogil:
+    cdef Tile terms[4]  # w times s^2, s^4, W2 and W4
+    cdef Py_ssize_t i
+    cdef double v, squared
+    for i in range(tiles.size):
+        v, squared = s[i] * s[i], r[i] * r[i]
+        terms[0][i], terms[1][i], terms[2][i] = w[i] * v, w[i] * v * v, w[i] * (squared - v)
+        terms[3][i] = w[i] * squared * (squared - 6 * v) + 3 * terms[1][i]
+    tiles.add(w, NULL, sums, count)
+    for i in range(4):
+        tiles.add(terms[i], NULL, sums + 1 + i, count)
+    for i in range(2 if count == 7 else 4):
+        tiles.add(terms[i], terms[i], sums + 5 + i, count)
+    if count > 7:
+        tiles.add(w, w, sums + 9, count)
+        tiles.add(w, terms[2], sums + 10, count)
+        tiles.add(w, terms[3], sums + 11, count)
+        tiles.add(terms[2], terms[3], sums + 12, count)
 
 
 def published_sums(Prepared model, bint variances, rows):
-    cdef Tiles tiles = model.tiles(rows)
-    cdef Totals totals = Totals(model.groups, 13 if variances else 7)
-    cdef Input r, weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
+    cdef Tiles tiles = tiles_of(model, rows)
+    cdef Py_ssize_t count = 13 if variances else 7
+    cdef Input weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef Tile weights, s
+    totals = zeros((model.groups, count))
+    cdef double* sums = tiles.output(totals, model.groups * count)
     with nogil:
         while next_usable(model, tiles, NULL):
-            r = residuals(model, tiles)
             weigh(model, tiles, weight_unit, weights)
-            tiles.fetch(4)
             model.errors(tiles, s)
-            tiles.fetch(2)
-            add_published(r, s, weights, tiles.size, variances, totals.lanes_for(tiles))
-    return totals.result()
+            add_published(tiles, residuals(model, tiles), s, weights, count, sums)
+    return totals
 
 
 cdef struct PointTile:
@@ -316,7 +297,7 @@ cdef wide read_points(Prepared model, Tiles tiles, PointTile* point) noexcept no
 
 
 def points(Prepared model, rows):
-    cdef Tiles tiles = model.tiles(rows)
+    cdef Tiles tiles = tiles_of(model, rows)
     cdef Py_ssize_t i, count = 0
     cdef PointTile x
     found = empty((tiles.length, 5))
@@ -333,24 +314,22 @@ def points(Prepared model, rows):
 
 cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uint64_t bands,
                        double* sums) noexcept nogil:
-    cdef Tile x
+    cdef double powers[4 * TILE]
     cdef uint64_t band[TILE]
-    cdef Py_ssize_t i, n = tiles.size, only = tiles.only
-    cdef bint has_tails = tiles.values[DF] != NULL
-    tiles.fetch(2)
+    cdef Py_ssize_t i, n = tiles.size, only = tiles.only, spans = 4
+    cdef Input tail = NULL if tiles.values[DF] == NULL else &point.tail[0]
+    cdef double x, a
     for i in range(n):
-        x[i] = from_bits((bits(point.v[i]) << (64 - BAND_SHIFT) >> 12) | bits(2.0)) - 3
+        x, a = from_bits((bits(point.v[i]) << (64 - BAND_SHIFT) >> 12) | bits(2.0)) - 3, point.a[i]
+        powers[4 * i], powers[4 * i + 1] = a, a * x
+        powers[4 * i + 2], powers[4 * i + 3] = a * x * x, a * x * x * x
         band[i] = (bits(point.v[i]) >> BAND_SHIFT) - origin[tiles.group[i] if only < 0 else only]
         band[i] = <int>BAND_SUMS * min(band[i], bands - 1)
-    for i in range(n):
-        add_powers(x[i], point.a[i], point.r[i], 5, sums + band[i])
-        if has_tails:
-            add_powers(x[i], point.a[i] * point.tail[i], 1, 1, sums + band[i] + 20)
-    tiles.fetch(2)
+    scatter(powers, point.r, tail, band, n, tiles.delegate(&spans), sums)
 
 
 def band_sums(Prepared model, origins, Py_ssize_t bands, rows):
-    cdef Tiles tiles = model.tiles(rows)
+    cdef Tiles tiles = tiles_of(model, rows)
     cdef const int64_t* origin = <const int64_t*>tiles.typed(origins, b"lq", 8, model.groups, 0)
     cdef PointTile point
     totals = zeros(bands * <int>BAND_SUMS + 8)
