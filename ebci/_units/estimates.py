@@ -73,9 +73,8 @@ def estimate_units(
     with np.errstate(all="ignore"):
         cells, rows = panel.means(read)
         left_out = int(rows - cells.n.sum())
-        if left_out and not flag:
-            for error in source.total(partial(find_invalid, family, layout)):
-                raise error
+        if left_out and not flag and (bad := source.total(partial(find_invalid, family, layout))):
+            raise bad[0]
         units = panel.pooled(cells)
         if not np.isfinite(units.within).all():
             raise ValueError("The squares of the outcome or a covariate overflow. Rescale it.")

@@ -96,8 +96,8 @@ class Units(Summarised):
             roles["se"] = "se" if found.cov is None else None
             result = intervals(X=X, data=table, by=by, cov=found.cov, **roles, **options)
         else:
-            for name in options.keys() - signature(poisson_intervals).parameters:
-                raise TypeError(f"The intervals of binary and count outcomes take no {name}=")
+            if odd := options.keys() - signature(poisson_intervals).parameters:
+                raise TypeError(f"The intervals of binary and count outcomes take no {min(odd)}=")
             result = poisson_intervals(X=X, data=table, by=by, **roles, **options)
         names = [*found.labels.values()]
         if len(names) > 1:
@@ -120,11 +120,11 @@ class Units(Summarised):
         matched = np.flatnonzero((unit >= 0) & (rows.unseen is None or ~rows.unseen))
         filled = matched[values[matched] >= 0]
         chosen[unit[matched]], chosen[unit[filled]] = matched, filled  # a value beats a blank
-        for odd in np.flatnonzero(chosen < 0)[:1]:
-            raise ValueError(f"data has no row for the unit {layout.group_label(odd)}.")
-        for row in filled[values[filled] != values[chosen][unit[filled]]][:1]:
+        if (absent := np.flatnonzero(chosen < 0)).size:
+            raise ValueError(f"data has no row for the unit {layout.group_label(absent[0])}.")
+        if (mixed := unit[filled][values[filled] != values[chosen][unit[filled]]]).size:
             raise ValueError(
-                f"{name} varies within the unit {layout.group_label(unit[row])}, so it does not "
+                f"{name} varies within the unit {layout.group_label(mixed[0])}, so it does not "
                 "describe units. Put it in the formula of the observations, or average it by unit."
             )
         chosen = chosen[units.group_codes()]
