@@ -268,8 +268,7 @@ cdef void search_law(Line* line, Work* work) noexcept nogil:
     cdef Law best, step
     cdef double value, lever, length, scale, least = INFINITY, reach = 1.5
     cdef bint newton, trusted = True  # the step is so short that rounding would decide a comparison
-    if line.tilt == 0:  # later rounds go on from the last one
-        line.b, line.gamma = line.mean_log, 0.5
+    line.b, line.gamma = line.mean_log, 0.5
     for _ in range(<int>MOST_STEPS):
         add_up(objective_terms, line, work, &at, sizeof(at))
         value, newton = at.value - line.b + 2 * (line.gamma - 0.5) * (line.gamma - 0.5), False
