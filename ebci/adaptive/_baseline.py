@@ -17,13 +17,30 @@ Shifts = dict[int, float]
 GroupCells = dict[int, Cells]
 
 
-def cells_at(source: Source, likelihood: Normal, shifts: Shifts, firm: bool = True) -> GroupCells:
+def _cells_at(source: Source, likelihood: Normal, shifts: Shifts, firm: bool = True) -> GroupCells:
     """The cells of some groups, each around its shift of the regression."""
     summarise = partial(likelihood.cells, shift=by_code(shifts, len(likelihood.shift)), firm=firm)
     return source.total(summarise).by_group() if shifts else {}
 
 
-def shifts_to_try(likelihood: Normal, cells: GroupCells) -> tuple[Shifts, Shifts]:
+def baselines(
+    source: Source, likelihood: Normal, cells: GroupCells, complete: bool
+) -> dict[int, list[tuple[float, Cells]]]:
+    """By group, the shifts to choose from, each with its informative cells.
+
+    `cells` are around the linear baseline, and `complete` if they leave out no wild row.
+    """
+    choices: dict[int, list[tuple[float, Cells]]] = {group: [] for group in cells}
+    reusable = complete and not likelihood.linear._layout.covariate_names
+    for shifts in _shifts(likelihood, cells):
+        known = {g: cells[g] for g, at in shifts.items() if reusable and at == likelihood.shift[g]}
+        moved = {group: at for group, at in shifts.items() if group not in known}
+        for group, own in (known | _cells_at(source, likelihood, moved)).items():
+            choices[group].append((shifts[group], own.take(own.informative())))
+    return {group: options for group, options in choices.items() if options}
+
+
+def _shifts(likelihood: Normal, cells: GroupCells) -> tuple[Shifts, Shifts]:
     """Two choices by group: zero, where it is within reach, and the median, if that differs."""
     layout, zero = likelihood.linear._layout, {}
     median = {group: float(likelihood.shift[group]) for group in cells}
@@ -49,7 +66,7 @@ def without_wild_rows(
             break
         source = _Trimmed(source, likelihood, by_code(limits, (len(likelihood.shift), 3)))
         likelihood = likelihood.fit(source, likelihood.linear._layout, True)
-        changed = cells_at(source, likelihood, {g: likelihood.shift[g] for g in limits}, False)
+        changed = _cells_at(source, likelihood, {g: likelihood.shift[g] for g in limits}, False)
         cells = cells | changed
     return likelihood, cells
 

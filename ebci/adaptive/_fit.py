@@ -9,7 +9,7 @@ from ebci._base.passes import Source
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings
 from ebci._utils.types import Counts, Floats, Mask
-from ebci.adaptive._baseline import cells_at, shifts_to_try, without_wild_rows
+from ebci.adaptive._baseline import baselines, without_wild_rows
 from ebci.adaptive._calibration import least_margin, overstated_errors
 from ebci.adaptive._cells import Cells, CellSums
 from ebci.adaptive._likelihoods import Normal
@@ -56,15 +56,7 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
     wanted = _far_from_normal(cells, shrinkage, sums.group, len(large))
     first = {group: own for group, own in sums.by_group().items() if wanted[group]}
     robust, centred = without_wild_rows(source, likelihood, first)
-
-    choices: dict[int, list[tuple[float, Cells]]] = {}
-    reusable = robust is likelihood and not likelihood.linear._layout.covariate_names
-    for shifts in shifts_to_try(robust, centred):
-        known = {g: first[g] for g, at in shifts.items() if reusable and at == robust.shift[g]}
-        moved = {group: at for group, at in shifts.items() if group not in known}
-        for group, own in (known | cells_at(source, robust, moved)).items():
-            choices.setdefault(group, []).append((shifts[group], own.take(own.informative())))
-    for group, options in sorted(choices.items()):
+    for group, options in baselines(source, robust, centred, robust is likelihood).items():
         overstated[group] = not likelihood.code and any(overstated_errors(c) for _, c in options)
         if not overstated[group]:
             kept, wild = first[group].informative(), 2 * abs(centred[group].estimate()).max()
@@ -79,7 +71,8 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
 def _scored_cells(likelihood: Normal, large: Mask, rows: Rows) -> CellSums:
     """Cells around the linear baseline, with the linear model's half-length and shrinkage."""
     linear, scores = likelihood.linear, Scores.empty(rows.size)
-    linear._score_chunk(rows, Settings(ALPHA, "robust", int(np.sum(linear.n))), scores)
+    size = max(int(np.sum(linear.n)), 1 << 17)  # a small call would also tally classical intervals
+    linear._score_chunk(rows, Settings(ALPHA, "robust", size), scores)
     shift = np.where(large, np.nan_to_num(likelihood.shift), np.nan)
     return likelihood.cells(rows, shift, False, [scores.half_lengths(), scores.shrinkage])
 

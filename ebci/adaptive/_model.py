@@ -27,7 +27,7 @@ from ebci.adaptive._posterior import Posterior, Prior
 # A saved file's names for the fields of a `Group`, with those of its mixture spelt out.
 _SAVED: tuple[str, ...] = "baseline_shift", "gamma", "least_error", "greatest_error"
 _SAVED += "margin_error_cap", "centres", "widths", "weights", "margin", "cells"
-BLOCK_ROWS = 1 << 15  # so that a block's temporary arrays stay in the processor's cache
+BLOCK_ROWS = 1 << 16  # so that a block's temporary arrays stay in the processor's cache
 
 
 class AdaptiveModel(BaseModel):
