@@ -17,7 +17,7 @@ class Normal:
     """Reads rows around the baseline of `linear`, a model of the likelihood's linear `family`.
 
     By group, `shift` is what that baseline adds to the regression on any covariates, and `unit` is
-    a length that scales with y. `shift` is NaN without a fit, and then wild rows are sought around 0.
+    a length that scales with y. `shift` is NaN without a fit; wild rows are then sought around 0.
     `code` names the likelihood to the kernel.
     """
 

@@ -36,6 +36,7 @@ def test_one_wild_row_costs_the_others_little(result, wild, offset):
 
 @pytest.mark.parametrize("wild", [[1e3], [-1e12], [1e9, 1e6, 1e3]])
 @pytest.mark.parametrize("options", [{}, {"df": 20}])
+@pytest.mark.compiled
 def test_wild_rows_do_not_tilt_the_regression(tmp_path, wild, options):
     x, k = np.random.default_rng(1).normal(size=1000), len(wild)
     y = np.append(wild, (Y + 2 * x)[k:])
