@@ -44,7 +44,7 @@ def positive_mean(estimate: Any, deviation: Any) -> Any:
 
 @np.errstate(all="ignore")
 def fit(
-    points: Floats,
+    parts: list[Floats],
     table: Floats,
     centre: bool,
     search: bool,
@@ -53,6 +53,7 @@ def fit(
     share: range,
 ) -> None:
     """A line of the table holds the fields of `GroupFit`, then the knots of `Audit`."""
+    points = np.concatenate(parts)
     for g in np.intersect1d(points[:, 4], share).astype(int):
         line, (v, given_r, given_a, tail, _) = table[g], points[points[:, 4] == g].T
         ell, r, a = np.log(v) - line[2], given_r, given_a

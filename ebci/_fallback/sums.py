@@ -15,7 +15,7 @@ from ebci._utils.types import Counts, Floats
 def scan(model: Prepared, logs: bool, cuts: Any, rows: Rows) -> tuple[Floats, Floats, Counts]:
     p, row = model.parameters, Chunk(model.parameters, rows)
     noise = row.variance() if p.tstat or p.prior_df is not None else row.se
-    terms = [1, np.log(np.maximum(noise, 1e-308)) if logs else row.response]
+    terms = [1, np.log(np.maximum(noise, 1e-308))] if logs else _published(1, noise, row.response)[:9]
     d, height, x = row.df, np.nan * noise, np.log(row.df + 1)
     if cuts is not None:
         origin, reach, cut, slope = cuts[row.group].T
@@ -60,13 +60,17 @@ def eliminate(products: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
     return transform, np.where(pivots > floor, 1 / pivots, 0), pivots
 
 
+def _published(w: Any, s: Floats, r: Floats) -> list[Any]:
+    w2, w3, w4 = r**2 - s**2, r**3 - 3 * s**2 * r, r**4 - 6 * s**2 * r**2 + 3 * s**4
+    by_weight = s**4, s**8, w2, w4, w2**2, w4**2, w2 * w4, 1
+    return [w * part for part in (1, r, w2, w4, s**2, s**4, w3, *(w * x for x in by_weight))]
+
+
 @np.errstate(all="ignore")
 def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
     row = Chunk(model.parameters, rows)
-    w, s, r = _user_weights(row), row.s, row.design(row.response)[:, -1]
-    w2, w4 = w * (r**2 - s**2), w * (r**4 - 6 * s**2 * r**2 + 3 * s**4)
-    parts = [w, w * s**2, w * s**4, w2, w4, (w * s**2) ** 2, (w * s**4) ** 2]
-    return row.by_group(*parts, *[w2**2, w4**2, w**2, w * w2, w * w4, w2 * w4] * variances)
+    terms = _published(_user_weights(row), row.s, row.design(row.response)[:, -1])
+    return row.by_group(*terms[: 9 + 6 * variances])
 
 
 @np.errstate(all="ignore")

@@ -50,7 +50,7 @@ def fit_linear(passes: Passes, options: Options, rules: Sequence[Rule]) -> Fit:
     else:
         parameters = published.fit_baseline(passes, parameters, found)
         parameters = parameters._replace(fitted=_enough_rows(parameters, found, layout, options))
-        parameters, estimates = published.fit_moments(passes, parameters, options)
+        parameters, estimates = published.fit_moments(passes, parameters, found, options)
     parameters, estimates = _finish(parameters, estimates, layout, options)
     statuses = found.statuses[:-1].copy()
     if layout.grouped:

@@ -12,6 +12,8 @@ from ebci._utils.types import Floats
 
 # Eighth powers of values up to this many units stay finite.
 RANGE = 1e30
+# Of the unit of y, in each of the first nine sums of the kernel.
+POWERS = np.array([[0], [1], [2], [4], [2], [4], [3], [4], [8]])
 
 positive_means = np.vectorize(spread.positive_mean, otypes=[float])
 
@@ -38,8 +40,21 @@ def fit_baseline(passes: Passes, parameters: Parameters, found: scan.Scan) -> Pa
     return regress(passes, equal._replace(weight_unit=weight_unit))
 
 
+def _sums(passes: Passes, parameters: Parameters, found: scan.Scan, fplib: bool) -> Floats:
+    """The scan has them about 0, which saves a pass if moving them to the mean costs few digits."""
+    if parameters.is_mean and parameters.weight_unit is None and not fplib:
+        totals: Floats = found.totals.T * parameters.unit**POWERS
+        n, w1, w2, w4, s2, _, w3, *_ = totals
+        m = w1 / n
+        exact = (m * w1 < 0.96 * (w2 + s2)) & (abs(np.log(parameters.unit)) < np.log(RANGE))
+        totals[2:4] = w2 - m * w1, w4 - m * (4 * w3 - m * (6 * w2 - 3 * m * w1))
+        if np.all(exact & np.isfinite(totals.sum(axis=0)), where=parameters.fitted):
+            return totals
+    return passes.pooled(passes.total(sums.published_sums, parameters, fplib)).T
+
+
 def fit_moments(
-    passes: Passes, parameters: Parameters, options: Options
+    passes: Passes, parameters: Parameters, found: scan.Scan, options: Options
 ) -> tuple[Parameters, Estimates]:
     groups = len(parameters.fitted)
     mu2_floored = kappa_floored = np.zeros(groups, bool)
@@ -47,12 +62,12 @@ def fit_moments(
     kappa = None if options.kappa is None else np.full(groups, options.kappa)
     if mu2 is None or kappa is None:
         fplib = options.correction == "fplib"
-        totals = passes.pooled(passes.total(sums.published_sums, parameters, fplib)).T
+        totals = _sums(passes, parameters, found, fplib)
         weight = totals[0]
-        s2, s4, m2, m4, s4_weighted, s8_weighted = totals[1:7] / weight
+        m2, m4, s2, s4, _, s4_weighted, s8_weighted = totals[2:9] / weight
         pmt = options.correction == "pmt"
         if fplib:
-            w2_w2, w4_w4, ones, w2, w4, w2_w4 = totals[7:] / weight / weight
+            w2, w4, w2_w2, w4_w4, w2_w4, ones = totals[9:] / weight / weight
 
         if mu2 is None and fplib:
             mu2 = positive_means(m2, _deviation(m2, ones, w2, w2_w2))

@@ -45,27 +45,22 @@ class Residuals:
             group = np.arange(len(n)).repeat(lengths)
             self._bands = _band_points(moments, np.arange(bands) + origins[group], group)
 
-    def points(self, groups: Mask) -> Iterator[Floats]:
+    def points(self, groups: Mask) -> Iterator[list[Floats]]:
         """The points of these groups, in batches that each hold all those of their own groups."""
         passes = self._passes
         if self.banded is not None:
-            yield (
-                self._bands
-                if groups.all()
-                else self._bands[groups[self._bands[:, GROUP].astype(int)]]
-            )
+            bands = self._bands
+            yield [bands if groups.all() else bands[groups[bands[:, GROUP].astype(int)]]]
             groups = groups & ~self.banded
         batches = [groups] if np.count_nonzero(groups) else []
         if batches and passes.size > BATCH_ROWS:
             number = np.cumsum(self._n * groups) // max(BATCH_ROWS, passes.size / MOST_BATCHES)
             batches = [groups & (number == each) for each in np.unique(number[groups])]
         for batch in batches:
-            points = np.concatenate(
-                passes.total(sums.points, self._parameters._replace(fitted=batch))
-            )
+            parts = passes.total(sums.points, self._parameters._replace(fitted=batch))
             if passes.levels > 1:
-                points[:, GROUP] //= passes.levels
-            yield points
+                parts = [np.hstack([x[:, :GROUP], x[:, GROUP:] // passes.levels]) for x in parts]
+            yield parts
 
 
 def _band_points(moments: Floats, numbers: Counts, group: Counts) -> Floats:

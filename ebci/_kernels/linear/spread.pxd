@@ -6,9 +6,6 @@ from ebci._kernels.common.tiles cimport Input, Tile
 cdef enum Kind:
     ROBUST, OPTIMAL, MISSING_NOISE
 
-cdef struct Point:
-    double v, r, a, tail, group
-
 cdef struct RowSpread:
     # Variances: the power law, the moment that sets the shrinkage, a bound on the second moment,
     # that bound with an allowance for heavy tails, and the noise that the baseline has absorbed.

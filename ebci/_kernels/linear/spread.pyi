@@ -1,7 +1,7 @@
 from ebci._utils.types import Floats
 
 def fit(
-    points: Floats,
+    parts: list[Floats],
     table: Floats,
     centre: bool,
     search: bool,
@@ -11,7 +11,7 @@ def fit(
 ) -> None:
     """Fill the line of each group in `share` that has points. It starts with a law: b, gamma, L.
 
-    The points are as `sums.points` gives them. With `centre`, their mean under the law's
+    `parts` are points, as `sums.points` gives them. With `centre`, their mean under the law's
     weights is taken out. With `search`, the law is then fitted, and the mean taken out afresh.
     The moments and the audit follow. `given_kappa` may be NaN.
     """

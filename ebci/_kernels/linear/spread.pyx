@@ -7,8 +7,7 @@ from libc.math cimport INFINITY, M_PI, erfc, exp, fabs, isnan, log1p, pow, sqrt
 from libc.string cimport memcpy, memset
 
 from ebci._kernels.common.tiles cimport TILE, Buffers, on_cache_line
-from ebci._kernels.common.vector cimport larger, prefetch, smaller, total, wide
-from ebci._kernels.common.vector cimport vector_exp, vector_log
+from ebci._kernels.common.vector cimport larger, smaller, total, vector_exp, vector_log, wide
 
 from numpy import empty, zeros
 
@@ -143,6 +142,9 @@ cdef struct Line:
     double missing[<int>KNOTS]
     double error[<int>KNOTS]
 
+cdef struct Point:
+    double v, r, a, tail
+
 cdef struct Batch:
     # A tile of one group's points. Points that count 0 times fill it to a multiple of 16.
     # `r` and `a` are `given_r` and `given_a`, or what remains of them once the mean is fitted.
@@ -159,8 +161,7 @@ cdef struct Work:
 ctypedef void (*Formula)(Batch* x, const Line* line, Work* work) noexcept nogil
 
 
-cdef wide load(const Point* points, const Py_ssize_t* order, Py_ssize_t size, double mean_log,
-               Work* work) noexcept nogil:
+cdef wide load(const Point* points, Py_ssize_t size, double mean_log, Work* work) noexcept nogil:
     cdef Py_ssize_t i, j, n
     cdef Batch* x
     cdef Point point
@@ -168,10 +169,8 @@ cdef wide load(const Point* points, const Py_ssize_t* order, Py_ssize_t size, do
     for j in range(work.count):
         x, n = work.batches + j, min(<Py_ssize_t>TILE, size - j * TILE)
         x.size = (n + 15) // 16 * 16
-        for i in range(n):
-            prefetch(points + order[j * TILE + i])
         for i in range(x.size):
-            point = points[order[j * TILE + i]] if i < n else Point(x.v[0], 0, 0, 0, 0)
+            point = points[j * TILE + i] if i < n else Point(x.v[0], 0, 0, 0)
             x.v[i], x.r[i], x.a[i], x.tail[i] = point.v, point.r, point.a, point.tail
         for i in range(x.size):
             x.ell[i], x.given_r[i], x.given_a[i] = vector_log(x.v[i]) - mean_log, x.r[i], x.a[i]
@@ -401,27 +400,33 @@ cdef void audit(double variance, double given_kappa, Line* line, Work* work) noe
     line.heavy = larger(heavy / line.kappa_bound - 1, 0)
 
 
-def fit(array, table, bint centre, bint search, bint fit_factor, double given_kappa, share):
+cdef void sort_part(part, share, Py_ssize_t* ends, Point* into) except *:
+    """Advance `ends` for each point of the share's groups, and put it there if `into` is given."""
     cdef Buffers held = Buffers()
-    cdef Py_ssize_t i, n = len(array), start = 0, most = 0, first = share.start
-    cdef size_t g, groups = len(share)
-    cdef const Point* points = <const Point*>held.doubles(array, 5 * n)
-    cdef Line* line = <Line*>held.output(table[first:share.stop], groups * sizeof(Line) // 8)
+    cdef size_t i, g, n = len(part), first = share.start, groups = len(share)
+    cdef Input values = held.doubles(part, 5 * n)
+    with nogil:
+        for i in range(n):
+            g = <Py_ssize_t>values[5 * i + 4] - first
+            if g < groups:
+                if into != NULL:
+                    memcpy(into + ends[g], values + 5 * i, sizeof(Point))
+                ends[g] += 1
+
+
+def fit(parts, table, bint centre, bint search, bint fit_factor, double given_kappa, share):
+    cdef Buffers held = Buffers()
+    cdef Py_ssize_t g, start, n = 0, most = 0, groups = len(share)
+    cdef Line* line = <Line*>held.output(table[share.start:share.stop], groups * sizeof(Line) // 8)
     cdef Py_ssize_t* ends = <Py_ssize_t*>held.output(zeros(groups), groups)
-    cdef Py_ssize_t* order = <Py_ssize_t*>held.output(empty(n), n)
     cdef Work work
-    with nogil:  # a counting sort of the share's points by group
-        for i in range(n):
-            g = <Py_ssize_t>points[i].group - first
-            if g < groups:
-                ends[g] += 1
-        for g in range(groups):
-            most, ends[g], start = max(most, ends[g]), start, start + ends[g]
-        for i in range(n):
-            g = <Py_ssize_t>points[i].group - first
-            if g < groups:
-                order[ends[g]] = i
-                ends[g] += 1
+    for part in parts:
+        sort_part(part, share, ends, NULL)
+    for g in range(groups):  # from each group's size to its start
+        most, ends[g], n = max(most, ends[g]), n, n + ends[g]
+    cdef Point* points = <Point*>held.output(empty(4 * n), 4 * n)
+    for part in parts:
+        sort_part(part, share, ends, points)
     n = (most // TILE + 2) * sizeof(Batch) // 8
     work.batches = <Batch*>on_cache_line(held.output(empty(n), n))
     with nogil:
@@ -429,7 +434,7 @@ def fit(array, table, bint centre, bint search, bint fit_factor, double given_ka
             start = ends[g - 1] if g else 0
             if ends[g] == start:
                 continue
-            load(points, order + start, ends[g] - start, line[g].mean_log, &work)
+            load(points + start, ends[g] - start, line[g].mean_log, &work)
             if centre:
                 fit_mean(line + g, &work)
             if search:

@@ -8,7 +8,8 @@ def scan(
     """Ranges and totals by group, and the number of rows with each status, and then of odd rows.
 
     The ranges are (least, -greatest) of the covariates, y, the noise (se, or v if moderated) and
-    the weights. The totals are of 1, and of the log noise (with `logs`) or y.
+    the weights. With `logs` the totals are of 1 and the log noise. Without, they are the
+    unweighted `published_sums` of y as it is, but only the first if there are covariates.
 
     `cuts` adds what moderation needs, with e for the unbiased log se^2 and x for log(d + 1). Each
     group's line is (origin of e, reach, cut, slope). A row counts if se > 0, d is finite, and its
@@ -24,9 +25,9 @@ def eliminate(products: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
     """Gram-Schmidt on those: transforms, precisions, and pivots, which count if above `floor`."""
 
 def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:
-    """With weights w, the sums of w, w s^2, w s^4, w W2, w W4, (w s^2)^2 and (w s^4)^2.
+    """The sums of w times 1, r, W2, W4, s^2, s^4, W3 = r^3 - 3 s^2 r, w s^4 and w s^8.
 
-    `variances` adds those of w^2 times W2^2, W4^2, 1, W2, W4 and W2 W4.
+    w is the weight. `variances` adds those of w^2 times W2, W4, W2^2, W4^2, W2 W4 and 1.
     """
 
 def points(model: Prepared, rows: Rows) -> list[Floats]:

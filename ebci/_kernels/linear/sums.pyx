@@ -11,7 +11,7 @@ from ebci._kernels.common.vector cimport bits, dot, from_bits, greatest, larger,
 from ebci._kernels.common.vector cimport total_log, vector_log, wide
 from ebci._kernels.linear.design cimport column, leverages, orthogonalise, residuals
 from ebci._kernels.linear.prepared cimport Prepared
-from ebci._kernels.linear.spread cimport Point, RowSpread
+from ebci._kernels.linear.spread cimport RowSpread
 
 from numpy import empty, full, zeros
 
@@ -23,7 +23,8 @@ cdef extern from "bands.h" nogil:
 cdef enum:
     BAND_SHIFT = 46  # a float's bits above these name its band: there are 64 an octave
     BAND_SUMS = 24
-    SCAN_SUMS = 19
+    ERROR_SUMS = 19
+    PUBLISHED_SUMS = 9
 
 
 cdef Tiles tiles_of(Prepared model, rows):
@@ -102,14 +103,14 @@ cdef wide add_trend(Tiles tiles, Input w, Input x, Input e, Input noise,
     multiply(w, x, tiles.size, wx)
     multiply(w, e, tiles.size, we)
     tiles.fetch()
-    tiles.add(w, NULL, sums, SCAN_SUMS)
-    tiles.add(w, w, sums + 1, SCAN_SUMS)
-    tiles.add(wx, NULL, sums + 2, SCAN_SUMS)
-    tiles.add(we, NULL, sums + 3, SCAN_SUMS)
-    tiles.add(wx, x, sums + 4, SCAN_SUMS)
-    tiles.add(wx, e, sums + 5, SCAN_SUMS)
-    tiles.add(we, e, sums + 6, SCAN_SUMS)
-    tiles.add(w, noise, sums + 7, SCAN_SUMS)
+    tiles.add(w, NULL, sums, ERROR_SUMS)
+    tiles.add(w, w, sums + 1, ERROR_SUMS)
+    tiles.add(wx, NULL, sums + 2, ERROR_SUMS)
+    tiles.add(we, NULL, sums + 3, ERROR_SUMS)
+    tiles.add(wx, x, sums + 4, ERROR_SUMS)
+    tiles.add(wx, e, sums + 5, ERROR_SUMS)
+    tiles.add(we, e, sums + 6, ERROR_SUMS)
+    tiles.add(w, noise, sums + 7, ERROR_SUMS)
 
 
 cdef wide add_errors(Tiles tiles, Input cuts, double* ends, Py_ssize_t width,
@@ -122,7 +123,7 @@ cdef wide add_errors(Tiles tiles, Input cuts, double* ends, Py_ssize_t width,
     for i in range(n):
         d[i] = smaller(df[i], 1e15)
         x[i], e[i] = vector_log(d[i] + 1), vector_log(larger(se[i], 1e-300))
-    tiles.add(e, NULL, sums + 1, SCAN_SUMS)
+    tiles.add(e, NULL, sums + 1, ERROR_SUMS)
     LOG_CHI_SQUARE.evaluate(d, NULL, n, bias, noise)
     for i in range(n):
         line = cuts + 4 * (tiles.group[i] if only < 0 else only)  # origin, reach, cut and slope
@@ -130,7 +131,7 @@ cdef wide add_errors(Tiles tiles, Input cuts, double* ends, Py_ssize_t width,
         height[i], power = e[i] + 1 + line[1] / d[i], (d[i] * d[i]) * (d[i] * d[i])
         used[i] = (se[i] > 0) & (df[i] < INFINITY) & (height[i] >= line[2] + line[3] * x[i])
         w[i], height[i] = used[i] * power / (power + 50), height[i] if used[i] else INFINITY
-    tiles.add(used, d, sums + 2, SCAN_SUMS)
+    tiles.add(used, d, sums + 2, ERROR_SUMS)
     add_trend(tiles, w, x, e, noise, sums + 3)
     add_trend(tiles, used, x, e, noise, sums + 11)
     for i in range(n):
@@ -140,11 +141,36 @@ cdef wide add_errors(Tiles tiles, Input cuts, double* ends, Py_ssize_t width,
     add_range(tiles, x, ends + 4, width)
 
 
+cdef wide add_published(Tiles tiles, Input r, Input s, Input w, Py_ssize_t count,
+                        double* sums) noexcept nogil:
+    cdef Tile terms[5]  # w times W2, W4, s^2, s^4 and W3
+    cdef Py_ssize_t i
+    cdef double v, weight, squared
+    tiles.fetch()
+    for i in range(tiles.size):
+        v, weight, squared = s[i] * s[i], 1 if w == NULL else w[i], r[i] * r[i]
+        terms[0][i], terms[2][i], terms[3][i] = weight * (squared - v), weight * v, weight * v * v
+        terms[1][i] = weight * squared * (squared - 6 * v) + 3 * terms[3][i]
+        terms[4][i] = weight * r[i] * (squared - 3 * v)
+    tiles.fetch()
+    tiles.add(w, r, sums + 1, count)
+    for i in range(5):
+        tiles.add(terms[i], NULL, sums + 2 + i, count)
+    for i in range(2):
+        tiles.add(terms[2 + i], terms[2 + i], sums + 7 + i, count)
+    if count > PUBLISHED_SUMS:
+        for i in range(2):
+            tiles.add(w, terms[i], sums + 9 + i, count)
+            tiles.add(terms[i], terms[i], sums + 11 + i, count)
+        tiles.add(terms[0], terms[1], sums + 13, count)
+        tiles.add(w, w, sums + 14, count)
+
+
 def scan(Prepared model, bint logs, lines, rows):
     cdef Tiles tiles = tiles_of(model, rows)
     cdef Input noise, cuts = tiles.doubles(lines, model.groups * 4)
     cdef Py_ssize_t j, p = model.covariates, width = 2 * (p + 6)
-    cdef Py_ssize_t count = 2 if cuts == NULL else SCAN_SUMS
+    cdef Py_ssize_t count = <int>ERROR_SUMS if cuts != NULL else 2 if logs else <int>PUBLISHED_SUMS
     cdef Tile v
     ranges, totals = full((model.groups, p + 6, 2), INFINITY), zeros((model.groups, count))
     cdef double* sums = tiles.output(totals, model.groups * count)
@@ -154,61 +180,66 @@ def scan(Prepared model, bint logs, lines, rows):
     with nogil:
         while next_usable(model, tiles, statuses):
             noise = tiles.values[SE]
-            tiles.add(NULL, NULL, sums, count)
             if model.tstat or model.prior_df != NULL:
                 model.row_variances(tiles, v)
                 noise = v
             for j in range(p):
                 add_range(tiles, tiles.values[X + j], ends + 2 * j, width)
+            tiles.add(NULL, NULL, sums, count)
             add_range(tiles, tiles.values[Y], ends + 2 * p, width)
             if cuts != NULL and tiles.values[DF] != NULL:
                 add_errors(tiles, cuts, ends + 2 * p + 6, width, sums)
             elif logs:
                 add_logs(tiles, noise, sums + 1, count)
-            else:
-                tiles.add(tiles.values[Y], NULL, sums + 1, count)
+            elif not p:
+                add_published(tiles, tiles.values[Y], noise, NULL, count, sums)
             add_range(tiles, noise, ends + 2 * p + 2, width)
             if tiles.values[WEIGHTS] != NULL:
                 add_range(tiles, tiles.values[WEIGHTS], ends + 2 * p + 4, width)
     return ranges, totals, counts
 
 
-cdef wide weigh(Prepared model, Tiles tiles, Input weight_unit, double* u) noexcept nogil:
-    """The regression's weights: 1/(t + v) once there is a spread, and else the user's, or 1."""
+cdef wide weigh_by_spread(Prepared model, Tiles tiles, double* v, double* u) noexcept nogil:
+    """v, and the default estimator's weights u = 1/(t + v)."""
     cdef RowSpread spread
+    cdef Py_ssize_t i
+    model.row_variances(tiles, v)
+    model.spread.power_law(v, tiles.group, tiles.size, &spread)
+    for i in range(tiles.size):
+        u[i] = 1 / (spread.power_law[i] + v[i])
+
+
+cdef Input weigh(Prepared model, Tiles tiles, Input weight_unit, double* out) noexcept nogil:
+    """The default's weights once there is a spread, and else the user's. NULL stands for ones."""
     cdef Tile v
-    cdef Py_ssize_t i, n = tiles.size
     if model.spread is not None:
-        model.row_variances(tiles, v)
-        model.spread.power_law(v, tiles.group, n, &spread)
-        for i in range(n):
-            u[i] = 1 / (spread.power_law[i] + v[i])
+        weigh_by_spread(model, tiles, v, out)
     elif weight_unit != NULL and tiles.values[WEIGHTS] != NULL:
-        tiles.gather(weight_unit, 1, u)
-        multiply(tiles.values[WEIGHTS], u, n, u)
+        tiles.gather(weight_unit, 1, out)
+        multiply(tiles.values[WEIGHTS], out, tiles.size, out)
     else:
-        for i in range(n):
-            u[i] = 1
+        return NULL
+    return out
 
 
 def cross_products(Prepared model, rows):
     cdef Tiles tiles = tiles_of(model, rows)
     cdef Py_ssize_t i, j, first, k = model.coefficients, width = (k + 1) * k
-    cdef Input left, weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
+    cdef Input w, left, weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef Tile weights, weighted
     totals = zeros((model.groups, k + 1, k))
     cdef double* sums = tiles.output(totals, model.groups * width)
     with nogil:
         while next_usable(model, tiles, NULL):
-            weigh(model, tiles, weight_unit, weights)
+            w = weigh(model, tiles, weight_unit, weights)
             residuals(model, tiles)
             orthogonalise(model, tiles)
             for first in range(0, k, 128):  # as many columns as stay in the cache
                 for i in range(first, k + 1):
-                    left = weights
                     tiles.fetch()
-                    if i >= model.intercept:
-                        multiply(column(model, tiles, i), weights, tiles.size, weighted)
+                    left = w if i < model.intercept else column(model, tiles, i)
+                    if w != NULL and i >= model.intercept:
+                        multiply(left, w, tiles.size, weighted)
                         left = weighted
                     for j in range(first, min(first + 128, i + 1, k)):
                         tiles.add(left, column(model, tiles, j), sums + i * k + j, width)
@@ -236,39 +267,19 @@ def eliminate(const double[:, :, ::1] products, const double[:, ::1] floor):
     return arrays
 
 
-cdef wide add_published(Tiles tiles, Input r, Input s, Input w, Py_ssize_t count,
-                        double* sums) noexcept nogil:
-    cdef Tile terms[4]  # w times s^2, s^4, W2 and W4
-    cdef Py_ssize_t i
-    cdef double v, squared
-    for i in range(tiles.size):
-        v, squared = s[i] * s[i], r[i] * r[i]
-        terms[0][i], terms[1][i], terms[2][i] = w[i] * v, w[i] * v * v, w[i] * (squared - v)
-        terms[3][i] = w[i] * squared * (squared - 6 * v) + 3 * terms[1][i]
-    tiles.add(w, NULL, sums, count)
-    for i in range(4):
-        tiles.add(terms[i], NULL, sums + 1 + i, count)
-    for i in range(2 if count == 7 else 4):
-        tiles.add(terms[i], terms[i], sums + 5 + i, count)
-    if count > 7:
-        tiles.add(w, w, sums + 9, count)
-        tiles.add(w, terms[2], sums + 10, count)
-        tiles.add(w, terms[3], sums + 11, count)
-        tiles.add(terms[2], terms[3], sums + 12, count)
-
-
 def published_sums(Prepared model, bint variances, rows):
     cdef Tiles tiles = tiles_of(model, rows)
-    cdef Py_ssize_t count = 13 if variances else 7
-    cdef Input weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
+    cdef Py_ssize_t count = <int>PUBLISHED_SUMS + 6 * variances
+    cdef Input w, weight_unit = tiles.doubles(model.parameters.weight_unit, model.groups)
     cdef Tile weights, s
     totals = zeros((model.groups, count))
     cdef double* sums = tiles.output(totals, model.groups * count)
     with nogil:
         while next_usable(model, tiles, NULL):
-            weigh(model, tiles, weight_unit, weights)
+            w = weigh(model, tiles, weight_unit, weights)
             model.errors(tiles, s)
-            add_published(tiles, residuals(model, tiles), s, weights, count, sums)
+            add_published(tiles, residuals(model, tiles), s, w, count, sums)
+            tiles.add(w, NULL, sums, count)
     return totals
 
 
@@ -277,23 +288,23 @@ cdef struct PointTile:
 
 
 cdef wide read_points(Prepared model, Tiles tiles, PointTile* point) noexcept nogil:
-    cdef Tile d0, q
-    cdef RowSpread spread
+    cdef Tile d0, u, q
     cdef Py_ssize_t i, n = tiles.size
     cdef Input df = tiles.values[DF], residual = residuals(model, tiles)
-    model.row_variances(tiles, point.v)
-    for i in range(n):
-        point.r[i], point.a[i], point.tail[i] = residual[i], 1, 0
+    if model.precision == NULL:
+        model.row_variances(tiles, point.v)
+        for i in range(n):
+            point.r[i], point.a[i] = residual[i], 1
+    else:
+        weigh_by_spread(model, tiles, point.v, u)
+        leverages(model, tiles, NULL, q, NULL)
+        for i in range(n):
+            point.a[i] = larger(1 - u[i] * q[i], 0)
+            point.r[i] = residual[i] / sqrt(point.a[i]) if point.a[i] > 1e-9 else 0
     if model.prior_df != NULL:
         tiles.gather(model.prior_df, 1, d0)
         for i in range(n):
             point.tail[i] = 2 / larger(d0[i] + df[i] - 3, 2) if d0[i] > 0 else 0
-    if model.precision != NULL:
-        model.spread.power_law(point.v, tiles.group, n, &spread)
-        leverages(model, tiles, NULL, q, NULL)
-        for i in range(n):
-            point.a[i] = larger(1 - q[i] / (spread.power_law[i] + point.v[i]), 0)
-            point.r[i] = point.r[i] / sqrt(point.a[i]) if point.a[i] > 1e-9 else 0
 
 
 def points(Prepared model, rows):
@@ -301,24 +312,27 @@ def points(Prepared model, rows):
     cdef Py_ssize_t i, count = 0
     cdef PointTile x
     found = empty((tiles.length, 5))
-    cdef Point* out = <Point*>tiles.output(found, 5 * tiles.length)
+    cdef double* out = tiles.output(found, 5 * tiles.length)
     with nogil:
         while next_usable(model, tiles, NULL):
             read_points(model, tiles, &x)
             for i in range(tiles.size):
-                out[count + i] = Point(x.v[i], x.r[i], x.a[i], x.tail[i], tiles.group[i])
-            count += tiles.size
+                out[0], out[1], out[2] = x.v[i], x.r[i], x.a[i]
+                out[3] = 0 if model.prior_df == NULL else x.tail[i]
+                out[4], out, count = tiles.group[i], out + 5, count + 1
     # A view would keep the room for the rows that were left out.
     return [found if count == tiles.length else found[:count].copy()]
 
 
-cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uint64_t bands,
+cdef wide add_to_bands(Prepared model, Tiles tiles, const int64_t* origin, uint64_t bands,
                        double* sums) noexcept nogil:
+    cdef PointTile point
     cdef double powers[4 * TILE]
     cdef uint64_t band[TILE]
     cdef Py_ssize_t i, n = tiles.size, only = tiles.only, spans = 4
-    cdef Input tail = NULL if tiles.values[DF] == NULL else &point.tail[0]
+    cdef Input tail = NULL if model.prior_df == NULL else &point.tail[0]
     cdef double x, a
+    read_points(model, tiles, &point)
     for i in range(n):
         x, a = from_bits((bits(point.v[i]) << (64 - BAND_SHIFT) >> 12) | bits(2.0)) - 3, point.a[i]
         powers[4 * i], powers[4 * i + 1] = a, a * x
@@ -331,12 +345,10 @@ cdef wide add_to_bands(Tiles tiles, PointTile* point, const int64_t* origin, uin
 def band_sums(Prepared model, origins, Py_ssize_t bands, rows):
     cdef Tiles tiles = tiles_of(model, rows)
     cdef const int64_t* origin = <const int64_t*>tiles.typed(origins, b"lq", 8, model.groups, 0)
-    cdef PointTile point
     totals = zeros(bands * <int>BAND_SUMS + 8)
     cdef double* memory = tiles.output(totals, len(totals))
     cdef double* sums = <double*>on_cache_line(memory)
     with nogil:
         while bands and next_usable(model, tiles, NULL):
-            read_points(model, tiles, &point)
-            add_to_bands(tiles, &point, origin, bands, sums)
+            add_to_bands(model, tiles, origin, bands, sums)
     return totals[sums - memory:][:bands * <int>BAND_SUMS].reshape(bands, 6, 4)
