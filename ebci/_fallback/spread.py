@@ -112,6 +112,8 @@ def _minimum(v: Floats, ell: Floats, r: Floats, a: Floats, start: float) -> Any:
         value = a @ (np.log(t + v) + r**2 / (t + v)) - b + 2 * (gamma - 0.5) ** 2
         return value, np.array([slope.sum() - 1, slope @ ell + 4 * (gamma - 0.5)])
 
+    while objective([start, 0.5])[1][0] < -10 * a.sum():  # too steep for the search
+        start += 1
     bounds = (-300, 300), (0, 1)
     law: Any = optimize.minimize(objective, [start, 0.5], jac=True, bounds=bounds, tol=1e-13).x
     free = 1 + int(0 < law[1] < 1)

@@ -15,7 +15,9 @@ from ebci._utils.types import Counts, Floats
 def scan(model: Prepared, logs: bool, cuts: Any, rows: Rows) -> tuple[Floats, Floats, Counts]:
     p, row = model.parameters, Chunk(model.parameters, rows)
     noise = row.variance() if p.tstat or p.prior_df is not None else row.se
-    terms = [1, np.log(np.maximum(noise, 1e-308))] if logs else _published(1, noise, row.response)[:9]
+    terms = (
+        [1, np.log(np.maximum(noise, 1e-308))] if logs else _published(1, noise, row.response)[:9]
+    )
     d, height, x = row.df, np.nan * noise, np.log(row.df + 1)
     if cuts is not None:
         origin, reach, cut, slope = cuts[row.group].T

@@ -12,18 +12,9 @@ import numpy as np
 from ebci._backend import spread as kernel
 from ebci._base.passes import map_in_order
 from ebci._linear import scan
-from ebci._linear.options import Options
-from ebci._linear.parameters import (
-    BEYOND_CHANCE,
-    KNOTS,
-    Audit,
-    Estimates,
-    OptimalMargins,
-    Parameters,
-    Spread,
-)
+from ebci._linear.parameters import BEYOND_CHANCE, KNOTS, Audit, Estimates, OptimalMargins, Spread
 from ebci._linear.passes import Passes
-from ebci._linear.regression import constant, regress
+from ebci._linear.regression import regress, set_mean
 from ebci._linear.residuals import Residuals
 from ebci._utils.types import Floats, Mask
 
@@ -65,58 +56,53 @@ class GroupFit(NamedTuple):
 
 
 class DefaultFit:
-    """`parameters` starts as a pilot baseline, whose weights are 1/(t + v) for a constant t.
+    """It starts with a pilot baseline, whose weights are 1/(t + v) for a constant t.
 
     A baseline that is only a mean needs no regression: the kernel fits it from the residuals.
     """
 
-    def __init__(
-        self, passes: Passes, parameters: Parameters, found: scan.Scan, options: Options
-    ) -> None:
-        mean_log, ends, unit = found.mean(), found.range(scan.NOISE), parameters.unit
-        if parameters.prior_df is None:  # the scan saw se, and not v
-            unit = scan.unit_near(mean_log)
-            mean_log = 2 * (mean_log + np.log(unit))
-            ends = np.minimum(np.maximum(np.square(ends * unit), LEAST_VARIANCE), GREATEST_VARIANCE)
-        self._passes, self._options, self._n, self._ends = passes, options, found.count, ends
-        self._mu2 = None if options.mu2 is None else options.mu2 * unit * unit
-        self._table = np.zeros((len(unit), len(GroupFit._fields) + 4 * KNOTS))
+    def __init__(self, passes: Passes, found: scan.Scan) -> None:
+        p, mean_log, ends = passes.parameters, found.mean(), found.range(scan.NOISE)
+        if p.prior_df is None:  # the scan saw se, and not v
+            p.unit = scan.unit_near(mean_log)
+            mean_log = 2 * (mean_log + np.log(p.unit))
+            ends = np.minimum(np.maximum((ends * p.unit) ** 2, LEAST_VARIANCE), GREATEST_VARIANCE)
+        scan.standardise(p, found)
+        self._passes, self._n, self._ends, self._log_ends = passes, found.count, ends, np.log(ends)
+        self._mu2 = None if passes.options.mu2 is None else passes.options.mu2 * p.unit * p.unit
+        self._table = np.zeros((len(mean_log), len(GroupFit._fields) + 4 * KNOTS))
         self._law = law = GroupFit._make(self._table.T[: -4 * KNOTS])  # views of the table
         law.b[:], law.mean_log[:] = mean_log if self._mu2 is None else np.log(self._mu2), mean_log
+        law.kappa[:], law.inflation[:] = passes.options.kappa or 0, 1  # for a group with no rows
         self._residuals: Residuals | None = None
-        self.parameters = scan.standardise(parameters, found, unit)
         self._reweigh()
 
     def _reweigh(self) -> None:
         """Fit the baseline under the latest law."""
-        if not self.parameters.is_mean:
-            law = Spread(self._law.log_law(0), self._law.gamma.copy(), *np.log(self._ends))
-            self.parameters = regress(self._passes, self.parameters._replace(spread=law))
+        if not (p := self._passes.parameters).is_mean:
+            p.spread = Spread(self._law.log_law(0), self._law.gamma.copy(), *self._log_ends)
+            regress(self._passes)
             self._residuals = None
 
     def _fit_groups(self, groups: Mask, search: bool) -> None:
         """Fill these groups' lines of the table; with `search`, for a new law."""
-        kappa = np.nan if self._options.kappa is None else self._options.kappa
-        is_mean, law, start = self.parameters.is_mean, self._law, self._table.copy()
-        everyone, step = range(len(groups)), -(-len(groups) // self._passes.workers)
-        shares = [everyone[first : first + step] for first in everyone[::step]]
+        passes, law, start = self._passes, self._law, self._table.copy()
+        p, kappa = passes.parameters, passes.options.kappa
+        switches = p.is_mean, search, self._mu2 is None, kappa or np.nan
+        step = -(-len(groups) // getattr(passes.source, "workers", 1))
+        shares = [range(len(groups))[first : first + step] for first in range(0, len(groups), step)]
         for _ in range(MOST_ROUNDS):
+            residuals = self._residuals = self._residuals or Residuals(passes, self._n, self._ends)
             self._table[:] = start
-            self._residuals = self._residuals or Residuals(
-                self._passes, self.parameters, self._n, self._ends
-            )
-            for points in self._residuals.points(groups):
-                fit = partial(
-                    kernel.fit, points, self._table, is_mean, search, self._mu2 is None, kappa
-                )
+            for parts in residuals.points(groups):
+                fit = partial(kernel.fit, parts, self._table, *switches)
                 list(map_in_order(fit, shares, len(shares)))
-            if not is_mean or self._residuals.banded is None:
+            if not p.is_mean or residuals.banded is None:
                 return
-            least_total = self._ends[0] + np.exp(law.log_law(np.log(self._ends[0])))
-            if not np.any(far := self._residuals.banded & (law.mean**2 > FAR_CENTRE * least_total)):
+            least_total = self._ends[0] + np.exp(law.log_law(self._log_ends[0]))
+            if not np.any(far := residuals.banded & (law.mean**2 > FAR_CENTRE * least_total)):
                 return
-            centre = self.parameters.centre + (far * law.mean / self.parameters.unit)[:, None]
-            self.parameters, self._residuals = self.parameters._replace(centre=centre), None
+            p.centre, self._residuals = p.centre + (far * law.mean / p.unit)[:, None], None
 
     def _search(self, active: Mask) -> None:
         """Fit the law, and the baseline under it.
@@ -125,8 +111,8 @@ class DefaultFit:
         spread of the most precise rows, and gamma comes out far too low. Each round gets closer.
         """
         # The pilot weighs a typical row by 1/(2t).
-        pilot_variance = 2 * self.parameters.rank() * np.exp(self._law.b) / self._n
-        rough, ends = pilot_variance > ROUGH_PILOT * self._ends[0], np.log(self._ends)
+        pilot_variance = 2 * self._passes.parameters.rank() * np.exp(self._law.b) / self._n
+        rough, ends = pilot_variance > ROUGH_PILOT * self._ends[0], self._log_ends
         for _ in range(MOST_ROUNDS):
             before = self._law.log_law(ends) if np.count_nonzero(rough) else None
             self._fit_groups(active, True)
@@ -136,32 +122,28 @@ class DefaultFit:
             if before is None or not active.any():
                 return
 
-    def finish(self, fitted: Mask) -> tuple[Parameters, Estimates]:
+    def finish(self) -> None:
         """Fit the spread and the moments. A given mu2 is the spread, and is not audited."""
-        mu2, given_kappa = self._mu2, self._options.kappa
+        p, mu2 = self._passes.parameters, self._mu2
         if mu2 is None:
-            self._search(fitted)
-        if mu2 is not None or not self.parameters.is_mean:
-            self._fit_groups(fitted, False)
-        p, law = self.parameters, GroupFit._make(self._table.T[: -4 * KNOTS].copy())
+            self._search(p.fitted)
+        if mu2 is not None or not p.is_mean:
+            self._fit_groups(p.fitted, False)
+        law = GroupFit._make(self._table.T[: -4 * KNOTS].copy())
         if p.is_mean:
-            p = constant(p, law.mean, law.mean_variance)
-        kappa = law.kappa if given_kappa is None else np.full(len(fitted), given_kappa)
+            set_mean(p, law.mean, law.mean_variance)
         if mu2 is None:
-            mu2, spread = law.factor * np.exp(law.b), self._audited(law)
-            margins = OptimalMargins(law.kappa_error, np.full(len(mu2), 1.5))
-            p = p._replace(kappa=law.kappa_bound, inflation=law.inflation, optimal_margins=margins)
+            mu2, p.spread, p.kappa = law.factor * np.exp(law.b), self._audited(law), law.kappa_bound
+            p.optimal_margins = OptimalMargins(law.kappa_error, np.full(len(mu2), 1.5))
         else:
-            p, spread = p._replace(kappa=kappa, inflation=np.ones(len(mu2))), Spread.constant(mu2)
-        floors = law.factor_floored > 0, law.kappa_floored > 0
-        return p._replace(fitted=fitted, spread=spread), Estimates(
-            mu2, kappa, spread.gamma, *floors
-        )
+            p.spread, p.kappa = Spread.constant(mu2), law.kappa
+        floors, p.inflation = (law.factor_floored > 0, law.kappa_floored > 0), law.inflation
+        p.estimates = Estimates(mu2, law.kappa, p.spread.gamma, *floors)
 
     def _audited(self, law: GroupFit) -> Spread:
         knots = self._table[:, -4 * KNOTS :].reshape(-1, 4, KNOTS)
         seen, margin, missing, error = knots.swapaxes(0, 1).copy()
-        if self.parameters.covariates or self.parameters.levels > 1:
+        if self._passes.parameters.covariates or self._passes.levels > 1:
             # If even precise rows lack noise, a covariate may hold it, and then it does for all.
             certain = np.where(missing > BEYOND_CHANCE * error, missing, 0)[:, : KNOTS // 2 + 1]
             held = np.sqrt(certain.max(axis=1, keepdims=True))
@@ -169,7 +151,7 @@ class DefaultFit:
             residual = np.sqrt(1 + seen - missing) * (np.arange(KNOTS) < KNOTS // 2)
             missing = np.maximum(missing, held * (1 + 2 * residual))
         audit = Audit(law.mean_log + law.centre, law.step, seen, margin, missing, error, law.heavy)
-        low, high = np.log(self._ends)
+        low, high = self._log_ends
         gamma = np.where(low < high, law.gamma, 0.5)  # else only rounding has moved it
         level = law.b + np.log(law.factor) - gamma * law.mean_log
         return Spread(level, gamma, low, high, law.tilt, law.mean_log + law.pivot, audit)

@@ -8,7 +8,7 @@ import numpy as np
 from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
 from ebci._inputs import Layout
 from ebci._linear.options import Options
-from ebci._linear.parameters import BEYOND_CHANCE, KNOTS, Fit
+from ebci._linear.parameters import BEYOND_CHANCE, KNOTS, Parameters
 from ebci._utils.status import Status
 from ebci._utils.types import Floats, Mask
 
@@ -19,10 +19,9 @@ def coefficient_names(layout: Layout) -> tuple[str, ...]:
     return ("intercept",) * layout.intercept + layout.covariate_names
 
 
-def _baseline_facts(layout: Layout, fit: Fit, delta: Floats, dropped: Mask) -> list[Fact]:
+def _baseline_facts(layout: Layout, fit: Parameters, delta: Floats, dropped: Mask) -> list[Fact]:
     """The rows that were fitted, and the baseline."""
-    parameters, names = fit.parameters, coefficient_names(layout)
-    fitted = parameters.fitted
+    fitted, names = fit.fitted, coefficient_names(layout)
     facts = [fitted_on(fit.n.sum(where=fitted), fitted, fit.statuses, layout.grouped)]
     if not names:
         facts.append(("baseline", "the offset" if "offset" in layout.roles else "zero"))
@@ -39,14 +38,16 @@ def _baseline_facts(layout: Layout, fit: Fit, delta: Floats, dropped: Mask) -> l
     return facts
 
 
-def facts(layout: Layout, options: Options, fit: Fit, delta: Floats, dropped: Mask) -> list[Fact]:
+def facts(
+    layout: Layout, options: Options, fit: Parameters, delta: Floats, dropped: Mask
+) -> list[Fact]:
     def stated(values: Floats, given: float | None, floored: Mask) -> str:
         return moment(values, floored, layout.grouped) if given is None else f"{given:.4g} (given)"
 
-    default = options.correction == "finite"
+    default = options.is_default
     estimator = f"{options.correction} ({'the default' if default else 'published'})"
     estimator += ", weighted" * ("weights" in layout.roles) + ", on t-statistics" * options.tstat
-    moments, spread = fit.estimates, fit.parameters.spread
+    moments, spread = fit.estimates, fit.spread
     equal = (
         spread is not None and bool(spread.gamma.any()) and np.array_equal(spread.low, spread.high)
     )
@@ -58,15 +59,15 @@ def facts(layout: Layout, options: Options, fit: Fit, delta: Floats, dropped: Ma
         ("kappa", stated(moments.kappa, options.kappa, moments.kappa_floored)),
         ("gamma", figure(moments.gamma) + " (not identified: the errors are equal)" * equal),
     ]
-    if fit.parameters.prior_df is not None:
-        lines.append(("prior df", figure(fit.parameters.prior_df[fit.parameters.fitted])))
+    if fit.prior_df is not None:
+        lines.append(("prior df", figure(fit.prior_df[fit.fitted])))
     return lines
 
 
-def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
-    spread, estimates, said = fit.parameters.spread, fit.estimates, []
+def cautions(layout: Layout, options: Options, fit: Parameters) -> list[str]:
+    spread, estimates, said = fit.spread, fit.estimates, []
     assert spread is not None
-    if options.correction == "finite" and options.mu2 is None and spread.audit is None:
+    if options.is_default and options.mu2 is None and spread.audit is None:
         said.append(
             "This model was fitted by ebci 0.1, and scores as it did then. Its intervals can cover "
             "too few effects where noisy rows differ from precise ones. Fit it again."
@@ -80,8 +81,8 @@ def cautions(layout: Layout, options: Options, fit: Fit) -> list[str]:
         )
     said += _misfits(layout, fit)
     heavy = (estimates.kappa > HEAVY_TAILS) & ~estimates.kappa_floored & (fit.n >= ADAPTIVE_ROWS)
-    if fit.parameters.prior_df is not None:  # with a weak signal, the tails may be the noise's
-        heavy &= estimates.mu2 * fit.parameters.unit**2 > 2
+    if fit.prior_df is not None:  # with a weak signal, the tails may be the noise's
+        heavy &= estimates.mu2 * fit.unit**2 > 2
     if options.kappa is None and heavy.any():
         said.append(
             f"The effects have heavy tails{_in_groups(layout, heavy)} (kurtosis "
@@ -100,9 +101,9 @@ def _in_groups(layout: Layout, groups: Mask) -> str:
     return f" in {groups.sum():,} of the {len(groups):,} groups" * layout.grouped
 
 
-def _misfits(layout: Layout, fit: Fit) -> Iterator[str]:
+def _misfits(layout: Layout, fit: Parameters) -> Iterator[str]:
     """Where the audit found variance beyond the power law's, and where it found too little."""
-    spread: Any = fit.parameters.spread
+    spread: Any = fit.spread
     if (audit := spread.audit) is None:
         return
     log_v = audit.centre[:, None] + audit.step[:, None] * (np.arange(KNOTS) - KNOTS // 2)
@@ -118,7 +119,7 @@ def _misfits(layout: Layout, fit: Fit) -> Iterator[str]:
         peak, gaps = np.where(found[g], size[g], 0).argmax(), log_v[g, ~found[g]]
         low = gaps[gaps < log_v[g, peak]].max(initial=-np.inf) + audit.step[g] / 2
         high = gaps[gaps > log_v[g, peak]].min(initial=np.inf) - audit.step[g] / 2
-        least, greatest = np.exp([low / 2, high / 2]) / fit.parameters.unit[g]
+        least, greatest = np.exp([low / 2, high / 2]) / fit.unit[g]
         limits = [f"above {least:.2g}"] * bool(low > spread.low[g])
         limits += [f"below {greatest:.2g}"] * bool(high < spread.high[g])
         rows = f"rows with a standard error {' and '.join(limits)}"

@@ -18,7 +18,7 @@ from ebci._inputs import Layout, bind
 from ebci._linear import facts, schema
 from ebci._linear.fit import fit_linear
 from ebci._linear.options import Options
-from ebci._linear.parameters import Fit
+from ebci._linear.parameters import Parameters, map_arrays
 from ebci._linear.passes import Change, Passes, by_cell
 from ebci._linear.regression import coefficients
 from ebci._linear.scan import RULES
@@ -72,16 +72,16 @@ class Model(BaseModel):
     """What to do to the rows before fitting them."""
 
     _options: Options
-    _fit: Fit
+    _fit: Parameters
     _scorers: dict[tuple[float, str, int], "scoring.Scorer"]
 
-    def __init__(self, layout: Layout, options: Options, fit: Fit) -> None:
+    def __init__(self, layout: Layout, options: Options, fit: Parameters) -> None:
         super().__init__(layout, _options=options, _fit=fit, _scorers={})
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
-        options, passes = options.checked(layout), Passes(source, layout, *cls._changes)
-        return cls(layout, options, fit_linear(passes, options, () if flag else cls._rules))
+        passes = Passes(source, layout, options.checked(layout), *cls._changes)
+        return cls(layout, passes.options, fit_linear(passes, () if flag else cls._rules))
 
     @property
     def delta(self) -> Floats:
@@ -119,19 +119,17 @@ class Model(BaseModel):
 
     @cached_property
     def _delta(self) -> Floats:
-        parameters = self._fit.parameters
-        delta = coefficients(parameters, self._layout)[0]
-        return np.where(parameters.fitted[:, None], delta, np.nan)
+        return np.where(self._fit.fitted[:, None], coefficients(self._fit, self._layout)[0], np.nan)
 
     @cached_property
     def _dropped(self) -> Mask:
         """By group, the coefficients that were left out as collinear."""
-        return ~coefficients(self._fit.parameters, self._layout)[1]
+        return ~coefficients(self._fit, self._layout)[1]
 
     @property
     def _kappa_bound(self) -> Floats:
         """By group, the kurtosis that the intervals use, which the audit may have raised."""
-        return np.asarray(self._fit.parameters.kappa)
+        return np.asarray(self._fit.kappa)
 
     def intervals(
         self,
@@ -209,13 +207,12 @@ class Model(BaseModel):
 
     def _scorer(self, alpha: float, method: str, size: int) -> "scoring.Scorer":
         """Calls of like size share a scorer, and so its tables."""
-        parameters = self._fit.parameters
-        key = alpha, method, scoring.size_class(size, len(parameters.fitted))
+        key = alpha, method, scoring.size_class(size, len(self._fit.fitted))
         scorer = self._scorers.get(key)
         if scorer is None:
             if len(self._scorers) >= SCORERS_KEPT:
                 self._scorers.clear()
-            scorer = self._scorers.setdefault(key, scoring.Scorer(parameters, *key))
+            scorer = self._scorers.setdefault(key, scoring.Scorer(self._fit, *key))
         return scorer
 
     def _regrouped(self, groups: Counts, factor: Floats, kappa: Floats, margin: Floats) -> "Model":
@@ -223,16 +220,20 @@ class Model(BaseModel):
 
         `kappa` and the optimal method's `margin` on it replace the group's, unless they are NaN.
         """
-        fit = self._fit.regrouped(groups)
-        own: Any = fit.parameters
+
+        def take(array: Any) -> Any:
+            lines = len(array) // len(self._fit.fitted)  # more than 1 with absorbed levels
+            return array[(groups[:, None] * lines + np.arange(lines)).ravel()]
+
+        own = map_arrays(self._fit, take)
         own.spread.level[:] += np.log(factor)
         np.copyto(own.kappa, kappa, where=~np.isnan(kappa))
         if own.optimal_margins is not None:
             np.copyto(own.optimal_margins.kappa, margin, where=~np.isnan(margin))
-        return Model(self._layout, self._options, fit)
+        return Model(self._layout, self._options, own)
 
     def _by_cell(self, rows: Rows) -> Rows:
-        return rows if self._fit.parameters.levels == 1 else by_cell(self._layout, rows)
+        return rows if self._fit.levels == 1 else by_cell(self._layout, rows)
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         return Tally(*self._scorer(*settings).score(self._by_cell(rows), scores))
@@ -257,7 +258,7 @@ class Model(BaseModel):
         return self._options.kappa
 
     def _coefficients(self) -> Counts:
-        return self._fit.parameters.rank()
+        return self._fit.rank()
 
     def _error_df(self, rows: Rows) -> Any:
         return np.inf if rows.values.df is None else self._row_moments(rows).df

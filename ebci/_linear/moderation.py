@@ -8,7 +8,7 @@ import numpy as np
 
 from ebci._backend import special
 from ebci._linear import scan
-from ebci._linear.parameters import Parameters, PriorVariance
+from ebci._linear.parameters import PriorVariance
 from ebci._linear.passes import Passes
 from ebci._utils.types import Floats
 
@@ -19,7 +19,7 @@ FAR_ORIGIN = 40  # squares of e lose digits beyond this
 FIRST_CUT = np.array([[0, 20, -np.inf, 0]])
 
 
-def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parameters:
+def moderate(passes: Passes, found: scan.Scan) -> None:
     """Set the unit, d0 and s0^2, by regressing the unbiased log s^2 on log(d + 1)."""
     (least_error, greatest_error), df = found.range(scan.NOISE), found.range(scan.DF)
     low, high = np.log1p(df)
@@ -40,7 +40,7 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
         if not moves.any():
             break
         cuts[moves], kept = np.column_stack([mean_log, reach, cut, slope])[moves], count
-        found = scan.scan(passes, parameters, True, cuts)
+        found = scan.scan(passes, cuts)
 
     solution = 2 * special.inverse_trigammas(np.where(excess > 0, excess, 1))
     prior_df = np.where(excess > 0, np.minimum(solution, total_df), total_df)
@@ -49,8 +49,10 @@ def moderate(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parame
     unit = scan.unit_near(np.where(count > 0, mean_log / 2, found.mean()))
     half = np.where(prior_df > 0, prior_df / 2, 1)
     level = mean_log + 2 * np.log(unit) - slope * x + special.digammas(half) - np.log(half)
-    prior = PriorVariance(np.where(prior_df > 0, level, 0), slope, low, high)
-    return parameters._replace(unit=unit, prior_df=prior_df, prior_variance=prior)
+    passes.parameters.unit, passes.parameters.prior_df = unit, prior_df
+    passes.parameters.prior_variance = PriorVariance(
+        np.where(prior_df > 0, level, 0), slope, low, high
+    )
 
 
 def _trend(totals: Floats) -> Floats:

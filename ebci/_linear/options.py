@@ -40,6 +40,10 @@ class Options(NamedTuple):
         return Options(correction, tstat, mu2, kappa)
 
     @property
+    def is_default(self) -> bool:
+        return self.correction == "finite"
+
+    @property
     def spare_rows(self) -> int:
         """How many more usable rows than coefficients a fit needs."""
         return 0 if self.mu2 is not None and self.kappa is not None else 3

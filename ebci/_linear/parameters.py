@@ -1,6 +1,7 @@
 """The numbers that make a linear model. Every array has one entry, or one line, per group."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +69,18 @@ class OptimalMargins(NamedTuple):
     """Multiplies the baseline's variance."""
 
 
-class Parameters(NamedTuple):
+class Estimates(NamedTuple):
+    """The moments as users read them, and whether a floor set them."""
+
+    mu2: Floats
+    kappa: Floats
+    gamma: Floats
+    mu2_floored: Mask
+    kappa_floored: Mask
+
+
+@dataclass(slots=True)
+class Parameters:
     """A fit fills these in step by step. Groups that are not `fitted` hold harmless stand-ins."""
 
     covariates: int
@@ -97,6 +109,10 @@ class Parameters(NamedTuple):
     spread: Spread | None = None
     kappa: Floats | None = None
     optimal_margins: OptimalMargins | None = None
+    estimates: Any = None
+    n: Any = None
+    statuses: Any = None
+    """The `Estimates`, each group's usable rows, and a list of how many rows had each status."""
 
     @property
     def is_mean(self) -> bool:
@@ -120,39 +136,13 @@ class Parameters(NamedTuple):
             return self
         count = len(self.fitted) * self.levels
         cells: Parameters = map_arrays(self, lambda each: each.repeat(count // len(each), axis=0))
-        has_rows = self.precision is None or self.precision[:, 0] > 0
-        return cells._replace(fitted=cells.fitted & has_rows, levels=1)
-
-
-class Estimates(NamedTuple):
-    """The moments as users read them, and whether a floor set them."""
-
-    mu2: Floats
-    kappa: Floats
-    gamma: Floats
-    mu2_floored: Mask
-    kappa_floored: Mask
-
-
-class Fit(NamedTuple):
-    parameters: Parameters
-    estimates: Estimates
-    n: Counts
-    statuses: Counts
-
-    def regrouped(self, groups: Counts) -> "Fit":
-        """A copy whose group j is this one's `groups[j]`."""
-
-        def take(array: Any) -> Any:
-            lines = len(array) // len(self.n)
-            return array[(groups[:, None] * lines + np.arange(lines)).ravel()]
-
-        parameters, estimates, n = (map_arrays(each, take) for each in self[:3])
-        return Fit(parameters, estimates, n, self.statuses)
+        cells.fitted &= self.precision is None or self.precision[:, 0] > 0
+        cells.levels = 1
+        return cells
 
 
 def map_arrays(record: Any, change: Callable[[Any], Any]) -> Any:
     """The same nested records, with each array changed."""
-    if isinstance(record, tuple):
-        return type(record)(*(map_arrays(field, change) for field in record))
+    if fields := getattr(record, "__match_args__", ()):
+        return type(record)(*(map_arrays(getattr(record, name), change) for name in fields))
     return change(record) if isinstance(record, np.ndarray) else record

@@ -4,6 +4,7 @@ The kernels then see each level of each group as a group of its own, a cell, wit
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ebci._backend import prepared
 from ebci._base.passes import Source
 from ebci._inputs import Layout
+from ebci._linear.options import Options
 from ebci._linear.parameters import Parameters
 from ebci._utils.rows import MISSING_GROUP, Rows
 from ebci._utils.types import Floats
@@ -64,23 +66,21 @@ def _read_chunk(read: Callable[[Rows], Any], changes: Sequence[Change], rows: Ro
 
 
 class Passes:
-    """The kernels see the rows after the `changes`. `size` counts the usable ones, once known."""
+    """A fit in progress, which fills in `parameters`. Its kernels see the rows after `changes`."""
 
-    def __init__(self, source: Source, layout: Layout, *changes: Change) -> None:
-        self.source, self.layout, self.levels, self.size = (
-            source,
-            layout,
-            absorbed_levels(layout),
-            0,
-        )
-        self.workers: int = getattr(source, "workers", 1)
-        self._changes: Sequence[Change] = (
-            changes if self.levels == 1 else (*changes, partial(by_cell, layout))
-        )
+    def __init__(self, source: Source, layout: Layout, options: Options, *changes: Change) -> None:
+        self.source, self.layout, self.options = source, layout, options
+        self.levels = absorbed_levels(layout)
+        self.size = 0  # the usable rows, once they are counted
+        ones, design = np.ones(layout.group_count), columns(layout, self.levels)
+        self.parameters = Parameters(*design, options.tstat, self.levels, ones > 0, ones)
+        self._changes: list[Change] = [*changes, *[partial(by_cell, layout)] * (self.levels > 1)]
 
-    def total(self, kernel: Callable[..., Any], parameters: Parameters, *arguments: Any) -> Any:
-        """The sum over the chunks of `kernel(prepared parameters, *arguments, chunk)`."""
-        read = partial(kernel, prepared.Prepared(parameters.by_cell(), self.size), *arguments)
+    def total(self, kernel: Callable[..., Any], *arguments: Any, groups: Any = None) -> Any:
+        """Add up `kernel(parameters, *arguments, chunk)`, over these groups or the fitted ones."""
+        p = self.parameters
+        p = p if groups is None or groups is p.fitted else replace(p, fitted=groups)
+        read = partial(kernel, prepared.Prepared(p.by_cell(), self.size), *arguments)
         return self.source.total(partial(_read_chunk, read, self._changes))
 
     def pooled(self, by_cell: Floats, combine: np.ufunc = np.add) -> Floats:

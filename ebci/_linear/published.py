@@ -4,10 +4,9 @@ import numpy as np
 
 from ebci._backend import spread, sums
 from ebci._linear import scan
-from ebci._linear.options import Options
-from ebci._linear.parameters import Estimates, Parameters, Spread
+from ebci._linear.parameters import Estimates, Spread
 from ebci._linear.passes import Passes
-from ebci._linear.regression import constant, regress
+from ebci._linear.regression import regress, set_mean
 from ebci._utils.types import Floats
 
 # Eighth powers of values up to this many units stay finite.
@@ -18,30 +17,35 @@ POWERS = np.array([[0], [1], [2], [4], [2], [4], [3], [4], [8]])
 positive_means = np.vectorize(spread.positive_mean, otypes=[float])
 
 
-def fit_baseline(passes: Passes, parameters: Parameters, found: scan.Scan) -> Parameters:
-    low, high = found.range(scan.Y)
-    least, greatest = found.range(scan.NOISE)
+def fit_baseline(passes: Passes, found: scan.Scan) -> None:
+    p, (low, high), (least, greatest) = (
+        passes.parameters,
+        found.range(scan.Y),
+        found.range(scan.NOISE),
+    )
     widest = np.maximum(greatest, high / 2 - low / 2)
-    unit = scan.unit_near(np.log(np.maximum(least, widest / RANGE)))
-    parameters = scan.standardise(parameters, found, unit)
-    if "weights" not in passes.layout.roles:
-        # The scan's sum saves a pass, unless y is so far from zero that it has lost digits.
-        near_zero = np.all(np.maximum(low, -high) <= 16 * (high - low), where=parameters.fitted)
-        if parameters.is_mean and near_zero:
-            mean = (found.mean() - np.asarray(parameters.centre)[:, 0]) * unit
-            return constant(parameters, mean, 1 / np.maximum(found.count, 1))
-        return regress(passes, parameters)
-    weight_unit = scan.unit_near(np.log(found.range(scan.WEIGHTS)[1]))
-    first = regress(passes, parameters._replace(weight_unit=weight_unit))
-    if np.all(first.kept_columns()[1], where=first.fitted[:, None]):
-        return first
-    # One dominant weight makes any columns look collinear, so let equal weights decide.
-    equal = regress(passes, parameters)
-    return regress(passes, equal._replace(weight_unit=weight_unit))
+    p.unit = scan.unit_near(np.log(np.maximum(least, widest / RANGE)))
+    scan.standardise(p, found)
+    if "weights" in passes.layout.roles:
+        p.weight_unit = weight_unit = scan.unit_near(np.log(found.range(scan.WEIGHTS)[1]))
+        regress(passes)
+        if not np.all(p.kept_columns()[1], where=p.fitted[:, None]):
+            # One dominant weight makes any columns look collinear, so let equal weights decide.
+            p.transform = p.precision = p.weight_unit = None
+            regress(passes)
+            p.weight_unit = weight_unit
+            regress(passes)
+    # The scan's sum saves a pass, unless y is so far from zero that it has lost digits.
+    elif p.is_mean and np.all(np.maximum(low, -high) <= 16 * (high - low), where=p.fitted):
+        mean = (found.mean() - np.asarray(p.centre)[:, 0]) * p.unit
+        set_mean(p, mean, 1 / np.maximum(found.count, 1))
+    else:
+        regress(passes)
 
 
-def _sums(passes: Passes, parameters: Parameters, found: scan.Scan, fplib: bool) -> Floats:
+def _sums(passes: Passes, found: scan.Scan, fplib: bool) -> Floats:
     """The scan has them about 0, which saves a pass if moving them to the mean costs few digits."""
+    parameters = passes.parameters
     if parameters.is_mean and parameters.weight_unit is None and not fplib:
         totals: Floats = found.totals.T * parameters.unit**POWERS
         n, w1, w2, w4, s2, _, w3, *_ = totals
@@ -50,19 +54,18 @@ def _sums(passes: Passes, parameters: Parameters, found: scan.Scan, fplib: bool)
         totals[2:4] = w2 - m * w1, w4 - m * (4 * w3 - m * (6 * w2 - 3 * m * w1))
         if np.all(exact & np.isfinite(totals.sum(axis=0)), where=parameters.fitted):
             return totals
-    return passes.pooled(passes.total(sums.published_sums, parameters, fplib)).T
+    return passes.pooled(passes.total(sums.published_sums, fplib)).T
 
 
-def fit_moments(
-    passes: Passes, parameters: Parameters, found: scan.Scan, options: Options
-) -> tuple[Parameters, Estimates]:
+def fit_moments(passes: Passes, found: scan.Scan) -> None:
+    parameters, options = passes.parameters, passes.options
     groups = len(parameters.fitted)
     mu2_floored = kappa_floored = np.zeros(groups, bool)
     mu2 = None if options.mu2 is None else options.mu2 * parameters.unit * parameters.unit
     kappa = None if options.kappa is None else np.full(groups, options.kappa)
     if mu2 is None or kappa is None:
         fplib = options.correction == "fplib"
-        totals = _sums(passes, parameters, found, fplib)
+        totals = _sums(passes, found, fplib)
         weight = totals[0]
         m2, m4, s2, s4, _, s4_weighted, s8_weighted = totals[2:9] / weight
         pmt = options.correction == "pmt"
@@ -83,8 +86,8 @@ def fit_moments(
             raw = m4 / mu2 / mu2
             floor = 1 + 32 * (s8_weighted / weight / s4) / mu2 / mu2 if pmt else 1
             kappa, kappa_floored = np.fmax(raw, floor), raw < floor
-    estimates = Estimates(mu2, kappa, np.zeros(groups), mu2_floored, kappa_floored)
-    return parameters._replace(spread=Spread.constant(mu2), kappa=kappa), estimates
+    parameters.estimates = Estimates(mu2, kappa, np.zeros(groups), mu2_floored, kappa_floored)
+    parameters.spread, parameters.kappa = Spread.constant(mu2), kappa
 
 
 def _deviation(mean: Floats, ones: Floats, values: Floats, squares: Floats) -> Floats:

@@ -17,14 +17,14 @@ COLLINEAR, MEASURABLE, ACCURATE = 1e-12, 1e-7, 1e-3
 MOST_PASSES = 6
 
 
-def regress(passes: Passes, parameters: Parameters) -> Parameters:
+def regress(passes: Passes) -> None:
     """Set `transform` and `precision`. If they are set already, keep the same columns."""
-    levels, floor = parameters.levels, None
+    parameters, levels, floor = passes.parameters, passes.levels, None
     first = int(levels > 1)  # the first column that the levels share
     if parameters.precision is not None:
         floor = np.where(parameters.precision[::levels, first:] != 0, 0, np.inf)
     for _ in range(MOST_PASSES):
-        products = passes.total(sums.cross_products, parameters)
+        products = passes.total(sums.cross_products)
         squares = passes.pooled(products.diagonal(0, 1, 2))[:, first:]
         floor = COLLINEAR * squares if floor is None else floor
         least = np.maximum(MEASURABLE * squares, floor)
@@ -35,13 +35,12 @@ def regress(passes: Passes, parameters: Parameters) -> Parameters:
             transform, precision, pivots = _eliminate_within_levels(by_level, least)
         if parameters.transform is not None:
             transform = transform @ parameters.transform
-        parameters = parameters._replace(transform=transform, precision=precision)
+        parameters.transform, parameters.precision = transform, precision
         inexact = pivots < ACCURATE * squares
         if np.count_nonzero(inexact):  # a column that is surely collinear needs no more digits
             inexact &= (pivots > floor) | (COLLINEAR * squares > ACCURATE * floor)
         if not np.count_nonzero(inexact):
-            break
-    return parameters
+            return
 
 
 def _eliminate_within_levels(products: Floats, least: Floats) -> tuple[Floats, Floats, Floats]:
@@ -57,11 +56,10 @@ def _eliminate_within_levels(products: Floats, least: Floats) -> tuple[Floats, F
     return transform.reshape(-1, k + 1, k + 1), precision.reshape(-1, k), pivots
 
 
-def constant(parameters: Parameters, mean: Floats, variance: Floats) -> Parameters:
+def set_mean(parameters: Parameters, mean: Floats, variance: Floats) -> None:
     """The regression on a constant alone, given the mean of the standardised y."""
-    transform = np.zeros((len(mean), 2, 2))
-    transform[:, 0, 0], transform[:, 1, 0], transform[:, 1, 1] = 1, -mean, 1
-    return parameters._replace(transform=transform, precision=variance[:, None])
+    parameters.transform, parameters.precision = np.zeros((len(mean), 2, 2)), variance[:, None]
+    parameters.transform.reshape(-1, 4)[:, ::3], parameters.transform[:, 1, 0] = 1, -mean
 
 
 def coefficients(parameters: Parameters, layout: Layout) -> tuple[Floats, Mask]:

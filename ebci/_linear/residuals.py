@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ebci._backend import sums
-from ebci._linear.parameters import Parameters
 from ebci._linear.passes import Passes
 from ebci._utils.types import Counts, Floats, Mask
 
@@ -28,8 +27,8 @@ TO_V_WEIGHTS, TO_R_WEIGHTS = (
 class Residuals:
     """Given each group's number of rows `n`, and its least and greatest v in `ends`."""
 
-    def __init__(self, passes: Passes, parameters: Parameters, n: Floats, ends: Floats) -> None:
-        self._passes, self._parameters, self._n = passes, parameters, n
+    def __init__(self, passes: Passes, n: Floats, ends: Floats) -> None:
+        self._passes, self._n = passes, n
         self.banded: Mask | None = None
         if passes.size < FEWEST_BANDS * ROWS_PER_BAND:
             return
@@ -40,8 +39,9 @@ class Residuals:
         lengths[order] *= np.cumsum(lengths[order]) <= MOST_BANDS
         if bands := lengths.sum():
             origins, self.banded = first - (np.cumsum(lengths) - lengths), lengths > 0
-            parameters = parameters._replace(fitted=self.banded)
-            moments = passes.total(sums.band_sums, parameters, origins.repeat(passes.levels), bands)
+            moments = passes.total(
+                sums.band_sums, origins.repeat(passes.levels), bands, groups=lengths > 0
+            )
             group = np.arange(len(n)).repeat(lengths)
             self._bands = _band_points(moments, np.arange(bands) + origins[group], group)
 
@@ -57,7 +57,7 @@ class Residuals:
             number = np.cumsum(self._n * groups) // max(BATCH_ROWS, passes.size / MOST_BATCHES)
             batches = [groups & (number == each) for each in np.unique(number[groups])]
         for batch in batches:
-            parts = passes.total(sums.points, self._parameters._replace(fitted=batch))
+            parts = passes.total(sums.points, groups=batch)
             if passes.levels > 1:
                 parts = [np.hstack([x[:, :GROUP], x[:, GROUP:] // passes.levels]) for x in parts]
             yield parts

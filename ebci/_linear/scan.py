@@ -66,7 +66,7 @@ class Scan(NamedTuple):
         return self.totals[:, 0]
 
     def mean(self) -> Floats:
-        """Of the log noise if the scan took logs, and else of y."""
+        """Of the log noise for the default estimator, and else of y."""
         return self.totals[:, 1] / np.maximum(self.count, 1)
 
     def range(self, column: int) -> Floats:
@@ -80,10 +80,10 @@ def _scan_chunk(*arguments: Any) -> Scan:
     return Scan(*sums.scan(*arguments))
 
 
-def scan(passes: Passes, parameters: Parameters, logs: bool, cuts: Floats | None = None) -> Scan:
+def scan(passes: Passes, cuts: Floats | None = None) -> Scan:
     """`cuts` asks for the moderation's sums too."""
     cuts = None if cuts is None else cuts.repeat(passes.levels, axis=0)
-    ends, totals, statuses = passes.total(_scan_chunk, parameters, logs, cuts)
+    ends, totals, statuses = passes.total(_scan_chunk, passes.options.is_default, cuts)
     return Scan(passes.pooled(ends, np.minimum), passes.pooled(totals), statuses)
 
 
@@ -93,17 +93,17 @@ def unit_near(log_size: Floats) -> Floats:
     return np.exp2(np.minimum(np.maximum(exponent, -1020), 1020))
 
 
-def standardise(parameters: Parameters, found: Scan, unit: Floats) -> Parameters:
+def standardise(parameters: Parameters, found: Scan) -> None:
     """Centre each column on its value nearest zero: that removes offsets and ignores outliers."""
     ends = found.ends[:, : parameters.covariates + 1]
     ends = np.where(ends == np.inf, 0, ends)
     low, high = ends[..., 0], -ends[..., 1]
     centre = np.maximum(low, 0) + np.minimum(high, 0) if parameters.intercept else 0 * low
-    stretch = unit[:, None]
+    stretch = parameters.unit[:, None]
     if parameters.covariates:
         reach = np.maximum(high - centre, centre - low)
         # A constant column's unit only decides when a new row differs from that constant.
         reach = np.where(reach > 0, reach, np.where(centre != 0, abs(centre) / 1024, 1))
         stretch = unit_near(np.log(reach))
-        stretch[:, -1] = unit
-    return parameters._replace(unit=unit, centre=centre, stretch=stretch)
+        stretch[:, -1] = parameters.unit
+    parameters.centre, parameters.stretch = centre, stretch

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ebci._inputs import Layout
 from ebci._linear import parameters as records
 from ebci._linear.options import Options
-from ebci._linear.parameters import Fit, Parameters
+from ebci._linear.parameters import Parameters
 from ebci._linear.passes import columns
 
 # The sections that hold a record, with the file's names for its fields in the record's order.
@@ -38,7 +40,7 @@ BASELINE = {
     "inverse_sums_of_squares": "precision",
     "variance_factor": "inflation",
 }
-TOP = {"unit_factor": "unit", "kurtosis_bound": "kappa"}
+TOP = {"unit_factor": "unit", "kurtosis_bound": "kappa", "estimates": "estimates"}
 TOP |= {name: name for name in ("prior_df", "prior_variance", "spread", "optimal_margins")}
 
 
@@ -55,25 +57,27 @@ def _read(name: str, section: Mapping[str, Any]) -> Any:
     return kind(*(_read(each, section[name]) for each in names.split()))
 
 
-def write(options: Options, fit: Fit) -> dict[str, Any]:
-    p = fit.parameters
+def write(options: Options, p: Parameters) -> dict[str, Any]:
     return {
         "options": _written("options", options),
-        "rows": {"usable": fit.n, "by_status": fit.statuses, "group_is_fitted": p.fitted},
-        "estimates": _written("estimates", fit.estimates),
+        "rows": {"usable": p.n, "by_status": np.array(p.statuses), "group_is_fitted": p.fitted},
         "baseline": {name: getattr(p, field) for name, field in BASELINE.items()},
     } | {name: _written(name, getattr(p, field)) for name, field in TOP.items()}
 
 
-def read(layout: Layout, state: Mapping[str, Any]) -> tuple[Options, Fit]:
+def read(layout: Layout, state: Mapping[str, Any]) -> tuple[Options, Parameters]:
     options, rows = _read("options", state).checked(layout), state["rows"]
     own = {field: state["baseline"][name] for name, field in BASELINE.items()}
     own |= {field: _read(name, state) for name, field in TOP.items()}
     levels, category = own["levels"], layout.design.absorbable
     if len(rows["usable"]) != layout.group_count or levels not in (1, category and category.levels):
         raise ValueError("the parameters do not match the columns")
-    p = Parameters(*columns(layout, levels), options.tstat, fitted=rows["group_is_fitted"], **own)
-    return options, Fit(p, _read("estimates", state), rows["usable"], rows["by_status"])
+    own |= {
+        "fitted": rows["group_is_fitted"],
+        "n": rows["usable"],
+        "statuses": rows["by_status"].tolist(),
+    }
+    return options, Parameters(*columns(layout, levels), options.tstat, **own)
 
 
 def from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,11 +87,11 @@ def from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
         values = [state.get(prefix + name) for name in names.split()]
         return None if values[0] is None else values
 
-    own: dict[str, Any] = {name: state.get(f"scorer_{name}") for name in Parameters._fields}
+    own: dict[str, Any] = {name: state.get(f"scorer_{name}") for name in Parameters.__match_args__}
     law = fields("scorer_second_moment_", "level slope low high")
     own["spread"] = [*law, *(fields("scorer_caution_", "tilt pivot") or [None, None]), None]
     own["prior_variance"] = fields("scorer_prior_variance_", "level slope low high")
     own["optimal_margins"], own["levels"] = fields("scorer_caution_", "kappa baseline"), 1
-    estimates = fields("", "mu2 kappa gamma mu2_floored kappa_floored")
-    fit = Fit(Parameters(**own), estimates, state["n"], state["statuses"])
-    return {**state, **write(fields("option_", "correction tstat mu2 kappa"), fit)}
+    own["estimates"] = fields("", "mu2 kappa gamma mu2_floored kappa_floored")
+    own["n"], own["statuses"] = state["n"], state["statuses"]
+    return {**state, **write(fields("option_", "correction tstat mu2 kappa"), Parameters(**own))}

@@ -31,7 +31,7 @@ def table(n=240, levels=12):
 def test_absorbing_gives_the_fit_of_the_indicators(monkeypatch, tmp_path, formula, options):
     data = table()
     absorbed = ebci.intervals(formula, "se", data=data, **options)
-    assert absorbed.model._fit.parameters.levels == 12
+    assert absorbed.model._fit.levels == 12
     monkeypatch.setattr(passes, "FEWEST_LEVELS", 100)
     dense = ebci.intervals(formula, "se", data=data, **options)
     assert_same(absorbed, dense, tolerance=1e-8)
