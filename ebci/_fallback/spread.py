@@ -52,7 +52,7 @@ def fit(
     given_kappa: float,
     share: range,
 ) -> None:
-    """A line of the table holds the fields of `GroupFit`, then the knots of `Audit`."""
+    """A line of the table holds the fields of `Law` and `Moments`, then the knots of `Audit`."""
     points = np.concatenate(parts)
     for g in np.intersect1d(points[:, 4], share).astype(int):
         line, (v, given_r, given_a, tail, _) = table[g], points[points[:, 4] == g].T

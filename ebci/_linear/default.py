@@ -28,14 +28,22 @@ MOST_ROUNDS = 30
 FAR_CENTRE = 1000.0
 
 
-class GroupFit(NamedTuple):
-    """The kernel's line for each group. The law is t = exp(b + gamma (log v - mean_log))."""
+class Law(NamedTuple):
+    """How each group's line of the kernel starts: t = exp(b + gamma (log v - mean_log))."""
 
     b: Floats
     gamma: Floats
     mean_log: Floats
     mean: Floats
     mean_variance: Floats
+
+    def log_t(self, log_v: Floats | float) -> Floats:
+        return self.b + self.gamma * (log_v - self.mean_log)
+
+
+class Moments(NamedTuple):
+    """How the line goes on. It ends with the four rows of knots in `Audit`."""
+
     factor: Floats
     """Multiplies the law. It includes one standard error, as an allowance."""
     kappa: Floats
@@ -51,8 +59,8 @@ class GroupFit(NamedTuple):
     kappa_bound: Floats
     heavy: Floats
 
-    def log_law(self, log_v: Floats | float) -> Floats:
-        return self.b + self.gamma * (log_v - self.mean_log)
+
+FIRST_MOMENT, FIRST_KNOT = len(Law._fields), len(Law._fields + Moments._fields)
 
 
 class DefaultFit:
@@ -70,17 +78,16 @@ class DefaultFit:
         scan.standardise(p, found)
         self._passes, self._n, self._ends, self._log_ends = passes, found.count, ends, np.log(ends)
         self._mu2 = None if passes.options.mu2 is None else passes.options.mu2 * p.unit * p.unit
-        self._table = np.zeros((len(mean_log), len(GroupFit._fields) + 4 * KNOTS))
-        self._law = law = GroupFit._make(self._table.T[: -4 * KNOTS])  # views of the table
+        self._table = np.zeros((len(mean_log), FIRST_KNOT + 4 * KNOTS))
+        self._law = law = Law._make(self._table.T[:FIRST_MOMENT])  # views of the table
         law.b[:], law.mean_log[:] = mean_log if self._mu2 is None else np.log(self._mu2), mean_log
-        law.kappa[:], law.inflation[:] = passes.options.kappa or 0, 1  # for a group with no rows
         self._residuals: Residuals | None = None
         self._reweigh()
 
     def _reweigh(self) -> None:
         """Fit the baseline under the latest law."""
         if not (p := self._passes.parameters).is_mean:
-            p.spread = Spread(self._law.log_law(0), self._law.gamma.copy(), *self._log_ends)
+            p.spread = Spread(self._law.log_t(0), self._law.gamma.copy(), *self._log_ends)
             regress(self._passes)
             self._residuals = None
 
@@ -99,7 +106,7 @@ class DefaultFit:
                 list(map_in_order(fit, shares, len(shares)))
             if not p.is_mean or residuals.banded is None:
                 return
-            least_total = self._ends[0] + np.exp(law.log_law(self._log_ends[0]))
+            least_total = self._ends[0] + np.exp(law.log_t(self._log_ends[0]))
             if not np.any(far := residuals.banded & (law.mean**2 > FAR_CENTRE * least_total)):
                 return
             p.centre, self._residuals = p.centre + (far * law.mean / p.unit)[:, None], None
@@ -114,34 +121,36 @@ class DefaultFit:
         pilot_variance = 2 * self._passes.parameters.rank() * np.exp(self._law.b) / self._n
         rough, ends = pilot_variance > ROUGH_PILOT * self._ends[0], self._log_ends
         for _ in range(MOST_ROUNDS):
-            before = self._law.log_law(ends) if np.count_nonzero(rough) else None
+            before = self._law.log_t(ends) if np.count_nonzero(rough) else None
             self._fit_groups(active, True)
             self._reweigh()
             if before is not None:
-                active = active & rough & (abs(self._law.log_law(ends) - before) > SETTLED).any(0)
+                active = active & rough & (abs(self._law.log_t(ends) - before) > SETTLED).any(0)
             if before is None or not active.any():
                 return
 
     def finish(self) -> None:
         """Fit the spread and the moments. A given mu2 is the spread, and is not audited."""
-        p, mu2 = self._passes.parameters, self._mu2
+        p, law, mu2 = self._passes.parameters, self._law, self._mu2
         if mu2 is None:
             self._search(p.fitted)
         if mu2 is not None or not p.is_mean:
             self._fit_groups(p.fitted, False)
-        law = GroupFit._make(self._table.T[: -4 * KNOTS].copy())
+        own = Moments._make(self._table.T[FIRST_MOMENT:FIRST_KNOT].copy())
         if p.is_mean:
-            set_mean(p, law.mean, law.mean_variance)
+            set_mean(p, law.mean, law.mean_variance.copy())
         if mu2 is None:
-            mu2, p.spread, p.kappa = law.factor * np.exp(law.b), self._audited(law), law.kappa_bound
-            p.optimal_margins = OptimalMargins(law.kappa_error, np.full(len(mu2), 1.5))
-        else:
-            p.spread, p.kappa = Spread.constant(mu2), law.kappa
-        floors, p.inflation = (law.factor_floored > 0, law.kappa_floored > 0), law.inflation
-        p.estimates = Estimates(mu2, law.kappa, p.spread.gamma, *floors)
+            mu2, p.spread = own.factor * np.exp(law.b), self._audited(own)
+            p.kappa, p.inflation = own.kappa_bound, own.inflation
+            p.optimal_margins = OptimalMargins(own.kappa_error, np.full(len(mu2), 1.5))
+        else:  # a group may then have no rows, and so no line
+            own.kappa[:] = self._passes.options.kappa or own.kappa
+            p.spread, p.kappa, p.inflation = Spread.constant(mu2), own.kappa, np.ones(len(mu2))
+        floors = own.factor_floored > 0, own.kappa_floored > 0
+        p.estimates = Estimates(mu2, own.kappa, p.spread.gamma, *floors)
 
-    def _audited(self, law: GroupFit) -> Spread:
-        knots = self._table[:, -4 * KNOTS :].reshape(-1, 4, KNOTS)
+    def _audited(self, own: Moments) -> Spread:
+        law, knots = self._law, self._table[:, FIRST_KNOT:].reshape(-1, 4, KNOTS)
         seen, margin, missing, error = knots.swapaxes(0, 1).copy()
         if self._passes.parameters.covariates or self._passes.levels > 1:
             # If even precise rows lack noise, a covariate may hold it, and then it does for all.
@@ -150,8 +159,8 @@ class DefaultFit:
             # The baseline can then magnify a precise row's noise, by as much as its residual.
             residual = np.sqrt(1 + seen - missing) * (np.arange(KNOTS) < KNOTS // 2)
             missing = np.maximum(missing, held * (1 + 2 * residual))
-        audit = Audit(law.mean_log + law.centre, law.step, seen, margin, missing, error, law.heavy)
+        audit = Audit(law.mean_log + own.centre, own.step, seen, margin, missing, error, own.heavy)
         low, high = self._log_ends
         gamma = np.where(low < high, law.gamma, 0.5)  # else only rounding has moved it
-        level = law.b + np.log(law.factor) - gamma * law.mean_log
-        return Spread(level, gamma, low, high, law.tilt, law.mean_log + law.pivot, audit)
+        level = law.b + np.log(own.factor) - gamma * law.mean_log
+        return Spread(level, gamma, low, high, own.tilt, law.mean_log + own.pivot, audit)

@@ -49,10 +49,8 @@ def moderate(passes: Passes, found: scan.Scan) -> None:
     unit = scan.unit_near(np.where(count > 0, mean_log / 2, found.mean()))
     half = np.where(prior_df > 0, prior_df / 2, 1)
     level = mean_log + 2 * np.log(unit) - slope * x + special.digammas(half) - np.log(half)
-    passes.parameters.unit, passes.parameters.prior_df = unit, prior_df
-    passes.parameters.prior_variance = PriorVariance(
-        np.where(prior_df > 0, level, 0), slope, low, high
-    )
+    p, level = passes.parameters, np.where(prior_df > 0, level, 0)
+    p.unit, p.prior_df, p.prior_variance = unit, prior_df, PriorVariance(level, slope, low, high)
 
 
 def _trend(totals: Floats) -> Floats:

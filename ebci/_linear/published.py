@@ -18,11 +18,8 @@ positive_means = np.vectorize(spread.positive_mean, otypes=[float])
 
 
 def fit_baseline(passes: Passes, found: scan.Scan) -> None:
-    p, (low, high), (least, greatest) = (
-        passes.parameters,
-        found.range(scan.Y),
-        found.range(scan.NOISE),
-    )
+    p = passes.parameters
+    (low, high), (least, greatest) = found.range(scan.Y), found.range(scan.NOISE)
     widest = np.maximum(greatest, high / 2 - low / 2)
     p.unit = scan.unit_near(np.log(np.maximum(least, widest / RANGE)))
     scan.standardise(p, found)

@@ -39,9 +39,8 @@ class Residuals:
         lengths[order] *= np.cumsum(lengths[order]) <= MOST_BANDS
         if bands := lengths.sum():
             origins, self.banded = first - (np.cumsum(lengths) - lengths), lengths > 0
-            moments = passes.total(
-                sums.band_sums, origins.repeat(passes.levels), bands, groups=lengths > 0
-            )
+            by_cell = origins.repeat(passes.levels)
+            moments = passes.total(sums.band_sums, by_cell, bands, groups=self.banded)
             group = np.arange(len(n)).repeat(lengths)
             self._bands = _band_points(moments, np.arange(bands) + origins[group], group)
 

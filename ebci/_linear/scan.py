@@ -32,9 +32,10 @@ def _impossible_weight(rows: Rows) -> Mask:
     return np.asarray((weights < 0) | (np.isinf(weights) & (rows.values.se > 0)))
 
 
+_negative, _not_positive = partial(np.greater, 0), partial(np.greater_equal, 0)
 RULES = (
     Rule("y", "finite", partial(_is, np.isinf, "y")),
-    Rule("se", "zero or positive", partial(_is, partial(np.greater, 0), "se")),
+    Rule("se", "zero or positive", partial(_is, _negative, "se")),
     Rule(
         "se",
         "positive where the estimate is 0. An estimate of 0 with an error of 0 is an empty count "
@@ -42,7 +43,7 @@ RULES = (
         "out) or a code for missing (make it NaN or empty), never an exact value",
         _zero_with_no_error,
     ),
-    Rule("df", "positive", partial(_is, partial(np.greater_equal, 0), "df")),
+    Rule("df", "positive", partial(_is, _not_positive, "df")),
     Rule("weights", "finite and not negative", _impossible_weight),
     Rule("offset", "finite", partial(_is, np.isinf, "offset")),
 )
@@ -72,8 +73,7 @@ class Scan(NamedTuple):
     def range(self, column: int) -> Floats:
         """The least values and the greatest, or 1 and 1 where there is none."""
         ends: Floats = np.multiply(self.ends[:, column].T, SIGNS, order="C")
-        ends[:, ends[0] > ends[1]] = 1
-        return ends
+        return np.where(none, 1, ends) if np.count_nonzero(none := ends[0] > ends[1]) else ends
 
 
 def _scan_chunk(*arguments: Any) -> Scan:

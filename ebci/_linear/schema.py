@@ -72,11 +72,7 @@ def read(layout: Layout, state: Mapping[str, Any]) -> tuple[Options, Parameters]
     levels, category = own["levels"], layout.design.absorbable
     if len(rows["usable"]) != layout.group_count or levels not in (1, category and category.levels):
         raise ValueError("the parameters do not match the columns")
-    own |= {
-        "fitted": rows["group_is_fitted"],
-        "n": rows["usable"],
-        "statuses": rows["by_status"].tolist(),
-    }
+    own.update(fitted=rows["group_is_fitted"], n=rows["usable"], statuses=[*rows["by_status"]])
     return options, Parameters(*columns(layout, levels), options.tstat, **own)
 
 

@@ -194,3 +194,9 @@ def test_whole_degrees_of_freedom_score_alike_beside_fractions():
     df[::50] = np.resize([0.5, 2.5, 1025, np.inf], 180)
     mixed = model.intervals(y, se, df=df, by=by).upper
     assert np.array_equal(mixed == whole, np.arange(9000) % 50 > 0)
+
+
+def test_one_wild_row_sets_the_spread():
+    y, se, X = sample(200, 1)
+    y[0] = 1e9
+    assert 1e14 < ebci.fit(y, se, X).mu2 < 1e17

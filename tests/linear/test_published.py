@@ -158,3 +158,16 @@ class TestNeighbourhoods:
         worst = model.parametric_noncoverage(*rows, alpha=0.1)
         assert round(worst.mean(), 3) == 0.227
         assert_allclose(worst, shared("reference/cz_theta25.csv").ncov_pa, atol=3e-5)
+
+
+@pytest.mark.parametrize("tstat", [False, True])
+@pytest.mark.parametrize("shift", [0, 3, 8, 30, 1e4])
+def test_the_moments_keep_their_digits_wherever_the_mean_lies(shift, tstat):
+    y, se, _ = sample(500)
+    y = y + shift * (se if tstat else 1)
+    model = ebci.fit(y, se, correction="none", tstat=tstat)
+    r, v = (y / se, 1) if tstat else (y, se**2)
+    r = r - r.mean()
+    mu2 = np.mean(r**2 - v)
+    expected = mu2, np.mean(r**4 - 6 * v * r**2 + 3 * v**2) / mu2**2
+    assert_allclose((model.mu2, model.kappa), expected, rtol=1e-11)

@@ -134,7 +134,7 @@ cdef class SpreadCurve(Curve):
 
 
 cdef struct Line:
-    # One group's fit: the fields of `GroupFit`, then the knots of `Audit`.
+    # One group's fit: the fields of `Law` and `Moments` in default.py, then the knots of `Audit`.
     double b, gamma, mean_log, mean, mean_variance, factor, kappa, factor_floored, kappa_floored
     double inflation, kappa_error, tilt, pivot, centre, step, kappa_bound, heavy
     double seen[<int>KNOTS]
@@ -242,18 +242,18 @@ cdef wide objective_terms(Batch* x, const Line* line, Work* work) noexcept nogil
              w * w, w * w * ell, w * w * ell * ell], 9, x.a[i], i, work.terms)
 
 
-cdef struct Law:
+cdef struct Position:
     double b, gamma
 
 
 cdef bint newton_step(double gamma, Objective* at, Input matrix, double ridge,
-                      Law* step) noexcept nogil:
+                      Position* step) noexcept nogil:
     """Minimise the quadratic model with gamma in [0, 1]. False if it has no minimum there."""
     cdef double bb = matrix[0] + ridge, by_b = at.by_b - 1
     cdef double slope = at.by_gamma + 4 * (gamma - 0.5) - by_b * matrix[1] / bb
     cdef double bend = matrix[2] + 4 - matrix[1] * matrix[1] / bb
     cdef bint held = gamma == 0 and slope >= 0 or gamma == 1 and slope <= 0
-    step[0] = Law(0, 0)
+    step[0] = Position(0, 0)
     if not (bb > 0 and (held or bend > 0)):
         return False
     step.gamma = 0 if held else smaller(larger(-slope / bend, -gamma), 1 - gamma)
@@ -264,7 +264,7 @@ cdef bint newton_step(double gamma, Objective* at, Input matrix, double ridge,
 cdef void search_law(Line* line, Work* work) noexcept nogil:
     """Newton's method with backtracking, or Fisher's scoring where the Hessian is not positive."""
     cdef Objective at
-    cdef Law best, step
+    cdef Position best, step
     cdef double value, lever, length, scale, least = INFINITY, reach = 1.5
     cdef bint newton, trusted = True  # the step is so short that rounding would decide a comparison
     line.b, line.gamma = line.mean_log, 0.5
@@ -275,10 +275,10 @@ cdef void search_law(Line* line, Work* work) noexcept nogil:
         if not (trusted or value < least):
             scale, reach = 1.0 / 3, 1
         else:
-            best, least = Law(line.b, line.gamma), value
+            best, least = Position(line.b, line.gamma), value
             # Far below the minimum Newton's method gains 1 a step; scoring knows the distance.
             if 1 - at.by_b > 10 * (at.information[0] + 1):
-                step = Law(log1p((1 - at.by_b) / (at.information[0] + 1)), 0)
+                step = Position(log1p((1 - at.by_b) / (at.information[0] + 1)), 0)
             else:
                 newton = newton_step(best.gamma, &at, at.hessian, 0, &step)
                 if not newton:
@@ -286,7 +286,7 @@ cdef void search_law(Line* line, Work* work) noexcept nogil:
                 length = fabs(step.b) + lever * fabs(step.gamma)
                 if length > reach:
                     scale, reach = reach / length, 2 * reach
-        step = Law(scale * step.b, scale * step.gamma)
+        step = Position(scale * step.b, scale * step.gamma)
         line.b, line.gamma = best.b + step.b, smaller(larger(best.gamma + step.gamma, 0), 1)
         length = fabs(step.b) + larger(lever, 1) * fabs(step.gamma)
         trusted = newton and length < 1e-3

@@ -9,7 +9,7 @@ def scan(
 
     The ranges are (least, -greatest) of the covariates, y, the noise (se, or v if moderated) and
     the weights. With `logs` the totals are of 1 and the log noise. Without, they are the
-    unweighted `published_sums` of y as it is, but only the first if there are covariates.
+    unweighted `published_sums` of y as it is, but only the first with covariates or weights.
 
     `cuts` adds what moderation needs, with e for the unbiased log se^2 and x for log(d + 1). Each
     group's line is (origin of e, reach, cut, slope). A row counts if se > 0, d is finite, and its

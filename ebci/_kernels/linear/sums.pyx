@@ -13,7 +13,7 @@ from ebci._kernels.linear.design cimport column, leverages, orthogonalise, resid
 from ebci._kernels.linear.prepared cimport Prepared
 from ebci._kernels.linear.spread cimport RowSpread
 
-from numpy import empty, full, zeros
+from numpy import empty, zeros
 
 
 cdef extern from "bands.h" nogil:
@@ -172,11 +172,12 @@ def scan(Prepared model, bint logs, lines, rows):
     cdef Py_ssize_t j, p = model.covariates, width = 2 * (p + 6)
     cdef Py_ssize_t count = <int>ERROR_SUMS if cuts != NULL else 2 if logs else <int>PUBLISHED_SUMS
     cdef Tile v
-    ranges, totals = full((model.groups, p + 6, 2), INFINITY), zeros((model.groups, count))
+    ranges, totals = empty((model.groups, p + 6, 2)), zeros((model.groups, count))
     cdef double* sums = tiles.output(totals, model.groups * count)
     cdef double* ends = tiles.output(ranges, model.groups * width)
     counts = zeros(<int>STATUSES + 1, "int64")
     cdef int64_t* statuses = <int64_t*>tiles.typed(counts, b"lq", 8, <int>STATUSES + 1, 0)
+    ranges.fill(INFINITY)
     with nogil:
         while next_usable(model, tiles, statuses):
             noise = tiles.values[SE]
@@ -191,7 +192,7 @@ def scan(Prepared model, bint logs, lines, rows):
                 add_errors(tiles, cuts, ends + 2 * p + 6, width, sums)
             elif logs:
                 add_logs(tiles, noise, sums + 1, count)
-            elif not p:
+            elif not p and tiles.values[WEIGHTS] == NULL:
                 add_published(tiles, tiles.values[Y], noise, NULL, count, sums)
             add_range(tiles, noise, ends + 2 * p + 2, width)
             if tiles.values[WEIGHTS] != NULL:
