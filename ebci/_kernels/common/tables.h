@@ -102,4 +102,21 @@ EBCI_INLINE void ebci_many_polynomials(const ebci_places *at, ptrdiff_t n, doubl
         ebci_polynomials(ebci_fetch(at->index + at->keys[i]), at->x[i], first + i, second + i);
 }
 
+/* The two halves of pair number at[i], for each row. It also reads the pairs on either side. */
+EBCI_INLINE void ebci_read_pairs(const double *pairs, const uint64_t *at, ptrdiff_t n,
+                                 double *first, double *second) {
+    ptrdiff_t i = 0;
+#ifdef EBCI_EXTENSIONS
+    for (; i + 4 <= n; i += 4) {
+        ebci_quad row[4];
+        EBCI_EACH(j, 4) row[j] = *(const ebci_quad *)(pairs + 2 * at[i + j] - (j & 2));
+        ebci_quad even = EBCI_SHUFFLE(row[0], row[2], 0, 1, 6, 7);
+        ebci_quad odd = EBCI_SHUFFLE(row[1], row[3], 0, 1, 6, 7);
+        *(ebci_quad *)(first + i) = EBCI_SHUFFLE(even, odd, 0, 4, 2, 6);
+        *(ebci_quad *)(second + i) = EBCI_SHUFFLE(even, odd, 1, 5, 3, 7);
+    }
+#endif
+    for (; i < n; i++) first[i] = pairs[2 * at[i]], second[i] = pairs[2 * at[i] + 1];
+}
+
 #endif

@@ -9,7 +9,7 @@ function, never on the data or on which thread came first, so results repeat bit
 from libc.math cimport NAN, fabs, isnan
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from ebci._kernels.common.tiles cimport CACHE_LINE, TILE, Input, Output, Tile, on_cache_line
 from ebci._kernels.common.vector cimport bits, find_nans, from_bits, wide
@@ -30,6 +30,8 @@ cdef extern from "tables.h" nogil:
 
     void many_polynomials "ebci_many_polynomials"(const Places* at, Py_ssize_t n, double* first,
                                                   double* second)
+    void read_pairs "ebci_read_pairs"(Input pairs, const uint64_t* at, Py_ssize_t n, double* first,
+                                      double* second)
 
 # A cell is COEFFICIENTS numbers. If they are NaN, more follows: in a split cell the addresses of
 # its parts; in one that is computed exactly, the first x met and its two values, because data with
@@ -215,12 +217,10 @@ cdef class Curve(Buffers):
 
 cdef wide read_list(DegreesCurve curve, Input x, const int32_t* group, Py_ssize_t n, Output first,
                     Output second, bint* found) noexcept nogil:
-    cdef uint64_t at[<int>TILE + 8]
+    cdef uint64_t at[TILE]
     cdef uint64_t others = 0
-    cdef double pairs[2 * TILE]
     cdef double shift = 2.0 ** 52 - 1  # adding it leaves x - 1, rounded, in the last bits
-    cdef Input listed = curve.listed
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i
     for i in range(n):
         at[i] = bits(x[i] + shift) % <int>LISTED
         others |= bits(from_bits(bits(shift + 1) + at[i]) - shift) ^ bits(x[i])
@@ -229,12 +229,7 @@ cdef wide read_list(DegreesCurve curve, Input x, const int32_t* group, Py_ssize_
         return
     for i in range(n if curve.groups > 1 else 0):
         at[i] += <int32_t>((group[i] + 0.5) / curve.levels) * <int64_t>LISTED
-    memset(at + n, 0, 8 * sizeof(uint64_t))
-    for i in range(0, n, 8):
-        for j in range(8):  # a literal count unrolls
-            memcpy(pairs + 2 * (i + j), listed + 2 * at[i + j], 2 * sizeof(double))
-    for i in range(n):
-        first[i], second[i] = pairs[2 * i], pairs[2 * i + 1]
+    read_pairs(curve.listed, at, n, first, second)
 
 
 cdef class DegreesCurve(Curve):
@@ -243,7 +238,7 @@ cdef class DegreesCurve(Curve):
     cdef void tabulate(self, Py_ssize_t groups, Py_ssize_t levels=1) except *:
         Curve.tabulate(self, groups, levels)
         cdef Py_ssize_t j, count = groups * LISTED
-        cdef double* listed = self.output(np.empty(2 * count), 2 * count)
+        cdef double* listed = self.output(np.zeros(2 * count + 4), 2 * count + 4) + 2
         cdef double x
         for j in range(count):
             x = j % LISTED + 1
