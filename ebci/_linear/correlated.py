@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ebci._backend import core
-from ebci._base.contract import Contract, Moments
+from ebci._base.contract import Contract
 from ebci._base.model import Inputs
 from ebci._base.passes import MemorySource, Source
 from ebci._base.result import Result, result_of
@@ -60,7 +60,8 @@ class CorrelatedModel(Model):
     family = "correlated"
     _roles: ClassVar[Any] = (*Model._roles, "shared_se")
     _rules: ClassVar[Any] = (*Model._rules, Rule("shared_se", "from 0 to the whole se", _too_large))
-    _changes = (_independent,)
+    _independent = staticmethod(_independent)
+    _parametric_noncoverage = Contract._parametric_noncoverage
     _score_selected = Contract._score_selected
 
     _baseline_sd: Floats
@@ -155,17 +156,8 @@ class CorrelatedModel(Model):
             exact = rows.values.df is None or np.isinf(rows.values.df).all()
             return Tally.of(scores, z * se if exact else None)
 
-    def _moments(self, rows: Rows) -> Moments:
-        return super()._moments(_independent(rows))
-
-    def _error_df(self, rows: Rows) -> Any:
-        return super()._error_df(_independent(rows))
-
     def _overlap(self, rows: Rows) -> Any:
         return 0.0 if (split := split_of(rows)) is None else split.overlap
-
-    def _parametric_noncoverage(self, rows: Rows, alpha: float) -> Floats:
-        return np.full(rows.size, np.nan)
 
     def _facts(self) -> list[Fact]:
         return [*super()._facts(), ("shared error", figure(self._baseline_sd))]

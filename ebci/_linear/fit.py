@@ -11,12 +11,12 @@ from ebci._base.summary import status_counts
 from ebci._inputs import Layout
 from ebci._linear import published
 from ebci._linear.default import DefaultFit
-from ebci._linear.moderation import FIRST_CUT, moderate
+from ebci._linear.moderation import first_cuts, moderate
 from ebci._linear.options import Options
 from ebci._linear.parameters import Estimates, Parameters, map_arrays
-from ebci._linear.passes import Passes
+from ebci._linear.passes import Change, Passes
 from ebci._linear.scan import scan
-from ebci._utils.rows import InvalidRowError, Rows
+from ebci._utils.rows import Rows
 from ebci._utils.status import Status
 from ebci._utils.types import Mask
 
@@ -29,9 +29,9 @@ LEAST_SIGNAL, GREATEST_SIGNAL = 1e-70, 1e110
 def fit_linear(passes: Passes, rules: Sequence[Rule]) -> Parameters:
     """An invalid row is an error if it breaks one of the `rules`, and else is left out."""
     layout, p, has_df = passes.layout, passes.parameters, "df" in passes.layout.roles
-    found = scan(passes, FIRST_CUT.repeat(layout.group_count, axis=0) if has_df else None)
+    found = scan(passes, first_cuts(layout.group_count) if has_df else None)
     if rules and found.statuses[Status.INVALID]:
-        raise passes.source.total(partial(_first_errors, rules, layout))[0]
+        raise passes.source.total(partial(_first_errors, rules, layout, passes.change))[0]
     passes.size, p.checked = found.statuses[Status.OK], not found.statuses[-1]
     if has_df:
         moderate(passes, found)
@@ -50,8 +50,9 @@ def fit_linear(passes: Passes, rules: Sequence[Rule]) -> Parameters:
     return p
 
 
-def _first_errors(rules: Sequence[Rule], layout: Layout, rows: Rows) -> list[InvalidRowError]:
-    return [error] if (error := first_invalid(rows, rules, layout)) else []
+def _first_errors(rules: Sequence[Rule], layout: Layout, change: Change, rows: Rows) -> list[Any]:
+    error = first_invalid(rows, rules, layout) or first_invalid(change(rows), rules, layout)
+    return [error] if error else []
 
 
 def _enough_rows(parameters: Parameters, layout: Layout, options: Options) -> Mask:

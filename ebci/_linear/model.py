@@ -19,7 +19,7 @@ from ebci._linear import facts, schema
 from ebci._linear.fit import fit_linear
 from ebci._linear.options import Options
 from ebci._linear.parameters import Parameters, map_arrays
-from ebci._linear.passes import Change, Passes, by_cell
+from ebci._linear.passes import Passes, by_cell
 from ebci._linear.regression import coefficients
 from ebci._linear.scan import RULES
 from ebci._utils.arrays import read_only
@@ -68,8 +68,6 @@ class Model(BaseModel):
     _selection_method = "optimal"
 
     _options_type: ClassVar[Any] = Options
-    _changes: ClassVar[tuple[Change, ...]] = ()
-    """What to do to the rows before fitting them."""
 
     _options: Options
     _fit: Parameters
@@ -80,7 +78,7 @@ class Model(BaseModel):
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
-        passes = Passes(source, layout, options.checked(layout), *cls._changes)
+        passes = Passes(source, layout, options.checked(layout), cls._independent)
         return cls(layout, passes.options, fit_linear(passes, () if flag else cls._rules))
 
     @property
@@ -232,6 +230,11 @@ class Model(BaseModel):
             np.copyto(own.optimal_margins.kappa, margin, where=~np.isnan(margin))
         return Model(self._layout, self._options, own)
 
+    @staticmethod
+    def _independent(rows: Rows) -> Rows:
+        """The rows with the part of their errors that is their own. Here that is all of it."""
+        return rows
+
     def _by_cell(self, rows: Rows) -> Rows:
         return rows if self._fit.levels == 1 else by_cell(self._layout, rows)
 
@@ -241,7 +244,7 @@ class Model(BaseModel):
     def _row_moments(self, rows: Rows, spreads: bool = True, size: int = 0) -> RowMoments:
         """`spread` and the later fields are the costly ones. `size` is that of the whole call."""
         scorer = self._scorer(0.05, "parametric", size)
-        status, values = scorer.moments(self._by_cell(rows), spreads)
+        status, values = scorer.moments(self._by_cell(self._independent(rows)), spreads)
         return RowMoments(status, *values)
 
     def _moments(self, rows: Rows) -> Moments:

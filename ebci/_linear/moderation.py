@@ -15,8 +15,12 @@ from ebci._utils.types import Floats
 OUTLYING = 4  # standard deviations of the true log variances, or as many as chance gives n rows
 MOST_PASSES = 8
 FAR_ORIGIN = 40  # squares of e lose digits beyond this
-# The first scan knows neither the unit nor n, so it takes the reach of 1,000 rows and cuts none.
-FIRST_CUT = np.array([[0, 20, -np.inf, 0]])
+
+
+def first_cuts(groups: int) -> Floats:
+    """The first scan cuts no row. It guesses n for the reach; a poor guess only costs a pass."""
+    n = min(max(10_000 / groups, 10), 1000)
+    return np.array([[0, 2 * np.log(20 * n), -np.inf, 0]]).repeat(groups, axis=0)
 
 
 def moderate(passes: Passes, found: scan.Scan) -> None:
@@ -26,7 +30,7 @@ def moderate(passes: Passes, found: scan.Scan) -> None:
     # In 19 samples of 20, chance takes no row's log s^2 down by more than 1 + reach/d.
     reach = 2 * np.log(20 * found.count)
     outlying = np.sqrt(np.maximum(OUTLYING**2, 2 * np.log(found.count)))
-    cuts, kept = FIRST_CUT.repeat(len(low), axis=0), None
+    cuts, kept = first_cuts(len(low)), None
     for _ in range(MOST_PASSES):
         total_df, count = found.totals[:, 2], found.totals[:, 11]
         x, e, slope, excess = _trend(found.totals[:, 3:].reshape(-1, 2, 8).T)

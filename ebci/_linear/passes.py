@@ -3,7 +3,7 @@
 The kernels then see each level of each group as a group of its own, a cell, with its own intercept.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -59,29 +59,27 @@ def columns(layout: Layout, levels: int) -> tuple[int, bool]:
     return len(layout.covariate_names) + layout.intercept - levels, True
 
 
-def _read_chunk(read: Callable[[Rows], Any], changes: Sequence[Change], rows: Rows) -> Any:
-    for change in changes:
-        rows = change(rows)
-    return read(rows)
+def _read_chunk(read: Any, change: Change, cells: Layout | None, rows: Rows) -> Any:
+    return read(change(rows) if cells is None else by_cell(cells, change(rows)))
 
 
 class Passes:
-    """A fit in progress, which fills in `parameters`. Its kernels see the rows after `changes`."""
+    """A fit in progress, which fills in `parameters`. Its kernels see the rows after `change`."""
 
-    def __init__(self, source: Source, layout: Layout, options: Options, *changes: Change) -> None:
-        self.source, self.layout, self.options = source, layout, options
+    def __init__(self, source: Source, layout: Layout, options: Options, change: Change) -> None:
+        self.source, self.layout, self.options, self.change = source, layout, options, change
         self.levels = absorbed_levels(layout)
         self.size = 0  # the usable rows, once they are counted
         ones, design = np.ones(layout.group_count), columns(layout, self.levels)
         self.parameters = Parameters(*design, options.tstat, self.levels, ones > 0, ones)
-        self._changes: list[Change] = [*changes, *[partial(by_cell, layout)] * (self.levels > 1)]
 
     def total(self, kernel: Callable[..., Any], *arguments: Any, groups: Any = None) -> Any:
         """Add up `kernel(parameters, *arguments, chunk)`, over these groups or the fitted ones."""
         p = self.parameters
         p = p if groups is None or groups is p.fitted else replace(p, fitted=groups)
         read = partial(kernel, prepared.Prepared(p.by_cell(), self.size), *arguments)
-        return self.source.total(partial(_read_chunk, read, self._changes))
+        cells = self.layout if self.levels > 1 else None
+        return self.source.total(partial(_read_chunk, read, self.change, cells))
 
     def pooled(self, by_cell: Floats, combine: np.ufunc = np.add) -> Floats:
         if self.levels == 1:

@@ -217,3 +217,11 @@ def test_an_identifier_as_a_covariate_is_named():
     data["school"] = [f"s{row}" for row in range(20)]
     with pytest.raises(ValueError, match=r"too few rows.*school has 20 levels.*identifier"):
         ebci.fit("y ~ kind + school", "se", data=data)
+
+
+def test_a_zero_with_no_error_of_its_own_is_named():
+    y, se, _ = sample(30)
+    shared = se / 2
+    y[4], shared[4] = 0, se[4]
+    with pytest.raises(ValueError, match=r"row 4.*positive where the estimate is 0"):
+        ebci.fit(y, se, shared_se=shared)
