@@ -15,7 +15,7 @@ from ebci._critical import (
     noncoverage,
     optimal_shrinkage,
 )
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._version import __version__
 
 __all__ = [  # noqa: RUF022 (the order of the manual)

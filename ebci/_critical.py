@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._backend import core
-from ebci._utils.broadcast import GREATEST_ALPHA, LEAST_ALPHA, RANGES, broadcast, shaped
+from ebci._utils.options import GREATEST_ALPHA, LEAST_ALPHA, RANGES, broadcast, shaped
 from ebci._utils.types import Floats
 
 Value = TypeVar("Value")

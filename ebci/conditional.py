@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci._critical import critical_value, noncoverage
-from ebci._utils.broadcast import RANGES, Ranges, broadcast, shaped
+from ebci._utils.options import RANGES, Ranges, broadcast, shaped
 from ebci._utils.types import Floats
 
 __all__ = ["BreakEven", "break_even", "coverage", "mean_squared_error"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench.validation.scenarios import Case, scenario
-from ebci._utils.progress import progress_bar
+from ebci._utils.extras import progress_bar
 from ebci._utils.types import Floats, Mask
 from ebci.simulate._draws import Design, designs
 from ebci.simulate._runs import Measures, Sample, batches

@@ -10,7 +10,7 @@ from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
 from ebci._base.summary import Summarised, Summary, promise
 from ebci._inputs import Layout, Origin, bind, bind_for_fit
-from ebci._utils.arrays import read_only
+from ebci._utils.numeric import read_only
 from ebci._utils.options import flags_invalid
 from ebci._utils.rows import Rows, Values
 from ebci._utils.types import Column

@@ -18,10 +18,9 @@ from ebci._base.passes import MemorySource
 from ebci._base.scoring import ChangedInputError, Scored, Scoring, score_rows
 from ebci._base.summary import Summarised, Summary, interval_title, promise, status_counts
 from ebci._inputs import Origin
-from ebci._utils.arrays import read_only
+from ebci._utils.numeric import read_only
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Settings, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Settings, Status, Tally
 from ebci._utils.types import Column, Floats, Statuses
 
 FIELDS = ("estimate", "lower", "upper", "half_length", "shrinkage", "status")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebci._inputs import Layout
 from ebci._utils.rows import MISSING_GROUP, InvalidRowError, Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Column, Mask, Statuses
 
 

@@ -15,8 +15,7 @@ from ebci._base.summary import status_counts
 from ebci._inputs import Origin
 from ebci._utils.options import check_alpha, check_choice, check_switch, flags_invalid
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci._utils.types import Column, Counts, Floats, Mask
 
 # Few rows are solved exactly and many through tables, which agree far more closely than this.

@@ -7,7 +7,7 @@ them at alpha, whatever the rule that picked them.
 import numpy as np
 
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Counts, Floats, Mask, Statuses
 
 

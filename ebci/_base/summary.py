@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Counts, Floats, Mask
 
 Fact = tuple[str, str]

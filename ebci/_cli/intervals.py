@@ -21,8 +21,7 @@ from ebci._cli.in_memory import InMemory
 from ebci._cli.reading import Input
 from ebci._utils.options import check_alpha, check_choice
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci._utils.types import Counts, Floats, Mask
 
 LONG_INPUT = 10**6

@@ -23,7 +23,7 @@ from ebci._cli.files.formats import open_table
 from ebci._cli.files.skipping import SumFinder, data_rows
 from ebci._cli.files.table import Batch
 from ebci._inputs import Layout
-from ebci._utils.progress import progress_bar
+from ebci._utils.extras import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows, Values
 
 IN_MEMORY = 1 << 22

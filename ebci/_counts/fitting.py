@@ -17,7 +17,7 @@ from ebci._counts.spread import Spread, measure
 from ebci._inputs import Layout
 from ebci._utils.options import number
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Column, Counts, Floats, Mask
 
 SPARE_ROWS = 3

@@ -16,10 +16,9 @@ from ebci._counts.fitting import CountOptions, Fit, RowCounts, fit_counts
 from ebci._counts.sample import Reader, Sample, Scale
 from ebci._counts.spread import Spread
 from ebci._inputs import Layout, Origin, bind
-from ebci._utils.arrays import read_only
+from ebci._utils.numeric import read_only
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
 
 MOST_ROWS_COMPARED = 100_000

@@ -18,7 +18,7 @@ from ebci._counts.rules import whole
 from ebci._inputs import Layout
 from ebci._inputs.design import Absorbable
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Codes, Counts, Floats, Mask, Statuses
 
 

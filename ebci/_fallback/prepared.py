@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Codes, Floats, Statuses
 
 

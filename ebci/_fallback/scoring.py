@@ -9,8 +9,7 @@ from ebci._fallback.prepared import Chunk
 from ebci._fallback.special import student_critical_values
 from ebci._fallback.spread import row_spreads
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Status, Tally
 from ebci._utils.types import Floats, Mask, Statuses
 
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from ebci._fallback.prepared import Chunk, Prepared
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Counts, Floats
 
 

@@ -23,8 +23,7 @@ from ebci._linear.model import Model
 from ebci._linear.options import Options
 from ebci._utils.options import flags_invalid
 from ebci._utils.rows import Rows, Values
-from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci._utils.types import Floats, Mask
 
 

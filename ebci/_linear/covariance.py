@@ -10,7 +10,7 @@ from ebci._inputs import Origin
 from ebci._inputs.tables import library_of
 from ebci._linear.model import Model
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Column, Floats
 
 MOST_ROWS = 20_000

@@ -9,7 +9,7 @@ from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, mo
 from ebci._inputs import Layout
 from ebci._linear.options import Options
 from ebci._linear.parameters import BEYOND_CHANCE, KNOTS, Parameters
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Floats, Mask
 
 HEAVY_TAILS, ADAPTIVE_ROWS = 8, 500

@@ -17,7 +17,7 @@ from ebci._linear.parameters import Estimates, Parameters, map_arrays
 from ebci._linear.passes import Change, Passes
 from ebci._linear.scan import scan
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Mask
 
 # mu2 over a typical squared standard error. The scorer's products stay finite within this.

@@ -22,7 +22,7 @@ from ebci._linear.parameters import Parameters, map_arrays
 from ebci._linear.passes import Passes, by_cell
 from ebci._linear.regression import coefficients
 from ebci._linear.scan import RULES
-from ebci._utils.arrays import read_only
+from ebci._utils.numeric import read_only
 from ebci._utils.options import check_alpha
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally

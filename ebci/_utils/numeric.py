@@ -1,12 +1,13 @@
 """Anything that holds numbers as a NumPy array of real numbers: a view wherever possible."""
 
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from ebci._utils.types import Column
 
+Array = TypeVar("Array", bound=np.ndarray[Any, Any])
 REAL_KINDS = "fiub"
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _OTHER_KINDS = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
@@ -83,6 +84,12 @@ def as_column(value: Any, name: str) -> Column:
     if array.shape[1:] == (1,):
         return array[:, 0]
     raise ValueError(f"{name} has shape {array.shape}, but it must be one column: a value per row")
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.setflags(False)  # type: ignore[call-arg]  # `write`; naming it doubles the cost
+    return view
 
 
 def _refuse(cells: Column, name: str) -> NoReturn:

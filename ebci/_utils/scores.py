@@ -1,12 +1,32 @@
 """What scoring is asked for, the arrays that it fills, and its running totals."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from ebci._utils.arrays import PAGE, aligned_empty
-from ebci._utils.status import Status
 from ebci._utils.types import Counts, Floats, Statuses
+
+PAGE, HUGE_PAGE = 1 << 9, 1 << 18
+
+
+class Status(IntEnum):
+    """The values of a result's `status` array."""
+
+    OK = 0
+    """An ordinary row."""
+    MISSING = 1
+    """A value that the row needs is missing; its results are NaN."""
+    EXACT = 2
+    """The standard error is zero: the estimate stands, with an interval of zero length."""
+    NO_INFORMATION = 3
+    """The row says nothing about its effect: it gets the baseline and the limiting interval."""
+    UNSHRUNK = 4
+    """No fit applies (a small or unseen group, an unseen category): the usual interval."""
+    INVALID = 5
+    """A value is impossible and `on_invalid="flag"` was given; the results are NaN."""
+    EMPTY = 6
+    """The calibrated set is empty (soft thresholding only): the interval is the estimate alone."""
 
 
 class Settings(NamedTuple):
@@ -28,7 +48,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> "Scores":
-        new = np.empty if size < 40 * PAGE else aligned_empty
+        new = np.empty if size < 40 * PAGE else _aligned_empty
         return cls(new(size), new(size), new(size), new(size), np.zeros(size, np.uint8))
 
     def part(self, first: int, size: int) -> "Scores":
@@ -51,6 +71,17 @@ class Scores(NamedTuple):
             lengths: Floats = np.subtract(self.upper, self.lower, out=out)
         lengths *= 0.5
         return lengths
+
+
+def _aligned_empty(size: int) -> Floats:
+    """Floats that start on a page, which keeps stores from delaying the loads of the inputs.
+
+    A long array fills whole huge pages, which spares it a thousand small page faults.
+    """
+    boundary = PAGE if size < HUGE_PAGE else HUGE_PAGE
+    padded = np.empty(size + 2 * boundary)
+    start = -(padded.ctypes.data // 8) % boundary
+    return padded[start : start + size]
 
 
 class Tally(NamedTuple):

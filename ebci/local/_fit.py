@@ -8,9 +8,9 @@ import numpy as np
 
 from ebci._base.passes import Source
 from ebci._linear.model import Model, RowMoments
-from ebci._utils.progress import progress_bar
+from ebci._utils.extras import progress_bar
 from ebci._utils.rows import Rows
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Codes, Counts, Floats
 from ebci.local._moments import Sums, kurtosis, row_terms, second_moment
 from ebci.local._neighbours import pool

@@ -15,7 +15,7 @@ from ebci._base.summary import listing
 from ebci._utils.atomic import atomic_write
 from ebci._utils.extras import needs
 from ebci._utils.options import check_choice
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Floats
 from ebci.plot._chart import NO_DISPLAY, matplotlib
 from ebci.plot._covariate import covariate

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebci._base.decisions.scales import Scale
 from ebci._base.summary import percent
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Floats
 from ebci.plot._chart import BASELINE, GREY, THRESHOLD, Axes, Chart, bands
 from ebci.plot._view import Drawable, View, one_line

@@ -11,7 +11,7 @@ from ebci._base.decisions.threshold import Selection
 from ebci._base.result import Result
 from ebci._base.summary import interval_title, percent
 from ebci._utils.numeric import is_missing
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Column, Counts, Mask
 
 LONGEST_LABEL = 36

@@ -13,9 +13,9 @@ from ebci._base.summary import Summarised, Summary, percent
 from ebci._inputs import Origin, bind_for_fit
 from ebci._linear.api import fit
 from ebci._linear.model import Model
+from ebci._utils.extras import progress_bar
 from ebci._utils.options import check_alpha, check_choice, flags_invalid, number, whole_number
-from ebci._utils.progress import progress_bar
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Floats
 from ebci.simulate._draws import ERRORS, PUBLISHED_MU2, Seed, designs
 from ebci.simulate._runs import Measures, Sample, Units, batches

@@ -12,8 +12,7 @@ from ebci._inputs import Layout
 from ebci._linear.model import Model, RowMoments
 from ebci._linear.options import Options
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci.soft_threshold._sets import LEAST_ALPHA
 
 BLOCK_ROWS = 1 << 14  # short enough to stay in the processor's cache

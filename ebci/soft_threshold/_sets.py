@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from ebci._backend import threshold as kernel
 from ebci._solver.certify import Moments, WorstCase, certify
-from ebci._utils.broadcast import GREATEST_ALPHA, Ranges, broadcast, shaped
-from ebci._utils.options import number
+from ebci._utils.options import GREATEST_ALPHA, Ranges, broadcast, number, shaped
 from ebci._utils.types import Floats
 
 LEAST_ALPHA = 1e-16

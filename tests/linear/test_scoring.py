@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 
 import ebci
-from ebci._utils.arrays import HUGE_PAGE
+from ebci._utils.scores import HUGE_PAGE
 from tests.linear.samples import FLOATS, METHODS, assert_same, degrees, sample
 
 

@@ -12,7 +12,7 @@ from ebci._inputs.origin import index_of
 from ebci._inputs.reader import Reader, name_of
 from ebci._inputs.tables import library_of
 from ebci._utils.numeric import as_array
-from ebci._utils.status import Status
+from ebci._utils.scores import Status
 from ebci._utils.types import Column, Counts
 
 ROWS_SHOWN = 10

@@ -7,9 +7,8 @@ import numpy as np
 from ebci._base.decisions.columns import frame
 from ebci._base.scoring import Scored
 from ebci._base.summary import Summarised, Summary, percent
-from ebci._utils.arrays import read_only
-from ebci._utils.scores import Tally
-from ebci._utils.status import Status
+from ebci._utils.numeric import read_only
+from ebci._utils.scores import Status, Tally
 from ebci._utils.types import Floats
 
 ROWS_FOR_COVERAGE = 20_000

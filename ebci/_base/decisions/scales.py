@@ -10,7 +10,7 @@ import numpy as np
 from ebci._base.decisions.columns import first_rows, frame
 from ebci._base.scoring import Scored
 from ebci._base.summary import Summarised, Summary, interval_title, promise
-from ebci._utils.arrays import read_only
+from ebci._utils.numeric import read_only
 from ebci._utils.options import check_choice, number
 from ebci._utils.scores import Scores
 from ebci._utils.types import Column, Floats, Statuses

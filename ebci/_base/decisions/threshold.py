@@ -17,12 +17,10 @@ from ebci._base.decisions.columns import column, first_rows, frame
 from ebci._base.decisions.scales import BackTransform, Intervals, Scale
 from ebci._base.scoring import Scored
 from ebci._base.summary import Summary, percent
-from ebci._utils.arrays import read_only
-from ebci._utils.numeric import as_column
+from ebci._utils.numeric import as_column, read_only
 from ebci._utils.options import check_switch, number
 from ebci._utils.rows import Rows
-from ebci._utils.scores import Scores
-from ebci._utils.status import Status
+from ebci._utils.scores import Scores, Status
 from ebci._utils.types import Counts, Floats, Mask
 
 
