@@ -74,12 +74,16 @@ class BaseModel(Contract, Summarised):
     def intervals(self, *columns: Any, **options: Any) -> Result:
         """Shrink rows, fitted or new, and give their intervals.
 
-        The arguments are those of the family's `intervals`, less the options of the fit. A model
-        that was fitted on named columns finds them from `data` alone.
+        The arguments are those of the family's `intervals`, less the options of the fit. Adaptive
+        models of counts name their columns as `ebci.poisson` and `ebci.binomial` do. A model that
+        was fitted on named columns finds them from `data` alone.
         """
         named = dict(zip(first := (*self._roles[:2], "X"), columns, strict=False)) | options
         if len(named) < len(columns) + len(options):
             raise TypeError(f"Only {', '.join(first)} may go by position, and not also by name")
+        known = *self._roles, "X", "data", "by", *Scoring._fields
+        if unknown := named.keys() - known:
+            raise TypeError(f"A model's intervals take no {min(unknown)}=, only {', '.join(known)}")
         values = Values(**{role: named.pop(role, None) for role in self._roles})
         X, data, by = (named.pop(name, None) for name in ("X", "data", "by"))
         return self._score(Inputs(values, X, data, by), Scoring(**named))

@@ -7,6 +7,8 @@ from numbers import Integral
 from threading import Lock, Thread
 from typing import Any, Protocol, TypeVar, cast
 
+import numpy as np
+
 from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
 from ebci._utils.scores import Scores, Settings, Tally
 
@@ -81,7 +83,9 @@ def _add_up(work: Callable[[Rows], Sums], chunks: Iterable[Rows], threads: int) 
             errors[at] = error
             deque(todo, 0)  # leave the other threads nothing to start
 
-    others = [Thread(target=run) for _ in range(min(threads, len(numbered)) - 1)]
+    # A new thread would warn of the overflows that the caller has chosen to ignore.
+    handling = np.geterr()
+    others = [Thread(target=np.errstate(**handling)(run)) for _ in numbered[1:threads]]
     for other in others:
         other.start()
     run()

@@ -78,9 +78,9 @@ def _limits(likelihood: Normal, cells: Cells) -> tuple[float, float, float] | No
     these are, a nearer one does. None unless the rows that are twice as far do harm.
     """
     residual, n = cells.z * cells.error, cells.rows.sum()
-    median, limit = cells.quantile(residual, 0.5), (4 * n) ** 0.25 if likelihood.code else n**0.5
+    median, limit = cells.median(residual), (4 * n) ** 0.25 if likelihood.code else n**0.5
     # A cell is as wide as 2% of its distance from the baseline.
-    spread = max(1.5 * cells.quantile(abs(residual - median), 0.5), 0.02 * abs(median))
+    spread = max(1.5 * cells.median(abs(residual - median)), 0.02 * abs(median))
     distance = abs(residual - median) / np.hypot(cells.error, spread)
     if likelihood.code:  # if the others are all alike, as zeros are, they leave nothing to fit
         harm = np.ptp(cells.estimate()[distance <= limit]) > cells.error.min()

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     y: Floats
     error: Floats
     baseline: Any
-    """The regression on the covariates, to which each group adds its own shift."""
+    """The offset and the regression on the covariates, to which each group adds its own shift."""
     df: Any
     group: Codes
 
@@ -80,6 +80,11 @@ class Cells(NamedTuple):
         order = np.argsort(values, kind="stable")
         mass = (self.rows * weights)[order]
         return np.interp(np.multiply(share, mass.sum()), mass.cumsum() - mass / 2, values[order])
+
+    def median(self, values: Floats) -> float:
+        """The middle row's value. `quantile` would blend in the next cell, however far away."""
+        order = np.argsort(values)
+        return float(values[order[np.searchsorted(self.rows[order].cumsum(), self.rows.sum() / 2)]])
 
     def mean(self, values: Any) -> float:
         return float(self.rows @ values / self.rows.sum())

@@ -22,6 +22,8 @@ class Normal:
     """
 
     code, family = 0, "normal"
+    uses_offset = True
+    """False for a saved model without covariates whose priors were fitted around a constant."""
 
     def __init__(self, linear: Any) -> None:
         self.linear, self.unit = linear, np.sqrt(np.ravel(linear.mu2))
@@ -46,15 +48,18 @@ class Normal:
     def read(self, rows: Rows, firm: bool = True) -> Sample:
         """With `firm`, the baseline is NaN where it is too uncertain to be taken as known."""
         y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
+        offset = rows.values.offset if self.uses_offset else None
+        offset = 0.0 if offset is None else np.require(offset, np.float64, "A")
         if not rows.factors and rows.values.df is None and rows.unseen is None:
-            return Sample(y, error, 0.0, np.inf, rows.group_codes())
+            return Sample(y, error, offset, np.inf, rows.group_codes())
         row = self.linear._row_moments(rows, False, rows.size)
         if rows.factors and firm:
             unsure = np.flatnonzero(5 * row.baseline_error >= row.error)
             allowed = np.minimum(self.linear._moments(rows.take(unsure))[2] / 5, row.error[unsure])
             row.baseline[unsure[row.baseline_error[unsure] >= allowed]] = np.nan
         df = np.inf if rows.values.df is None else row.df
-        return Sample(y, row.error, row.baseline if rows.factors else 0.0, df, rows.group_codes())
+        baseline = row.baseline if rows.factors else offset
+        return Sample(y, row.error, baseline, df, rows.group_codes())
 
     def cells(self, rows: Rows, shift: Floats, firm: bool = True, extra: Any = ()) -> CellSums:
         return gather(self.read(rows, firm), shift, self.unit, 0.0, extra)

@@ -77,6 +77,8 @@ class AdaptiveModel(BaseModel):
             str(code): dict(zip(_SAVED, (*m[1:6], *m.lines, margin, cells._asdict()), strict=True))
             for code, (m, cells, margin) in groups.items()
         }
+        if "offset" in self._layout.roles:
+            state["uses_offset"] = plain.uses_offset
         return state if robust is plain else state | {"regression": self.regression._state()}
 
     @classmethod
@@ -89,6 +91,7 @@ class AdaptiveModel(BaseModel):
         read = model_class(cls._kind.family)._from_state
         plain = cls._kind(read(layout, state["linear"]))
         robust = cls._kind(read(layout, state["regression"])) if "regression" in state else plain
+        plain.uses_offset = robust.uses_offset = state.get("uses_offset", False)
         return cls(Fit(plain, robust, groups, state["errors_overstated"]))
 
     @property
@@ -267,7 +270,9 @@ class AdaptiveModel(BaseModel):
             facts["fitted on"] = dict(self.linear._facts())["fitted on"]
             facts["wild rows"] = f"{wild:,}, which the fit of the baseline leaves out"
         if "baseline" in values:
-            facts["baseline"] = figure(values["baseline"])
+            facts["baseline"] = figure(values["baseline"]) + " + offset" * (
+                "offset" in self._layout.roles
+            )
         margin, gamma = figure(values["margin"]), figure(values["gamma"])
         return [
             *facts.items(),

@@ -57,6 +57,7 @@ class Prior:
 
     def __repr__(self) -> str:
         low, median, high = self.quantile([0.025, 0.5, 0.975])
+        median = median if abs(median) > 1e-12 * (high - low) else 0  # not the search's rounding
         return f"Prior(median {median:.3g}, with 95% of the effects from {low:.3g} to {high:.3g})"
 
     def cdf(self, x: Any) -> Any:

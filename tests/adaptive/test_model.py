@@ -34,6 +34,40 @@ def test_one_wild_row_costs_the_others_little(result, wild, offset):
     np.testing.assert_allclose(found.estimate[:-1] - offset, result.estimate, atol=0.5)
 
 
+@pytest.mark.parametrize("wild", [1e9, -1e15, 9.97e36])
+@pytest.mark.compiled
+def test_a_fill_value_among_equal_errors_costs_the_others_little(wild):
+    """All the other rows then fall into one cell."""
+    y = draw("tenth", 1000, spread=0)[0]
+    found, clean = adaptive.intervals(np.append(y, wild), 1), adaptive.intervals(y, 1)
+    assert found.half_length[:-1].mean() < 1.15 * clean.half_length.mean()
+
+
+@pytest.mark.parametrize("terms", ["1", "0"])
+@pytest.mark.parametrize("options", [{}, {"df": 20}])
+@pytest.mark.compiled
+def test_the_prior_is_centred_on_an_offset(tmp_path, terms, options):
+    frame = pd.DataFrame({"gap": Y, "se": SE, "before": 5 * np.cos(np.arange(1000))})
+    frame["y"] = frame["gap"] + frame["before"]
+    found = adaptive.intervals(f"y ~ {terms} + offset(before)", "se", data=frame, **options)
+    gaps = adaptive.intervals(f"gap ~ {terms}", "se", data=frame, **options)
+    # The two fits have different cells, each a quarter of an error wide.
+    assert np.all(abs(found.estimate - frame["before"] - gaps.estimate) < SE / 8)
+    assert found.half_length.mean() == pytest.approx(gaps.half_length.mean(), rel=0.05)
+    found.model.save(tmp_path / "model.json")
+    assert_same(ebci.load(tmp_path / "model.json").intervals(data=frame, **options), found)
+
+
+def test_a_model_names_the_arguments_that_it_takes():
+    model = adaptive.fit([0, 2, 1, 9, 4, 0], family="poisson")
+    with pytest.raises(TypeError, match="take no y=, only counts, exposure"):
+        model.intervals(y=3)
+
+
+def test_a_prior_around_zero_shows_no_rounding_error():
+    assert "median 0," in repr(adaptive.fit(Y[:50], SE[:50], intercept=False).prior)
+
+
 @pytest.mark.parametrize("wild", [[1e3], [-1e12], [1e9, 1e6, 1e3]])
 @pytest.mark.parametrize("options", [{}, {"df": 20}])
 @pytest.mark.compiled
