@@ -33,4 +33,4 @@ cdef class Prepared(Buffers):
     cdef Tiles tiles(self, object rows)
     cdef double interval_df(self, double d, int32_t group) noexcept nogil
     cdef void errors(self, Tiles tiles, double* out) noexcept nogil
-    cdef void row_variances(self, Tiles tiles, double* out) noexcept nogil
+    cdef void variances(self, Tiles tiles, double* out) noexcept nogil

@@ -119,7 +119,7 @@ cdef class Prepared(Buffers):
         else:
             scale_errors(tiles.values[SE], self.unit, tiles.group, tiles.size, out)
 
-    cdef void row_variances(self, Tiles tiles, double* out) noexcept nogil:
+    cdef void variances(self, Tiles tiles, double* out) noexcept nogil:
         """The variances v: s^2, moderated if s has degrees of freedom."""
         cdef Tile s, base, share
         cdef Input se = tiles.values[SE], df = tiles.values[DF]

@@ -161,7 +161,7 @@ cdef class Scorer(Buffers):
         for j in range(0 if tiles.values[DF] == NULL else tiles.odd_count):
             if tiles.odd_status[j] in (MISSING, INVALID):
                 tiles.own(DF)[tiles.odd[j]] = 10
-        self.model.row_variances(tiles, v)
+        self.model.variances(tiles, v)
         for j in range(tiles.odd_count):
             if tiles.odd_status[j] not in (OK, NO_INFORMATION):
                 v[tiles.odd[j]] = 1

@@ -182,7 +182,7 @@ def scan(Prepared model, bint logs, lines, rows):
         while next_usable(model, tiles, statuses):
             noise = tiles.values[SE]
             if model.tstat or model.prior_df != NULL:
-                model.row_variances(tiles, v)
+                model.variances(tiles, v)
                 noise = v
             for j in range(p):
                 add_range(tiles, tiles.values[X + j], ends + 2 * j, width)
@@ -204,7 +204,7 @@ cdef wide weigh_by_spread(Prepared model, Tiles tiles, double* v, double* u) noe
     """v, and the default estimator's weights u = 1/(t + v)."""
     cdef RowSpread spread
     cdef Py_ssize_t i
-    model.row_variances(tiles, v)
+    model.variances(tiles, v)
     model.spread.power_law(v, tiles.group, tiles.size, &spread)
     for i in range(tiles.size):
         u[i] = 1 / (spread.power_law[i] + v[i])
@@ -293,7 +293,7 @@ cdef wide read_points(Prepared model, Tiles tiles, PointTile* point) noexcept no
     cdef Py_ssize_t i, n = tiles.size
     cdef Input df = tiles.values[DF], residual = residuals(model, tiles)
     if model.precision == NULL:
-        model.row_variances(tiles, point.v)
+        model.variances(tiles, point.v)
         for i in range(n):
             point.r[i], point.a[i] = residual[i], 1
     else:
