@@ -18,8 +18,8 @@ BLOCK_VALUES = 1 << 14
 class Rule(ABC):
     """An estimator x - B(t) (x - target), where t = |x - target|² / sigma², in p dimensions.
 
-    Pass one as `rule=` to the estimators for other error laws, or to `exact_risk`. Its methods take
-    a vector of t, or one NumPy float.
+    Pass one as `rule=` to the estimators for other error laws, or to `exact_risk`. The methods of a
+    subclass get a vector of t. The rules here also take one NumPy float, which is quicker.
     """
 
     @property
@@ -47,6 +47,9 @@ class Rule(ABC):
         return []
 
     def _apply(self, t: Numbers, p: float, checked: bool) -> tuple[Numbers, Numbers]:
+        if self.__module__ != __name__ and np.ndim(t) == 0:
+            factor, sure = self._apply(np.array([t]), p, checked)
+            return factor[0], None if sure is None else sure[0]
         if checked:
             self.require_minimax(t, p)
         return self.evaluate(t, p)

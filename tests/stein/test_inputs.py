@@ -197,3 +197,22 @@ def test_millions_of_values(axis):
     weight = 1 - (x.shape[axis] - 2) / np.sum((x - 50) ** 2, axis=axis, keepdims=True)
     found = stein.james_stein(x, target=50, axis=axis).estimate
     assert np.abs(found - (50 + weight * (x - 50))).max() < 1e-12
+
+
+@pytest.mark.parametrize("estimator", [stein.berger, stein.bock])
+def test_a_rule_of_your_own_gets_vectors(estimator):
+    class Clipped(stein.Rule):
+        name = "Clipped"
+
+        def require_minimax(self, t, p):
+            assert t.ndim == 1
+
+        def evaluate(self, t, p):
+            factor = (p - 2) / t
+            factor[factor > 1] = 1
+            return factor, np.where(factor == 1, t - p, p - (p - 2) * factor)
+
+    x, variances = [2.1, -0.4, 1.3, 3.2, 0.2, 1.8], np.linspace(0.9, 1.1, 6)
+    own, usual = estimator(x, variances, rule=Clipped()), estimator(x, variances)
+    np.testing.assert_allclose(own.estimate, usual.estimate)
+    assert own.sure == pytest.approx(usual.sure)
