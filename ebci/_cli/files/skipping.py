@@ -140,6 +140,7 @@ class SumFinder:
     def __init__(self, file: TableFile, names: Sequence[str]) -> None:
         self._file, self._names = file, names[:2]  # a response, and perhaps its exposure or trials
         self._sums, self._largest, self._place = np.zeros(1), np.zeros(1), 0
+        self._copies = 0  # of the largest value
 
     def without(self, batch: Batch, columns: dict[str, Any]) -> Batch:
         """The batch without a row that is the sum of all those so far."""
@@ -150,8 +151,12 @@ class SumFinder:
         self._sums = self._sums + list(map(np.sum, [*values, sizes, sizes > 0]))
         if sizes[at := sizes.argmax()] > abs(self._largest[0]):
             self._largest, self._place = np.array([each[at] for each in values]), batch.places[at]
+            self._copies = 0
+        # Of two equal rows, each is the sum of the others if the rest are centred, or far smaller.
+        self._copies += np.count_nonzero(values[0] == self._largest[0])
         (*sums, size, count), largest = self._sums, abs(self._largest)
-        if count <= 3 or not (is_sum := np.isclose(2 * self._largest, sums, 1e-11, 0))[0]:
+        is_sum = np.isclose(2 * self._largest, sums, 1e-11, 0)
+        if count <= 3 or self._copies > 1 or not is_sum[0]:
             return batch
         # A coincidence is the less likely, the more digits agree and the more the row stands out.
         digits = [max(1, int(re.sub(r"\.|0*e.*", "", f"{x:.10e}"))) for x in largest[is_sum]]

@@ -19,6 +19,7 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from ebci._cli.files.cells import line_count, marks_in
 from ebci._cli.files.table import EMPTY, HEADER_SEARCH, Batch, TableFile
+from ebci._utils.numeric import reads_as_number
 from ebci._utils.rows import CHUNK_ROWS
 
 BLOCK, LONGEST_LINE, MOST_COMMENTS = 1 << 22, 1 << 24, 10_000
@@ -110,6 +111,8 @@ class Reader(TableFile):
         while (done := reader.line_num) < len(lines):
             try:
                 row = next(reader)
+                if reader.line_num > done + 1 and _holds_rows(row, self.separator, width):
+                    raise csv.Error
             except csv.Error as error:
                 if reader.line_num > done + 1 or "expected after" not in str(error):
                     raise ValueError(
@@ -160,6 +163,13 @@ def _has_stray_quote(data: bytes, separator: str) -> bool:
     quotes = np.flatnonzero(marks == ord('"'))
     outside = np.concatenate([marks[quotes[::2] - 1], marks[quotes[1::2] + 1]]).tobytes()
     return bool(len(quotes) % 2 or outside.translate(None, f'"\r\n{separator}'.encode()))
+
+
+def _holds_rows(cells: list[str], separator: str, width: int) -> bool:
+    """Whether each line of a row is a full row itself: two stray quotes have joined them."""
+    rows = [line.split(separator) for line in separator.join(cells).splitlines() if line]
+    has_number = (any(reads_as_number(cell.replace(",", ".")) for cell in row) for row in rows)
+    return len(rows) > 1 and all(len(row) == width for row in rows) and all(has_number)
 
 
 def _as_typed(line: str, separator: str, padded: bool) -> list[str]:

@@ -55,3 +55,11 @@ def test_no_false_alarms_on_skewed_counts(spread):
         columns = {"counts": rng.poisson(exposure / 5) * 1.0, "exposure": exposure}
         batch = Batch(None, np.arange(size))
         assert SumFinder(file, list(columns)).without(batch, columns) is batch
+
+
+@pytest.mark.parametrize("twice", [7.12345, 1.2345e15])
+@pytest.mark.parametrize("option", ["", "--total-row skip"])
+def test_two_equal_rows_among_centred_ones_are_units(frame, run, twice, option):
+    y = [*(frame.x - frame.x.mean()), twice, twice]
+    pd.DataFrame({"y": y, "se": 1}).to_csv("in.csv", index=False)
+    assert len(run(f"intervals in.csv --estimate y --se se {option}").table) == 62

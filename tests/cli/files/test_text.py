@@ -293,3 +293,18 @@ def test_a_random_table_in_a_random_dialect_reads_back(read, monkeypatch, seed):
         text.write(pick([""] * 9 + ["\r\n"]))
     text.write(pick(["", "\r\nProvisional.\r\n", "---\r\nSource: a survey\r\n"]))
     assert read(text.getvalue().replace("\r\n", end), labels=["id"]).columns == table
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("labels", [['"open', "b", '5 inch"'], ["a", '"', '"'], ['"', "b", '"']])
+@pytest.mark.parametrize("layout", ["{},1.5,1", "1.5,{},1", "1.5,1,{}"])
+def test_two_stray_quotes_do_not_swallow_rows(read, separator, labels, layout):
+    header = layout.replace("1.5", "y").replace("1", "se").format("id")
+    text = "\n".join([header, *map(layout.format, labels), layout.format("z")])
+    with pytest.raises(ValueError, match=r"A quote that opens on line [23]"):
+        read(text.replace(",", separator))
+
+
+def test_an_address_on_two_lines_is_one_cell(read):
+    address = "1 High St\nFlat 2, Leeds, LS1"
+    assert read(f'y,se,id\n1,1,"{address}"\n2,1,b\n').rows[0] == ["1", "1", address]
