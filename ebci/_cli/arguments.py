@@ -53,6 +53,8 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if re.search("expected .*one argument", message):
             message += "; one that starts with - goes after =, as in --above=-1e-3"
+        if message.endswith("required: FILE"):
+            message += "; put it before the options, or a list such as --by takes it for a column"
         raise ValueError(f"{message}. See {self.prog} --help.")
 
 

@@ -11,10 +11,11 @@ from ebci._cli.arguments import FIT_OPTIONS, ROLES, flag
 from ebci._cli.files.table import fold
 from ebci._families import FAMILIES, load, model_class
 from ebci._inputs import Layout, Reads, Request, parse_role
+from ebci._inputs.binding import in_fitted_order
 from ebci._inputs.factors import bare_column
 from ebci._inputs.layout import FIT_ONLY, reads_of
-from ebci._inputs.tables import quoted
 from ebci._units.estimates import label_columns
+from ebci._utils.numeric import reads_as_number
 from ebci._utils.rows import Rows, Values
 
 _COUNT_ROLES = {"poisson": ("counts", "exposure"), "binomial": ("successes", "trials")}
@@ -65,10 +66,11 @@ class NewFit(NewColumns):
         unnamed = _roles_of_units(named, header)
         self.family = family = _choose_family(named | unnamed)
         self.assumed = {role: name for role, name in unnamed.items() if role in family._roles}
-        values = _values(options, family) | self.assumed
+        values = _values(options, family, header) | self.assumed
         response, precision, *_ = family._roles
         values[response] = options.formula or values[response]
-        if lacking := [flag(r) for r in (response, precision) if r != "exposure" and not values[r]]:
+        needed = [role for role in (response, precision) if role != "exposure"]
+        if lacking := [flag(role) for role in needed if values[role] in (None, "")]:
             if not header:  # it may turn out to be a table of units
                 self.reads = Reads((), ())
                 return
@@ -95,12 +97,16 @@ class SavedModel:
 
     def __init__(self, options: Namespace, model: BaseModel, header: Sequence[str]) -> None:
         self.model, self.family = model, type(model)
-        self._values, layout = _values(options, self.family), model._layout
+        self._values, layout = _values(options, self.family, header), model._layout
         design, groups = layout.design, layout.groups
         sources = {role: source for role, source in layout.sources.items() if role != FIT_ONLY}
-        sources |= {role: parse_role(text, header) for role, text in self._values.items() if text}
-        X = _in_fitted_order(options.covariates, design.columns if design.named else (), "X")
-        by = _in_fitted_order(options.by, groups.names if groups and groups.named else (), "by")
+        for role, value in self._values.items():
+            if value is not None:
+                sources[role] = parse_role(value, header) if isinstance(value, str) else None
+        X = design.columns if design.named else ()
+        by = groups.names if groups and groups.named else ()
+        X = in_fitted_order(options.covariates or X, X, "--covariates", fold)
+        by = in_fitted_order(options.by or by, by, "--by", fold)
         self._X, self._by = options.covariates and X, options.by and by
         renamed = dict(zip(design.columns, X, strict=False))
         numbers = filter(None, map(renamed.get, reads_of(design.factors, ()).numbers))
@@ -138,24 +144,12 @@ def _choose_family(options: dict[str, Any]) -> type[BaseModel]:
     return model_class(adaptive)
 
 
-def _values(options: Namespace, family: type[BaseModel]) -> dict[str, Any]:
+def _values(options: Namespace, family: type[BaseModel], header: Sequence[str]) -> dict[str, Any]:
+    """Each role's column. A number serves every row, unless the file has numbers as headings."""
     values = {role: getattr(options, role) for role in family._roles if role in ROLES}
     if others := [flag(role) for role in ROLES if getattr(options, role) and role not in values]:
         listed = ", ".join(map(flag, values))
         raise ValueError(f"The {family.family} family has no {others[0]}. Its columns are {listed}")
+    if not any(map(reads_as_number, header)):
+        values |= {r: float(values[r]) for r in [*values][1:] if reads_as_number(values[r])}
     return values
-
-
-def _in_fitted_order(given: list[str] | None, fitted: Sequence[str], keyword: str) -> list[str]:
-    """Each name stands for a fitted column: by its spelling, or else by its position."""
-    if given is None or set(given) == set(fitted):
-        return list(fitted)
-    old, new = list(map(fold, fitted)), list(map(fold, given))
-    if sorted(new) == sorted(old):
-        return sorted(given, key=lambda name: old.index(fold(name)))
-    if any(name in old and old[at : at + 1] != [name] for at, name in enumerate(new)):
-        raise ValueError(
-            f"{flag(keyword)} names {quoted(given)}, but the model was fitted on {quoted(fitted)}. "
-            "List as many columns, in that order."
-        )
-    return given

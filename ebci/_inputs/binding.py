@@ -1,6 +1,6 @@
 """Binds the arguments of a call to rows. A fit learns their layout, and scoring follows it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,6 +111,8 @@ class Request:
             )
         groups = group = None
         if self._by is not None:
+            if isinstance(self._by, str) and reader.data is None and reader.size > 1:
+                reader.table[self._by]  # raises, and asks for a table: one label makes no groups
             labels, named = reader.by_columns(self._by)
             coded = reader.labels([*labels.values()], [name if named else "by" for name in labels])
             keys, group = reader.discover(coded)
@@ -130,6 +132,11 @@ class Request:
         if library_of(X) and holds_labels(X):
             name = name_of(X, "X0")
             return design_of((name,), False).learn(reader, {name: X}, roles, intercept)
+        if intercept and isinstance(X, float | int) and reader.size > 1:
+            raise ValueError(
+                f"X is {X}, but a covariate needs a value for each row. Options such as alpha= and "
+                "df= go by name."
+            )
         arrays = reader.matrix(X)
         return design_of(tuple(name_of(X, f"X{at}") for at in range(len(arrays))), False), arrays
 
@@ -239,7 +246,7 @@ def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
             return design.read(reader, table)
         columns = [table[name] for name in table]
     elif names := column_names(X):
-        columns = [reader.table[name] for name in _in_order(names, fitted, "X")]
+        columns = [reader.table[name] for name in in_fitted_order(names, fitted, "X")]
     elif design.plain:
         return _as_many(reader.matrix(X), fitted, "X")
     elif len(fitted) == 1 and not design.named:
@@ -257,18 +264,23 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> Codes:
     names, named = groups.names, groups.named
     if by is not None:
         table, named = reader.by_columns(by)
-        names = _in_order(list(table), names, "by")
+        names = in_fitted_order(list(table), names, "by")
     elif not named or reader.data is None:
         raise _wanted("groups", "by", names if named else ())
     columns = _as_many([table[name] for name in names], groups.names, "by")
     return reader.find(groups.keys, columns, names if named else ["by"] * len(names))
 
 
-def _in_order(names: list[str], fitted: tuple[str, ...], argument: str) -> tuple[str, ...]:
-    """Names that stand for the fitted columns: matched by name if all agree, else by position."""
+def in_fitted_order(
+    names: Sequence[str], fitted: Sequence[str], argument: str, spelling: Callable[[str], str] = str
+) -> tuple[str, ...]:
+    """Names that stand for the fitted columns: by `spelling` if all agree, else by position."""
     if set(names) == set(fitted):
-        return fitted
-    if any(name != old and name in fitted for name, old in zip(names, fitted, strict=False)):
+        return tuple(fitted)
+    old, new = list(map(spelling, fitted)), list(map(spelling, names))
+    if sorted(new) == sorted(old):
+        return tuple(sorted(names, key=lambda name: old.index(spelling(name))))
+    if any(name in old and name != there for name, there in zip(new, old, strict=False)):
         raise ValueError(
             f"{argument} names {quoted(names)}, but the model was fitted on {quoted(fitted)}. "
             "List as many columns, in that order."

@@ -70,6 +70,11 @@ class Planner:
         try:
             return _parse(self._text, dot)
         except Exception as error:  # formulaic raises many kinds
+            if re.search(r"\(\s*1\s*\|", self._formula):
+                raise self._error(
+                    "has a random effect. Leave it out: `units` takes the unit as an argument of "
+                    "its own, and a category or by= gives each group its own baseline"
+                ) from None
             cause = unquote(str(error).partition("\n")[0]).rstrip(".")
             raise self._error(
                 f"cannot be read ({cause}). Write it like 'y ~ x + log(pop)', with backticks "

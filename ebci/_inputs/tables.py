@@ -123,5 +123,6 @@ def describe_unknown(name: str, names: list[str], table: str) -> str:
     if (nearest := nearest_name(name, names)) is not None:
         return f"{table} has no column {name!r}. Did you mean {nearest!r}?"
     hint = " Arithmetic on columns is written like sqrt(vi) or (hi - `low end`) / 3.92."
+    hint += " It works for the model's numbers, such as the errors, and in formulas."
     hint *= not set(name).isdisjoint("(*/")
     return f"{table} has no column {name!r}. Its columns are: {quoted(names) or 'none'}.{hint}"

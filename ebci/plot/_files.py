@@ -125,6 +125,8 @@ def report(
     ...     page = pathlib.Path(folder, "report.html")
     ...     result.report(page, labels=list("ABCDEF"), listed=result.above(0))
     """
+    if os.path.splitext(path)[1][1:].lower() in (*FORMATS, "csv", "docx", "xlsx"):
+        raise ValueError(f"A report is a web page, so end the name {os.fspath(path)!r} with .html.")
     with needs("plot", "Writing a report"):
         import jinja2
     view = View(result, labels, None, listed, scale)

@@ -281,3 +281,37 @@ def test_a_new_family_brings_its_own_options(frame, run, monkeypatch):
     monkeypatch.setitem(FAMILIES, "other", (__name__, "OtherModel"))
     table = run(f"{BASIC} --family other --second-moment 2.5").table
     assert_agrees(table, ebci.intervals("y", "se", data=frame, mu2=2.5))
+
+
+@pytest.mark.parametrize(
+    ("flags", "role", "value"),
+    [
+        ("--estimate y", "se", 1),
+        ("--estimate y --se se --by kind", "df", 8),
+        ("--successes hits", "trials", 10),
+        ("--counts hits --top 2", "exposure", 2.5),
+    ],
+)
+def test_a_number_serves_every_row(frame, run, flags, role, value):
+    frame.assign(same=value).to_csv("in.csv", index=False)
+    expected = run(f"intervals in.csv {flags} --{role} same").table
+    pd.testing.assert_frame_equal(run(f"intervals in.csv {flags} --{role} {value}").table, expected)
+
+
+def test_a_saved_model_takes_a_number_for_a_column(frame, run, refused):
+    frame.assign(one=1).to_csv("in.csv", index=False)
+    expected = run("intervals in.csv --estimate y --se one").table
+    run("fit in.csv --estimate y --se one -o named.json")
+    run("fit in.csv --estimate y --se 1 -o number.json")
+    for model in ("named.json", "number.json"):
+        pd.testing.assert_frame_equal(
+            run(f"intervals in.csv --se 1 --model {model}").table, expected
+        )
+    assert "--se" in refused("intervals in.csv --model number.json")
+
+
+def test_a_number_is_a_name_among_headings_that_are_numbers(frame, run, refused):
+    expected = run("intervals in.csv --estimate y --se se").table["upper"]
+    frame.rename(columns={"se": "2020"}).to_csv("in.csv", index=False)
+    assert run("intervals in.csv --estimate y --se 2020").table["upper"].equals(expected)
+    assert "no column '2021'" in refused("intervals in.csv --estimate y --se 2021")

@@ -165,3 +165,13 @@ def test_the_estimates_cannot_be_a_covariate(y, X):
 def test_a_covariate_may_share_a_name_or_a_column_with_the_estimates():
     assert ebci.fit("I(y / x) ~ x", "se", data=OWN).n == 7
     assert ebci.fit("y", "se", {"y": OWN["x"]}, data=OWN).n == 7
+
+
+def test_slips_that_would_pass_for_another_model():
+    table = {"y": [1, 0, 3, 2, 6, 4], "se": [1] * 6, "state": list("aaabbb")}
+    with pytest.raises(ValueError, match="'state' is a column name or a formula, which needs"):
+        ebci.intervals(table["y"], table["se"], by="state")
+    with pytest.raises(ValueError, match="alpha= and df= go by name"):
+        ebci.intervals(table["y"], table["se"], 0.1)
+    with pytest.raises(ValueError, match="has a random effect"):
+        ebci.intervals("y ~ (1 | state)", "se", data=table)

@@ -88,3 +88,9 @@ def test_the_posterior_sd_is_on_the_scale_of_the_other_columns(tmp_path):
     np.testing.assert_allclose(
         [upper, sd, lfsr], [100 * result.upper, 100 * result.sd, result.lfsr]
     )
+
+
+def test_a_page_does_not_pass_for_another_format(tmp_path):
+    with pytest.raises(ValueError, match=r"end the name .* with \.html"):
+        ebci.intervals([1, 2, 5, 9], 1.0).report(tmp_path / "report.PDF")
+    assert not list(tmp_path.iterdir())
