@@ -7,12 +7,12 @@ import numpy as np
 
 from ebci._utils.types import Floats
 from ebci.simulate._draws import PUBLISHED_MU2
-from ebci.simulate._runs import Units
+from ebci.simulate._runs import FixedRows
 
 
 class Scenario(NamedTuple):
     n: int
-    units: Callable[[np.random.Generator, int], Units]
+    units: Callable[[np.random.Generator, int], FixedRows]
     """Gives the units of that many replications."""
     covariates: int = 0
     gamma: float = 0.0
@@ -42,9 +42,9 @@ def scenario(
 ) -> Scenario:
     """Means of `draws` observations, with normal covariates and log se of deviation `spread`."""
 
-    def units(rng: np.random.Generator, count: int) -> Units:
+    def units(rng: np.random.Generator, count: int) -> FixedRows:
         size = n * count
-        return Units(
+        return FixedRows(
             np.exp(spread * rng.standard_normal(size)) if spread else np.ones(size),
             None if draws is None else np.full(size, draws - 1.0),
             rng.standard_normal((coefficients - 1, size)).T if coefficients > 1 else None,
@@ -54,15 +54,15 @@ def scenario(
 
 
 def with_errors(se: Floats) -> Scenario:
-    return Scenario(se.size, lambda rng, count: Units(np.tile(se, count)))
+    return Scenario(se.size, lambda rng, count: FixedRows(np.tile(se, count)))
 
 
 def with_degrees(n: int, pool: Floats) -> Scenario:
     """Schools whose sizes are drawn from a list, and whose pupils have a variance of 9."""
 
-    def units(rng: np.random.Generator, count: int) -> Units:
+    def units(rng: np.random.Generator, count: int) -> FixedRows:
         df = rng.choice(pool, n * count)
-        return Units(np.sqrt(9 / (df + 1)), df)
+        return FixedRows(np.sqrt(9 / (df + 1)), df)
 
     return Scenario(n, units)
 

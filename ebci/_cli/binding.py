@@ -27,7 +27,7 @@ _UNIT_TABLES = (
 
 
 def binding(options: Namespace) -> Callable[[Sequence[str]], "NewColumns | SavedModel"]:
-    """What it returns takes the file's header, or an empty one before the file is open."""
+    """A function from the file's header to the columns. An empty header gives those to look for."""
     if options.command == "units":
         values = {"y": options.formula, "weights": options.weights, "exposure": options.exposure}
         return partial(NewColumns, options, values, label_columns(options.unit, options.cluster))
@@ -66,7 +66,7 @@ class NewFit(NewColumns):
         unnamed = _roles_of_units(named, header)
         self.family = family = _choose_family(named | unnamed)
         self.assumed = {role: name for role, name in unnamed.items() if role in family._roles}
-        values = _values(options, family, header) | self.assumed
+        values = _columns_by_role(options, family, header) | self.assumed
         response, precision, *_ = family._roles
         values[response] = options.formula or values[response]
         needed = [role for role in (response, precision) if role != "exposure"]
@@ -97,7 +97,7 @@ class SavedModel:
 
     def __init__(self, options: Namespace, model: BaseModel, header: Sequence[str]) -> None:
         self.model, self.family = model, type(model)
-        self._values, layout = _values(options, self.family, header), model._layout
+        self._values, layout = _columns_by_role(options, self.family, header), model._layout
         design, groups = layout.design, layout.groups
         sources = {role: source for role, source in layout.sources.items() if role != FIT_ONLY}
         for role, value in self._values.items():
@@ -144,7 +144,9 @@ def _choose_family(options: dict[str, Any]) -> type[BaseModel]:
     return model_class(adaptive)
 
 
-def _values(options: Namespace, family: type[BaseModel], header: Sequence[str]) -> dict[str, Any]:
+def _columns_by_role(
+    options: Namespace, family: type[BaseModel], header: Sequence[str]
+) -> dict[str, Any]:
     """Each role's column. A number serves every row, unless the file has numbers as headings."""
     values = {role: getattr(options, role) for role in family._roles if role in ROLES}
     if others := [flag(role) for role in ROLES if getattr(options, role) and role not in values]:

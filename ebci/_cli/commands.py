@@ -39,7 +39,7 @@ def run(options: Namespace) -> str:
 
 
 def _facts(options: Namespace, source: Input, guarded: int) -> list[tuple[str, str]]:
-    """What was made of the file."""
+    """Lines for the summary on how the file was read and written."""
     skipped, signs = source.file.skipped.items(), source.columns.numbers.in_percent
     assumed = source.binding.assumed.items() if isinstance(source.binding, NewFit) else ()
     scale = f"the output is carried back from {options.scale}; the above is not"
@@ -56,7 +56,7 @@ def _facts(options: Namespace, source: Input, guarded: int) -> list[tuple[str, s
 
 def _write_units(options: Namespace, source: Input, output: Output) -> Summary:
     clustered, flags = options.cluster is not None, options.on_invalid == "flag"
-    found = estimate_units(source, source.learn(), options.family, clustered, flags)
+    found = estimate_units(source, source.learn_layout(), options.family, clustered, flags)
     columns = found.labels | found.columns
     arrays = [pa.array(each, from_pandas=True) for each in columns.values()]
     output.write(iter([pa.record_batch(arrays, list(columns))]))

@@ -42,13 +42,15 @@ class InMemory:
         scored.origin = Origin(len(result))
         if isinstance(threshold, ColumnReader):
             [(name, heading)] = threshold.headings.items()
-            threshold = np.concatenate([threshold.read(b)[name] for b in source.again(heading)])
+            threshold = np.concatenate(
+                [threshold.read(b)[name] for b in source.batches_with(heading)]
+            )
         if threshold is not None:
             find = result.above if options.below is None else result.below
             find = result.apart_from if options.above and options.below else find
             listed = find(threshold, scale=scale, within_groups=scoring.within_groups)
         if self._label is not None and (options.plot or options.report):
-            tables = (batch.table for batch in source.again(self._label))
+            tables = (batch.table for batch in source.batches_with(self._label))
             labels = [table[table.column_names.index(self._label)] for table in tables]
             scored.labels = self._label, pa.chunked_array(labels)
         if options.report is not None:

@@ -30,7 +30,7 @@ _STATUS_NAMES = pa.array([status.name for status in Status])
 
 
 def write_intervals(options: Namespace, source: Input, output: Output) -> Summary:
-    """Whatever can be refused is refused before the file is read."""
+    """Score and write the rows. The options are checked first, since reading may take long."""
     family = cast(NewFit | SavedModel, source.binding).family
     method = check_choice("--method", options.method or family.methods[0], family.methods)
     scoring = Scoring(check_alpha(options.alpha), method, on_invalid=options.on_invalid)
@@ -42,7 +42,7 @@ def write_intervals(options: Namespace, source: Input, output: Output) -> Summar
     in_memory = InMemory(options, source) if lists or options.plot or options.report else None
 
     model = source.model()
-    marked: Any = _choose(options, model, source, scoring) if selects else None
+    marked: Any = _extreme_rows(options, model, source, scoring) if selects else None
     held, counts, total, spread, findings = None, None, Tally(), None, []
     if in_memory is not None:
         selected = _mask_of(marked, slice(0, source.size)) if selects else None
@@ -106,7 +106,7 @@ def _as_arrow(column: Any) -> pa.Array:
     return pa.array(column, from_pandas=bool(np.isnan(column).any()))
 
 
-def _choose(options: Namespace, model: BaseModel, source: Input, scoring: Scoring) -> Counts:
+def _extreme_rows(options: Namespace, model: BaseModel, source: Input, scoring: Scoring) -> Counts:
     """The positions of the highest and lowest rows, in order. Only those are held in memory."""
     scoring = scoring._replace(method="unshrunk") if options.rank_by == "estimate" else scoring
 

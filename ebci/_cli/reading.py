@@ -20,8 +20,9 @@ from ebci._base.passes import MemorySource, Sums, map_in_order, pass_length, thr
 from ebci._cli.binding import NewColumns, NewFit, SavedModel, binding
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.files.formats import open_table
-from ebci._cli.files.skipping import SumFinder, data_rows
+from ebci._cli.files.skipping import data_rows
 from ebci._cli.files.table import Batch
+from ebci._cli.files.totals import SumFinder
 from ebci._inputs import Layout
 from ebci._utils.extras import progress_bar
 from ebci._utils.rows import InvalidRowError, Rows, Values
@@ -30,7 +31,7 @@ IN_MEMORY = 1 << 22
 
 
 class Input:
-    """Once it has kept its rows, it is a `Source` for fitting."""
+    """The open file and the model's columns in it. With its rows spooled, it is a `Source`."""
 
     layout: Layout
     size: Any  # None until the number of rows is known
@@ -49,9 +50,9 @@ class Input:
         if isinstance(self.binding, SavedModel):
             self.layout = self.binding.model._layout
             return self.binding.model
-        return cast(NewFit, self.binding).fit(self, self.learn())
+        return cast(NewFit, self.binding).fit(self, self.learn_layout())
 
-    def learn(self) -> Layout:
+    def learn_layout(self) -> Layout:
         """Find the layout of a new fit, and keep its rows."""
         layout_of, layout = cast(NewColumns, self.binding).layout_of, None
         # Rows can be numbered by group and level only when all of these have been seen.
@@ -96,8 +97,8 @@ class Input:
             start += rows.size
             yield batch.table, rows
 
-    def again(self, heading: str) -> Iterable[Batch]:
-        """Batches that have another column of the file, once its rows are kept."""
+    def batches_with(self, heading: str) -> Iterable[Batch]:
+        """The batches again, with a column that the model does not read, such as the labels."""
         needed = [heading, *self.columns.headings.values()]
         return self._parsed or (batch for batch, _ in self._reading(needed))
 
@@ -135,7 +136,7 @@ class Input:
         sums = SumFinder(self.file, self.binding.reads.numbers if may_have_sum else ())
         # A thread that waits for a pipe could not be stopped.
         if self.threads > 1 and os.path.isfile(self._options.file):
-            batches = self._stack.enter_context(closing(_ahead(batches)))
+            batches = self._stack.enter_context(closing(_read_ahead(batches)))
         for found in batches:
             batch = sums.without(found, columns := self.columns.read(found))
             if is_first:
@@ -200,7 +201,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
     )
 
 
-def _ahead(batches: Iterator[Batch]) -> Generator[Batch]:
+def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch]:
     """Read each batch on another thread, while the one before it is worked on."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)

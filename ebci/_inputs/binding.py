@@ -115,7 +115,7 @@ class Request:
                 reader.table[self._by]  # raises, and asks for a table: one label makes no groups
             labels, named = reader.by_columns(self._by)
             coded = reader.labels([*labels.values()], [name if named else "by" for name in labels])
-            keys, group = reader.discover(coded)
+            keys, group = reader.learn_keys(coded)
             groups = Groups(tuple(labels), keys, named)
         layout = Layout(plan.sources, plan.intercept, design, groups, plan.formula)
         return layout, _assemble(design, reader, columns, factors, group)
@@ -148,7 +148,7 @@ def bind(
     reader, design, columns = Reader(data), layout.design, {}
     for role in values:
         if values[role] is not None and role not in layout.sources:
-            raise _unwanted(role, role)
+            raise _surplus_error(role, role)
     for role in layout.roles:
         value = values.get(role)
         if value is not None and not isinstance(value, str):
@@ -162,13 +162,13 @@ def bind(
     if design.terms:
         factors = _read_covariates(design, X, reader)
     elif X is not None and (is_table(X) or np.size(X)):
-        raise _unwanted("covariates", "X")
+        raise _surplus_error("covariates", "X")
     if data is not None and (design.named or "offset" in columns):
         _refuse_two_meanings(layout, values, X, columns, reader)
     if layout.groups is not None:
         group = _read_groups(layout.groups, by, reader)
     elif by is not None:
-        raise _unwanted("groups", "by")
+        raise _surplus_error("groups", "by")
     return _assemble(design, reader, columns, factors, group), reader
 
 
@@ -197,7 +197,7 @@ def _source_of(layout: Layout, role: str, text: str | None, reader: Reader) -> N
     source, table = layout.sources[role], reader.table
     if text is None:
         if source is None or reader.data is None:
-            raise _wanted(role, role, source.columns if source else ())
+            raise _lacking_error(role, role, source.columns if source else ())
         return source
     if source and (text == layout.formula or (text == source.name and text not in table)):
         return source
@@ -238,7 +238,7 @@ def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
     fitted = design.columns
     if X is None:
         if not design.named or reader.data is None:
-            raise _wanted("covariates", "X", fitted if design.named else ())
+            raise _lacking_error("covariates", "X", fitted if design.named else ())
         return design.read(reader, reader.table)
     if is_table(X):
         table = reader.open(X, "X")
@@ -248,7 +248,7 @@ def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
     elif names := column_names(X):
         columns = [reader.table[name] for name in in_fitted_order(names, fitted, "X")]
     elif design.plain:
-        return _as_many(reader.matrix(X), fitted, "X")
+        return _check_count(reader.matrix(X), fitted, "X")
     elif len(fitted) == 1 and not design.named:
         columns = [X]
     else:
@@ -256,7 +256,7 @@ def _read_covariates(design: Design, X: Any, reader: Reader) -> list[Column]:
             "The model makes its covariates from named columns, so it cannot use an array as X. "
             f"Pass a table with {quoted(fitted)} as data=."
         )
-    return design.read(reader, dict(zip(fitted, _as_many(columns, fitted, "X"), strict=True)))
+    return design.read(reader, dict(zip(fitted, _check_count(columns, fitted, "X"), strict=True)))
 
 
 def _read_groups(groups: Groups, by: Any, reader: Reader) -> Codes:
@@ -266,8 +266,8 @@ def _read_groups(groups: Groups, by: Any, reader: Reader) -> Codes:
         table, named = reader.by_columns(by)
         names = in_fitted_order(list(table), names, "by")
     elif not named or reader.data is None:
-        raise _wanted("groups", "by", names if named else ())
-    columns = _as_many([table[name] for name in names], groups.names, "by")
+        raise _lacking_error("groups", "by", names if named else ())
+    columns = _check_count([table[name] for name in names], groups.names, "by")
     return reader.find(groups.keys, columns, names if named else ["by"] * len(names))
 
 
@@ -288,7 +288,7 @@ def in_fitted_order(
     return tuple(names)
 
 
-def _as_many(columns: list[Any], fitted: Sequence[str], argument: str) -> list[Any]:
+def _check_count(columns: list[Any], fitted: Sequence[str], argument: str) -> list[Any]:
     if len(columns) != len(fitted):
         raise ValueError(
             f"{argument} has {len(columns)} columns, but the model was fitted on {len(fitted)}: "
@@ -297,7 +297,7 @@ def _as_many(columns: list[Any], fitted: Sequence[str], argument: str) -> list[A
     return columns
 
 
-def _wanted(what: str, argument: str, columns: Sequence[str]) -> ValueError:
+def _lacking_error(what: str, argument: str, columns: Sequence[str]) -> ValueError:
     ways = [] if argument == "offset" else [f"{argument}="]
     ways += [f"a table with {quoted(columns)} as data="] if columns else []
     if argument in ("y", "se", "counts", "successes", "trials"):
@@ -307,7 +307,7 @@ def _wanted(what: str, argument: str, columns: Sequence[str]) -> ValueError:
     )
 
 
-def _unwanted(what: str, argument: str) -> ValueError:
+def _surplus_error(what: str, argument: str) -> ValueError:
     return ValueError(
         f"The model was fitted without {what}, so it cannot use {argument}=. Leave it out, or "
         "fit again with it."

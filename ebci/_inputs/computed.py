@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from hashlib import sha256
 from importlib import import_module
 from types import ModuleType
@@ -16,10 +17,9 @@ from formulaic.utils.stateful_transforms import stateful_eval, stateful_transfor
 from pandas.util import hash_pandas_object
 
 from ebci._inputs.coding import holds_labels
-from ebci._inputs.expressions import unquote
+from ebci._inputs.expressions import dotted, unquote
 from ebci._inputs.labels import as_cells
 from ebci._inputs.reader import Reader
-from ebci._inputs.row_wise import is_row_wise
 from ebci._inputs.tables import Columns
 from ebci._utils.numeric import as_array, as_column
 from ebci._utils.types import Column
@@ -29,6 +29,10 @@ _NEEDS_GAPS = re.compile(
     r"\b(lag|shift|diff|rolling|ewm|pct_change|fillna|[bf]fill|(is|not)(nan?|null)|nan_to_num)\("
 )
 _MAKES_MISSING = re.compile(r"(?i)\b(nan?|map|where|mask|cut)\b")
+_OPERATIONS = ("abs", "between", "clip", "fillna", "isna", "notna", "round")
+_LOOKUPS = ("apply", "astype", "isin", "map", "replace")
+_WHOLE_COLUMN = re.compile(r"method=|by_row=|apply\(['\[]")  # options that make those use all rows
+_NUMPY = (np.round, np.around, np.digitize, np.isin, np.interp, np.nan_to_num, np.float64)
 
 
 @stateful_transform  # type: ignore[untyped-decorator]
@@ -73,7 +77,7 @@ class Computed:
         whole = "float64" if _POWERS.search(text) else "int64"
         kinds = {"i": whole, "u": whole, "f": "float64", "b": "bool"}
         self._types = {k: kinds[v.dtype.kind] for k, v in frame.items() if v.dtype.kind in kinds}
-        self._only_for = None if is_row_wise(tree, variables, scope) else _digest(frame)
+        self._only_for = None if _is_row_wise(tree, variables, scope) else _digest(frame)
         parts, metadata = self._run(frame[self._usable(frame)[0]])
         if len(frame.dropna()) and any(np.all(pandas.isna(part)) for part in parts.values()):
             raise ValueError(
@@ -114,7 +118,7 @@ class Computed:
         return list(filled)
 
     def _frame(self, reader: Reader, table: Columns) -> Any:
-        columns = [_for_pandas(reader.note(table[name], name)) for name in self.columns]
+        columns = [_for_pandas(reader.check_rows(table[name], name)) for name in self.columns]
         named = zip(self._variables, map(reader.stretch, columns), strict=True)
         return pandas.DataFrame(dict(named))
 
@@ -162,3 +166,57 @@ def _as_type(column: Any, kind: str | None) -> Any:
 
 def _digest(frame: Any) -> bytes:
     return sha256(hash_pandas_object(frame, index=False).to_numpy().tobytes()).digest()
+
+
+def _is_row_wise(tree: ast.expr, columns: Collection[str], scope: Mapping[str, Any]) -> bool:
+    """Whether a row's value is known to depend only on that row and on stored state.
+
+    This goes by the syntax, since trying a term out on some rows cannot show it.
+    """
+    names, text = {**TRANSFORMS, **scope}, ast.unparse(tree)
+
+    def value_of(node: ast.AST) -> Any:
+        root, *path = (dotted(node) or "").split(".")
+        start = None if root in columns else names.get(root)
+        return reduce(lambda owner, name: getattr(owner, name, None), path, start)
+
+    def is_option(node: ast.AST) -> bool:
+        return not any(dotted(each) in columns for each in ast.walk(node))
+
+    def is_accessor(node: ast.AST) -> bool:
+        return isinstance(node, ast.Attribute) and node.attr in ("dt", "str") and by_row(node.value)
+
+    def call_by_row(call: ast.Call) -> bool:
+        function, arguments = call.func, [*call.args, *(each.value for each in call.keywords)]
+        target, (first, *options) = value_of(function), arguments or [function]
+        if isinstance(function, ast.Attribute) and not is_option(function):
+            if function.attr in _OPERATIONS and by_row(function.value):
+                return all(map(by_row, arguments))
+            known = by_row(function) or (function.attr in _LOOKUPS and by_row(function.value))
+            return known and all(map(is_option, arguments))
+        if isinstance(target, np.ufunc) or target in (np.where, np.clip, TRANSFORMS["I"]):
+            return not getattr(target, "signature", None) and all(map(by_row, arguments))
+        if target is pandas.cut and options:  # a number of bins would be spread over the rows
+            bins = options[0]
+            known = isinstance(bins, ast.List | ast.Tuple) or np.ndim(value_of(bins)) > 0
+        elif hasattr(target, "__is_stateful_transform__"):
+            known = text.count(ast.unparse(call)) == 1  # formulaic keeps no state for a repeat
+        else:
+            known = target in (*_NUMPY, TRANSFORMS["C"], TRANSFORMS["hashed"])
+        return known and by_row(first) and all(map(is_option, options))
+
+    def by_row(node: ast.AST) -> bool:
+        match node:
+            case ast.UnaryOp(operand=operand):
+                return by_row(operand)
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                whole = isinstance(op, ast.MatMult | ast.In | ast.NotIn)
+                return not whole and by_row(left) and by_row(right)
+            case ast.Call():
+                return call_by_row(node)
+            case ast.Attribute(owner, part) | ast.Subscript(owner, part) if is_accessor(owner):
+                return part not in ("cat", "get_dummies")
+        is_constant = isinstance(node, ast.Constant) or np.isscalar(value_of(node))
+        return is_constant or dotted(node) in columns
+
+    return by_row(tree) and not _WHOLE_COLUMN.search(text)

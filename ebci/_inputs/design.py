@@ -95,7 +95,7 @@ class Design:
         for _, labels in coded.values():
             complete &= labels.codes >= 0
         for at, (category, labels) in coded.items():
-            levels, codes = reader.discover(labels, None if complete.all() else complete)
+            levels, codes = reader.learn_keys(labels, None if complete.all() else complete)
             factors[at], arrays[at] = replace(category, levels=levels), [codes]
         spanning = frozenset(at for at, factor in enumerate(factors) if factor.spans_intercept)
         terms = _drop_base_levels(self.terms, spanning, intercept)

@@ -52,7 +52,7 @@ class Reader(Origin):
     def open(self, native: Any, name: str) -> Table:
         table = Table(native, name)
         if table.size is not None:
-            self.note(native, name)
+            self.check_rows(native, name)
         return table
 
     def numbers(self, value: Any, name: str) -> Column:
@@ -62,19 +62,19 @@ class Reader(Origin):
             column[0] = value
             return column
         if type(value) is not np.ndarray or value.ndim != 1 or value.dtype.kind not in REAL_KINDS:
-            self._trace(value, name)
+            self._note_origin(value, name)
             if is_table(value):
                 if len((table := Table(value, name)).names) != 1 or table.size is None:
                     raise TypeError(f"{name} must be one column. Pass a whole table as data=")
                 value = table[table.names[0]]
             value = as_column(value, name)
         if value.ndim:
-            self._count(len(value), name)
+            self._check_length(len(value), name)
         return value if value.ndim else value[None]  # type: ignore[no-any-return]
 
     def matrix(self, X: Any) -> list[Column]:
         """The columns of X. Beside scalars, one dimension is a row and not a column."""
-        self._trace(X, "X")
+        self._note_origin(X, "X")
         array = as_numbers(X, "X")
         if array.ndim > 2:
             raise ValueError(f"X has shape {array.shape}, but it must be (rows, covariates)")
@@ -87,19 +87,19 @@ class Reader(Origin):
                 f"X has shape {array.shape}, but it needs a row for each of the {self.size:,} "
                 f"rows of {self._size_name}. Transpose it, or join columns with np.column_stack."
             )
-        self._count(len(array), "X")
+        self._check_length(len(array), "X")
         return [array] if array.ndim < 2 else list(array.T)
 
-    def note(self, column: Any, name: str) -> Any:
+    def check_rows(self, column: Any, name: str) -> Any:
         """Check a column of any type against the other arguments, and return it."""
-        self._trace(column, name)
+        self._note_origin(column, name)
         if not _is_scalar(column):
-            self._count(len(column), name)
+            self._check_length(len(column), name)
         return column
 
     def labels(self, columns: Sequence[Any], names: Sequence[str]) -> Coded:
         for column, name in zip(columns, names, strict=True):
-            self.note(column, name)
+            self.check_rows(column, name)
         return code(columns, names)
 
     def find(self, keys: Keys, columns: Sequence[Any], names: Sequence[str]) -> Codes:
@@ -110,7 +110,7 @@ class Reader(Origin):
         coded = self.labels(columns, names)
         return self._by_row(keys.find(coded.labels, names), coded.codes)
 
-    def discover(self, coded: Coded, rows: Mask | None = None) -> tuple[Keys, Codes]:
+    def learn_keys(self, coded: Coded, rows: Mask | None = None) -> tuple[Keys, Codes]:
         """The keys of the chosen rows (all by default), and what `find` would give with them."""
         positions = np.full(len(coded.labels[0]), UNSEEN)
         kept = np.s_[:] if rows is None else np.bincount(self.stretch(coded.codes)[rows]).nonzero()
@@ -172,7 +172,7 @@ class Reader(Origin):
     def stretch(self, column: Column) -> Column:
         return column if len(column) == self.size else np.broadcast_to(column, self.size)
 
-    def _count(self, size: int, name: str) -> None:
+    def _check_length(self, size: int, name: str) -> None:
         if not self._size_name:
             self.size, self._size_name = size, name or "a column"
         elif size != self.size:
@@ -181,7 +181,7 @@ class Reader(Origin):
                 "Every input needs the same number of rows (or a scalar, for all of them)."
             )
 
-    def _trace(self, value: Any, name: str) -> None:
+    def _note_origin(self, value: Any, name: str) -> None:
         """Note an argument's library and pandas index, which must be that of the others."""
         self.table.refuse_bare_number(value, name)
         if type(value) in _PLAIN:

@@ -4,9 +4,10 @@ Each takes `ax=` and returns the Matplotlib axes. `save` writes one to a file wi
 """
 
 from ebci.plot._covariate import covariate
-from ebci.plot._files import KINDS, check, report, save
 from ebci.plot._fit import prior, spread
 from ebci.plot._ranked import ranked
+from ebci.plot._report import report
+from ebci.plot._save import KINDS, check, save
 from ebci.plot._scatter import funnel, shrinkage
 
 __all__ = [

@@ -77,7 +77,7 @@ class Chart:
         self.view, self._along, self._upright = view, along, along == "y"
         self._names: list[Any] = []
 
-    def fit(self, *values: Floats, axis: str | None = None) -> Floats:
+    def set_limits(self, *values: Floats, axis: str | None = None) -> Floats:
         """Give an axis the `limits` of these values, and a logarithmic scale if they had one."""
         axis, ends = axis or self._along, limits(*values)
         if self.view.undo.logarithmic and not np.any(values[0] <= 0):
@@ -100,8 +100,8 @@ class Chart:
         if decades < 2.7 or 1e-4 < low < high < 1e5:
             axis.set_major_formatter("{x:.6g}")
 
-    def rule(self, values: Floats, look: Look) -> bool:
-        """Draw a line across the axes at the value that all share who have any, if there is one."""
+    def level_line(self, values: Floats, look: Look) -> bool:
+        """Draw a line across the axes if all the known values are equal, and say if they are."""
         known = np.unique(values[~np.isnan(values)])
         if known.size == 1:
             (self.ax.axhline if self._upright else self.ax.axvline)(known[0], **look)
@@ -164,7 +164,7 @@ class Chart:
             full = np.isin(np.arange(count), np.argsort(places)[:: count // SAMPLED_INTERVALS])
             full[view.marked(SAMPLED_INTERVALS)] = True
         shown = np.array([*found[1:], view.undo(scored.baseline), *usual, *[raws] * raw])
-        self.fit(found[0], *shown[:, full], view.threshold)
+        self.set_limits(found[0], *shown[:, full], view.threshold)
 
         width, some = float(np.clip(90 / full.sum(), 0.5, 1.5)), " (a sample)" * (not full.all())
         self.dots(places, found[0], "Shrunk estimate")
@@ -179,7 +179,7 @@ class Chart:
         if unshrunk:
             pale = {"color": "#d9d9d9", "lw": 3.5 * width, "zorder": 1}
             self.segments(places[full], usual[:, full], label="Unshrunk interval", **pale)
-        self.rule(view.threshold, THRESHOLD)
+        self.level_line(view.threshold, THRESHOLD)
         return found
 
     def name(self, text: str, x: float, heights: Floats, color: str, essential: bool) -> None:

@@ -84,7 +84,7 @@ def covariate(
         chart.ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     heights, baseline = chart.intervals(places, raw, unshrunk), view.undo(view.scored.baseline)
     alone = isinstance(x, str) and view.model._layout.design.columns == (x,)
-    if not chart.rule(baseline, BASELINE) and (levels or not _lines(chart, places, alone)):
+    if not chart.level_line(baseline, BASELINE) and (levels or not _lines(chart, places, alone)):
         look = dot(len(view))
         dash = {"marker": "_", "ls": "none", "ms": 2 * look["ms"], "alpha": look["alpha"]}
         chart.points(places, baseline, BASELINE | dash)

@@ -147,7 +147,7 @@ def prior(
     expected = size * np.diff(np.mean([each.cdf(edges) for each in priors], axis=0)).clip(min=0)
 
     chart, edges, rings = Chart(view, ax, "x"), view.undo(edges), view.undo(raw[view.listed])
-    chart.fit(edges)
+    chart.set_limits(edges)
     chart.ax.stairs(observed, edges, fill=True, color=TINT, label="Raw estimates")
     chart.ax.stairs(expected, edges, color=ACCENT, linewidth=1.6, label="Fitted effects")
     chart.points(0 * rings, rings, highlight(len(rings)) | {"label": "Listed", "clip_on": False})

@@ -77,7 +77,7 @@ def ranked(
     lines = int(ax.get_window_extent().height / ax.figure.dpi / 0.72 / INCHES_PER_NAME)
     places, named = _make_room(ranks, marked, lines)
     ends, baseline = chart.intervals(places, raw, unshrunk)[1:], view.undo(view.scored.baseline)
-    if not chart.rule(baseline, BASELINE) and total <= FEW:
+    if not chart.level_line(baseline, BASELINE) and total <= FEW:
         tick = {"marker": "|", "ms": 8, "ls": "none", "mew": 1.3}
         chart.points(places, baseline, BASELINE | tick)
     margin, what = max(0.7, 0.015 * places[-1] * (total > FEW)), "Rank"

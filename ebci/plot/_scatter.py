@@ -44,11 +44,11 @@ def shrinkage(
     estimate = view.undo.intervals(view.scored.scores)[0]
 
     chart = Chart(view, ax)
-    diagonal = chart.fit(raw, axis="x")
-    chart.fit(estimate, baseline, raw)
+    diagonal = chart.set_limits(raw, axis="x")
+    chart.set_limits(estimate, baseline, raw)
     chart.dots(raw, estimate)
     chart.curve(diagonal, diagonal, color=GREY, lw=1, label="No shrinkage")
-    chart.rule(baseline, BASELINE)
+    chart.level_line(baseline, BASELINE)
     chart.name_rows(raw, estimate, np.abs(raw - estimate))
     name = one_line(view.quantity, 42)
     return chart.finish("Before and after shrinking", f"{name}, raw", f"{name}, shrunk")
@@ -111,11 +111,11 @@ def funnel(
     if x.max() > 30 * x.min():
         chart.log_axis("x", x.min(), x.max())
     held = [*np.quantile(y[0], [0.02, 0.98]), *y[0, view.marked()], *y[2:4, x.argmax()]]
-    chart.fit(np.append(held, threshold), y[0])
+    chart.set_limits(np.append(held, threshold), y[0])
     chart.dots(x, y[0])
     _draw_limits(chart, x, y[2:], sorted(alphas))
-    chart.rule(y[1], BASELINE)
-    chart.rule(threshold, THRESHOLD)
+    chart.level_line(y[1], BASELINE)
+    chart.level_line(threshold, THRESHOLD)
     chart.name_rows(x, y[0], np.abs(raw - baseline) / sd, outside)
     title = f"Raw values, and the limits of ordinary variation\n{view.claim}".strip()
     return chart.finish(title, x_name, y_name)

@@ -12,7 +12,7 @@ from ebci.simulate._draws import Design, estimates
 BATCH_VALUES = 1 << 18
 
 
-class Units(NamedTuple):
+class FixedRows(NamedTuple):
     """What is fixed before the effects are drawn, for several replications one after another."""
 
     se: Floats  # the true standard errors, over a typical one
@@ -33,7 +33,7 @@ class Sample:
     def __init__(
         self,
         design: Design,
-        units: Units,
+        units: FixedRows,
         n: int,
         gamma: float,
         errors: str,

@@ -18,7 +18,7 @@ from ebci._utils.options import check_alpha, check_choice, flags_invalid, number
 from ebci._utils.scores import Status
 from ebci._utils.types import Floats
 from ebci.simulate._draws import ERRORS, PUBLISHED_MU2, Seed, designs
-from ebci.simulate._runs import Measures, Sample, Units, batches
+from ebci.simulate._runs import FixedRows, Measures, Sample, batches
 
 COLUMNS = ("mu2", "coverage", "coverage_error", "noisiest_coverage", "length", "squared_error")
 
@@ -155,7 +155,7 @@ def coverage(
     check_choice("method", method, Model.methods)
     if not -2 <= gamma <= 2:
         raise ValueError(f"gamma must be from -2 to 2 (usually 0 to 1), not {gamma}")
-    own, intercept, left_out = _usable_units(se, X, data, df, weights, on_invalid)
+    own, intercept, left_out = _usable_rows(se, X, data, df, weights, on_invalid)
     options: dict[str, Any] = {"correction": correction, "intercept": intercept}
     options |= {"tstat": tstat, "kappa": kappa}
     n = own.se.size
@@ -177,7 +177,7 @@ def coverage(
     with progress_bar(len(laws) * replications * n, "Simulating", show=progress) as advance:
         for law, count in product(laws, counts):
             rows = np.tile(np.arange(n), count)
-            units = Units._make(each if each is None else each[rows] for each in own)
+            units = FixedRows._make(each if each is None else each[rows] for each in own)
             sample = Sample(law, units, n, gamma, errors, rng)
             totals.append(sample.totals(options, methods, alpha, sample.top(top) if top else True))
             advance(count * n)
@@ -200,9 +200,9 @@ def coverage(
     )
 
 
-def _usable_units(
+def _usable_rows(
     se: Any, X: Any, data: Any, df: Any, weights: Any, on_invalid: str
-) -> tuple[Units, bool, int]:
+) -> tuple[FixedRows, bool, int]:
     """The rows that a fit would use, whether it has an intercept, and how many rows it leaves."""
     layout, rows, _ = bind_for_fit({"se": se, "df": df, "weights": weights}, X, data=data)
     if not flags_invalid(on_invalid):
@@ -214,5 +214,5 @@ def _usable_units(
     kept = rows.take(np.flatnonzero(usable))
     values = {role: np.asarray(column, float) for role, column in kept.values.present().items()}
     covariates = np.array(kept.covariates(), float).T if layout.covariate_names else None
-    units = Units(values["se"], values.get("df"), covariates, values.get("weights"))
+    units = FixedRows(values["se"], values.get("df"), covariates, values.get("weights"))
     return units, layout.intercept, rows.size - kept.size

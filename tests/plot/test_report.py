@@ -40,7 +40,7 @@ def test_the_page_is_whole_and_users_text_stays_text(tmp_path):
 def test_a_failure_leaves_the_old_page(tmp_path, monkeypatch):
     path, result = tmp_path / "report.html", ebci.intervals([1, 2, 5, 9], 1.0)
     path.write_text("old")
-    monkeypatch.setattr("ebci.plot._files.MOST_ROWS", 3)
+    monkeypatch.setattr("ebci.plot._report.MOST_ROWS", 3)
     with pytest.raises(ValueError, match="at most 3 rows"):
         result.report(path)
     assert path.read_text() == "old"

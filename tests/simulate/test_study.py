@@ -18,7 +18,7 @@ def assert_same(first, second):
 def test_grouped_replications_equal_a_loop_of_single_fits():
     n, count, design = 12, 4, simulate.designs(1.0)[1]
     x, sigma, df = np.linspace(0, 1, n), np.tile(SE, count), np.full(n * count, 5.0)
-    units = _runs.Units(sigma, df, np.tile(x, count)[:, None])
+    units = _runs.FixedRows(sigma, df, np.tile(x, count)[:, None])
     sample = _runs.Sample(design, units, n, 1.0, "normal", np.random.default_rng(0))
     found = _runs.Measures.of(sample.totals({}, ["robust"], 0.3, True))
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ebci._inputs import Reads
 from ebci._inputs.tables import describe_unknown
 from ebci._utils.rows import CHUNK_ROWS
-from ebci._utils.types import Counts
+from ebci._utils.types import Counts, Mask
 
 HEADER_SEARCH = 200
 """The header is looked for among this many rows, not counting comments."""
@@ -63,6 +63,13 @@ class TableFile:
             # A slice would take the whole table along when it is spooled.
             rows = np.arange(first, min(first + CHUNK_ROWS, len(self._table)))
             yield Batch(self._table.take(rows), self._place + rows)
+
+    def skip(self, batch: Batch, rows: Mask, kind: str) -> Batch:
+        """The batch without these rows, which are counted for the summary."""
+        if not rows.any():
+            return batch
+        self.skipped[kind] += int(rows.sum())
+        return Batch(batch.table.filter(~rows), batch.places[~rows])
 
     def where(self, place: int, heading: str | None = None) -> str:
         return f"{self.unit} {place} of {self.name}"

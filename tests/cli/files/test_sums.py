@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ebci._cli.files.skipping import SumFinder
 from ebci._cli.files.table import Batch
+from ebci._cli.files.totals import SumFinder
 
 COUNTS = "--counts hits --exposure trials"
 
