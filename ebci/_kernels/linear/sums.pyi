@@ -21,7 +21,7 @@ def scan(
 def cross_products(model: Prepared, rows: Rows) -> Floats:
     """The lower triangle of the weighted products of (orthogonal columns, residual) and columns."""
 
-def eliminate(products: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
+def eliminate(totals: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
     """Gram-Schmidt on those: transforms, precisions, and pivots, which count if above `floor`."""
 
 def published_sums(model: Prepared, variances: bool, rows: Rows) -> Floats:

@@ -247,7 +247,8 @@ def cross_products(Prepared model, rows):
     return totals
 
 
-def eliminate(const double[:, :, ::1] products, const double[:, ::1] floor):
+def eliminate(totals, const double[:, ::1] floor):
+    cdef const double[:, :, ::1] products = totals.copy()  # a cluster's may start at any byte
     cdef Py_ssize_t g, i, j, c, groups = products.shape[0], k = products.shape[2]
     cdef double shared, factor, explained
     arrays = zeros((groups, k + 1, k + 1)), zeros((groups, k)), zeros((groups, k))
