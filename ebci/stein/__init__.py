@@ -3,13 +3,6 @@
 from ebci.stein._continuous import berger_gamma, hudson, hudson_gamma
 from ebci.stein._counts import clevenson_zidek, hwang_negative_binomial, hwang_poisson
 from ebci.stein._covariance import berger, bock
-from ebci.stein._estimated import (
-    correlated_means,
-    group_means,
-    spherical_residual,
-    unknown_covariance,
-    unknown_variance,
-)
 from ebci.stein._george import george
 from ebci.stein._normal import (
     baranchik,
@@ -34,8 +27,15 @@ from ebci.stein._rules import (
     Student,
 )
 from ebci.stein._simulation import RiskComparison, simulate_risk
-from ebci.stein._symmetric import spherical_errors
+from ebci.stein._spherical_errors import spherical_errors
 from ebci.stein._targets import Subspace
+from ebci.stein._unknown_variance import (
+    correlated_means,
+    group_means,
+    spherical_residual,
+    unknown_covariance,
+    unknown_variance,
+)
 
 __all__ = [
     "Baranchik",

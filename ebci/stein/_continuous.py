@@ -18,7 +18,7 @@ from ebci.stein._arguments import (
 )
 from ebci.stein._curves import Curve
 from ebci.stein._result import Estimate
-from ebci.stein._spherical import lengths
+from ebci.stein._shrink import lengths
 
 POSITIVE = 5e-324, 1e300  # leaves room to expand
 

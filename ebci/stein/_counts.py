@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from ebci._backend import spherical
 from ebci._utils.types import Floats
 from ebci.stein._arguments import Batch, Numbers, bounded, number, require, where
-from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
+from ebci.stein._curves import LOG_GRID, Curve, TestedCurve, cached_test, require_rising, values_at
 from ebci.stein._result import Estimate
 
 LARGEST_COUNT = 1e290  # leaves room to add them up
@@ -52,7 +52,7 @@ def weigh_totals(
     if callable(c):
         with np.errstate(all="ignore"):
             now, after = values_at(c, totals, "c"), values_at(c, totals + 1, "c")
-            verdict(_test_constant, c, p, totals, now)
+            cached_test(_test_constant, c, p, totals, now)
         constants = {"b": offset}
     else:
         now = after = bounded(c, "c", 2 * (p - 1), "2 (p - 1)", closed=True)
@@ -64,7 +64,7 @@ def weigh_totals(
     return weight, p + 2 * pull * totals - next_pull * (2 - next_pull) * (totals + p), constants
 
 
-def _test_constant(c: Curve, p: float, totals: Numbers) -> Verdict:
+def _test_constant(c: Curve, p: float, totals: Numbers) -> TestedCurve:
     grid = np.union1d(np.arange(100.0), (p * LOG_GRID).round())
     return require_rising(c, "c", grid, totals, 2 * (p - 1), f"2 (p - 1) = {2 * (p - 1):g}")
 

@@ -9,7 +9,7 @@ from ebci.stein._arguments import Batch, Numbers, where
 from ebci.stein._matrices import invert, is_dense, square_root, times, whiten
 from ebci.stein._result import Estimate
 from ebci.stein._rules import POSITIVE_PART, Rule, as_rule
-from ebci.stein._spherical import apply_rule
+from ebci.stein._shrink import apply_rule
 from ebci.stein._targets import fixed_point
 
 

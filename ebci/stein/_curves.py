@@ -16,18 +16,21 @@ Curve: TypeAlias = Callable[[Any], ArrayLike]
 
 # Times a typical value, where to test a user's function: densely within a factor of 1000.
 LOG_GRID: Floats = 10 ** np.r_[-8:-3:0.2, -3:3:0.01, 3:12:0.2]
-MOST_VERDICTS = 64
+MOST_CACHED = 64
 
 
-class Verdict(NamedTuple):
-    """A function that passed a test. It lay from `bounds[i]` to `bounds[i + 1]` up to `grid[i]`."""
+class TestedCurve(NamedTuple):
+    """What a test found out about a rising function.
+
+    Between `grid[i - 1]` and `grid[i]`, its values lie from `bounds[i]` to `bounds[i + 1]`.
+    """
 
     grid: list[float]
     bounds: list[float]
     jumps: bool = False
 
 
-_verdicts: dict[Hashable, Verdict] = {}
+_tested: dict[Hashable, TestedCurve] = {}
 
 
 def values_at(curve: Curve, points: Numbers, name: str) -> Numbers:
@@ -58,7 +61,7 @@ def values_at(curve: Curve, points: Numbers, name: str) -> Numbers:
 
 def require_rising(
     curve: Curve, name: str, grid: Floats, data: Numbers, limit: float, formula: str
-) -> Verdict:
+) -> TestedCurve:
     """Require a function to be nondecreasing from 0 to `limit`, on a sorted grid and the data."""
     points, slack = np.sort(np.append(grid, data)), 1e-12 * limit
     values = values_at(curve, points, name)
@@ -75,19 +78,19 @@ def require_rising(
             f"The rule's guarantee needs a nondecreasing {name}, but it falls from "
             f"{peaks[at]:.12g} to {name}({points[at]:g}) = {values[at]:.12g}."
         )
-    return Verdict(grid.tolist(), [0, *values[points.searchsorted(grid)].tolist(), limit])
+    return TestedCurve(grid.tolist(), [0, *values[points.searchsorted(grid)].tolist(), limit])
 
 
-def verdict(
-    test: Callable[[Curve, float, Numbers], Verdict],
+def cached_test(
+    test: Callable[[Curve, float, Numbers], TestedCurve],
     curve: Curve,
     setting: float,
     data: Numbers,
     values: Numbers,
-) -> Verdict:
-    """`test(curve, setting, data)`, which costs far more than a rule, or its earlier verdict.
+) -> TestedCurve:
+    """`test(curve, setting, data)`, which costs far more than a rule, or its earlier result.
 
-    A verdict stands only while the function's `values` at the data fit those that were tested.
+    That result stands only while the function's `values` at the data fit those that were tested.
     """
     key: tuple[Any, ...] = test, setting, curve
     try:
@@ -98,17 +101,17 @@ def verdict(
             key += tuple(map(curve.__globals__.get, code.co_names))
             for cell in curve.__closure__ or ():
                 key += (cell.cell_contents,)
-        found = _verdicts.get(key)
+        found = _tested.get(key)
     except (TypeError, ValueError):  # It reads a list or an array, which can change unseen.
         return test(curve, setting, data)
     if found is None or not _fits(found, curve, data, values):
-        if len(_verdicts) >= MOST_VERDICTS:
-            _verdicts.clear()
-        found = _verdicts[key] = test(curve, setting, data)
+        if len(_tested) >= MOST_CACHED:
+            _tested.clear()
+        found = _tested[key] = test(curve, setting, data)
     return found
 
 
-def _fits(found: Verdict, curve: Curve, data: Numbers, values: Numbers) -> bool:
+def _fits(found: TestedCurve, curve: Curve, data: Numbers, values: Numbers) -> bool:
     """Whether the values rise with the data, between those at the grid points on either side."""
     if isinstance(data, float):
         cell = bisect_left(found.grid, data)

@@ -9,7 +9,7 @@ from ebci._backend import spherical
 from ebci.stein._arguments import LARGEST, SMALLEST, Batch, Numbers, finite_array, where
 from ebci.stein._result import MultipleEstimate
 from ebci.stein._rules import POSITIVE_PART
-from ebci.stein._spherical import distances, lengths, standard_errors
+from ebci.stein._shrink import distances, lengths, standard_errors
 from ebci.stein._targets import Target, locate
 
 NAME = "Multiple shrinkage"

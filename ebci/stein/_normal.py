@@ -15,7 +15,7 @@ from ebci.stein._rules import (
     Strawderman,
     Student,
 )
-from ebci.stein._spherical import shrink, standard_errors
+from ebci.stein._shrink import shrink, standard_errors
 from ebci.stein._targets import Subspace, Target
 
 UNCLIPPED = JamesStein(positive_part=False)

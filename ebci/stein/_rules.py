@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from ebci._backend import spherical
 from ebci.stein._arguments import EPSILON, Numbers, bounded, clamp, number, where
-from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
+from ebci.stein._curves import LOG_GRID, Curve, TestedCurve, cached_test, require_rising, values_at
 
 UNDERFLOW = 1e-280  # Below this, t has lost digits or a rule's c / t may overflow.
 FARTHEST = 1e100  # A user's function need not cope with t past this, where its square overflows.
@@ -21,6 +22,11 @@ class Rule(ABC):
     Pass one as `rule=` to the estimators for other error laws, or to `exact_risk`. The methods of a
     subclass get a vector of t. The rules here also take one NumPy float, which is quicker.
     """
+
+    _needs_vectors: ClassVar[bool]
+
+    def __init_subclass__(cls) -> None:
+        cls._needs_vectors = not cls.__module__.startswith("ebci.stein")
 
     @property
     @abstractmethod
@@ -47,7 +53,7 @@ class Rule(ABC):
         return []
 
     def _apply(self, t: Numbers, p: float, checked: bool) -> tuple[Numbers, Numbers]:
-        if self.__module__ != __name__ and np.ndim(t) == 0:
+        if self._needs_vectors and np.ndim(t) == 0:
             factor, sure = self._apply(np.array([t]), p, checked)
             return factor[0], None if sure is None else sure[0]
         if checked:
@@ -162,7 +168,7 @@ class Baranchik(Rule):
     def _apply(self, t: Numbers, p: float, checked: bool) -> tuple[Numbers, Numbers]:
         inside = clamp(t, UNDERFLOW, FARTHEST)
         r = values_at(self.r, inside, "r")
-        jumps = verdict(_test_r, self.r, p, inside, r).jumps if checked else _jumps(self.r, p)
+        jumps = cached_test(_test_r, self.r, p, inside, r).jumps if checked else _jumps(self.r, p)
         factor = r / clamp(t, UNDERFLOW, math.inf)
         sure = None if jumps else p + factor * (r - 2 * (p - 2)) - 4 * self._slope(inside, p)
         return _clipped(t, p, factor, sure) if self.positive_part else (factor, sure)
@@ -178,7 +184,7 @@ class Baranchik(Rule):
         return (8 * near - far) / (12 * h)
 
 
-def _test_r(r: Curve, p: float, t: Numbers) -> Verdict:
+def _test_r(r: Curve, p: float, t: Numbers) -> TestedCurve:
     passed = require_rising(r, "r", p * LOG_GRID, t, 2 * (p - 2), f"{_bound(p)} = {2 * (p - 2):g}")
     return passed._replace(jumps=_jumps(r, p))
 

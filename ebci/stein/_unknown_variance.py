@@ -9,7 +9,7 @@ from ebci.stein._arguments import SMALLEST, Batch, Numbers, finite_array
 from ebci.stein._matrices import cholesky, is_singular, whiten
 from ebci.stein._result import Estimate
 from ebci.stein._rules import POSITIVE_PART, Rule, as_rule
-from ebci.stein._spherical import apply_rule, lengths, shrink, standard_errors
+from ebci.stein._shrink import apply_rule, lengths, shrink, standard_errors
 from ebci.stein._targets import Target, fixed_point
 
 WISHART = "The rule for an unknown covariance"

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebci.stein._arguments import SMALLEST, Batch, Numbers, bounded, clamp, number
-from ebci.stein._curves import LOG_GRID, Curve, Verdict, require_rising, values_at, verdict
+from ebci.stein._curves import LOG_GRID, Curve, TestedCurve, cached_test, require_rising, values_at
 from ebci.stein._result import Estimate
 from ebci.stein._rules import FARTHEST, UNDERFLOW, JamesStein
-from ebci.stein._spherical import apply_rule
+from ebci.stein._shrink import apply_rule
 from ebci.stein._targets import fixed_point
 
 
@@ -83,12 +83,12 @@ class _Tapered(JamesStein):
             t = clamp(t, UNDERFLOW, inf)
             T = clamp(clamp(t, 0, FARTHEST) / self.moment, SMALLEST, 1e305)
             fraction = values_at(self.f, T, "f")
-            verdict(_test_taper, self.f, self.moment, T, fraction)
+            cached_test(_test_taper, self.f, self.moment, T, fraction)
         factor = self.c * fraction / t
         return clamp(factor, -inf, 1.0) if self.positive_part else factor, None
 
 
-def _test_taper(f: Curve, moment: float, T: Numbers) -> Verdict:
+def _test_taper(f: Curve, moment: float, T: Numbers) -> TestedCurve:
     grid = (LOG_GRID / moment).clip(SMALLEST, 1e305)
     T = np.clip(T, grid[0], grid[-1])
     passed, points = require_rising(f, "f", grid, T, 1, "1"), np.sort(np.append(grid, T))
