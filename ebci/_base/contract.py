@@ -24,6 +24,10 @@ class Moments(NamedTuple):
     """The standard deviation of its raw value around its effect."""
     spread: Floats
     """The root mean square of its effect around the baseline."""
+    df: Any = np.inf
+    """The degrees of freedom of its error, after moderation."""
+    overlap: Any = 0.0
+    """The sum of the squared correlations of its error with other rows'."""
 
 
 class Posterior(Protocol):
@@ -130,14 +134,6 @@ class Contract(ABC):
         """How many coefficients were fitted for each group's baseline."""
         layout = self._layout
         return np.full(layout.group_count, len(layout.covariate_names) + layout.intercept)
-
-    def _error_df(self, rows: Rows) -> Any:
-        """The degrees of freedom of each row's error, after moderation."""
-        return np.inf
-
-    def _overlap(self, rows: Rows) -> Any:
-        """For each row, the sum of the squared correlations of its error with other rows'."""
-        return 0.0
 
     def _raw(self, rows: Rows) -> Floats:
         """Each row's own estimate, in a new array."""

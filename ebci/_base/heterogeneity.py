@@ -7,18 +7,19 @@ the root of Q = n - p (Paule and Mandel, 1982), and its interval inverts Q (Viec
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from operator import add
+from typing import Any
 
 import numpy as np
 
 from ebci import _backend
 from ebci._base.contract import Contract
+from ebci._base.passes import KeyedSums
 from ebci._base.summary import percent
 from ebci._inputs import Origin
-from ebci._inputs.coding import number_rows
 from ebci._utils.options import check_alpha
 from ebci._utils.rows import Rows
-from ebci._utils.types import Column, Counts, Floats
+from ebci._utils.types import Column, Floats
 
 MOST_ROWS_KEPT = 50_000
 """In a longer input, a group's rows are merged where their variances agree to six binary digits."""
@@ -97,40 +98,22 @@ def _rounded(value: float, digits: int) -> str:
     return f"{value:,.0f}" if whole else f"{value:#.{digits}g}"
 
 
-class Bins(NamedTuple):
+def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> KeyedSums:
     """Sums over the rows that have one key: their group, and then the leading bits of v.
 
-    With z = (1, x, r), a bin's column holds the sums of 1, v, u, r^4 / v^2 and then z z' / v.
-    Here u is what an estimated or correlated error adds to the variance of Q.
+    With z = (1, x, r), they are the sums of 1, v, u, r^4 / v^2 and then z z' / v. Here u is what
+    an estimated or correlated error adds to the variance of Q.
     """
-
-    keys: Counts
-    sums: Floats
-    merge: bool
-
-    def __add__(self, other: Any) -> "Bins":
-        keys, sums = np.hstack([self.keys, other.keys]), np.hstack([self.sums, other.sums])
-        return Bins(keys, sums, self.merge).merged()
-
-    def merged(self) -> "Bins":
-        if not self.merge:
-            return self
-        codes, first = (each.astype(np.intp) for each in number_rows(self.keys))
-        sums = np.array([np.bincount(codes, each, len(first)) for each in self.sums], np.float64)
-        return Bins(self.keys[first], sums, True)
-
-
-def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
     if rows.size > (length := max(BLOCK_ROWS, 256 * model._layout.group_count)):
-        return reduce(Bins.__add__, map(partial(_bins, model, merge, slopes), rows.chunks(length)))
-    baseline, error, _ = model._moments(rows)
+        return reduce(add, (_bins(model, merge, slopes, each) for each in rows.chunks(length)))
+    baseline, error, _, error_df, overlap = model._moments(rows)
     df, shared_se, one = rows.values.df, rows.values.shared_se, np.ones(rows.size)
     x = [*rows.covariates()] if slopes else []
     x += [] if shared_se is None else [shared_se]  # it multiplies one unknown error
     with np.errstate(all="ignore"):
-        u = one * (model._overlap(rows) + (0 if df is None else (1 + 1.5 / df) / df))
+        u = one * (overlap + (0 if df is None else (1 + 1.5 / df) / df))
         # An estimated variance is too small on average by this factor, given its estimate.
-        v = error * error * (1 + 2 / np.maximum(model._error_df(rows) - 2, 1))
+        v = error * error * (1 + 2 / np.maximum(error_df - 2, 1))
         r, weight = model._raw(rows) - baseline, 1 / v
         square = r * r * weight
         keys = rows.group_codes().astype(np.int64) << VARIANCE_BITS
@@ -140,18 +123,18 @@ def _bins(model: Contract, merge: bool, slopes: bool, rows: Rows) -> Bins:
         sums = np.vstack([one, v, u, square**2, products])
         usable = np.isfinite(v + square)
     at = slice(None) if usable.all() else usable
-    return Bins(keys[at], sums[:, at], merge).merged()
+    return KeyedSums(keys[at], sums[:, at], merge)
 
 
 class QProfile:
     """Q as a function of tau, for the groups that have rows."""
 
-    def __init__(self, bins: Bins, intercept: bool) -> None:
-        order, first = np.argsort(bins.keys), int(not intercept)
+    def __init__(self, bins: KeyedSums, intercept: bool) -> None:
+        (keys, sums), first = bins.in_order(), int(not intercept)
         self.groups, self.starts, self.group = np.unique(
-            bins.keys[order] >> VARIANCE_BITS, return_index=True, return_inverse=True
+            keys >> VARIANCE_BITS, return_index=True, return_inverse=True
         )
-        sums, k = bins.sums.take(order, axis=1), int((len(bins.sums) - 4) ** 0.5)
+        k = int((len(sums) - 4) ** 0.5)
         self.n, total, self.u, self.fourth = sums[:4]
         self.v, self.products = total / self.n, sums[4:].reshape(k, k, -1)[first:, first:]
         self.squares = self.products[-1, -1]
@@ -204,14 +187,14 @@ def _chi_square_over_df(df: Floats, tail: float, upper: bool) -> Floats:
     return np.asarray(_backend.beta.quantiles(shape, vast, tail, upper, False) * vast / shape)
 
 
-def gather(model: Contract, size: int) -> Callable[[Rows], Bins]:
+def gather(model: Contract, size: int) -> Callable[[Rows], KeyedSums]:
     """The pass over an input of about `size` rows."""
     slopes = size * (len(model._layout.covariate_names) + 1) ** 2 <= MOST_PRODUCTS
     return partial(_bins, model, size > MOST_ROWS_KEPT, slopes)
 
 
 def solve(
-    model: Contract, bins: Bins, alpha: float = 0.05, origin: Origin | None = None
+    model: Contract, bins: KeyedSums, alpha: float = 0.05, origin: Origin | None = None
 ) -> Heterogeneity:
     layout, alpha = model._layout, check_alpha(alpha)
     found, q = np.full((6, layout.group_count), np.nan), QProfile(bins, layout.intercept)

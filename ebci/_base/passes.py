@@ -5,16 +5,40 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from threading import Lock, Thread
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
+from ebci._inputs.coding import number_rows
 from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
 from ebci._utils.scores import Scores, Settings, Tally
+from ebci._utils.types import Counts, Floats
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Sums = TypeVar("Sums")
+
+
+class KeyedSums:
+    """Sums with a row for each of some `columns`, and an entry for each key. They add up.
+
+    Without `merge`, equal keys keep their own entries.
+    """
+
+    def __init__(self, keys: Counts, columns: Iterable[Floats], merge: bool = True) -> None:
+        if merge:
+            codes, first = (each.astype(np.intp) for each in number_rows(keys))
+            keys, columns = keys[first], [np.bincount(codes, each) for each in columns]
+        self.keys, self.sums, self.merge = keys, np.asarray(columns, np.float64), merge
+
+    def __add__(self, other: Self) -> Self:
+        keys, sums = np.hstack([self.keys, other.keys]), np.hstack([self.sums, other.sums])
+        return type(self)(keys, sums, self.merge)
+
+    def in_order(self) -> tuple[Counts, Floats]:
+        """The keys in rising order, and their sums."""
+        order = np.argsort(self.keys)
+        return self.keys[order], self.sums.take(order, axis=1)
 
 
 class Source(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ebci._base import selection
 from ebci._base.cells import Totals
-from ebci._base.contract import Contract, Moments, NoPriorError, Posterior
+from ebci._base.contract import Contract, NoPriorError, Posterior
 from ebci._base.passes import score_in_blocks, thread_count
 from ebci._base.rules import refuse_invalid
 from ebci._base.summary import status_counts
@@ -147,9 +147,10 @@ class Scored:
             baseline[rows.span] = self.model._moments(rows).baseline
         return baseline
 
-    def moments(self) -> Moments:
-        parts = map(self.model._moments, self.rows.chunks(self.rows.chunk_length))
-        return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+    def moments(self) -> Floats:
+        """The rows' baselines, errors and spreads."""
+        chunks = self.rows.chunks(self.rows.chunk_length)
+        return np.hstack([self.model._moments(rows)[:3] for rows in chunks])
 
 
 def score_rows(

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ebci._backend import core
-from ebci._base.contract import Contract
+from ebci._base.contract import Contract, Moments
 from ebci._base.model import Inputs
 from ebci._base.passes import MemorySource, Source
 from ebci._base.result import Result, result_of
@@ -80,7 +80,7 @@ class CorrelatedModel(Model):
 
     def _baseline_sums(self, rows: Rows) -> Floats:
         """By group, the sums that average the shared error as the baseline's regression does."""
-        (_, error, spread), split, layout = self._moments(rows), split_of(rows), self._layout
+        (_, error, spread, *_), split, layout = self._moments(rows), split_of(rows), self._layout
         shared = rows.values.shared_se if split is None else np.sqrt(np.maximum(split.baseline, 0))
         with np.errstate(all="ignore"):
             weights = np.nan_to_num(1 / (error**2 + spread**2))
@@ -155,8 +155,9 @@ class CorrelatedModel(Model):
             exact = rows.values.df is None or np.isinf(rows.values.df).all()
             return Tally.of(scores, z * se if exact else None)
 
-    def _overlap(self, rows: Rows) -> Any:
-        return 0.0 if (split := split_of(rows)) is None else split.overlap
+    def _moments(self, rows: Rows) -> Moments:
+        split = split_of(rows)
+        return super()._moments(rows)._replace(overlap=0.0 if split is None else split.overlap)
 
     def _facts(self) -> list[Fact]:
         return [*super()._facts(), ("shared error", figure(self._baseline_sd))]

@@ -249,7 +249,8 @@ class Model(BaseModel):
 
     def _moments(self, rows: Rows) -> Moments:
         row = self._row_moments(rows)
-        return Moments(row.baseline, row.error, row.spread)
+        df = np.inf if rows.values.df is None else row.df
+        return Moments(row.baseline, row.error, row.spread, df)
 
     def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         moments = self._fit.estimates
@@ -262,9 +263,6 @@ class Model(BaseModel):
 
     def _coefficients(self) -> Counts:
         return self._fit.rank()
-
-    def _error_df(self, rows: Rows) -> Any:
-        return np.inf if rows.values.df is None else self._row_moments(rows).df
 
     def _facts(self) -> list[Fact]:
         return facts.facts(self._layout, self._options, self._fit, self._delta, self._dropped)

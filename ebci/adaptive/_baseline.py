@@ -42,9 +42,12 @@ def baselines(
 
 def _shifts(likelihood: Normal, cells: GroupCells) -> tuple[Shifts, Shifts]:
     """Two choices by group: zero, where it is within reach, and the median, if that differs."""
-    layout, zero = likelihood.linear._layout, {}
+    layout = likelihood.linear._layout
+    zero: Shifts = {}
     median = {group: float(likelihood.shift[group]) for group in cells}
-    for group, own in cells.items() if layout.intercept and not likelihood.code else ():
+    if likelihood.of_counts or not layout.intercept:
+        return zero, median
+    for group, own in cells.items():
         fine = own.quantile(own.error, 0.1)
         offset = own.quantile(own.z * own.error, 0.5, 1 / np.hypot(2, own.error / fine) ** 2)
         median[group] += offset * (abs(offset) > 0.15 * fine)
@@ -78,11 +81,11 @@ def _limits(likelihood: Normal, cells: Cells) -> tuple[float, float, float] | No
     these are, a nearer one does. None unless the rows that are twice as far do harm.
     """
     residual, n = cells.z * cells.error, cells.rows.sum()
-    median, limit = cells.median(residual), (4 * n) ** 0.25 if likelihood.code else n**0.5
+    median, limit = cells.median(residual), (4 * n) ** 0.25 if likelihood.of_counts else n**0.5
     # A cell is as wide as 2% of its distance from the baseline.
     spread = max(1.5 * cells.median(abs(residual - median)), 0.02 * abs(median))
     distance = abs(residual - median) / np.hypot(cells.error, spread)
-    if likelihood.code:  # if the others are all alike, as zeros are, they leave nothing to fit
+    if likelihood.of_counts:  # if the others are all alike, as zeros are, they leave nothing to fit
         harm = np.ptp(cells.estimate()[distance <= limit]) > cells.error.min()
     elif likelihood.linear._layout.covariate_names:
         harm = distance.max() > n / 50

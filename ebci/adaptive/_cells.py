@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._inputs.coding import number_rows
+from ebci._base.passes import KeyedSums
 from ebci._utils.types import Codes, Counts, Floats, Mask
 
 _NOISE_KEPT = np.sqrt(1 - 0.25**2 / 12)  # a cell a quarter wide hides the rest (Sheppard)
@@ -97,27 +97,19 @@ class Cells(NamedTuple):
         return np.asarray(self.error <= 1e3 * self.quantile(self.error, 0.1))
 
 
-class CellSums:
-    """The sums of some `columns` for each distinct key, in order. They add up across chunks."""
+class CellSums(KeyedSums):
+    """The sums of the fields of `Cells`, and of any extra columns, under the keys of `gather`."""
 
-    def __init__(self, keys: Counts, columns: Sequence[Floats] | Floats) -> None:
-        index, first = number_rows(keys)
-        index, order = index.astype(np.intp), np.argsort(keys[first])
-        self.keys, self.group = keys[first][order], keys[first][order] >> 34
-        self.sums = np.array([np.bincount(index, each)[order] for each in columns], np.float64)
-
-    def __add__(self, other: "CellSums") -> "CellSums":
-        return CellSums(np.append(self.keys, other.keys), np.hstack([self.sums, other.sums]))
-
-    def means(self) -> tuple[Cells, Floats]:
-        """The cells of all groups, and the means of any extra columns."""
-        rows, means = self.sums[0], self.sums[1:] / self.sums[0]
+    def means(self) -> tuple[Cells, Counts, Floats]:
+        """The cells of all groups, the group of each, and the means of the extra columns."""
+        keys, sums = self.in_order()
+        rows, means, error_level = sums[0], sums[1:] / sums[0], 1.0 * (keys >> 21 & 0x1FFF)
         means[:3] *= np.c_[[1 / _NOISE_KEPT, _NOISE_KEPT, 1 / _NOISE_KEPT]]
-        return Cells._make([rows, *means[:5], 1.0 * (self.keys >> 21 & 0x1FFF)]), means[5:]
+        return Cells._make([rows, *means[:5], error_level]), keys >> 34, means[5:]
 
     def by_group(self) -> dict[int, Cells]:
-        cells = self.means()[0]
-        return {group: cells.take(span) for group, span in _runs(self.group)}
+        cells, group, _ = self.means()
+        return {code: cells.take(span) for code, span in _runs(group)}
 
 
 @np.errstate(all="ignore")
@@ -132,6 +124,7 @@ def gather(
     size = abs(rows.z) + 8
     place = (size.view(np.int64) >> 47) - (0x402 << 5)
     place = (place ^ rows.z.view(np.int64) >> 63) + (1 << 15)
+    # From its high bits down, a key holds the group, the error's level, z, and z - null.
     keys = sample.group.astype(np.int64) << 34 | ratio.view(np.int64) >> 50 << 21 | place << 5
     if np.ndim(sample.baseline) or np.ndim(threshold):  # then z does not tell z - null
         keys |= (2 * np.clip(rows.z - rows.null, -5, 5) + 11).astype(np.int64)

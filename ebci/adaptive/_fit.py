@@ -32,7 +32,8 @@ class Group(NamedTuple):
 
 class Fit(NamedTuple):
     plain: Normal
-    robust: Normal
+    """The likelihood around the linear model of all the rows."""
+    trimmed: Normal
     """Around the linear model without any wild rows, on whose baseline the priors are centred."""
     groups: dict[int, Group]
     overstated: Mask
@@ -51,21 +52,23 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
     if not large.any():
         return Fit(likelihood, likelihood, {}, overstated)
     sums = source.total(partial(_scored_cells, likelihood, large))
-    cells, (half_length, shrinkage) = sums.means()
-    half_lengths = np.split(half_length, np.searchsorted(sums.group, range(1, len(large))))
-    wanted = _far_from_normal(cells, shrinkage, sums.group, len(large))
+    cells, codes, (half_length, shrinkage) = sums.means()
+    half_lengths = np.split(half_length, np.searchsorted(codes, range(1, len(large))))
+    wanted = _far_from_normal(cells, shrinkage, codes, len(large))
     first = {group: own for group, own in sums.by_group().items() if wanted[group]}
-    robust, centred = without_wild_rows(source, likelihood, first)
-    for group, options in baselines(source, robust, centred, robust is likelihood).items():
-        overstated[group] = not likelihood.code and any(overstated_errors(c) for _, c in options)
+    trimmed, centred = without_wild_rows(source, likelihood, first)
+    for group, options in baselines(source, trimmed, centred, trimmed is likelihood).items():
+        overstated[group] = not likelihood.of_counts and any(
+            overstated_errors(c) for _, c in options
+        )
         if not overstated[group]:
-            kept, wild = first[group].informative(), 2 * abs(centred[group].estimate()).max()
-            lengths = _mean_lengths(first[group].take(kept), half_lengths[group][kept], wild)
+            kept, cap = first[group].informative(), 2 * abs(centred[group].estimate()).max()
+            lengths = _mean_lengths(first[group].take(kept), half_lengths[group][kept], cap)
             mixture, own = best_mixture(likelihood.code, options)
-            too_long = partial(_longer, likelihood, own, lengths, wild)
+            too_long = partial(_longer, likelihood, own, lengths, cap)
             margin = least_margin(mixture, own, ALPHA, too_long=too_long)
             groups[group] = Group(mixture, own, margin)
-    return Fit(likelihood, robust, groups, overstated)
+    return Fit(likelihood, trimmed, groups, overstated)
 
 
 def _scored_cells(likelihood: Normal, large: Mask, rows: Rows) -> CellSums:
@@ -79,6 +82,8 @@ def _scored_cells(likelihood: Normal, large: Mask, rows: Rows) -> CellSums:
 
 @np.errstate(all="ignore")
 def _far_from_normal(cells: Cells, shrinkage: Floats, group: Counts, groups: int) -> Mask:
+    """By group, whether the standardised residuals fail Jarque and Bera's test."""
+
     def total(values: Any) -> Floats:
         return np.bincount(group, cells.rows * values, groups).astype(np.float64)
 
@@ -90,13 +95,13 @@ def _far_from_normal(cells: Cells, shrinkage: Floats, group: Counts, groups: int
     return np.asarray((statistic > NORMALITY) & (rows >= FEWEST_ROWS))
 
 
-def _mean_lengths(cells: Cells, half: Floats, wild: float) -> Floats:
-    """Estimates beyond `wild` do not count, since one huge rate's interval outweighs all others."""
-    half = half * (abs(cells.estimate()) <= wild)
+def _mean_lengths(cells: Cells, half: Floats, cap: float) -> Floats:
+    """Estimates beyond `cap` do not count, since one huge rate's interval outweighs all others."""
+    half = half * (abs(cells.estimate()) <= cap)
     return np.array([cells.mean(half / cells.error), cells.mean(half)])
 
 
-def _longer(likelihood: Normal, cells: Cells, linear: Floats, wild: float, *ends: Floats) -> bool:
+def _longer(likelihood: Normal, cells: Cells, linear: Floats, cap: float, *ends: Floats) -> bool:
     """Whether these ends, in errors from the baseline, are clearly longer than the linear ones."""
     lower, upper = (likelihood.restore(cells.baseline + end * cells.error) for end in ends)
-    return not np.all(_mean_lengths(cells, (upper - lower) / 2, wild) <= linear * 1.013)
+    return not np.all(_mean_lengths(cells, (upper - lower) / 2, cap) <= linear * 1.013)

@@ -16,12 +16,12 @@ from ebci.adaptive._cells import CellSums, Sample, gather
 class Normal:
     """Reads rows around the baseline of `linear`, a model of the likelihood's linear `family`.
 
-    By group, `shift` is what that baseline adds to the regression on any covariates, and `unit` is
-    a length that scales with y. `shift` is NaN without a fit; wild rows are then sought around 0.
-    `code` names the likelihood to the kernel.
+    By group, `shift` is that baseline if there are no covariates, and else 0. It is NaN without a
+    fit; wild rows are then sought around 0. `unit` is a length that scales with y. `code` names
+    the likelihood to the kernel.
     """
 
-    code, family = 0, "normal"
+    code, family, of_counts = 0, "normal", False
     uses_offset = True
     """False for a saved model without covariates whose priors were fitted around a constant."""
 
@@ -36,6 +36,7 @@ class Normal:
         return cls(linear._fit_source(source, layout, linear._options_type(), flag))
 
     def stabilise(self, effect: Floats) -> Floats:
+        """From effects to the scale of the shrinkage. `restore` goes back."""
         return effect
 
     def restore(self, value: Floats) -> Floats:
@@ -55,7 +56,8 @@ class Normal:
         row = self.linear._row_moments(rows, False, rows.size)
         if rows.factors and firm:
             unsure = np.flatnonzero(5 * row.baseline_error >= row.error)
-            allowed = np.minimum(self.linear._moments(rows.take(unsure))[2] / 5, row.error[unsure])
+            spread = self.linear._moments(rows.take(unsure)).spread
+            allowed = np.minimum(spread / 5, row.error[unsure])
             row.baseline[unsure[row.baseline_error[unsure] >= allowed]] = np.nan
         df = np.inf if rows.values.df is None else row.df
         baseline = row.baseline if rows.factors else offset
@@ -66,7 +68,7 @@ class Normal:
 
 
 class Poisson(Normal):
-    code, family = 1, "poisson"
+    code, family, of_counts = 1, "poisson", True
 
     def __init__(self, linear: Any) -> None:
         self.linear, self.unit = linear, self.stabilise(np.ravel(linear.mean))

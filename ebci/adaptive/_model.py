@@ -45,7 +45,7 @@ class AdaptiveModel(BaseModel):
     """
 
     family = "adaptive"
-    _kind: ClassVar[type[Normal]] = Normal
+    _likelihood_type: ClassVar[type[Normal]] = Normal
     _roles, _rules = ("y", "se", "df"), model_class("normal")._rules
     _title = ", adaptive"
     _posterior_columns = ("sd", "lfsr")
@@ -62,16 +62,16 @@ class AdaptiveModel(BaseModel):
 
     def __init__(self, fit: Fit, selection: CellSums | None = None) -> None:
         super().__init__(fit.plain.linear._layout, _fit=fit, _selection=selection)
-        self.__dict__.update(linear=fit.plain.linear, regression=fit.robust.linear)
+        self.__dict__.update(linear=fit.plain.linear, regression=fit.trimmed.linear)
         chosen = {code: group for code, group in fit.groups.items() if group.margin >= 0}
-        self.__dict__.update(_likelihood=fit.robust, _groups=fit.groups, _chosen=chosen)
+        self.__dict__.update(_likelihood=fit.trimmed, _groups=fit.groups, _chosen=chosen)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Any, flag: bool) -> Self:
-        return cls(fit_priors(source, cls._kind.fit(source, layout, flag)))
+        return cls(fit_priors(source, cls._likelihood_type.fit(source, layout, flag)))
 
     def _state(self) -> dict[str, Any]:
-        plain, robust, groups, overstated = self._fit
+        plain, trimmed, groups, overstated = self._fit
         state = {"linear": self.linear._state(), "errors_overstated": overstated}
         state["priors_by_group"] = {
             str(code): dict(zip(_SAVED, (*m[1:6], *m.lines, margin, cells._asdict()), strict=True))
@@ -79,20 +79,26 @@ class AdaptiveModel(BaseModel):
         }
         if "offset" in self._layout.roles:
             state["uses_offset"] = plain.uses_offset
-        return state if robust is plain else state | {"regression": self.regression._state()}
+        return state if trimmed is plain else state | {"regression": self.regression._state()}
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
         groups = {}
         for code, prior in state["priors_by_group"].items():
             *numbers, margin, cells = (prior[name] for name in _SAVED)
-            mixture = Mixture._make([cls._kind.code, *numbers[:-3], np.array(numbers[-3:])])
+            mixture = Mixture._make(
+                [cls._likelihood_type.code, *numbers[:-3], np.array(numbers[-3:])]
+            )
             groups[int(code)] = Group(mixture, Cells(**cells), margin)
-        read = model_class(cls._kind.family)._from_state
-        plain = cls._kind(read(layout, state["linear"]))
-        robust = cls._kind(read(layout, state["regression"])) if "regression" in state else plain
-        plain.uses_offset = robust.uses_offset = state.get("uses_offset", False)
-        return cls(Fit(plain, robust, groups, state["errors_overstated"]))
+        read = model_class(cls._likelihood_type.family)._from_state
+        plain = cls._likelihood_type(read(layout, state["linear"]))
+        trimmed = (
+            cls._likelihood_type(read(layout, state["regression"]))
+            if "regression" in state
+            else plain
+        )
+        plain.uses_offset = trimmed.uses_offset = state.get("uses_offset", False)
+        return cls(Fit(plain, trimmed, groups, state["errors_overstated"]))
 
     @property
     def adaptive(self) -> Any:
@@ -102,7 +108,7 @@ class AdaptiveModel(BaseModel):
     @property
     def null_share(self) -> Any:
         """The share of the effects that may be exactly zero; NaN without a fitted prior."""
-        shares = {code: mixture.lines[2, 0] for code, mixture in self._with_null.items()}
+        shares = {code: mixture.lines[2, 0] for code, mixture in self._probability_priors.items()}
         return self._by_group(by_code(shares, self._layout.group_count))
 
     @cached_property
@@ -125,10 +131,10 @@ class AdaptiveModel(BaseModel):
         return by_code(values, self._layout.group_count, others)
 
     @cached_property
-    def _with_null(self) -> dict[int, Mixture]:
+    def _probability_priors(self) -> dict[int, Mixture]:
         """The priors for probabilities. A rate is seldom exactly zero, so counts need no others."""
         return {
-            code: mixture if self._likelihood.code else mixture.with_point_mass(cells)
+            code: mixture if self._likelihood.of_counts else mixture.with_point_mass(cells)
             for code, (mixture, cells, _) in self._groups.items()
         }
 
@@ -159,7 +165,7 @@ class AdaptiveModel(BaseModel):
         others = np.flatnonzero(scores.status.view(bool))
         statuses = rows.size - others.size, *Tally().statuses[1:]
         tally = Tally(statuses, *(sums * [1, 1, core.z_value(alpha)]).tolist())
-        if self._likelihood.code:
+        if self._likelihood.of_counts:
             for column in scores[:3]:
                 column[:] = self._likelihood.restore(column)
             tally = Tally.of(scores)._replace(statuses=statuses)
@@ -224,7 +230,7 @@ class AdaptiveModel(BaseModel):
         self._score_chunk(rows, Settings(ALPHA, "robust", rows.size), scores)
         mean, lower, upper = map(self._likelihood.stabilise, scores[:3])
         sd = np.sqrt(scores.shrinkage) * sample.error
-        if not self._likelihood.code:
+        if not self._likelihood.of_counts:
             sd = np.where(np.isinf(sample.error), self.linear._moments(rows).spread, sd)
         sd = np.where(sd > 0, sd, (upper - lower) / 3.92)
         shift = self._of_priors("shift", self._groups)[sample.group]
@@ -236,17 +242,17 @@ class AdaptiveModel(BaseModel):
             error=np.where(blank, 1e3 * self._likelihood.unit[sample.group], sample.error),
         )
         group = np.where(sample.usable(shift) & (blank | ~beyond), sample.group, MISSING_GROUP)
-        return Posterior(self._likelihood, sample._replace(group=group), self._with_null, mean, sd)
+        return Posterior(
+            self._likelihood, sample._replace(group=group), self._probability_priors, mean, sd
+        )
 
     def _moments(self, rows: Rows) -> Moments:
-        baseline, error, spread = self.linear._moments(rows)
-        own = baseline if self.regression is self.linear else self.regression._moments(rows)[0]
+        """The linear model's, but with the prior's baseline where the prior gives the estimates."""
+        plain: Moments = self.linear._moments(rows)
+        trimmed = plain if self.regression is self.linear else self.regression._moments(rows)
         moved = self._of_priors("shift", self._chosen) - self._likelihood.shift
-        own = own + moved[rows.group_codes()]
-        return Moments(np.where(np.isnan(own), baseline, own), error, spread)
-
-    def _error_df(self, rows: Rows) -> Any:
-        return self.linear._error_df(rows)
+        baseline = trimmed.baseline + moved[rows.group_codes()]
+        return plain._replace(baseline=np.where(np.isnan(baseline), plain.baseline, baseline))
 
     def _coefficients(self) -> Counts:
         return np.asarray(self.linear._coefficients())
@@ -297,12 +303,12 @@ class AdaptiveModel(BaseModel):
 class AdaptivePoissonModel(AdaptiveModel):
     """The adaptive model of counts over exposures. Its results are rates."""
 
-    family, _kind, _ratio = "adaptive_poisson", Poisson, "Rate"
+    family, _likelihood_type, _ratio = "adaptive_poisson", Poisson, "Rate"
     _roles, _rules = ("counts", "exposure", "dispersion"), model_class("poisson")._rules
 
 
 class AdaptiveBinomialModel(AdaptiveModel):
     """The adaptive model of successes out of trials. Its results are proportions."""
 
-    family, _kind, _ratio, _ceiling = "adaptive_binomial", Binomial, "Proportion", 1.0
+    family, _likelihood_type, _ratio, _ceiling = "adaptive_binomial", Binomial, "Proportion", 1.0
     _roles, _rules = ("successes", "trials", "dispersion"), model_class("binomial")._rules

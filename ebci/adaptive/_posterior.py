@@ -120,7 +120,7 @@ class Posterior:
     def sd(self) -> Floats:
         def spread(rows: Counts, law: Law) -> Any:
             weights, mean, sd = law
-            if self.likelihood.code:
+            if self.likelihood.of_counts:
                 values = self.likelihood.restore(mean[..., None] + sd[..., None] * _NODES)
                 mean = values @ _MASSES
                 sd = np.sqrt((values - mean[..., None]) ** 2 @ _MASSES)

@@ -35,7 +35,7 @@ class HalfwayModel(BaseModel):
         return cls(layout, n=n.astype(int), mean=total / n)
 
     def _score_chunk(self, rows, settings, scores):
-        baseline, error, _ = self._moments(rows)
+        baseline, error, *_ = self._moments(rows)
         w = 1 if settings.method == "unshrunk" else 0.5
         half = NormalDist().inv_cdf(1 - settings.alpha / 2) * np.sqrt(w) * error
         scores.estimate[:] = baseline + w * (rows.values.y - baseline)
