@@ -65,10 +65,6 @@ def fit(
     data, by, intercept, dispersion, mean, variance, on_invalid, workers
         As in `ebci.poisson.fit`.
 
-    Returns
-    -------
-    BinomialModel
-
     Examples
     --------
     >>> import ebci

@@ -76,10 +76,6 @@ def fit(
     mean, variance : float, optional
         Fix the mean or the variance of the rates. Not with covariates.
 
-    Returns
-    -------
-    PoissonModel
-
     Examples
     --------
     >>> import ebci

@@ -4,19 +4,11 @@ A cell is a set of rows, such as a unit or one level of a category. The response
 Every array may have a first axis of groups, each with its own slopes.
 """
 
-import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ebci._utils.types import Floats, Mask
-
-
-class Totals(tuple[Any, ...]):
-    """Several results of one pass, which add up entry by entry."""
-
-    def __add__(self, other: Any) -> "Totals":
-        return Totals(map(operator.add, self, other))
 
 
 class Solution(NamedTuple):

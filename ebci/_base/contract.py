@@ -144,10 +144,13 @@ class Contract(ABC):
                 raw /= size
         return raw
 
-    def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
+    def _score_selected(
+        self, rows: Rows, alpha: float, levels: Floats, scores: Scores, sums: Any = None
+    ) -> Tally:
         """Score rows that were picked for their values, so that a share alpha of them miss.
 
-        Giving each row its entry of `levels` does that.
+        Giving each row its entry of `levels` does that. If these are only a part of the selected
+        rows, `sums` is the total of `_sum_selected` over all the parts.
         """
         if not levels.size:
             return Tally()
@@ -164,10 +167,6 @@ class Contract(ABC):
     def _sum_selected(self, rows: Rows) -> Any:
         """Any sums over all the selected rows that scoring them needs. They add up, and pickle."""
         return 0
-
-    def _given_selection(self, sums: Any) -> Self:
-        """The model that scores a part of the selected rows, given those sums over all of them."""
-        return self
 
     def _list(
         self, rows: Rows, side: str, thresholds: Floats, alpha: float, within_groups: bool

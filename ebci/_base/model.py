@@ -1,19 +1,25 @@
 """What every family's model inherits: binding, scoring, summaries and saving."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from ebci._base.contract import Contract
 from ebci._base.passes import MemorySource
 from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
-from ebci._base.summary import Summarised, Summary, promise
+from ebci._base.summary import NAMES_SHOWN, Fact, Summarised, Summary, figure, listing, promise
 from ebci._inputs import Layout, Origin, bind, bind_for_fit
 from ebci._utils.numeric import read_only
 from ebci._utils.options import flags_invalid
 from ebci._utils.rows import Rows, Values
-from ebci._utils.types import Column
+from ebci._utils.types import Column, Floats, Mask
+
+Amend = Callable[[Layout, Rows, Origin], Rows]
 
 
 class Inputs(NamedTuple):
@@ -45,12 +51,16 @@ class BaseModel(Contract, Summarised):
 
     @classmethod
     def _fit_inputs(
-        cls, inputs: Inputs, options: Any, on_invalid: str = "raise", workers: int = 1
+        cls, inputs: Inputs, options: Any, on_invalid: str, workers: int, amend: Amend | None = None
     ) -> tuple[Self, Rows, Origin]:
-        """Fit on what a user passed. The rows and their origin can go on to `result_of`."""
+        """Fit on what a user passed, with the rows as `amend` leaves them.
+
+        The rows and their origin can go on to `result_of`.
+        """
         values, X, data, by, intercept = inputs
         columns = {role: getattr(values, role) for role in cls._roles}
         layout, rows, origin = bind_for_fit(columns, X, data=data, by=by, intercept=intercept)
+        rows = rows if amend is None else amend(layout, rows, origin)
         source = MemorySource(rows, layout.group_count, workers)
         model = cls._fit_source(source, layout, options, flags_invalid(on_invalid))
         model.__dict__["_origin"] = origin.unindexed()
@@ -64,12 +74,12 @@ class BaseModel(Contract, Summarised):
     def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
         """Find the fitted columns in new input."""
         values, X, data, by, _ = inputs
-        columns = {role: getattr(values, role) for role in self._roles}
-        return bind(self._layout, columns, X, data=data, by=by)
-
-    def _score(self, inputs: Inputs, scoring: Scoring) -> Result:
-        rows, origin = self._bind(inputs)
-        return result_of(self, rows, origin, scoring)
+        layout, columns = self._layout, {role: getattr(values, role) for role in self._roles}
+        for role, column in columns.items():
+            # New counts may have an exposure or a dispersion where the fitted ones had none.
+            if self._ratio and column is not None and role not in layout.roles:
+                layout = layout.with_role(role)
+        return bind(layout, columns, X, data=data, by=by)
 
     def intervals(self, *columns: Any, **options: Any) -> Result:
         """Shrink rows, fitted or new, and give their intervals.
@@ -78,6 +88,10 @@ class BaseModel(Contract, Summarised):
         models of counts name their columns as `ebci.poisson` and `ebci.binomial` do. A model that
         was fitted on named columns finds them from `data` alone.
         """
+        inputs, scoring = self._arguments(*columns, **options)
+        return result_of(self, *self._bind(inputs), scoring)
+
+    def _arguments(self, *columns: Any, **options: Any) -> tuple[Inputs, Scoring]:
         named = dict(zip(first := (*self._roles[:2], "X"), columns, strict=False)) | options
         if len(named) < len(columns) + len(options):
             raise TypeError(f"Only {', '.join(first)} may go by position, and not also by name")
@@ -86,7 +100,7 @@ class BaseModel(Contract, Summarised):
             raise TypeError(f"A model's intervals take no {min(unknown)}=, only {', '.join(known)}")
         values = Values(**{role: named.pop(role, None) for role in self._roles})
         X, data, by = (named.pop(name, None) for name in ("X", "data", "by"))
-        return self._score(Inputs(values, X, data, by), Scoring(**named))
+        return Inputs(values, X, data, by), Scoring(**named)
 
     @cached_property
     def n(self) -> Any:
@@ -126,3 +140,46 @@ class BaseModel(Contract, Summarised):
         if coefficients := len(parameters) - len(values):
             parts.append(f"{coefficients:,} coefficient{'s' * (coefficients > 1)}")
         return f"<{name}: {', '.join(parts)}>"
+
+
+class RegressionModel(BaseModel):
+    """A model that shows the coefficients of its baseline."""
+
+    @property
+    @abstractmethod
+    def _delta(self) -> Floats:
+        """The coefficients, with a row for each group."""
+
+    @property
+    @abstractmethod
+    def _dropped(self) -> Mask:
+        """Which of those were left out as collinear."""
+
+    @property
+    def delta(self) -> Floats:
+        """The baseline's coefficients, the intercept first. A dropped column has 0.
+
+        For counts, they are those of the logarithm of the rate, or of the odds.
+        """
+        return read_only(self._delta if self._layout.grouped else self._delta[0])
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """What each entry of `delta` multiplies."""
+        return ("intercept",) * self._layout.intercept + self._layout.covariate_names
+
+    def _coefficient_columns(self) -> dict[str, Column]:
+        named = zip(self.coefficient_names, self._delta.T, strict=True)
+        return {f"delta[{name}]": values for name, values in named}
+
+    def _coefficient_facts(self, label: str, fitted: Mask) -> list[Fact]:
+        names, grouped = self.coefficient_names, self._layout.grouped
+        if grouped and len(names) > 1:
+            facts = [(label, f"by group: {listing(names)}")]
+        else:
+            first = zip(names[:NAMES_SHOWN], self._delta.T, strict=False)
+            shown = [f"{name} {figure(values)}" for name, values in first]
+            facts = [(label, listing([*shown, *names[NAMES_SHOWN:]]))]
+        if gone := [names[j] for j in np.flatnonzero(self._dropped[fitted].any(0))]:
+            facts.append(("dropped", f"{listing(gone)} (collinear{' in some groups' * grouped})"))
+        return facts

@@ -1,5 +1,6 @@
 """Passes over rows. A fit only ever asks a `Source` for totals, so it runs on any of them."""
 
+import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +13,18 @@ import numpy as np
 from ebci._inputs.coding import number_rows
 from ebci._utils.rows import CHUNK_VALUES, LEAST_CHUNK_ROWS, Rows
 from ebci._utils.scores import Scores, Settings, Tally
-from ebci._utils.types import Counts, Floats
+from ebci._utils.types import Column, Counts, Floats
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Sums = TypeVar("Sums")
+
+
+class Totals(tuple[Any, ...]):
+    """Several results of one pass, which add up entry by entry."""
+
+    def __add__(self, other: Any) -> "Totals":
+        return Totals(map(operator.add, self, other))
 
 
 class KeyedSums:
@@ -25,7 +33,7 @@ class KeyedSums:
     Without `merge`, equal keys keep their own entries.
     """
 
-    def __init__(self, keys: Counts, columns: Iterable[Floats], merge: bool = True) -> None:
+    def __init__(self, keys: Counts, columns: Iterable[Column], merge: bool = True) -> None:
         if merge:
             codes, first = (each.astype(np.intp) for each in number_rows(keys))
             keys, columns = keys[first], [np.bincount(codes, each) for each in columns]

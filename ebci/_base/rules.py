@@ -1,14 +1,19 @@
 """Which rows are missing or invalid, given a family's rules."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ebci._base.passes import Source
 from ebci._inputs import Layout
 from ebci._utils.rows import MISSING_GROUP, InvalidRowError, Rows
 from ebci._utils.scores import Status
 from ebci._utils.types import Column, Mask, Statuses
+
+LEAST_POSITIVE, GREATEST = 5e-324, float(np.finfo(float).max)
+BLOCK_VALUES, LEAST_BLOCK = 1 << 20, 2000
 
 
 class Rule(NamedTuple):
@@ -20,6 +25,16 @@ class Rule(NamedTuple):
     role: str
     demand: str
     broken: Callable[[Rows], Mask]
+
+    @staticmethod
+    def within(role: str, demand: str, low: float = -GREATEST, high: float = GREATEST) -> "Rule":
+        """The rule that a value is from `low` to `high`; by default, that it is finite."""
+        return Rule(role, demand, partial(_outside, role, low, high))
+
+
+def _outside(role: str, low: float, high: float, rows: Rows) -> Mask:
+    column = np.asarray(getattr(rows.values, role), np.float64)
+    return np.asarray((column < low) | (column > high))
 
 
 def _breaches(rows: Rows, rules: Sequence[Rule]) -> Iterator[tuple[str | int, str, Column, Mask]]:
@@ -45,20 +60,18 @@ def classify(rows: Rows, rules: Sequence[Rule]) -> Statuses:
     return status
 
 
-def first_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> InvalidRowError | None:
-    """The error that names the first invalid row, if there is one."""
-    invalid = classify(rows, rules) == Status.INVALID.value
-    if not invalid.any():
-        return None
-    row = int(invalid.argmax())
-    for key, demand, column, broken in _breaches(rows, rules):
-        if broken[row]:
+def first_invalid(rules: Sequence[Rule], layout: Layout, rows: Rows) -> list[InvalidRowError]:
+    """A pass whose total begins with the error for the first invalid row, or is empty."""
+    for block in rows.chunks(max(BLOCK_VALUES // (1 + len(layout.covariate_names)), LEAST_BLOCK)):
+        breaches = [breach for breach in _breaches(block, rules) if breach[-1].any()]
+        if breaches and (invalid := classify(block, rules) == Status.INVALID.value).any():
+            row = int(invalid.argmax())
+            key, demand, column, _ = next(breach for breach in breaches if breach[-1][row])
             name = layout.covariate_names[key] if isinstance(key, int) else layout.label(key)
-            return InvalidRowError(name, rows.start + row, column[row].item(), demand)
-    return None
+            return [InvalidRowError(name, block.start + row, column[row].item(), demand)]
+    return []
 
 
-def refuse_invalid(rows: Rows, rules: Sequence[Rule], layout: Layout) -> None:
-    for chunk in rows.chunks(rows.chunk_length):
-        if error := first_invalid(chunk, rules, layout):
-            raise error
+def refuse_invalid(source: Source, rules: Sequence[Rule], layout: Layout) -> None:
+    if errors := source.total(partial(first_invalid, rules, layout)):
+        raise errors[0]

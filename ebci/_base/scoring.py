@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ebci._base import selection
-from ebci._base.cells import Totals
 from ebci._base.contract import Contract, NoPriorError, Posterior
-from ebci._base.passes import score_in_blocks, thread_count
+from ebci._base.passes import MemorySource, Totals, score_in_blocks, thread_count
 from ebci._base.rules import refuse_invalid
 from ebci._base.summary import status_counts
 from ebci._inputs import Origin
@@ -176,19 +175,18 @@ def score_rows(
     length = 2 * rows.chunk_length
     tally = score_in_blocks(model._score_chunk, rows, settings, scores, length, threads)
     if not flag and tally.statuses[_INVALID]:
-        refuse_invalid(rows, model._rules, model._layout)
+        refuse_invalid(MemorySource(rows), model._rules, model._layout)
     if selected is None or not selected.any():
         return Scored(model, rows, scores, tally, settings)
 
     groups, status = model._layout.group_count, scores.status
-    sizes = selection.count(rows, selected, status, groups) if counts is None else counts[0]
-    scorer = model if counts is None else model._given_selection(counts[1])
+    sizes, sums = counts or (selection.count(rows, selected, status, groups), None)
     positions = np.flatnonzero(selected & (status != Status.MISSING.value) & (status != _INVALID))
     picked = rows.take(positions)
     ordinary, adjusted = Scores.empty(picked.size), Scores.empty(picked.size)
     tally -= score_in_blocks(model._score_chunk, picked, settings, ordinary, length, threads)
     levels = selection.levels(sizes, alpha, within_groups)[selection.pools(picked, groups)]
-    tally += scorer._score_selected(picked, settings.alpha, levels, adjusted)
+    tally += model._score_selected(picked, settings.alpha, levels, adjusted, sums)
     scores.put(positions, adjusted)
     tally = tally._replace(selected=picked.size)
     return Scored(model, rows, scores, tally, settings, selected=(positions, ordinary))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._utils.scores import Status
-from ebci._utils.types import Counts, Floats, Mask
+from ebci._utils.types import Counts, Mask
 
 Fact = tuple[str, str]
 NAMES_SHOWN = 12
@@ -124,14 +124,6 @@ def fitted_on(rows: int, fitted: Mask, statuses: Counts, grouped: bool) -> Fact:
     if left_out := [f"{statuses[s]:,} {s.name}" for s in Status if s and statuses[s]]:
         text += f"; left out: {', '.join(left_out)}"
     return "fitted on", text
-
-
-def moment(values: Floats, floored: Mask, grouped: bool) -> str:
-    """An estimated moment, and whether its floor set it."""
-    if not floored.any():
-        return figure(values)
-    where = f" in {floored.sum():,} of the groups" * grouped
-    return f"{figure(values)} (set by its floor{where})"
 
 
 def promise(method: str | None, alpha: float | None) -> str:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ebci import _backend
-from ebci._base.cells import Totals
 from ebci._base.contract import Contract
-from ebci._base.passes import Source
-from ebci._base.rules import first_invalid
+from ebci._base.passes import Source, Totals
+from ebci._base.rules import refuse_invalid
 from ebci._base.summary import status_counts
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link, regress
 from ebci._counts.sample import Reader, Scale
@@ -58,9 +57,9 @@ def fit_counts(
             f"{len(layout.covariate_names):,} covariates in {layout.group_count:,} groups are too "
             "many for a fit of counts. Use fewer covariates or levels, or fit groups in batches."
         )
-    sums, statuses, lows, highs, errors = source.total(partial(_scan, reader, layout, flag))
-    if errors:
-        raise errors[0]
+    sums, statuses, lows, highs = source.total(partial(_scan, reader))
+    if statuses[Status.INVALID] and not flag:
+        refuse_invalid(source, family._rules, layout)
     rows, events, sizes = sums[:, 0].astype(np.int64), sums[:, 1], sums[:, 2]
     intercepts = (layout.intercept and given.mean is None) or reader.absorbed is not None
     reader.scale = scale = Scale.of(np.min(lows, 0), np.max(highs, 0), intercepts)
@@ -96,15 +95,13 @@ def fit_counts(
     return Fit(given, RowCounts(rows, statuses), baseline, scale, spread)
 
 
-def _scan(reader: Reader, layout: Layout, flag: bool, rows: Rows) -> Totals:
-    """Each group's rows, counts and sizes; the statuses; lists of X's extremes and of errors."""
+def _scan(reader: Reader, rows: Rows) -> Totals:
+    """Each group's rows, counts and sizes; the statuses; and lists of X's least and greatest."""
     status, sample = reader.read(rows)
     y, size, X, group, _ = sample.take(status == Status.OK.value)
     sums, statuses = np.zeros((reader.groups, 3)), np.bincount(status, minlength=len(Status))
     _backend.cells.add_sums([y, size], None, group, sums)
-    refused = statuses[Status.INVALID] and not flag
-    errors = [first_invalid(rows, reader.family._rules, layout)] if refused else []
-    return Totals((sums, statuses, [X.min(1, initial=np.inf)], [X.max(1, initial=-np.inf)], errors))
+    return Totals((sums, statuses, [X.min(1, initial=np.inf)], [X.max(1, initial=-np.inf)]))
 
 
 def _unfittable(layout: Layout, rows: Counts, needed: Counts, statuses: Counts) -> ValueError:

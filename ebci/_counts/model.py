@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ebci._base.contract import Moments
-from ebci._base.model import BaseModel, Inputs
+from ebci._base.model import RegressionModel
 from ebci._base.passes import Source
-from ebci._base.summary import Fact
-from ebci._counts import facts, format1, intervals
+from ebci._base.summary import Fact, figure, fitted_on
+from ebci._counts import format1, intervals
 from ebci._counts.baseline import LEAST_SPREAD, Baseline, link
+from ebci._counts.cautions import cautions
 from ebci._counts.fitting import CountOptions, Fit, RowCounts, fit_counts
 from ebci._counts.sample import Reader, Sample, Scale
 from ebci._counts.spread import Spread
-from ebci._inputs import Layout, Origin, bind
-from ebci._utils.numeric import read_only
+from ebci._inputs import Layout
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci._utils.types import Column, Counts, Floats, Mask, Statuses
@@ -25,7 +25,7 @@ MOST_ROWS_COMPARED = 100_000
 """Beyond this, the summary does not repay computing the classical intervals as well."""
 
 
-class CountModel(BaseModel):
+class CountModel(RegressionModel):
     """With `by`, each attribute has one entry per group, in the order of `to_frame()`."""
 
     methods = ("robust", "parametric", "unshrunk")
@@ -53,19 +53,7 @@ class CountModel(BaseModel):
         """The variance of the rates around a baseline of `mean`. NaN where nothing is shrunk."""
         return self._by_group(self._parameters()["variance"])
 
-    @property
-    def delta(self) -> Floats:
-        """The baseline's coefficients, the intercept first, for the log of a rate or of the odds.
-
-        A dropped column has 0.
-        """
-        return read_only(self._delta() if self._layout.grouped else self._delta()[0])
-
-    @property
-    def coefficient_names(self) -> tuple[str, ...]:
-        """What each entry of `delta` multiplies."""
-        return ("intercept",) * self._layout.intercept + self._layout.covariate_names
-
+    @cached_property
     def _delta(self) -> Floats:
         (_, kept, coefficients, _), scale = self._fit.baseline, self._fit.covariates
         slopes = coefficients[:, 0, 1:] / scale.unit
@@ -74,6 +62,12 @@ class CountModel(BaseModel):
             intercepts[:, 1:] -= intercepts[:, :1]
             intercepts[:, 1:] *= kept[:, 1 : intercepts.shape[1]]
         return self._in_order(np.hstack([intercepts, slopes]))
+
+    @cached_property
+    def _dropped(self) -> Mask:
+        dropped = ~self._in_order(self._fit.baseline.kept)
+        dropped[:, : int(self._layout.intercept)] = False
+        return dropped
 
     def _in_order(self, values: Column) -> Column:
         """From intercepts and then slopes to the order of `coefficient_names`."""
@@ -89,20 +83,25 @@ class CountModel(BaseModel):
         with np.errstate(over="ignore"):
             variance = fit.spread.second_moment * (mean * (1 - self._bounded * mean)) ** 2
         columns = {"n": fit.rows.usable, "mean": mean, "variance": variance}
-        named = zip(self.coefficient_names, self._delta().T, strict=True)
-        shown = self._layout.covariate_names
-        return columns | {f"delta[{name}]": each for name, each in named if shown}
+        return columns | self._coefficient_columns() if self._layout.covariate_names else columns
 
     def _coefficients(self) -> Counts:
         return np.asarray(self._fit.baseline.kept.sum(1))
 
     def _facts(self) -> list[Fact]:
-        kept = self._in_order(self._fit.baseline.kept)[:, int(self._layout.intercept) :]
         family = "binomial counts (logistic)" if self._bounded else "Poisson counts (log-linear)"
-        return [("family", family), *facts.facts(self._layout, self._fit, self._parameters(), kept)]
+        (usable, statuses), grouped = self._fit.rows, self._layout.grouped
+        fitted, parameters = ~np.isnan(self._fit.spread.second_moment), self._parameters()
+        rows = usable.sum(where=fitted | (not grouped))
+        facts = [("family", family), fitted_on(rows, fitted, statuses, grouped)]
+        for name, given in self._fit.options._asdict().items():
+            facts.append((name, figure(parameters[name]) + " (given)" * (given is not None)))
+        if self._layout.covariate_names:
+            facts += self._coefficient_facts("coefficients", fitted)
+        return facts
 
     def _cautions(self) -> list[str]:
-        return facts.cautions(self._layout, self._fit, self._bounded, self._format_1 is not None)
+        return cautions(self._layout, self._fit, self._bounded, self._format_1 is not None)
 
     def _state(self) -> dict[str, Any]:
         sections = {name: section._asdict() for name, section in self._fit._asdict().items()}
@@ -132,13 +131,6 @@ class CountModel(BaseModel):
         baseline = Baseline(mean, kept, intercept, np.zeros((len(n), 1, 1, 1)))
         fit = Fit(given, RowCounts(n, state["statuses"]), baseline, Scale.of(empty, empty), spread)
         return cls._from_state(layout, cls(layout, _fit=fit, _format_1=ends)._state())
-
-    def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
-        """New rows may have an exposure or a dispersion where the fitted ones had none."""
-        layout, columns = self._layout, {role: getattr(inputs.values, role) for role in self._roles}
-        for role, column in columns.items():
-            layout = layout if column is None or role in layout.roles else layout.with_role(role)
-        return bind(layout, columns, inputs.X, data=inputs.data, by=inputs.by)
 
     def _read(self, rows: Rows) -> tuple[Statuses, Sample, Mask]:
         """Also marks the rows to which the fit applies."""
@@ -174,7 +166,9 @@ class CountModel(BaseModel):
             lower, upper = intervals.classical(sample, alpha, self._bounded)
             return tally._replace(unshrunk_half_length=float(np.sum(upper - lower)) / 2)
 
-    def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
+    def _score_selected(
+        self, rows: Rows, alpha: float, levels: Floats, scores: Scores, sums: Any = None
+    ) -> Tally:
         if self._format_1:
             return super()._score_selected(rows, alpha, levels, scores)
         return self._score_levels(rows, levels, "robust", scores)

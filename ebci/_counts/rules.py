@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ebci._base.rules import Rule
+from ebci._base.rules import LEAST_POSITIVE, Rule
 from ebci._utils.rows import Rows
 from ebci._utils.types import Column, Mask
 
@@ -17,13 +17,13 @@ WHOLE = (
 
 def rules(count: str, size: str, bounded: bool) -> tuple[Rule, ...]:
     """What the columns of these two roles, and the dispersion, must hold."""
-    found = [Rule("dispersion", "finite and above 0", _impossible_dispersion)]
+    found = [Rule.within("dispersion", "finite and above 0", LEAST_POSITIVE)]
     for role in (count, size)[: 1 + bounded]:
         found.append(Rule(role, f"from 0 to {LARGEST_COUNT:g}", partial(_out_of_range, role)))
         found.append(Rule(role, WHOLE, partial(_fractional, role)))
     if bounded:
         return (*found, Rule(count, "at most the number of trials", _more_than_trials))
-    found.append(Rule(size, "finite and at least 0", _impossible_exposure))
+    found.append(Rule.within(size, "finite and at least 0", 0))
     return (*found, Rule(size, "above 0 where there are events", _events_without_exposure))
 
 
@@ -50,14 +50,6 @@ def _fractional(role: str, rows: Rows) -> Mask:
 
 def _more_than_trials(rows: Rows) -> Mask:
     return np.asarray(whole(rows.values.successes) > whole(rows.values.trials))
-
-
-def _impossible_dispersion(rows: Rows) -> Mask:
-    return np.asarray((rows.values.dispersion <= 0) | np.isinf(rows.values.dispersion))
-
-
-def _impossible_exposure(rows: Rows) -> Mask:
-    return np.asarray((rows.values.exposure < 0) | np.isinf(rows.values.exposure))
 
 
 def _events_without_exposure(rows: Rows) -> Mask:

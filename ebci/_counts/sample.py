@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebci._base.cells import Totals
 from ebci._base.contract import Contract
-from ebci._base.passes import Source
+from ebci._base.passes import Source, Totals
 from ebci._base.rules import classify
 from ebci._counts.rules import whole
 from ebci._inputs import Layout

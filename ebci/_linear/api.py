@@ -70,10 +70,6 @@ def fit(
     workers : int
         Threads; -1 means all cores. The results do not depend on it.
 
-    Returns
-    -------
-    Model
-
     References
     ----------
     .. [1] Armstrong, Kolesár and Plagborg-Møller (2022), "Robust Empirical Bayes Confidence

@@ -5,6 +5,7 @@ variance of a shrunk estimate, and z^2 times that is added to the squared half-l
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,14 +16,12 @@ from ebci._base.model import Inputs
 from ebci._base.passes import MemorySource, Source
 from ebci._base.result import Result, result_of
 from ebci._base.rules import Rule
-from ebci._base.scoring import Scoring
 from ebci._base.summary import Fact, figure
-from ebci._inputs import Layout, Origin, bind_for_fit
+from ebci._inputs import Layout, Origin
 from ebci._linear.covariance import Split, WithSplit, split_of, with_covariance
 from ebci._linear.model import Model
 from ebci._linear.options import Options
-from ebci._utils.options import flags_invalid
-from ebci._utils.rows import Rows, Values
+from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Status, Tally
 from ebci._utils.types import Floats, Mask
 
@@ -61,7 +60,6 @@ class CorrelatedModel(Model):
     _rules: ClassVar[Any] = (*Model._rules, Rule("shared_se", "from 0 to the whole se", _too_large))
     _independent = staticmethod(_independent)
     _parametric_noncoverage = Contract._parametric_noncoverage
-    _score_selected = Contract._score_selected
 
     _baseline_sd: Floats
     """By group, the error that the fit's correlated noise left in the baseline."""
@@ -80,10 +78,10 @@ class CorrelatedModel(Model):
 
     def _baseline_sums(self, rows: Rows) -> Floats:
         """By group, the sums that average the shared error as the baseline's regression does."""
-        (_, error, spread, *_), split, layout = self._moments(rows), split_of(rows), self._layout
+        moments, split, layout = self._moments(rows), split_of(rows), self._layout
         shared = rows.values.shared_se if split is None else np.sqrt(np.maximum(split.baseline, 0))
         with np.errstate(all="ignore"):
-            weights = np.nan_to_num(1 / (error**2 + spread**2))
+            weights = np.nan_to_num(1 / (moments.error**2 + moments.spread**2))
         if self.correction != "finite":
             weights = np.where(weights > 0, 1 if (w := rows.values.weights) is None else w, 0)
         weights *= bool(layout.intercept or layout.covariate_names)
@@ -96,14 +94,8 @@ class CorrelatedModel(Model):
         cls, inputs: Inputs, cov: Any, options: Options, on_invalid: str
     ) -> tuple[Self, Rows, Origin]:
         """`_fit_inputs` with a covariance matrix in place of the standard errors."""
-        given, X, data, by, intercept = _without_errors(inputs)
-        values = given.present()
-        layout, rows, origin = bind_for_fit(values, X, data=data, by=by, intercept=intercept)
-        rows = with_covariance(cov, rows, origin, layout.intercept, options.correction != "finite")
-        source = MemorySource(rows, layout.group_count)
-        model = cls._fit_source(source, layout, options, flags_invalid(on_invalid))
-        model.__dict__["_origin"] = origin.unindexed()
-        return model, rows, origin
+        amend = partial(with_covariance, cov, options.correction)
+        return cls._fit_inputs(_without_errors(inputs), options, on_invalid, 1, amend)
 
     def intervals(
         self, y: Any = None, se: Any = None, X: Any = None, *, cov: Any = None, **options: Any
@@ -113,17 +105,15 @@ class CorrelatedModel(Model):
         The arguments are those of `Model.intervals`, with `shared_se` if the fit had it. If it had
         `cov`, pass these rows' own in place of `se`.
         """
-        values = Values(y, se, options.pop("df", None), shared_se=options.pop("shared_se", None))
-        inputs = Inputs(values, X, options.pop("data", None), options.pop("by", None))
+        inputs, scoring = self._arguments(y, se, X, **options)
         if cov is None:
-            return self._score(inputs, Scoring(**options))
+            return result_of(self, *self._bind(inputs), scoring)
         rows, origin = self._bind(_without_errors(inputs))
-        published = self.correction != "finite"
-        rows = with_covariance(cov, rows, origin, self._layout.intercept, published)
+        rows = with_covariance(cov, self.correction, self._layout, rows, origin)
         # The baseline keeps the error that the fit left in it, even if these rows do not share it.
         unshared = np.fmax(self._baseline_sd**2 - self._mean_shared(MemorySource(rows)) ** 2, 0)
         Split(*rows.factors[-4:]).baseline[:] += unshared[rows.group_codes()]
-        return result_of(self, rows, origin, Scoring(**options))
+        return result_of(self, rows, origin, scoring)
 
     def _score_chunk(self, rows: Rows, settings: Settings, scores: Scores) -> Tally:
         se, shared, split = rows.values.se, rows.values.shared_se, split_of(rows)

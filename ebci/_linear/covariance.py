@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci._base.rules import classify
-from ebci._inputs import Origin
+from ebci._inputs import Layout, Origin
 from ebci._inputs.tables import library_of
 from ebci._linear.model import Model
 from ebci._utils.rows import Rows
@@ -116,7 +116,7 @@ def _split(matrix: Floats, design: Floats, weights: Floats) -> Split:
     return Split(np.sqrt(own), cross + own * overlap / len(own) / 2, baseline, overlap)
 
 
-def with_covariance(cov: Any, rows: Rows, origin: Origin, intercept: bool, published: bool) -> Rows:
+def with_covariance(cov: Any, correction: str, layout: Layout, rows: Rows, origin: Origin) -> Rows:
     """The rows with their standard errors and their `Split`."""
     labels = [] if origin.index is None else [*origin.index]
     if library_of(cov) == library_of(origin.data) == "pandas" and labels == [*range(rows.size)]:
@@ -124,7 +124,7 @@ def with_covariance(cov: Any, rows: Rows, origin: Origin, intercept: bool, publi
             if {*column} == {*cov.index} != {*range(rows.size)}:
                 labels = [*column]
     matrix, group = covariance_matrix(cov, rows.size, labels), rows.group_codes()
-    design = np.column_stack([np.full(rows.size, float(intercept)), *rows.covariates()])
+    design = np.column_stack([np.full(rows.size, float(layout.intercept)), *rows.covariates()])
     variance = abs(matrix.diagonal())
     split = np.sqrt(variance) * [[1], [0], [0], [0]]
     usable = (classify(rows, Model._rules) == Status.OK.value) & ~np.isnan(variance)
@@ -132,7 +132,7 @@ def with_covariance(cov: Any, rows: Rows, origin: Origin, intercept: bool, publi
         at = np.flatnonzero(usable & (group == each))
         # The default's weights depend on the fit, but these are near enough for D's sake.
         weights = 1 / (variance[at] + np.median(variance[at][variance[at] > 0]))
-        if published:
+        if correction != "finite":
             weights = np.ones(len(at)) if rows.values.weights is None else rows.values.weights[at]
         block = matrix if len(at) == rows.size else matrix[np.ix_(at, at)]
         split[:, at] = _split(block, design[at], weights)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ebci._base.summary import NAMES_SHOWN, Fact, figure, fitted_on, listing, moment
+from ebci._base.summary import Fact, figure, fitted_on
 from ebci._inputs import Layout
 from ebci._linear.options import Options
 from ebci._linear.parameters import BEYOND_CHANCE, KNOTS, Parameters
@@ -15,35 +15,15 @@ from ebci._utils.types import Floats, Mask
 HEAVY_TAILS, ADAPTIVE_ROWS = 8, 500
 
 
-def coefficient_names(layout: Layout) -> tuple[str, ...]:
-    return ("intercept",) * layout.intercept + layout.covariate_names
-
-
-def _baseline_facts(layout: Layout, fit: Parameters, delta: Floats, dropped: Mask) -> list[Fact]:
-    """The rows that were fitted, and the baseline."""
-    fitted, names = fit.fitted, coefficient_names(layout)
-    facts = [fitted_on(fit.n.sum(where=fitted), fitted, fit.statuses, layout.grouped)]
-    if not names:
-        facts.append(("baseline", "the offset" if "offset" in layout.roles else "zero"))
-    elif layout.grouped and len(names) > 1:
-        facts.append(("baseline", f"by group: {listing(names)}"))
-    else:
-        shown = [f"{name} {figure(delta[:, j])}" for j, name in enumerate(names[:NAMES_SHOWN])]
-        facts.append(("baseline", listing([*shown, *names[NAMES_SHOWN:]])))
-    dropped = np.any(dropped & fitted[:, None], axis=0)
-    if dropped.any():
-        where = " in some groups" if layout.grouped else ""
-        gone = [name for name, drop in zip(names, dropped, strict=True) if drop]
-        facts.append(("dropped", f"{listing(gone)} (collinear{where})"))
-    return facts
-
-
-def facts(
-    layout: Layout, options: Options, fit: Parameters, delta: Floats, dropped: Mask
-) -> list[Fact]:
+def facts(layout: Layout, options: Options, fit: Parameters, baseline: list[Fact]) -> list[Fact]:
     def stated(values: Floats, given: float | None, floored: Mask) -> str:
-        return moment(values, floored, layout.grouped) if given is None else f"{given:.4g} (given)"
+        if given is not None:
+            return f"{given:.4g} (given)"
+        where = f" in {floored.sum():,} of the groups" * layout.grouped
+        return figure(values) + f" (set by its floor{where})" * bool(floored.any())
 
+    if not (layout.intercept or layout.covariate_names):
+        baseline = [("baseline", "the offset" if "offset" in layout.roles else "zero")]
     default = options.is_default
     estimator = f"{options.correction} ({'the default' if default else 'published'})"
     estimator += ", weighted" * ("weights" in layout.roles) + ", on t-statistics" * options.tstat
@@ -54,7 +34,8 @@ def facts(
     allowance = "; an upper allowance, not a best estimate" * (default and options.mu2 is None)
     lines = [
         ("estimator", estimator),
-        *_baseline_facts(layout, fit, delta, dropped),
+        fitted_on(fit.n.sum(where=fit.fitted), fit.fitted, fit.statuses, layout.grouped),
+        *baseline,
         ("mu2", stated(moments.mu2, options.mu2, moments.mu2_floored) + allowance),
         ("kappa", stated(moments.kappa, options.kappa, moments.kappa_floored)),
         ("gamma", figure(moments.gamma) + " (not identified: the errors are equal)" * equal),

@@ -51,8 +51,7 @@ def fit_linear(passes: Passes, rules: Sequence[Rule]) -> Parameters:
 
 
 def _first_errors(rules: Sequence[Rule], layout: Layout, change: Change, rows: Rows) -> list[Any]:
-    error = first_invalid(rows, rules, layout) or first_invalid(change(rows), rules, layout)
-    return [error] if error else []
+    return first_invalid(rules, layout, rows) or first_invalid(rules, layout, change(rows))
 
 
 def _enough_rows(parameters: Parameters, layout: Layout, options: Options) -> Mask:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ebci._backend import core, scoring
 from ebci._base.contract import Moments
-from ebci._base.model import BaseModel
+from ebci._base.model import RegressionModel
 from ebci._base.passes import Source
 from ebci._base.result import Result, result_of
 from ebci._base.scoring import Scoring
@@ -22,7 +22,6 @@ from ebci._linear.parameters import Parameters, map_arrays
 from ebci._linear.passes import Passes, by_cell
 from ebci._linear.regression import coefficients
 from ebci._linear.scan import RULES
-from ebci._utils.numeric import read_only
 from ebci._utils.options import check_alpha
 from ebci._utils.rows import Rows
 from ebci._utils.scores import Scores, Settings, Tally
@@ -54,7 +53,7 @@ class RowMoments(NamedTuple):
     """The degrees of freedom of Student's factor on an interval, which are at most `df`."""
 
 
-class Model(BaseModel):
+class Model(RegressionModel):
     """A fitted model, as `ebci.fit` and `ebci.load` return it. It cannot be changed.
 
     With `by`, each attribute has one entry per group, in the order of `to_frame()`, and is NaN
@@ -80,16 +79,6 @@ class Model(BaseModel):
     def _fit_source(cls, source: Source, layout: Layout, options: Options, flag: bool) -> Self:
         passes = Passes(source, layout, options.checked(layout), cls._independent)
         return cls(layout, passes.options, fit_linear(passes, () if flag else cls._rules))
-
-    @property
-    def delta(self) -> Floats:
-        """The baseline's coefficients, the intercept first. A dropped column has 0."""
-        return read_only(self._delta if self._layout.grouped else self._delta[0])
-
-    @property
-    def coefficient_names(self) -> tuple[str, ...]:
-        """What each entry of `delta` multiplies."""
-        return facts.coefficient_names(self._layout)
 
     @property
     def mu2(self) -> Any:
@@ -121,7 +110,6 @@ class Model(BaseModel):
 
     @cached_property
     def _dropped(self) -> Mask:
-        """By group, the coefficients that were left out as collinear."""
         return ~coefficients(self._fit, self._layout)[1]
 
     @property
@@ -255,8 +243,7 @@ class Model(BaseModel):
     def _parameters(self) -> dict[str, np.ndarray[Any, Any]]:
         moments = self._fit.estimates
         columns = {"n": self._fit.n, "mu2": moments.mu2, "kappa": moments.kappa}
-        named = zip(self.coefficient_names, self._delta.T, strict=True)
-        return columns | {"gamma": moments.gamma} | {f"delta[{name}]": d for name, d in named}
+        return columns | {"gamma": moments.gamma} | self._coefficient_columns()
 
     def _given_kappa(self) -> float | None:
         return self._options.kappa
@@ -265,7 +252,8 @@ class Model(BaseModel):
         return self._fit.rank()
 
     def _facts(self) -> list[Fact]:
-        return facts.facts(self._layout, self._options, self._fit, self._delta, self._dropped)
+        baseline = self._coefficient_facts("baseline", self._fit.fitted)
+        return facts.facts(self._layout, self._options, self._fit, baseline)
 
     def _cautions(self) -> list[str]:
         return facts.cautions(self._layout, self._options, self._fit)

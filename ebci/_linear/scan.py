@@ -1,13 +1,11 @@
 """The first pass: which rows are usable, and the origins and units that keep later sums exact."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._backend import sums
-from ebci._base.rules import Rule
+from ebci._base.rules import LEAST_POSITIVE, Rule
 from ebci._linear.parameters import Parameters
 from ebci._linear.passes import Passes
 from ebci._utils.rows import Rows
@@ -16,10 +14,6 @@ from ebci._utils.types import Counts, Floats, Mask
 # The last columns of `Scan.ends`, after the covariates. Those from DF on are the moderation's.
 Y, NOISE, WEIGHTS, DF, HEIGHT, SLANTED_HEIGHT = range(-6, 0)
 LOG_2, SIGNS = 0.6931471805599453, np.array([[1.0], [-1.0]])
-
-
-def _is(test: Callable[[Floats], Mask], role: str, rows: Rows) -> Mask:
-    return test(getattr(rows.values, role))
 
 
 def _zero_with_no_error(rows: Rows) -> Mask:
@@ -32,10 +26,9 @@ def _impossible_weight(rows: Rows) -> Mask:
     return np.asarray((weights < 0) | (np.isinf(weights) & (rows.values.se > 0)))
 
 
-_negative, _not_positive = partial(np.greater, 0), partial(np.greater_equal, 0)
 RULES = (
-    Rule("y", "finite", partial(_is, np.isinf, "y")),
-    Rule("se", "zero or positive", partial(_is, _negative, "se")),
+    Rule.within("y", "finite"),
+    Rule.within("se", "zero or positive", 0, np.inf),
     Rule(
         "se",
         "positive where the estimate is 0. An estimate of 0 with an error of 0 is an empty count "
@@ -43,9 +36,9 @@ RULES = (
         "out) or a code for missing (make it NaN or empty), never an exact value",
         _zero_with_no_error,
     ),
-    Rule("df", "positive", partial(_is, _not_positive, "df")),
+    Rule.within("df", "positive", LEAST_POSITIVE, np.inf),
     Rule("weights", "finite and not negative", _impossible_weight),
-    Rule("offset", "finite", partial(_is, np.isinf, "offset")),
+    Rule.within("offset", "finite"),
 )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from ebci._base.cells import Cells
 from ebci._base.passes import Source
+from ebci._base.rules import refuse_invalid
 from ebci._inputs import Layout
 from ebci._inputs.coding import code
 from ebci._units.noise import Noise, between_observations, by_unit, slopes_variance
-from ebci._units.observations import OUTCOMES, Panel, Read, find_invalid, read_observations
+from ebci._units.observations import OUTCOMES, Panel, Read, read_observations, rules
 from ebci._units.slopes import Link, identified, maximise
 from ebci._utils.options import check_choice
 from ebci._utils.types import Column, Floats, Mask
@@ -73,8 +74,8 @@ def estimate_units(
     with np.errstate(all="ignore"):
         cells, rows = panel.means(read)
         left_out = int(rows - cells.n.sum())
-        if left_out and not flag and (bad := source.total(partial(find_invalid, family, layout))):
-            raise bad[0]
+        if left_out and not flag:
+            refuse_invalid(source, rules(family), layout)
         units = panel.pooled(cells)
         if not np.isfinite(units.within).all():
             raise ValueError("The squares of the outcome or a covariate overflow. Rescale it.")

@@ -7,22 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ebci import _backend
-from ebci._base.cells import Cells, Totals
-from ebci._base.passes import Source
-from ebci._base.rules import Rule, first_invalid
-from ebci._inputs import Layout
+from ebci._base.cells import Cells
+from ebci._base.passes import Source, Totals
+from ebci._base.rules import BLOCK_VALUES, GREATEST, LEAST_BLOCK, LEAST_POSITIVE, Rule
 from ebci._utils.rows import Rows
-from ebci._utils.types import Codes, Column, Counts, Floats, Mask
+from ebci._utils.types import Codes, Column, Counts, Floats
 
-BLOCK_VALUES, LEAST_BLOCK = 1 << 20, 2000
 ACCURATE = 1e-4
 """Below this share of a column's sum of squares, its part within cells has lost too many digits."""
 LARGEST = np.float64(1e150)
-FINITE = "finite", -np.finfo(float).max, np.finfo(float).max
+# What each family's outcome, and each other role, must be: in words, then its least and greatest.
 NOT_NEGATIVE = "finite and not negative", 0, LARGEST
+FINITE, POSITIVE = ("finite", -GREATEST, GREATEST), ("finite and positive", LEAST_POSITIVE, LARGEST)
 OUTCOMES = {"normal": FINITE, "binomial": ("from 0 to 1", 0, 1), "poisson": NOT_NEGATIVE}
-POSITIVE = "finite and positive", 5e-324, LARGEST
-RANGES = OUTCOMES | {"weights": NOT_NEGATIVE, "offset": FINITE, "exposure": POSITIVE}
+RANGES = {"weights": NOT_NEGATIVE, "offset": FINITE, "exposure": POSITIVE}
 
 
 class Columns(NamedTuple):
@@ -54,20 +52,8 @@ def log_exposure(rows: Rows) -> Any:
     return (0 if offset is None else offset) + (0 if exposure is None else np.log(exposure))
 
 
-def find_invalid(family: str, layout: Layout, rows: Rows) -> list[ValueError]:
-    """A pass whose total begins with the error for the first invalid row."""
-    ranges = {role: RANGES[family if role == "y" else role] for role in layout.roles}
-    rules = [Rule(r, text, partial(_outside, r, ends)) for r, (text, *ends) in ranges.items()]
-    for chunk in _blocks(rows):
-        masks = (*(rule.broken(chunk) for rule in rules), *map(np.isinf, chunk.covariates()))
-        if any(map(np.any, masks)) and (error := first_invalid(chunk, rules, layout)):
-            return [error]
-    return []
-
-
-def _outside(role: str, ends: list[float], rows: Rows) -> Mask:
-    column = getattr(rows.values, role)
-    return np.asarray((column < np.float64(ends[0])) | (column > np.float64(ends[1])))
+def rules(family: str) -> list[Rule]:
+    return [Rule.within(role, *each) for role, each in {"y": OUTCOMES[family], **RANGES}.items()]
 
 
 class Panel(NamedTuple):

@@ -58,9 +58,8 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
     first = {group: own for group, own in sums.by_group().items() if wanted[group]}
     trimmed, centred = without_wild_rows(source, likelihood, first)
     for group, options in baselines(source, trimmed, centred, trimmed is likelihood).items():
-        overstated[group] = not likelihood.of_counts and any(
-            overstated_errors(c) for _, c in options
-        )
+        if not likelihood.of_counts:
+            overstated[group] = any(overstated_errors(cells) for _, cells in options)
         if not overstated[group]:
             kept, cap = first[group].informative(), 2 * abs(centred[group].estimate()).max()
             lengths = _mean_lengths(first[group].take(kept), half_lengths[group][kept], cap)

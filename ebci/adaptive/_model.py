@@ -8,11 +8,11 @@ import numpy as np
 
 from ebci._backend import core, mixture as kernel
 from ebci._base.contract import Listed, Moments
-from ebci._base.model import BaseModel, Inputs
+from ebci._base.model import BaseModel
 from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure
 from ebci._families import model_class
-from ebci._inputs import Layout, Origin
+from ebci._inputs import Layout
 from ebci._utils.rows import MISSING_GROUP, Rows
 from ebci._utils.scores import Scores, Settings, Tally
 from ebci._utils.types import Column, Counts, Floats
@@ -57,14 +57,12 @@ class AdaptiveModel(BaseModel):
     _groups: dict[int, Group]
     _chosen: dict[int, Group]
     """The groups whose prior gives the estimates and intervals."""
-    _selection: CellSums | None
-    """The cells of all the selected rows, when only a part of those is to be scored."""
 
-    def __init__(self, fit: Fit, selection: CellSums | None = None) -> None:
-        super().__init__(fit.plain.linear._layout, _fit=fit, _selection=selection)
-        self.__dict__.update(linear=fit.plain.linear, regression=fit.trimmed.linear)
-        chosen = {code: group for code, group in fit.groups.items() if group.margin >= 0}
-        self.__dict__.update(_likelihood=fit.trimmed, _groups=fit.groups, _chosen=chosen)
+    def __init__(self, fit: Fit) -> None:
+        plain, trimmed, groups, _ = fit
+        chosen = {code: group for code, group in groups.items() if group.margin >= 0}
+        super().__init__(plain.linear._layout, linear=plain.linear, regression=trimmed.linear)
+        self.__dict__.update(_fit=fit, _likelihood=trimmed, _groups=groups, _chosen=chosen)
 
     @classmethod
     def _fit_source(cls, source: Source, layout: Layout, options: Any, flag: bool) -> Self:
@@ -83,20 +81,15 @@ class AdaptiveModel(BaseModel):
 
     @classmethod
     def _from_state(cls, layout: Layout, state: Mapping[str, Any]) -> Self:
-        groups = {}
+        groups, likelihood = {}, cls._likelihood_type
         for code, prior in state["priors_by_group"].items():
-            *numbers, margin, cells = (prior[name] for name in _SAVED)
-            mixture = Mixture._make(
-                [cls._likelihood_type.code, *numbers[:-3], np.array(numbers[-3:])]
-            )
+            *numbers, centres, widths, weights, margin, cells = (prior[name] for name in _SAVED)
+            lines = np.array([centres, widths, weights])
+            mixture = Mixture._make([likelihood.code, *numbers, lines])
             groups[int(code)] = Group(mixture, Cells(**cells), margin)
-        read = model_class(cls._likelihood_type.family)._from_state
-        plain = cls._likelihood_type(read(layout, state["linear"]))
-        trimmed = (
-            cls._likelihood_type(read(layout, state["regression"]))
-            if "regression" in state
-            else plain
-        )
+        read = model_class(likelihood.family)._from_state
+        plain = likelihood(read(layout, state["linear"]))
+        trimmed = likelihood(read(layout, state["regression"])) if "regression" in state else plain
         plain.uses_offset = trimmed.uses_offset = state.get("uses_offset", False)
         return cls(Fit(plain, trimmed, groups, state["errors_overstated"]))
 
@@ -152,9 +145,6 @@ class AdaptiveModel(BaseModel):
 
         return lru_cache(8)(calibrated)
 
-    def _bind(self, inputs: Inputs) -> tuple[Rows, Origin]:
-        return self.linear._bind(inputs)  # type: ignore[no-any-return]
-
     def _score_with(
         self, scorer: "kernel.Scorer", rows: Rows, alpha: float, scores: Scores, rest: Any
     ) -> Tally:
@@ -185,15 +175,14 @@ class AdaptiveModel(BaseModel):
     def _sum_selected(self, rows: Rows) -> CellSums:
         return self._likelihood.cells(rows, self._of_priors("shift", self._groups))
 
-    def _given_selection(self, sums: CellSums) -> Self:
-        return type(self)(self._fit, sums)
-
-    def _score_selected(self, rows: Rows, alpha: float, levels: Floats, scores: Scores) -> Tally:
+    def _score_selected(
+        self, rows: Rows, alpha: float, levels: Floats, scores: Scores, sums: CellSums | None = None
+    ) -> Tally:
         def rest(others: Counts, part: Scores) -> Any:
             return self.linear._score_selected(rows.take(others), alpha, levels[others], part)
 
         sample, margins = self._likelihood.read(rows), {}
-        picked = (self._selection or self._sum_selected(rows)).by_group()
+        picked = (sums or self._sum_selected(rows)).by_group()
         for code, own in sample.by_group(np.flatnonzero(sample.usable(0.0))):
             if code in picked:
                 mixture, cells, _ = self._groups[code]
@@ -242,9 +231,8 @@ class AdaptiveModel(BaseModel):
             error=np.where(blank, 1e3 * self._likelihood.unit[sample.group], sample.error),
         )
         group = np.where(sample.usable(shift) & (blank | ~beyond), sample.group, MISSING_GROUP)
-        return Posterior(
-            self._likelihood, sample._replace(group=group), self._probability_priors, mean, sd
-        )
+        sample = sample._replace(group=group)
+        return Posterior(self._likelihood, sample, self._probability_priors, mean, sd)
 
     def _moments(self, rows: Rows) -> Moments:
         """The linear model's, but with the prior's baseline where the prior gives the estimates."""

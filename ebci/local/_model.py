@@ -74,7 +74,8 @@ class LocalModel(Model):
     @cached_property
     def _places(self) -> list[Any]:
         """The arguments of `_regrouped`, by place: each site, then each group that has none."""
-        sites = self._local.group, self._local.ratio, self._local.kappa, self._local.kappa_margin
+        local = self._local
+        sites: Any = local.group, local.ratio, local.kappa, local.kappa_margin
         plain = np.broadcast_arrays(np.arange(self._layout.group_count), 1.0, np.nan, np.nan)
         return [np.append(*pair) for pair in zip(sites, plain, strict=True)]
 

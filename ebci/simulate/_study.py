@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebci._base.passes import MemorySource
 from ebci._base.rules import classify, refuse_invalid
 from ebci._base.summary import Summarised, Summary, percent
 from ebci._inputs import Origin, bind_for_fit
@@ -206,7 +207,7 @@ def _usable_rows(
     """The rows that a fit would use, whether it has an intercept, and how many rows it leaves."""
     layout, rows, _ = bind_for_fit({"se": se, "df": df, "weights": weights}, X, data=data)
     if not flags_invalid(on_invalid):
-        refuse_invalid(rows, Model._rules, layout)
+        refuse_invalid(MemorySource(rows), Model._rules, layout)
     errors = rows.values.se
     usable = (classify(rows, Model._rules) == Status.OK.value) & (errors > 0) & (errors < np.inf)
     if rows.values.weights is not None:

@@ -37,8 +37,8 @@ def test_cells_add_up_across_chunks_and_keep_every_row():
         gather(sample.take(part), shift, unit) for part in (slice(9), slice(9, 9), slice(9, None))
     ]
     joined = parts[0] + parts[1] + parts[2]
-    np.testing.assert_array_equal(joined.keys, whole.keys)
-    np.testing.assert_allclose(joined.sums, whole.sums, rtol=1e-11)
+    np.testing.assert_array_equal(joined.in_order()[0], whole.in_order()[0])
+    np.testing.assert_allclose(joined.in_order()[1], whole.in_order()[1], rtol=1e-11)
     assert whole.sums[:3].sum(1) == pytest.approx([len(y), np.sum(y / se), se.sum()])
     assert len(whole.keys) < len(y) / 10
 

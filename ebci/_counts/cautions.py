@@ -1,29 +1,12 @@
-"""What the summary says about a model of counts."""
-
-from collections.abc import Mapping
+"""What the summary of a model of counts warns of."""
 
 import numpy as np
 
-from ebci._base.summary import Fact, figure, fitted_on, listing
+from ebci._base.summary import listing
 from ebci._counts.fitting import Fit
 from ebci._counts.spread import KNOTS
 from ebci._inputs import Layout
-from ebci._utils.types import Column, Mask
-
-
-def facts(layout: Layout, fit: Fit, parameters: Mapping[str, Column], kept: Mask) -> list[Fact]:
-    """`kept` marks, by group, the covariates that were not dropped."""
-    fitted, grouped = ~np.isnan(fit.spread.second_moment), layout.grouped
-    usable, statuses = fit.rows
-    found = [fitted_on(usable.sum(where=fitted | (not grouped)), fitted, statuses, grouped)]
-    for name, value in fit.options._asdict().items():
-        found.append((name, figure(parameters[name]) + " (given)" * (value is not None)))
-    if terms := {name[6:-1]: each for name, each in parameters.items() if "[" in name}:
-        shown = [name if grouped else f"{name} {figure(each)}" for name, each in terms.items()]
-        found.append(("coefficients", "by group: " * grouped + listing(shown)))
-    if dropped := [layout.covariate_names[at] for at in np.flatnonzero(~kept[fitted].all(0))]:
-        found.append(("dropped", f"{listing(dropped)} (collinear{' in some groups' * grouped})"))
-    return found
+from ebci._utils.types import Mask
 
 
 def cautions(layout: Layout, fit: Fit, bounded: bool, format_1: bool) -> list[str]:
