@@ -21,9 +21,9 @@ class Solution(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """By cell, the usable rows, their weight and their means.
+    """`n`, `weight` and `means` are by cell, and describe its usable rows.
 
-    Over all cells, the products around those means, and each column's plain sum of squares.
+    `within` sums, over all cells, the products around those means; `squares` the plain squares.
     """
 
     n: Floats

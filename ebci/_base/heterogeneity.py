@@ -217,5 +217,5 @@ def solve(
 
 
 def in_summary(model: Contract, size: int) -> bool:
-    """Whether a summary gives the spread: a long input in many groups would not merge."""
+    """Whether a summary gives the spread. A long input in many groups would take too many sums."""
     return size <= MOST_ROWS_KEPT or model._layout.group_count <= MOST_GROUPS_SUMMARISED

@@ -60,7 +60,7 @@ class Scored:
     """A heading and a name for each row of the whole input, if the rows came with names."""
 
     def needed_to(self, purpose: str) -> Self:
-        """These rows, unless none has an interval."""
+        """Return these rows, or refuse the `purpose`, such as "list", if none has an interval."""
         statuses = self.tally.statuses
         if not self.rows.size:
             raise ValueError(f"There is nothing to {purpose}: the result has no rows.")
@@ -81,7 +81,7 @@ class Scored:
         return replace(part, positions=positions, labels=self.labels)
 
     def checked(self) -> Self:
-        """These rows, for use now that all are known to be as they were scored."""
+        """Raise if the user's columns have changed, else return rows that need no more checks."""
         if not self.borrowed:
             return self
         for rows in self.rows.chunks(self.rows.chunk_length):

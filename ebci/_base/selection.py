@@ -12,7 +12,7 @@ from ebci._utils.types import Counts, Floats, Mask, Statuses
 
 
 def pools(rows: Rows, groups: int) -> Counts:
-    """Each row's group; rows of groups that the model never saw make one more."""
+    """Each row's pool: its group, or one more pool for the groups that the model never saw."""
     codes = rows.group_codes().astype(np.int64)
     if rows.group is not None and rows.unseen is not None:
         codes[rows.unseen] = groups
@@ -26,7 +26,7 @@ def usable(status: Statuses) -> Mask:
 
 
 def count(rows: Rows, selected: Mask, status: Statuses, groups: int) -> Counts:
-    """k and n for each pool, as two rows."""
+    """Two rows, with each pool's k (its selected rows) and n (all its usable rows)."""
     counted, pool = usable(status), pools(rows, groups)
     picked = np.bincount(pool[counted & selected], minlength=groups + 1)
     return np.stack([picked, np.bincount(pool[counted], minlength=groups + 1)])

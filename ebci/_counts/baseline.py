@@ -25,13 +25,14 @@ LEAST_SPREAD = 1e-16
 
 
 class Baseline(NamedTuple):
-    """By group. The last two are also by level: its own intercept, then the group's slopes."""
+    """The fitted regression. Every array has an entry for each group."""
 
     mean: Floats
     """The typical baseline."""
     kept: Mask
     """Which intercepts, and then which slopes, were fitted."""
     coefficients: Floats
+    """For each level of the absorbed category: its own intercept, then the group's slopes."""
     covariance: Floats
 
     def at(

@@ -38,7 +38,7 @@ class RowCounts(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """These are also the sections of a saved file."""
+    """All that a model of counts holds. The fields are also the sections of a saved file."""
 
     options: CountOptions
     rows: RowCounts

@@ -23,8 +23,10 @@ COARSE_VARIANCE_STEP, COARSE_MEAN_STEP = 0.13, 0.125
 
 
 class Ends:
-    """The arguments are by group. `allowance` is the variance that the intervals allow for, over
-    mean^2 or mean (1 - mean), and `common_size` is the size that all fitted rows had, or NaN.
+    """Gives the ends of a model's intervals. The arguments have an entry for each group.
+
+    `allowance` is the variance that the intervals allow for, over mean^2 or mean (1 - mean), and
+    `common_size` is the size that all fitted rows had, or NaN.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ LEAST_ARM = 1 / 3
 """On each side of its estimate, a robust interval has this share of the posterior's at least."""
 
 
-class Prior(NamedTuple):
+class RowPrior(NamedTuple):
     """What a fit says of each row before its count is seen; see `Baseline` and `Spread`."""
 
     rate: Floats
@@ -31,8 +31,10 @@ class Prior(NamedTuple):
         return np.maximum(1 / (second_moment * self.slope) - self.bounded, 0)
 
 
-def robust(sample: Sample, prior: Prior, alpha: Floats, estimate: Floats, total: Floats) -> Floats:
-    """`total` is the size that the estimate rests on: the row's own and the prior's.
+def robust(
+    sample: Sample, prior: RowPrior, alpha: Floats, estimate: Floats, total: Floats
+) -> Floats:
+    """The robust ends. `total` is the size behind the estimate: the row's own and the prior's.
 
     At each rate the count's score is standard normal, and the test's bias has second moment
     pull^2 * signal at most. So the critical value of the linear family serves.

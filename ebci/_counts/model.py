@@ -26,7 +26,7 @@ MOST_ROWS_COMPARED = 100_000
 
 
 class CountModel(RegressionModel):
-    """With `by`, each attribute has one entry per group, in the order of `to_frame()`."""
+    """What the Poisson and binomial models share."""
 
     methods = ("robust", "parametric", "unshrunk")
     _options_type = CountOptions
@@ -133,7 +133,7 @@ class CountModel(RegressionModel):
         return cls._from_state(layout, cls(layout, _fit=fit, _format_1=ends)._state())
 
     def _read(self, rows: Rows) -> tuple[Statuses, Sample, Mask]:
-        """Also marks the rows to which the fit applies."""
+        """The rows' statuses and counts, and a mask of those to which the fit applies."""
         status, sample = self._reader.read(rows)
         fitted = (~np.isnan(self._fit.spread.second_moment)).take(sample.group)
         fitted &= rows.unseen is None or ~rows.unseen
@@ -141,11 +141,11 @@ class CountModel(RegressionModel):
         fitted &= (status == Status.OK.value) | (status == Status.NO_INFORMATION.value)
         return status, sample, fitted
 
-    def _prior(self, sample: Sample) -> intervals.Prior:
+    def _prior(self, sample: Sample) -> intervals.RowPrior:
         _, _, baseline, scale, spread = self._fit
         rate, slope, information, variance = baseline.at(sample, self._bounded, scale.extent)
         moments = spread.at(information, variance, sample.group)
-        return intervals.Prior(rate, slope, information, *moments, self._bounded)
+        return intervals.RowPrior(rate, slope, information, *moments, self._bounded)
 
     def _moments(self, rows: Rows) -> Moments:
         _, sample, fitted = self._read(rows)
@@ -174,7 +174,7 @@ class CountModel(RegressionModel):
         return self._score_levels(rows, levels, "robust", scores)
 
     def _score_levels(self, rows: Rows, levels: Floats, method: str, scores: Scores) -> Tally:
-        """Only the robust method may have more than one level."""
+        """Score each row at its own alpha. Only for the robust method may those `levels` differ."""
         with np.errstate(all="ignore"):
             for block in self._reader.blocks(rows):
                 span = slice(first := block.start - rows.start, first + block.size)

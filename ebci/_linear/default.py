@@ -29,7 +29,7 @@ FAR_CENTRE = 1000.0
 
 
 class Law(NamedTuple):
-    """How each group's line of the kernel starts: t = exp(b + gamma (log v - mean_log))."""
+    """The first columns of the kernel's table: t = exp(b + gamma (log v - mean_log))."""
 
     b: Floats
     gamma: Floats
@@ -42,7 +42,7 @@ class Law(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """How the line goes on. It ends with the four rows of knots in `Audit`."""
+    """The table's next columns. After them come the four rows of knots in `Audit`."""
 
     factor: Floats
     """Multiplies the law. It includes one standard error, as an allowance."""

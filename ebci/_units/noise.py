@@ -14,7 +14,7 @@ SKEW_COST = 6.0
 
 
 class Noise(NamedTuple):
-    """By cell or by unit. `df` counts the observations or clusters, less one."""
+    """Of the mean of each cell or unit. `df` counts the observations or clusters, less one."""
 
     predicted: Floats
     """The variance of the mean, as all units together predict it."""

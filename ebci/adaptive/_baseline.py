@@ -17,9 +17,13 @@ Shifts = dict[int, float]
 GroupCells = dict[int, Cells]
 
 
-def _cells_at(source: Source, likelihood: Normal, shifts: Shifts, firm: bool = True) -> GroupCells:
+def _cells_at(
+    source: Source, likelihood: Normal, shifts: Shifts, certain: bool = True
+) -> GroupCells:
     """The cells of some groups, each around its shift of the regression."""
-    summarise = partial(likelihood.cells, shift=by_code(shifts, len(likelihood.shift)), firm=firm)
+    summarise = partial(
+        likelihood.cells, shift=by_code(shifts, len(likelihood.shift)), certain=certain
+    )
     return source.total(summarise).by_group() if shifts else {}
 
 
@@ -28,7 +32,7 @@ def baselines(
 ) -> dict[int, list[tuple[float, Cells]]]:
     """By group, the shifts to choose from, each with its informative cells.
 
-    `cells` are around the linear baseline, and `complete` if they leave out no wild row.
+    `cells` are around the linear baseline. They are `complete` if its fit left out no wild row.
     """
     choices: dict[int, list[tuple[float, Cells]]] = {group: [] for group in cells}
     reusable = complete and not likelihood.linear._layout.covariate_names
@@ -41,7 +45,7 @@ def baselines(
 
 
 def _shifts(likelihood: Normal, cells: GroupCells) -> tuple[Shifts, Shifts]:
-    """Two choices by group: zero, where it is within reach, and the median, if that differs."""
+    """By group, two places for the prior: zero, if rows lie on both sides of it, and the median."""
     layout = likelihood.linear._layout
     zero: Shifts = {}
     median = {group: float(likelihood.shift[group]) for group in cells}
@@ -61,7 +65,7 @@ def _shifts(likelihood: Normal, cells: GroupCells) -> tuple[Shifts, Shifts]:
 def without_wild_rows(
     source: Source, likelihood: Normal, cells: GroupCells
 ) -> tuple[Normal, GroupCells]:
-    """The linear model fitted again without them, and the groups' cells around its baseline."""
+    """Fit the linear model again without wild rows, and gather the cells around its baseline."""
     changed = cells
     for _ in range(MOST_REFITS):
         limits = {g: found for g, own in changed.items() if (found := _limits(likelihood, own))}
@@ -77,8 +81,9 @@ def without_wild_rows(
 def _limits(likelihood: Normal, cells: Cells) -> tuple[float, float, float] | None:
     """The residuals' median and robust spread, and how many spreads away a row is to be left out.
 
-    A row that lies sqrt(n) spreads away moves a mean by its standard error; for counts, whose roots
-    these are, a nearer one does. None unless the rows that are twice as far do harm.
+    A row that lies sqrt(n) spreads away moves a mean by its standard error. Counts are on the scale
+    of their square roots, so a nearer one does. It is None, and all rows stay, unless some row lies
+    twice as far away and the baseline has suffered.
     """
     residual, n = cells.z * cells.error, cells.rows.sum()
     median, limit = cells.median(residual), (4 * n) ** 0.25 if likelihood.of_counts else n**0.5

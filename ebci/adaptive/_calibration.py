@@ -54,7 +54,7 @@ def overstated_errors(cells: Cells) -> bool:
 
 
 def _slack_and_bands(cells: Cells, mean: Floats, sd: Floats) -> tuple[float, Counts]:
-    """There is more of both if the effects seem to differ between the bands."""
+    """For `WorstCase`: more slack, and more bands, if the effects seem to vary with the error."""
 
     def chi_square(score: Floats) -> float:
         total, variance = (np.add.reduceat(cells.rows * score**k, starts) for k in (1, 2))
@@ -129,8 +129,9 @@ def least_margin(
 ) -> float:
     """The least margin with which the intervals miss a share alpha of the rows at most.
 
-    `cells` are those of the fit. The share is of the `picked` rows if those are given; where a
-    group is `expected` to have under one, they may be its flukes. NaN once the ends are `too_long`.
+    `cells` are those of the fit. If `picked` is given, the share is of those selected rows. A group
+    that is `expected` to have under one of them gets more slack, since they may be flukes. The
+    search gives up, with NaN, once the ends are `too_long`.
     """
     rows = cells if picked is None else picked
     mean, sd = kernel.posterior(mixture, rows)

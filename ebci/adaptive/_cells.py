@@ -50,7 +50,7 @@ class Sample(NamedTuple):
         return ((group, rows[span]) for group, span in _runs(self.group[rows]))
 
     def cells(self, shift: Any, threshold: Any = 0.0) -> "Cells":
-        """One for each row."""
+        """A cell for each row, measured from its baseline plus `shift`."""
         baseline = self.baseline + shift
         z, null = (self.y - baseline) / self.error, (threshold - baseline) / self.error
         # A tenth more for error in the moderation; rounded, as in the scorer's table.
@@ -90,10 +90,11 @@ class Cells(NamedTuple):
         return float(self.rows @ values / self.rows.sum())
 
     def estimate(self) -> Floats:
+        """Measured from the null."""
         return (self.z - self.null) * self.error
 
     def informative(self) -> Mask:
-        """Leaves out placeholders, whose errors dwarf those of the most precise tenth."""
+        """Marks all cells but placeholders, whose errors dwarf the most precise tenth's."""
         return np.asarray(self.error <= 1e3 * self.quantile(self.error, 0.1))
 
 

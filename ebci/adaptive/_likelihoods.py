@@ -46,15 +46,15 @@ class Normal:
         """By group, the mean and standard deviation that the linear model gives the effects."""
         return self.shift, self.unit
 
-    def read(self, rows: Rows, firm: bool = True) -> Sample:
-        """With `firm`, the baseline is NaN where it is too uncertain to be taken as known."""
+    def read(self, rows: Rows, certain: bool = True) -> Sample:
+        """With `certain`, a baseline whose own error is too large to ignore becomes NaN."""
         y, error = (np.require(c, np.float64, "A") for c in (rows.values.y, rows.values.se))
         offset = rows.values.offset if self.uses_offset else None
         offset = 0.0 if offset is None else np.require(offset, np.float64, "A")
         if not rows.factors and rows.values.df is None and rows.unseen is None:
             return Sample(y, error, offset, np.inf, rows.group_codes())
         row = self.linear._row_moments(rows, False, rows.size)
-        if rows.factors and firm:
+        if rows.factors and certain:
             unsure = np.flatnonzero(5 * row.baseline_error >= row.error)
             spread = self.linear._moments(rows.take(unsure)).spread
             allowed = np.minimum(spread / 5, row.error[unsure])
@@ -63,8 +63,8 @@ class Normal:
         baseline = row.baseline if rows.factors else offset
         return Sample(y, row.error, baseline, df, rows.group_codes())
 
-    def cells(self, rows: Rows, shift: Floats, firm: bool = True, extra: Any = ()) -> CellSums:
-        return gather(self.read(rows, firm), shift, self.unit, 0.0, extra)
+    def cells(self, rows: Rows, shift: Floats, certain: bool = True, extra: Any = ()) -> CellSums:
+        return gather(self.read(rows, certain), shift, self.unit, 0.0, extra)
 
 
 class Poisson(Normal):
@@ -86,7 +86,7 @@ class Poisson(Normal):
         mean, step = np.ravel(self.linear.mean), np.sqrt(np.ravel(self.linear.variance)) / 100
         return self.unit, 50 * (self.stabilise(mean + step) - self.stabilise(mean - step))
 
-    def read(self, rows: Rows, firm: bool = True) -> Sample:
+    def read(self, rows: Rows, certain: bool = True) -> Sample:
         _, size, dispersion = (getattr(rows.values, role) for role in self.linear._roles)
         with np.errstate(all="ignore"):
             y = self.stabilise(self.linear._raw(rows))
@@ -94,7 +94,7 @@ class Poisson(Normal):
             error = 0.5 * np.sqrt(variance if size is None else variance / size)
         y[classify(rows, self.linear._rules) > 0] = np.nan
         baseline = self.stabilise(self.linear._moments(rows).baseline) if rows.factors else 0.0
-        baseline = baseline if firm else np.nan_to_num(baseline)
+        baseline = baseline if certain else np.nan_to_num(baseline)
         return Sample(y, error, baseline, np.inf, rows.group_codes())
 
 

@@ -148,7 +148,7 @@ class AdaptiveModel(BaseModel):
     def _score_with(
         self, scorer: "kernel.Scorer", rows: Rows, alpha: float, scores: Scores, rest: Any
     ) -> Tally:
-        """`rest(positions, scores)` scores the rows to which no prior applies."""
+        """Score by the priors, and call `rest(positions, scores)` for the rows that have none."""
         sums = np.zeros(3)
         for block in rows.replace(start=0).chunks(BLOCK_ROWS):
             sums += scorer.score(self._likelihood.read(block), scores.part(block.start, block.size))

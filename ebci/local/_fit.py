@@ -14,7 +14,7 @@ from ebci._utils.scores import Status
 from ebci._utils.types import Codes, Counts, Floats
 from ebci.local._moments import Sums, kurtosis, row_terms, second_moment
 from ebci.local._neighbours import pool
-from ebci.local._sites import Axes, Sample, Sites
+from ebci.local._sites import Axes, Sites, SiteSample
 
 
 class LocalFit(NamedTuple):
@@ -122,8 +122,8 @@ def _powers(linear: Model, axes: Axes, rows: Rows) -> Floats:
     return np.array(sums, float).transpose(0, 2, 1)
 
 
-def _sample(linear: Model, axes: Axes, most_sites: int, rows: Rows) -> Sample:
-    return Sample(*_locate(linear, axes, rows), most_sites)
+def _sample(linear: Model, axes: Axes, most_sites: int, rows: Rows) -> SiteSample:
+    return SiteSample(*_locate(linear, axes, rows), most_sites)
 
 
 def _sums(linear: Model, sites: Sites, heaviest: Floats, rows: Rows) -> Floats:

@@ -62,7 +62,7 @@ def row_terms(residual: Floats, noise: Floats, a: Floats, o: Floats, root_k: Flo
 
 
 def second_moment(sums: Sums, padded: bool) -> Floats:
-    """With the published floor. `padded` adds one standard error, as the default estimator does."""
+    """The estimate, or the published floor. `padded` adds a standard error, as the default does."""
     second = sums.o_w2 / sums.o_a
     if padded:
         second += np.sqrt(2 * sums.oo_a_nn + 4 * np.maximum(second, 0) * sums.oo_a_n) / sums.o_a

@@ -25,7 +25,7 @@ class Axes(NamedTuple):
         return (np.minimum(np.maximum(features, low), high) - low) / unit
 
 
-class Sample:
+class SiteSample:
     """Up to `limit` distinct points of each group, sorted by group. These add up.
 
     The points with the smallest hashes are kept, so the choice depends neither on the estimates
@@ -44,9 +44,9 @@ class Sample:
         kept = order[np.arange(order.size) - np.searchsorted(group[order], group[order]) < limit]
         self.points, self.group, self.limit = points[kept], group[kept], limit
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: "SiteSample") -> "SiteSample":
         points = np.vstack([self.points, other.points])
-        return Sample(points, np.append(self.group, other.group), self.limit)
+        return SiteSample(points, np.append(self.group, other.group), self.limit)
 
 
 def _hashes(words: Any) -> Any:

@@ -6,6 +6,7 @@ from ebci._base.model import Inputs
 from ebci._base.result import Result
 from ebci._base.scoring import Scoring
 from ebci._linear.options import Options
+from ebci._solver.certify import WorstCase
 from ebci._utils.rows import Values
 from ebci.soft_threshold._model import SoftThresholdModel
 from ebci.soft_threshold._sets import (

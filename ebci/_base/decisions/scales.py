@@ -103,7 +103,7 @@ class BackTransform:
         return middle, low, high
 
     def invert(self, values: Floats, scores: Scores) -> tuple[Floats, bool]:
-        """Values on the scale of the scores, held within their ends, and whether that one rises."""
+        """Carry values to the scores' scale, within their range; and say if the function rises."""
         if self.scale is None:
             return values, True
         least = scores.lower.min(where=np.isfinite(scores.lower), initial=np.inf)
