@@ -1,5 +1,7 @@
 """The soft-threshold sets themselves, in units of the standard error and around a baseline of 0."""
 
+from __future__ import annotations  # so that help() does not spell ArrayLike out
+
 from math import inf, sqrt
 from typing import Any, NamedTuple
 
