@@ -93,4 +93,4 @@ def _parquet_writer(stream: Any, first: pa.RecordBatch) -> Any:
         # A dictionary of values that never repeat takes much of the time, and saves nothing.
         is_plain = is_text(kind := sample.type) or kind in ("int32", "int64", "float", "double")
         coded += [] if is_plain and len(sample.unique()) > 0.9 * len(sample) else [name]
-    return ParquetWriter(stream, first.schema, use_dictionary=coded)
+    return ParquetWriter(stream, first.schema, use_dictionary=coded, write_batch_size=1 << 13)
