@@ -142,6 +142,18 @@ class BaseModel(Contract, Summarised):
         return f"<{name}: {', '.join(parts)}>"
 
 
+def in_design_order(layout: Layout, intercepts: Column, slopes: Column) -> Column:
+    """Join each group's intercepts and slopes in the order of `coefficient_names`.
+
+    There is one intercept, or one for each level of the category that the fit absorbed.
+    """
+    first, category = int(layout.intercept), layout.design.absorbable
+    if category is None or slopes.shape[1] == len(layout.covariate_names):
+        return np.hstack([intercepts[:, :first], slopes])
+    before, after = np.split(slopes, [category.span.start], axis=1)
+    return np.hstack([intercepts[:, :first], before, intercepts[:, first:], after])
+
+
 class RegressionModel(BaseModel):
     """A model that shows the coefficients of its baseline."""
 

@@ -134,6 +134,12 @@ def pass_length(rows: Rows, groups: int) -> int:
     return min(wanted, max(LEAST_CHUNK_ROWS, CHUNK_VALUES // rows.width)) if rows.width else wanted
 
 
+def blocks(rows: Rows) -> Iterator[Rows]:
+    """Parts that are short enough for all their covariates to be made at once."""
+    width = 1 + len(rows.take(np.arange(0)).covariates())
+    return rows.chunks(max(CHUNK_VALUES // width, 2000))
+
+
 def thread_count(workers: int) -> int:
     """The number of threads that the `workers` option asks for."""
     if type(workers) is not int and (

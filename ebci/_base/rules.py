@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebci._base.passes import Source
+from ebci._base.passes import Source, blocks
 from ebci._inputs import Layout
 from ebci._utils.rows import MISSING_GROUP, InvalidRowError, Rows
 from ebci._utils.scores import Status
 from ebci._utils.types import Column, Mask, Statuses
 
 LEAST_POSITIVE, GREATEST = 5e-324, float(np.finfo(float).max)
-BLOCK_VALUES, LEAST_BLOCK = 1 << 20, 2000
 
 
 class Rule(NamedTuple):
@@ -62,7 +61,7 @@ def classify(rows: Rows, rules: Sequence[Rule]) -> Statuses:
 
 def first_invalid(rules: Sequence[Rule], layout: Layout, rows: Rows) -> list[InvalidRowError]:
     """A pass whose total begins with the error for the first invalid row, or is empty."""
-    for block in rows.chunks(max(BLOCK_VALUES // (1 + len(layout.covariate_names)), LEAST_BLOCK)):
+    for block in blocks(rows):
         breaches = [breach for breach in _breaches(block, rules) if breach[-1].any()]
         if breaches and (invalid := classify(block, rules) == Status.INVALID.value).any():
             row = int(invalid.argmax())

@@ -98,10 +98,8 @@ def figure(values: np.ndarray[Any, Any]) -> str:
     known = values[~np.isnan(values)]
     if not known.size:
         return "not estimated"
-    low, high = known.min(), known.max()
-    if low == high:
-        return f"{low:.4g}"
-    return f"median {np.sort(known)[(known.size - 1) // 2]:.4g}, from {low:.4g} to {high:.4g}"
+    low, median, high = (f"{each:.4g}" for each in np.sort(known)[[0, (known.size - 1) // 2, -1]])
+    return low if low == high else f"median {median}, from {low} to {high}"
 
 
 def listing(names: Sequence[str]) -> str:

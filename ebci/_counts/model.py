@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ebci._base.contract import Moments
-from ebci._base.model import RegressionModel
+from ebci._base.model import RegressionModel, in_design_order
 from ebci._base.passes import Source
 from ebci._base.summary import Fact, figure, fitted_on
 from ebci._counts import format1, intervals
@@ -61,22 +61,14 @@ class CountModel(RegressionModel):
         if self._layout.intercept:
             intercepts[:, 1:] -= intercepts[:, :1]
             intercepts[:, 1:] *= kept[:, 1 : intercepts.shape[1]]
-        return self._in_order(np.hstack([intercepts, slopes]))
+        return in_design_order(self._layout, intercepts, slopes)
 
     @cached_property
     def _dropped(self) -> Mask:
-        dropped = ~self._in_order(self._fit.baseline.kept)
+        levels, slopes = np.split(~self._fit.baseline.kept, [self._reader.levels], axis=1)
+        dropped = in_design_order(self._layout, levels, slopes)
         dropped[:, : int(self._layout.intercept)] = False
         return dropped
-
-    def _in_order(self, values: Column) -> Column:
-        """From intercepts and then slopes to the order of `coefficient_names`."""
-        absorbed, first = self._reader.absorbed, int(self._layout.intercept)
-        if absorbed is None:
-            return values[:, 1 - first :]
-        cuts = [first, absorbed.levels, absorbed.levels + absorbed.span.start]
-        base, levels, before, after = np.split(values, cuts, axis=1)
-        return np.hstack([base, before, levels, after])
 
     def _parameters(self) -> dict[str, Column]:
         fit, mean = self._fit, self._fit.baseline.mean

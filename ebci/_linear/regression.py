@@ -7,6 +7,7 @@ on the columns as orthogonalised so far, which restores the accuracy of a QR fac
 import numpy as np
 
 from ebci._backend import sums
+from ebci._base.model import in_design_order
 from ebci._inputs import Layout
 from ebci._linear.parameters import Parameters
 from ebci._linear.passes import Passes
@@ -68,22 +69,17 @@ def coefficients(parameters: Parameters, layout: Layout) -> tuple[Floats, Mask]:
     assert transform is not None and centre is not None and stretch is not None  # noqa: PT018
     last = transform[:, -1, :-1].reshape(len(centre), parameters.levels, transform.shape[1] - 1)
     delta = (0 - last) / parameters.unit[:, None, None]
-    slopes, (present, kept) = (
-        delta[:, 0, parameters.intercept :] * stretch[:, :-1],
-        parameters.kept_columns(),
-    )
+    slopes = delta[:, 0, parameters.intercept :] * stretch[:, :-1]
+    present, kept = parameters.kept_columns()
     if not parameters.intercept:
         return slopes, kept
     means = delta[..., 0] + (centre[:, -1] - np.sum(slopes * centre[:, :-1], axis=1))[:, None]
-    category = layout.design.absorbable if parameters.levels > 1 else None
     if layout.intercept:  # it is the mean of the first level that has rows
         base = np.arange(len(means)), present.argmax(axis=1)
-        slopes, kept = (
-            np.column_stack([means[base], slopes]),
-            np.column_stack([present[base], kept]),
-        )
-        means, present[base] = means - slopes[:, :1], False
-    means, skip = np.where(present, means, 0), int(layout.intercept)
-    at = skip + (category.span.start if category else 0)
-    delta = np.hstack([slopes[:, :at], means[:, skip:], slopes[:, at:]])
-    return delta, np.hstack([kept[:, :at], present[:, skip:], kept[:, at:]])
+        constant, any_present = means[base], present[base]
+        present[base] = False
+        means = np.where(present, means - constant[:, None], 0)
+        means[:, 0], present[:, 0] = constant, any_present
+    else:
+        means = np.where(present, means, 0)
+    return in_design_order(layout, means, slopes), in_design_order(layout, present, kept)

@@ -1,6 +1,6 @@
 """Reads observations, and adds them up by cell. A cell is a unit, or one cluster of a unit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from ebci import _backend
 from ebci._base.cells import Cells
-from ebci._base.passes import Source, Totals
-from ebci._base.rules import BLOCK_VALUES, GREATEST, LEAST_BLOCK, LEAST_POSITIVE, Rule
+from ebci._base.passes import Source, Totals, blocks
+from ebci._base.rules import GREATEST, LEAST_POSITIVE, Rule
 from ebci._utils.rows import Rows
 from ebci._utils.types import Codes, Column, Counts, Floats
 
@@ -98,15 +98,9 @@ def scatter(deviations: Floats, weights: Floats) -> Floats:
     return np.asarray(deviations.T * weights @ deviations)
 
 
-def _blocks(rows: Rows) -> Iterator[Rows]:
-    """Parts that are short enough for all their covariates to be made at once."""
-    width = 1 + len(rows.take(np.arange(0)).covariates())
-    return rows.chunks(max(BLOCK_VALUES // width, LEAST_BLOCK))
-
-
 def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Totals:
     total = 0.0
-    for block in _blocks(rows):
+    for block in blocks(rows):
         columns, weights, part = read(block)
         if block.start == rows.start:
             sums = np.zeros((count, 1 + len(columns) + (weights is not None)))
@@ -117,7 +111,7 @@ def _sums(read: Read, count: int, centres: Floats | None, rows: Rows) -> Totals:
 
 
 def _squares(read: Read, slopes: Floats, means: Floats, rows: Rows) -> Floats:
-    for block in _blocks(rows):
+    for block in blocks(rows):
         columns, weights, _ = read(block)
         if block.start == rows.start:
             sums = np.zeros((len(means), 3 if weights is None else 6))

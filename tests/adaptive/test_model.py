@@ -58,6 +58,14 @@ def test_the_prior_is_centred_on_an_offset(tmp_path, terms, options):
     assert_same(ebci.load(tmp_path / "model.json").intervals(data=frame, **options), found)
 
 
+@pytest.mark.compiled
+def test_a_saved_prior_that_ignored_its_offset_scores_as_it_did(result):
+    frame = pd.DataFrame({"y": Y, "se": SE, "before": 5.0})
+    layout = adaptive.fit("y ~ offset(before)", "se", data=frame)._layout
+    old = adaptive.AdaptiveModel._from_state(layout, result.model._state())
+    assert_same(pickle.loads(pickle.dumps(old)).intervals(data=frame), result)
+
+
 def test_a_model_names_the_arguments_that_it_takes():
     model = adaptive.fit([0, 2, 1, 9, 4, 0], family="poisson")
     with pytest.raises(TypeError, match="take no y=, only counts, exposure"):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ebci
+from ebci._base.summary import figure
 from tests.base.decisions.cases import FAMILIES, known_model, result_of, simulated
 
 AWKWARD = r"<b>$5 to $9</b> & \(x\)"
@@ -59,3 +60,7 @@ def test_a_stein_estimate_shows_its_rule_and_figures():
     assert page.find("strong").text.startswith("James-Stein")
     facts = {row[0].text: row[1].text for row in page.findall("table/tr")}
     assert (facts["shrinkage"], facts["sure"]) == ("0.8", "6")
+
+
+def test_groups_that_differ_only_by_rounding_show_one_figure():
+    assert figure(np.array([0.001, 0.001 + 1e-18, np.nan])) == "0.001"
