@@ -82,21 +82,24 @@ def _limits(likelihood: Normal, cells: Cells) -> tuple[float, float, float] | No
     """The residuals' median and robust spread, and how many spreads away a row is to be left out.
 
     A row that lies sqrt(n) spreads away moves a mean by its standard error. Counts are on the scale
-    of their square roots, so a nearer one does. It is None, and all rows stay, unless some row lies
-    twice as far away and the baseline has suffered.
+    of their square roots, so a nearer one does. It is None, and all rows stay, unless the wild
+    rows reach twice as far and the baseline has suffered.
     """
     residual, n = cells.z * cells.error, cells.rows.sum()
     median, limit = cells.median(residual), (4 * n) ** 0.25 if likelihood.of_counts else n**0.5
     # A cell is as wide as 2% of its distance from the baseline.
     spread = max(1.5 * cells.median(abs(residual - median)), 0.02 * abs(median))
     distance = abs(residual - median) / np.hypot(cells.error, spread)
+    reach = distance.max()
     if likelihood.of_counts:  # if the others are all alike, as zeros are, they leave nothing to fit
         harm = np.ptp(cells.estimate()[distance <= limit]) > cells.error.min()
     elif likelihood.linear._layout.covariate_names:
-        harm = distance.max() > n / 50
+        # Many rows tilt a regression as much as one that lies at their root sum of squares.
+        reach = np.sqrt(cells.rows @ np.where(distance > limit, distance, 0) ** 2)
+        harm = reach > n / 50
     else:  # a constant baseline need only be near enough to find the median from
         harm = abs(median) > 5 * spread
-    if distance.max() < 2 * limit or not harm:
+    if reach < 2 * limit or not harm:
         return None
     # Only the wildest go at first, since they may have made others look wild.
     return median, spread, max(limit, distance.max() / 10)

@@ -94,6 +94,16 @@ def test_wild_rows_do_not_tilt_the_regression(tmp_path, wild, options):
 
 
 @pytest.mark.compiled
+def test_many_codes_for_missing_do_not_tilt_the_regression():
+    y, se, _ = draw("tenth", 50_000, spread=0)
+    X = np.random.default_rng(1).normal(size=(len(y), 2))
+    clean = adaptive.intervals((y + X[:, 0])[5000:], 1, X[5000:])
+    found = adaptive.intervals(np.where(np.arange(len(y)) < 5000, -999, y + X[:, 0]), se, X)
+    np.testing.assert_allclose(found.model.regression.delta, [0, 1, 0], atol=0.03)
+    assert found.half_length[5000:].mean() < 1.1 * clean.half_length.mean()
+
+
+@pytest.mark.compiled
 def test_a_wild_row_spares_its_own_category_and_the_other_groups():
     frame = pd.DataFrame({"y": Y, "se": SE, "kind": list("abcd") * 250, "g": np.arange(1000) > 499})
     clean = adaptive.intervals("y ~ kind", "se", by="g", data=frame)
