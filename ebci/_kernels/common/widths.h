@@ -17,7 +17,7 @@
     } while (0)
 
 #ifdef EBCI_X86
-#define EBCI_WIDEST(name, ...)                                \
+#define EBCI_WIDEST(name, ...)                                   \
     (ebci_has_avx512()                ? name##_8(0, __VA_ARGS__) \
      : __builtin_cpu_supports("avx2") ? name##_4(0, __VA_ARGS__) : 0)
 #define EBCI_CHOOSE EBCI_PICK

@@ -55,16 +55,6 @@ cdef wide widen(Input se, Input pooled, Py_ssize_t n, Output usual, Output lengt
         length[i] *= pooled[i]
 
 
-cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
-    """Reading first spares a new array, which is zero, the cost of getting its pages."""
-    cdef Py_ssize_t i
-    cdef uint8_t seen = 0
-    for i in range(n):
-        seen |= status[i]
-    if seen:
-        memset(status, OK, n)
-
-
 @cython.final
 cdef class Scorer(Buffers):
     """Scores chunks of a call with `size` rows. It keeps its tables, and threads may share it."""
@@ -74,7 +64,7 @@ cdef class Scorer(Buffers):
     cdef Curve quantiles
     cdef Input inflation, scale
     cdef bint shrinks, q_varies
-    cdef double least_error
+    cdef double least_error  # above this, no se has a v that is raised to the least
 
     def __cinit__(self, parameters, double alpha, method, Py_ssize_t size):
         # The kernels see each level of an absorbed category as a group, but it shares its tables.
@@ -124,7 +114,7 @@ cdef class Scorer(Buffers):
         memset(counts, 0, sizeof(counts))
         memset(work.totals, 0, sizeof(work.totals))
         with nogil:
-            clear(status, n)
+            memset(status, OK, n)
             while tiles.advance(self.model.fitted, self.model.prior_df):
                 self.read(tiles, &work, tiles.only < 0 or tiles.only != filled_for, v,
                           &q[0] if self.q_varies else NULL)
@@ -139,7 +129,11 @@ cdef class Scorer(Buffers):
 
     cdef inline void read(self, Tiles tiles, Work* work, bint fresh, double* v,
                           double* q) noexcept nogil:
-        """Fill in the baselines and variances. Rows that are not shrunk get harmless stand-ins."""
+        """Fill in the baselines, the variances v and any variances q of the baselines.
+
+        Unless `fresh`, `work` still has the scales and constant baselines of the tile before. Rows
+        that are not shrunk get harmless stand-ins.
+        """
         cdef Py_ssize_t i, j, n = tiles.size
         cdef Tile outside, spare
         fresh |= self.model.tstat
