@@ -55,6 +55,16 @@ cdef wide widen(Input se, Input pooled, Py_ssize_t n, Output usual, Output lengt
         length[i] *= pooled[i]
 
 
+cdef wide clear(uint8_t* status, Py_ssize_t n) noexcept nogil:
+    """Reading first spares a new array, which is zero, the memory for its pages."""
+    cdef Py_ssize_t i
+    cdef uint8_t seen = 0
+    for i in range(n):
+        seen |= status[i]
+    if seen:
+        memset(status, OK, n)
+
+
 @cython.final
 cdef class Scorer(Buffers):
     """Scores chunks of a call with `size` rows. It keeps its tables, and threads may share it."""
@@ -114,7 +124,7 @@ cdef class Scorer(Buffers):
         memset(counts, 0, sizeof(counts))
         memset(work.totals, 0, sizeof(work.totals))
         with nogil:
-            memset(status, OK, n)
+            clear(status, n)
             while tiles.advance(self.model.fitted, self.model.prior_df):
                 self.read(tiles, &work, tiles.only < 0 or tiles.only != filled_for, v,
                           &q[0] if self.q_varies else NULL)
