@@ -21,7 +21,7 @@ def test_the_simplex_method_matches_scipy(powers, at_most):
         law, dual = worst_law(functions[1:], risk, totals[1:], at_most)
         exact = len(totals) - at_most
         truth = linprog(-risk, functions[-1:], totals[-1:], functions[:exact], totals[:exact])
-        assert law @ risk == pytest.approx(-truth.fun, abs=1e-7)
+        assert law @ risk == pytest.approx(-truth.fun, abs=1e-9)
         assert (functions @ law)[:exact] == pytest.approx(totals[:exact], abs=1e-9)
         assert functions[-1] @ law <= totals[-1] + 1e-9
         assert dual @ totals == pytest.approx(law @ risk, abs=1e-9)
