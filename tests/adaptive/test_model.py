@@ -78,7 +78,6 @@ def test_a_prior_around_zero_shows_no_rounding_error():
 
 @pytest.mark.parametrize("wild", [[1e3], [-1e12], [1e9, 1e6, 1e3]])
 @pytest.mark.parametrize("options", [{}, {"df": 20}])
-@pytest.mark.compiled
 def test_wild_rows_do_not_tilt_the_regression(tmp_path, wild, options):
     x, k = np.random.default_rng(1).normal(size=1000), len(wild)
     y = np.append(wild, (Y + 2 * x)[k:])
