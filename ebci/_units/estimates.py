@@ -17,7 +17,6 @@ from ebci._units.slopes import Link, identified, maximise
 from ebci._utils.options import check_choice
 from ebci._utils.types import Column, Floats, Mask
 
-MOST_COVARIATES = 2000
 _Effects = tuple[dict[str, Column], Floats, Mask, Floats]
 """The table's columns; then the slopes, which of them were kept, and their covariance."""
 
@@ -64,11 +63,6 @@ def estimate_units(
     if check_choice("family", family, [*OUTCOMES]) != "poisson" and "exposure" in layout.roles:
         raise ValueError("exposure belongs to counts: pass family='poisson', or leave it out.")
     labels, names = layout.group_columns(), layout.covariate_names
-    if len(names) > MOST_COVARIATES:
-        raise ValueError(
-            f"There are {len(names):,} covariates, and the limit is {MOST_COVARIATES:,}. Leave "
-            "identifiers out of the formula, or merge their levels."
-        )
     cluster = labels.popitem()[1] if clustered else None
     panel, read = _panel(source, labels, cluster), partial(read_observations, family)
     with np.errstate(all="ignore"):
