@@ -66,10 +66,11 @@ EBCI_INLINE ptrdiff_t ebci_by_fours(const ebci_places *at, ptrdiff_t n, double *
 __attribute__((target("avx512f"))) static ptrdiff_t ebci_by_eights(
     const ebci_places *at, ptrdiff_t n, double *first, double *second) {
     double **index = at->index;
-    const char *const *ahead = at->ahead;
+    const char *ahead[EBCI_AHEAD];
+    EBCI_EACH(j, EBCI_AHEAD) ahead[j] = at->ahead ? at->ahead[j] : (const char *)at;
     for (ptrdiff_t i = 0; i + 8 <= n; i += 8) {
         ebci_octet row[8], two[2], four[2], x = *(const ebci_octet *)(at->x + i), square = x * x;
-        if (ahead) EBCI_EACH(j, EBCI_AHEAD) ebci_prefetch(ahead[j] + 8 * i);
+        EBCI_EACH(j, EBCI_AHEAD) ebci_prefetch(ahead[j] + 8 * i);
         EBCI_EACH(j, 8) {
             const ebci_octet *c = (const ebci_octet *)ebci_fetch(index + at->keys[i + j]);
             row[j] = c[0] + _mm512_permutexvar_pd(_mm512_set1_epi64(j), square * square) * c[1];
