@@ -4,6 +4,7 @@ import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from numbers import Integral
 from threading import Lock, Thread
 from typing import Any, Protocol, Self, TypeVar, cast
@@ -18,6 +19,8 @@ from ebci._utils.types import Column, Counts, Floats
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Sums = TypeVar("Sums")
+
+FEWEST_CHUNKS = 16  # of a long pass, so that its threads finish together
 
 
 class Totals(tuple[Any, ...]):
@@ -60,6 +63,10 @@ class Source(Protocol):
         ...
 
 
+class KernelPass(partial[Sums]):
+    """A pass that makes no temporary arrays, so it can take long chunks and add up fewer sums."""
+
+
 class MemorySource:
     """Rows that are all in memory. The chunks do not depend on `workers`, so nor do the sums."""
 
@@ -71,7 +78,10 @@ class MemorySource:
     def total(self, summarise: Callable[[Rows], Sums]) -> Sums:
         if self._rows.size <= self._length:
             return summarise(self._rows)
-        return _add_up(summarise, self._rows.chunks(self._length), self.workers)
+        rows, length = self._rows, self._length
+        if isinstance(summarise, KernelPass) and rows.expand is None:
+            length = max(length, min(rows.size // FEWEST_CHUNKS + 1, CHUNK_VALUES))
+        return _add_up(summarise, rows.chunks(length), self.workers)
 
 
 def score_in_blocks(

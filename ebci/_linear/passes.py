@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ebci._backend import prepared
-from ebci._base.passes import Source
+from ebci._base.passes import KernelPass, Source
 from ebci._inputs import Layout
 from ebci._linear.options import Options
 from ebci._linear.parameters import Parameters
@@ -79,7 +79,7 @@ class Passes:
         p = p if groups is None or groups is p.fitted else replace(p, fitted=groups)
         read = partial(kernel, prepared.Prepared(p.by_cell(), self.size), *arguments)
         cells = self.layout if self.levels > 1 else None
-        return self.source.total(partial(_read_chunk, read, self.change, cells))
+        return self.source.total(KernelPass(_read_chunk, read, self.change, cells))
 
     def pooled(self, by_cell: Floats, combine: np.ufunc = np.add) -> Floats:
         if self.levels == 1:
