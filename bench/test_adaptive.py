@@ -39,6 +39,18 @@ def test_scoring_with_df(slowdown):
     slowdown(label, work, yardstick, "the linear model", at_most=3)
 
 
+@pytest.mark.parametrize("job", ["lfsr", "a list"])
+def test_probabilities(in_ndtr, job):
+    y, se, *_ = draw(LAW, 10**6, 1)
+    model = adaptive.fit(y, se)
+
+    def work():
+        result = model.intervals(y, se)
+        return result.lfsr if job == "lfsr" else result.above(0)
+
+    in_ndtr(f"adaptive, {job} of a million rows, per row", work, per=len(y), rounds=2)
+
+
 @pytest.mark.parametrize(("groups", "rows"), [(10_000, 20), (200, 200)])
 def test_groups(in_ndtr, groups, rows):
     y, se, _, by = draw(LAW, rows, groups)

@@ -76,6 +76,12 @@ def outside(mean: Floats, sd: Floats, lower: Floats, upper: Floats) -> Floats:
         return np.asarray(np.where(sd > 0, ndtr(gaps / sd), gaps > 0).sum(0))
 
 
+def tails(mixture: Any, cells: Any, lower: Floats, upper: Floats) -> Floats:
+    (chance, mean, sd), endless = mixture.laws(cells), np.full(len(lower), np.inf)
+    sides = outside(mean, sd, lower, endless), outside(mean, sd, -endless, upper)
+    return np.asarray(np.sum(chance * sides, 2).clip(0, 1))
+
+
 class Scorer(NamedTuple):
     priors: Any
     groups: int

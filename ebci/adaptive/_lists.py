@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ebci._backend import mixture as kernel
 from ebci._utils.types import Counts, Floats
 from ebci.adaptive._calibration import ROUNDS, WorstCase, bands, overstated_errors
 from ebci.adaptive._cells import Cells, Sample, gather
 from ebci.adaptive._mixture import FEWEST_ROWS, Mixture, best_mixture
-from ebci.adaptive._posterior import BLOCK_ROWS, chance_outside
 
 SLACK = 1.6
 GREATEST_RISK = 1 / 3
@@ -15,13 +15,13 @@ GREATEST_RISK = 1 / 3
 
 def _wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Floats]:
     """The chance that an effect is not on that side of the null, and the side's two limits."""
-    law, endless = mixture.laws(cells), np.full(len(cells.z), np.inf)
+    endless = np.full(len(cells.z), np.inf)
     # The point mass lies at the null, so the next double puts it on the wrong side.
-    above = np.nextafter(cells.null, np.inf), endless
-    below = -endless, np.nextafter(cells.null, -np.inf)
-    wrong = chance_outside(law, *above), chance_outside(law, *below)
+    lower = -endless if side == "below" else np.nextafter(cells.null, np.inf)
+    upper = endless if side == "above" else np.nextafter(cells.null, -np.inf)
+    wrong = kernel.tails(mixture, cells, lower, upper)
     upward = wrong[0] < wrong[1] if side == "apart from" else np.array(side == "above")
-    return np.where(upward, *wrong), np.where(upward, above, below)
+    return np.where(upward, *wrong), np.where(upward, [lower, endless], [-endless, upper])
 
 
 def _length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, alpha: float) -> int:
@@ -63,8 +63,7 @@ def listed_rows(
     ranking = mixture.with_point_mass(cells)
     length = _length(mixture, cells, *_wrong_side(ranking, cells, side), alpha)
     rows = samples[cells is not choices[0]].cells(0.0, threshold)
-    blocks = (rows.take(slice(i, i + BLOCK_ROWS)) for i in range(0, len(rows.z), BLOCK_ROWS))
-    wrong = np.concatenate([_wrong_side(ranking, block, side)[0] for block in blocks])
+    wrong = _wrong_side(ranking, rows, side)[0]
     wrong[rows.error > 2 * mixture.high] = 1
     # Rows that tie are listed together or not at all.
     first_left_out = np.partition(np.append(wrong, 1), length)[length]

@@ -4,30 +4,21 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebci._backend import mixture as kernel
 from ebci._utils.options import number
 from ebci._utils.types import Counts, Floats
-from ebci.adaptive._cells import Sample
+from ebci.adaptive._cells import Cells, Sample
 from ebci.adaptive._likelihoods import Normal
 from ebci.adaptive._mixture import Mixture
 
-BLOCK_ROWS = 512
+BLOCK_ROWS = 2048
 RANKED_ROWS = 8192
 """The effects' distribution, against which rows are ranked, comes from this many of them."""
 _NODES, _MASSES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss-Hermite
-Law = tuple[Floats, Floats, Floats]
-"""The weights, means and standard deviations of normal mixtures, one to a line."""
-
-
-def chance_outside(law: Law, lower: Any, upper: Any) -> Floats:
-    """For each line of the law, the chance of falling strictly outside its limits."""
-    (weights, mean, sd), zeros = law, np.zeros(len(law[0]))
-    chance = np.einsum("jk,jk->j", weights, kernel.outside(mean, sd, zeros + lower, zeros + upper))
-    return np.where(np.isnan(upper), np.nan, chance.clip(0, 1))
 
 
 def _limits(likelihood: Normal, effects: Any) -> Floats:
@@ -79,6 +70,47 @@ class Prior:
         return self._likelihood.restore(high)[()]
 
 
+class NormalLaws(NamedTuple):
+    """The posteriors of some rows that have no fitted prior."""
+
+    mean: Floats
+    sd: Floats
+
+    def components(self) -> tuple[Floats, Floats, Floats]:
+        """By row and component: the weights, means and standard deviations."""
+        return np.ones((len(self.mean), 1)), self.mean[:, None], self.sd[:, None]
+
+    def outside(self, lower: Floats, upper: Floats) -> Floats:
+        """Each row's chance of falling strictly outside its limits."""
+        return kernel.outside(*self.components()[1:], lower, upper)[:, 0]
+
+
+class MixtureLaws(NamedTuple):
+    """The same for rows that have one. Only `components` needs memory for each of those."""
+
+    mixture: Mixture
+    cells: Cells
+
+    @property
+    def sd(self) -> Floats:
+        return np.asarray(kernel.posterior(self.mixture, self.cells)[1] * self.cells.error)
+
+    def components(self) -> tuple[Floats, Floats, Floats]:
+        (weights, mean, sd), error = self.mixture.laws(self.cells), self.cells.error[:, None]
+        mean -= self.cells.null[:, None]  # exactly 0 for the point mass
+        return weights, mean * error, sd * error
+
+    def outside(self, lower: Floats, upper: Floats) -> Floats:
+        null, limits = self.cells.null, np.array([lower, upper])
+        ends = null + limits / self.cells.error
+        # Rounding must not move a limit onto the point mass.
+        np.nextafter(ends, limits * np.inf, out=ends, where=(ends == null) & (limits != 0))
+        return np.asarray(kernel.tails(self.mixture, self.cells, *ends).sum(0))
+
+
+Law = NormalLaws | MixtureLaws
+
+
 @dataclass
 class Posterior:
     """Each row's effect as a mixture of normal laws, on the scale of the shrinkage.
@@ -97,13 +129,10 @@ class Posterior:
         """Positions of rows, and their laws."""
         for group, own in self.sample.by_group(np.flatnonzero(wanted & ~np.isnan(self.mean))):
             if (mixture := self.mixtures.get(group)) is None:
-                yield own, (np.ones((len(own), 1)), self.mean[own, None], self.normal_sd[own, None])
+                yield own, NormalLaws(self.mean[own], self.normal_sd[own])
                 continue
             for rows in np.split(own, range(BLOCK_ROWS, len(own), BLOCK_ROWS)):
-                cells = self.sample.take(rows).cells(mixture.shift)
-                weights, mean, sd = mixture.laws(cells)
-                mean -= cells.null[:, None]  # exactly 0 for the point mass
-                yield rows, (weights, mean * cells.error[:, None], sd * cells.error[:, None])
+                yield rows, MixtureLaws(mixture, self.sample.take(rows).cells(mixture.shift))
 
     @np.errstate(all="ignore")
     def _each(self, summarise: Callable[[Counts, Law], Any], wanted: Any = True) -> Floats:
@@ -113,27 +142,25 @@ class Posterior:
         return found
 
     def _above(self, limit: Any, wanted: Any = True) -> Floats:
-        limit = np.broadcast_to(limit, self.mean.shape)
-        return self._each(lambda rows, law: chance_outside(law, -np.inf, limit[rows]), wanted)
+        lower, upper, _ = np.broadcast_arrays(-np.inf, limit, self.mean)
+        known = wanted & ~np.isnan(upper)
+        return self._each(lambda rows, law: law.outside(lower[rows], upper[rows]), known)
 
     @cached_property
     def sd(self) -> Floats:
-        def spread(rows: Counts, law: Law) -> Any:
-            weights, mean, sd = law
-            if self.likelihood.of_counts:
-                values = self.likelihood.restore(mean[..., None] + sd[..., None] * _NODES)
-                mean = values @ _MASSES
-                sd = np.sqrt((values - mean[..., None]) ** 2 @ _MASSES)
-            gap = mean - np.einsum("jk,jk->j", weights, mean)[:, None]
-            return np.sqrt(np.einsum("jk,jk->j", weights, gap * gap + sd * sd))
+        def of_rate(rows: Counts, law: Law) -> Any:
+            weights, mean, sd = law.components()
+            rates = self.likelihood.restore(mean[..., None] + sd[..., None] * _NODES)
+            rates -= np.einsum("jk,jk->j", weights, rates @ _MASSES)[:, None, None]
+            return np.sqrt(np.einsum("jk,jk->j", weights, rates**2 @ _MASSES))
 
-        return self._each(spread)
+        return self._each(of_rate if self.likelihood.of_counts else lambda rows, law: law.sd)
 
     @cached_property
     def lfsr(self) -> Floats:
         # The limits lie just beside zero, which counts as the wrong sign.
         ends = np.where(self.mean < 0, [[-np.inf], [-1e-300]], [[1e-300], [np.inf]])
-        return self._each(lambda rows, law: chance_outside(law, *ends[:, rows]))
+        return self._each(lambda rows, law: law.outside(*ends[:, rows].copy()))
 
     def prob_above(self, threshold: Floats) -> Floats:
         return self._above(_limits(self.likelihood, threshold))
@@ -150,7 +177,8 @@ class Posterior:
     def _distribution(self) -> tuple[Floats, Floats]:
         """Effects in order, and the share of all the effects below each, counting ties as half."""
         values, masses = [], []
-        for _, (weights, mean, sd) in self._blocks(self._ranked):
+        for _, law in self._blocks(self._ranked):
+            weights, mean, sd = law.components()
             kept = weights > 1e-5
             values.append(mean[kept, None] + sd[kept, None] * _NODES)
             masses.append(weights[kept, None] * _MASSES)
@@ -166,7 +194,7 @@ class Posterior:
         count = np.count_nonzero(~np.isnan(self.mean))
 
         def rank(rows: Counts, law: Law) -> Any:
-            weights, mean, sd = law
+            weights, mean, sd = law.components()
             row, column = np.nonzero(weights > 1e-5)
             values = mean[row, column] + sd[row, column] * _NODES[:, None]
             shares = weights[row, column] * (_MASSES @ np.interp(values, *self._distribution))

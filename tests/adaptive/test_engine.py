@@ -116,6 +116,21 @@ def test_tails_match_scipy():
     np.testing.assert_allclose(found, exact, atol=2e-7)
 
 
+@pytest.mark.parametrize("y", [0.0, 1.5, -4.0])
+def test_tails_of_a_mixture_match_the_conjugate_formulas(y):
+    lines = np.array([[0, -2, 1, 0], [0, 0.5, 2, 0], [0.6, 0.1, 0.3, 0]])
+    centre, prior = lines[0, :3], lines[1, :3] ** 2
+    chance = lines[2, :3] * stats.norm.pdf(y, centre, np.sqrt(1 + prior))
+    w = (prior / (1 + prior))[1:]
+    law = stats.norm(centre[1:] + w * (y - centre[1:]), np.sqrt(w))
+    cell = Cells(*np.array([[1, y, 1, 0, 0, 0, 0]], float).T)
+    mixture = Mixture(0, 0.0, 0.0, 1.0, 1.0, 1.0, lines)
+    # The point mass at 0 is below 0.5, but not above 0.
+    exact = np.array([[1, *law.cdf(0.5)], [0, *law.sf(0)]]) @ chance / chance.sum()
+    found = kernel.tails(mixture, cell, np.array([0.5]), np.array([0.0]))
+    np.testing.assert_allclose(found[:, 0], exact, atol=2e-7)
+
+
 def test_scorer_matches_the_exact_posterior():
     y, se, _ = draw("tenth", 3000)
     result = ebci.adaptive.intervals(y, se)

@@ -13,6 +13,9 @@ def posterior(mixture: Any, cells: Any) -> Floats:
 def outside(mean: Floats, sd: Floats, lower: Floats, upper: Floats) -> Floats:
     """The chance that each normal law falls strictly outside the limits of its line."""
 
+def tails(mixture: Any, cells: Any, lower: Floats, upper: Floats) -> Floats:
+    """Two lines: each cell's posterior chance strictly below `lower`, and above `upper`."""
+
 class Scorer:
     def __init__(self, priors: Mapping[int, tuple[Any, float]], count: int, normal: float) -> None:
         """`priors` has a mixture and a margin for some of the `count` groups."""

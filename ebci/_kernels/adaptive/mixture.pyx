@@ -3,7 +3,7 @@
 Everything about a row is measured from its baseline, in units of its standard error.
 """
 
-from libc.math cimport M_PI_2, asin, fabs, hypot, sqrt
+from libc.math cimport INFINITY, M_PI_2, asin, fabs, hypot, sqrt
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcmp
 
@@ -174,14 +174,15 @@ def components(mixture, cells):
 
 def posterior(mixture, cells):
     cdef Mixture m = view(mixture)
-    cdef const double[:] z = cells.z, error = cells.error
+    cdef const double[:] z = cells.z, null = cells.null, error = cells.error
     cdef const double[:] shape = cells.baseline if m.likelihood else cells.inverse_df
     cdef Py_ssize_t j
     result = np.empty((2, z.shape[0]))
     cdef double[:, ::1] out = result
     with nogil:
         for j in range(z.shape[0]):
-            summarise(Point(z[j], 0, error[j], shape[j]), m, &out[0, j], &out[1, j])
+            summarise(Point(z[j], null[j] if m.weight[0] else 0, error[j], shape[j]), m,
+                      &out[0, j], &out[1, j])
     return result
 
 
@@ -201,6 +202,34 @@ def outside(const double[:, ::1] mean, const double[:, ::1] sd, const double[::1
         for j in range(mean.shape[0]):
             add_tails(&mean[j, 0], &sd[j, 0], lower[j], upper[j], mean.shape[1], &out[j, 0])
     return result
+
+
+cdef wide weigh_tails(Point p, Mixture m, double lower, double upper, double* out) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double[MOST_COMPONENTS] chance, mean, sd, beyond
+    update(p, m, chance, mean, sd)
+    for k in range(m.size):
+        chance[k], sd[k] = chance[k] * m.weight[k], sqrt(sd[k])
+    if lower != -INFINITY:
+        for k in range(m.size):
+            beyond[k] = tail(mean[k] - lower, sd[k])
+        out[0] = dot(chance, beyond, m.size) / total(chance, m.size)
+    if upper != INFINITY:
+        for k in range(m.size):
+            beyond[k] = tail(upper - mean[k], sd[k])
+        out[1] = dot(chance, beyond, m.size) / total(chance, m.size)
+
+
+def tails(mixture, cells, const double[:] lower, const double[:] upper):
+    cdef Mixture m = view(mixture)
+    cdef const double[:] z = cells.z, null = cells.null, error = cells.error
+    cdef const double[:] shape = cells.baseline if m.likelihood else cells.inverse_df
+    cdef Py_ssize_t j
+    cdef double[:, ::1] out = np.zeros((z.shape[0], 2))
+    with nogil:
+        for j in range(z.shape[0]):
+            weigh_tails(Point(z[j], null[j], error[j], shape[j]), m, lower[j], upper[j], &out[j, 0])
+    return out.base.T
 
 
 # The table's nodes are the doubles whose last bits are zero: 8 to each doubling of the error, and
