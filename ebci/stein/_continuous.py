@@ -13,6 +13,7 @@ from ebci.stein._arguments import (
     bounded,
     finite_array,
     number,
+    real_array,
     require,
     where,
 )
@@ -49,10 +50,9 @@ def hudson(x: ArrayLike, b: Curve, *, c: float | None = None, axis: int = -1) ->
     """
     batch = Batch(x, axis)
     batch.require_size(3, "Hudson's rule")
-    batch.checked()
     if not callable(b):
         raise TypeError(f"b must be a function, not {type(b).__name__}.")
-    integrals = finite_array(b(batch.data.astype(float)), "b(x)")
+    integrals = np.asarray(real_array(b(batch.data.astype(float)), "b(x)"), float)
     if integrals.shape != batch.data.shape:
         raise ValueError(f"b(x) must be shaped like x, but its shape is {integrals.shape}.")
     return _hudson_step(batch, batch.arrange(integrals), c, positive=False)
@@ -99,6 +99,8 @@ def _hudson_step(batch: Batch, b: Floats, c: float | None, positive: bool) -> Es
     if positive:
         np.maximum(estimate, 0, out=estimate)
     if not spherical.within(estimate, -LARGEST, LARGEST):
+        batch.checked()
+        finite_array(batch.restore(b), "b(x)")
         found = batch.restore(estimate)
         require(np.isfinite(found), found, "estimate", "finite (change the units of x)")
     ratio = estimate / batch.x

@@ -1,8 +1,9 @@
 """Evaluates a user's function, and tests on it the conditions that a guarantee needs."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
-from types import FunctionType
+from types import CodeType, FunctionType, NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ Curve: TypeAlias = Callable[[Any], ArrayLike]
 # Times a typical value, where to test a user's function: densely within a factor of 1000.
 LOG_GRID: Floats = 10 ** np.r_[-8:-3:0.2, -3:3:0.01, 3:12:0.2]
 MOST_CACHED = 64
+_FIXED = (int, float, str, np.number, NoneType, np.ufunc, type(np.clip))
 
 
 class TestedCurve(NamedTuple):
@@ -90,24 +92,28 @@ def cached_test(
 ) -> TestedCurve:
     """`test(curve, setting, data)`, which costs far more than a rule, or its earlier result.
 
-    That result stands only while the function's `values` at the data fit those that were tested.
+    That result stands only for a plain function that reads nothing but numbers, `math` and NumPy,
+    and only while its `values` at the data fit those that were tested.
     """
-    key: tuple[Any, ...] = test, setting, curve
+    if type(curve) is not FunctionType or curve.__kwdefaults__:
+        return test(curve, setting, data)
+    # A lambda is a new object in each call, and any function changes with what it reads.
+    code = curve.__code__
+    reads = curve.__defaults__ or ()
+    reads += tuple(map(curve.__globals__.get, code.co_names))
     try:
-        if type(curve) is FunctionType:
-            # A lambda is a new object in each call, and any function changes with what it reads.
-            code = curve.__code__
-            key = test, setting, code, curve.__defaults__, curve.__kwdefaults__
-            key += tuple(map(curve.__globals__.get, code.co_names))
-            for cell in curve.__closure__ or ():
-                key += (cell.cell_contents,)
-        found = _tested.get(key)
-    except (TypeError, ValueError):  # It reads a list or an array, which can change unseen.
+        for cell in curve.__closure__ or ():
+            reads += (cell.cell_contents,)
+        found = _tested.get(key := (test, setting, code, reads))
+    except (TypeError, ValueError):  # It reads a list or an array, or a name that is not yet set.
         return test(curve, setting, data)
     if found is None or not _fits(found, curve, data, values):
+        found = test(curve, setting, data)
         if len(_tested) >= MOST_CACHED:
             _tested.clear()
-        found = _tested[key] = test(curve, setting, data)
+        is_fixed = all(each is np or each is math or isinstance(each, _FIXED) for each in reads)
+        if is_fixed and CodeType not in map(type, code.co_consts):
+            _tested[key] = found
     return found
 
 

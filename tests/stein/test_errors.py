@@ -154,18 +154,13 @@ def test_wrong_kinds_of_argument(call, message):
         call()
 
 
-def test_a_function_is_tested_on_its_grid_only_once():
-    class Counted:
-        points = 0
+def test_a_plain_function_is_tested_on_its_grid_only_once(monkeypatch):
+    def r(t):
+        return np.minimum(4 * t / (5 + t), 3.75)
 
-        def __call__(self, t):
-            self.points += np.size(t)
-            return 4 * t / (5 + t)
-
-    r = Counted()
-    first, grid = stein.baranchik(X, r), r.points
+    first = stein.baranchik(X, r)
+    monkeypatch.delattr("ebci.stein._rules.require_rising")
     assert stein.baranchik(X, r).sure == first.sure
-    assert r.points - grid < 10 < grid
 
 
 @pytest.mark.parametrize("x", [X, np.array([X, 2 * X])], ids=["vector", "batch"])
@@ -178,13 +173,21 @@ def test_a_function_that_changes_is_tested_again(x):
 
     class Mutable:
         def __call__(self, t):
-            return np.minimum(slope * t, cap)
+            return np.minimum(t / 100, cap)
 
-    cap, caps, slope, mutable = 5, [5], 1, Mutable()
-    for r in (closure, reads_a_list, mutable):
+    def reads_an_object(t):
+        return np.minimum(t / 100, mutable.cap)
+
+    def calls_another(t):
+        return closure(t)
+
+    cap, caps, mutable = 5, [5], Mutable()
+    mutable.cap = 5
+    curves = closure, reads_a_list, mutable, mutable.__call__, reads_an_object, calls_another
+    for r in curves:
         stein.baranchik(x, r)
-    cap = caps[0] = 7  # past the bound, which the first two reach only far from the data
-    for r in (closure, reads_a_list, mutable):
+    cap = caps[0] = mutable.cap = 7  # past the bound, which they reach only far from the data
+    for r in curves:
         with pytest.raises(ValueError, match="0 <= r <="):
             stein.baranchik(x, r)
 
