@@ -99,6 +99,11 @@ NORMAL = (
     Design(1000, 1, df=3),
     Design(300, 1.5, df=30),
 )
+OVERSTATED = tuple(
+    Design(n, spread, twist=f"errors overstated by {excess}%")
+    for n, spread in ((300, 0), (30_000, 0), (300, 0.5), (30_000, 0.5))
+    for excess in (5, 40)
+)
 OPTIMAL = tuple(design._replace(method="optimal") for design in NORMAL[1::2])
 FAMILIES = {
     "normal": NORMAL + OPTIMAL,
@@ -160,6 +165,8 @@ def draw(design: Design, family: str, replications: int, rng: np.random.Generato
         effect, X = effect + np.sin(level), pd.DataFrame({"level": pd.Categorical(level.ravel())})
     y = effect + se * rng.standard_normal(shape)
     reported = se if df is None else se * np.sqrt(rng.chisquare(df) / df)
+    if design.twist.startswith("errors overstated"):
+        reported = reported * (1 + float(design.twist.split()[-1][:-1]) / 100)
     if design.twist == "placeholders":
         absent = rng.random(shape) < 0.4
         y, reported = np.where(absent, 0, y), np.where(absent, 1e6, se)
@@ -201,10 +208,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=40_000, help="in each cell")
     parser.add_argument("--only", default="", help="the designs whose name holds this text")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--overstated", action="store_true", help="designs with wrong errors")
     given = parser.parse_args()
     print("| Design | All rows | Noisiest fifth | Most precise fifth | Length | Squared error |")
     print("|---" * 6 + "|")
-    for design in FAMILIES[given.family]:
+    for design in OVERSTATED if given.overstated else FAMILIES[given.family]:
         if given.only in str(design) and not (given.adaptive and design.method == "optimal"):
             line = judge(design, given.family, given.rows, given.seed, given.adaptive)
             row = "| {} | {:.1f} | {:.1f} | {:.1f} | {:.2f} | {:.2f} |"

@@ -13,6 +13,7 @@ from ebci._utils.scores import Status
 from ebci._utils.types import Floats, Mask
 
 HEAVY_TAILS, ADAPTIVE_ROWS = 8, 500
+WEAK_SIGNAL = 0.1  # mu2 over a typical squared error
 
 
 def facts(layout: Layout, options: Options, fit: Parameters, baseline: list[Fact]) -> list[Fact]:
@@ -123,4 +124,11 @@ def _misfits(layout: Layout, fit: Parameters) -> Iterator[str]:
             f"The estimates vary less than their errors allow, for {rows}, so those intervals were "
             "widened. The errors may be overstated or shared (one control for all rows), the rows "
             "may be placeholders, or a covariate may be computed from the estimates."
+        )
+    elif (weak := fit.estimates.mu2 * fit.unit**2 < WEAK_SIGNAL * np.exp(audit.centre)).any():
+        yield (
+            f"The effects are small beside the noise{_in_groups(layout, weak)}, so the intervals "
+            "rest on the exact size of the standard errors. Errors that are 5% too large would "
+            "hide half of the effects' variance or more, and make the intervals too short. Do not "
+            "round them up or inflate them for safety."
         )

@@ -58,12 +58,13 @@ def fit_priors(source: Source, likelihood: Normal) -> Fit:
     first = {group: own for group, own in sums.by_group().items() if wanted[group]}
     trimmed, centred = without_wild_rows(source, likelihood, first)
     for group, options in baselines(source, trimmed, centred, trimmed is likelihood).items():
+        mixture, own = best_mixture(likelihood.code, options)
         if not likelihood.of_counts:
-            overstated[group] = any(overstated_errors(cells) for _, cells in options)
+            crowded = any(overstated_errors(cells) for _, cells in options)
+            overstated[group] = crowded or mixture.needs_smaller_errors(own)
         if not overstated[group]:
             kept, cap = first[group].informative(), 2 * abs(centred[group].estimate()).max()
             lengths = _mean_lengths(first[group].take(kept), half_lengths[group][kept], cap)
-            mixture, own = best_mixture(likelihood.code, options)
             too_long = partial(_longer, likelihood, own, lengths, cap)
             margin = least_margin(mixture, own, ALPHA, too_long=too_long)
             groups[group] = Group(mixture, own, margin)

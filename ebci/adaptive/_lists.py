@@ -21,7 +21,8 @@ def _wrong_side(mixture: Mixture, cells: Cells, side: str) -> tuple[Floats, Floa
     upper = endless if side == "above" else np.nextafter(cells.null, -np.inf)
     wrong = kernel.tails(mixture, cells, lower, upper)
     upward = wrong[0] < wrong[1] if side == "apart from" else np.array(side == "above")
-    return np.where(upward, *wrong), np.where(upward, [lower, endless], [-endless, upper])
+    limits = np.where(upward, [lower, endless], [-endless, upper])
+    return np.where(upward, wrong[0], wrong[1]), limits
 
 
 def _length(mixture: Mixture, cells: Cells, wrong: Floats, limits: Floats, alpha: float) -> int:

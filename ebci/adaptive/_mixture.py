@@ -65,6 +65,20 @@ class Mixture(NamedTuple):
         lines[2, used], lines[2, -1] = weights[0], STRAY_ROWS / rows
         return likelihood, self._replace(lines=lines)
 
+    def needs_smaller_errors(self, cells: Cells) -> bool:
+        """Whether errors 7% smaller fit far better, as when the estimates have too sharp a peak.
+
+        The coarse grid alone can give them a gain of about 0.001 a row.
+        """
+        if (rows := cells.rows.sum()) < 500:  # too few to show it
+            return False
+        k = 0.93
+        sharper = cells._replace(z=cells.z / k, error=cells.error * k, null=cells.null / k)
+        lines = self.lines / np.array([[k], [k], [1]])
+        fit = self._replace(low=self.low * k, high=self.high * k, lines=lines).fitted
+        gain = fit(sharper, PSEUDO_ROWS)[0] - rows * np.log(k) - self.fitted(cells, PSEUDO_ROWS)[0]
+        return bool(gain > 10 + 0.003 * rows)
+
     def with_point_mass(self, cells: Cells) -> "Mixture":
         """The prior for probabilities, in which effects may be exactly zero.
 

@@ -285,6 +285,8 @@ class AdaptiveModel(BaseModel):
                 where = f" in {groups.sum():,} of {len(groups):,} groups" * self._layout.grouped
                 note = f"The linear model gives the estimates and intervals{where}"
                 cautions.append(f"{note}, since {reason}.")
+        if not self._chosen:
+            cautions += [each for each in self.linear._cautions() if "ebci.adaptive" not in each]
         return [*cautions, "Probabilities and ranks take the fitted prior as true."]
 
 

@@ -154,6 +154,20 @@ def test_linear_answer_and_its_reason(y, se, reason):
     assert np.isfinite([found.sd, found.lfsr, found.expected_rank, found.prob_top(0.2)]).all()
 
 
+@pytest.mark.parametrize(("factor", "has_prior"), [(1, True), (1.4, False)])
+def test_overstated_errors_are_found_away_from_the_baseline(factor, has_prior):
+    rng = np.random.default_rng(0)
+    effect = rng.chisquare(1, 10_000)
+    found = adaptive.intervals(rng.normal(effect), factor)
+    assert found.model.adaptive == has_prior
+    assert coverage(found, effect) > 0.94
+
+
+def test_a_linear_answer_comes_with_its_cautions():
+    y = 1.1**0.5 * np.random.default_rng(0).standard_normal(30_000)
+    assert "small beside the noise" in adaptive.fit(y, 1.05).summary()
+
+
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
 @pytest.mark.parametrize("counts", [[0, 0, 1, 0, 2, 0, 0, 0, 1, 0], [0] * 300])
 def test_few_or_no_events_get_the_count_family(family, counts):

@@ -81,6 +81,17 @@ def test_a_covariate_made_from_the_estimates_shows_as_missing_noise():
     assert "vary less than their errors allow" in words(result)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_a_weak_signal_is_said_to_rest_on_the_size_of_the_errors(unit):
+    rng = np.random.default_rng(0)
+    y = unit * 1.1**0.5 * rng.standard_normal(30_000)
+    assert "exact size of the standard errors" in words(ebci.fit(y, 1.05 * unit))
+    assert "exact size" not in words(ebci.fit(y, 0.9 * unit))
+    groups = np.arange(len(y)) % 2
+    grouped = ebci.fit(y * (1 + groups), 1.05 * unit, by=groups)
+    assert "small beside the noise in 1 of the 2 groups" in words(grouped)
+
+
 def test_heavy_tails_suggest_the_adaptive_family():
     rng = np.random.default_rng(0)
     y = 8 * (rng.random(2000) < 0.03) + rng.standard_normal(2000)
