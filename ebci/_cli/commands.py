@@ -31,7 +31,8 @@ def run(options: Namespace) -> str:
             output = Output(options.output, source.threads, stack)
             write = _write_units if options.command == "units" else write_intervals
             summary, guarded = write(options, source, output), output.guarded
-    warnings = source.columns.warnings.values()
+    warnings = [*source.columns.warnings.values()]
+    warnings += [f"No row has the --total-label {x!r}." for x in sorted(source.file.unmet_labels)]
     if options.quiet:  # these may have changed the result
         return "\n".join(f"ebci: warning: {text}" for text in warnings)
     facts = [*summary.facts, *_facts(options, source, guarded)]
@@ -47,6 +48,7 @@ def _facts(options: Namespace, source: Input, guarded: int) -> list[tuple[str, s
     facts = {
         "table of units": " ".join(f"{flag(role)} {name}" for role, name in assumed),
         f"{source.file.unit}s skipped": ", ".join(f"{n:,} {kind}" for kind, n in skipped if n),
+        "first column": "row names, as the header is a cell short" * source.file.has_row_names,
         "read in percent": ", ".join(name for name in signs if signs[name]),
         "scale": options.scale and scale,
         "text cells": guard if guarded else "",

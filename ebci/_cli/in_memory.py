@@ -14,6 +14,7 @@ from ebci._base.scoring import Scored, Scoring, score_rows
 from ebci._cli.files.columns import ColumnReader
 from ebci._cli.reading import Input, joined
 from ebci._inputs import Origin, Reads
+from ebci._utils.numeric import reads_as_number
 from ebci._utils.options import check_choice
 
 
@@ -29,6 +30,11 @@ class InMemory:
         unused = None if file.names[0] in source.columns.headings.values() else file.names[0]
         self._label = file.heading(options.label) if options.label else unused
         self._threshold: Any = options.above or options.below
+        if self._threshold in file.names and reads_as_number(self._threshold):
+            raise ValueError(
+                f"The threshold {self._threshold} is also the name of a column. Rename the column, "
+                f"or write the number another way, such as {float(self._threshold):e}."
+            )
         with suppress(ValueError, TypeError):
             self._threshold = float(self._threshold)
         if isinstance(name := self._threshold, str) and name != "baseline":

@@ -78,7 +78,8 @@ def write_intervals(options: Namespace, source: Input, output: Output) -> Summar
             yield table
             step(len(table))
 
-    marks = (source.file.separator, source.columns.numbers.mark or ".")
+    numbers = source.columns.numbers
+    marks = source.file.separator, numbers.mark or numbers.likely_mark
     with source.progress(source.size, "scoring") as step:
         output.write(tables(), *marks if options.like_input else ())
     per = 1 if options.scale else options.per or 1

@@ -315,3 +315,38 @@ def test_a_number_is_a_name_among_headings_that_are_numbers(frame, run, refused)
     frame.rename(columns={"se": "2020"}).to_csv("in.csv", index=False)
     assert run("intervals in.csv --estimate y --se 2020").table["upper"].equals(expected)
     assert "no column '2021'" in refused("intervals in.csv --estimate y --se 2021")
+
+
+@pytest.mark.parametrize("name", ["in.parquet", "in.dta"])
+def test_whole_numbers_stored_as_doubles_keep_their_digits_and_can_name_a_total(frame, run, name):
+    frame = frame[["id", "y", "x"]].assign(id=360000100000.0 + frame.index)
+    frame.to_parquet("in.parquet")
+    frame.to_stata("in.dta", write_index=False)
+    done = run(f"intervals {name} --estimate y --se x --total-label 360000100001")
+    assert done.table["id"][:2].tolist() == ["360000100000", "360000100002"]
+
+
+def test_like_input_takes_the_decimal_mark_of_any_column(frame, run):
+    frame[["id", "hits", "trials", "x"]].to_csv("in.csv", sep=";", decimal=",", index=False)
+    run("intervals in.csv --counts hits --exposure trials --like-input -o out.csv")
+    assert pd.read_csv("out.csv", sep=";", decimal=",")["shrunk"].dtype == float
+
+
+def test_like_input_leaves_no_gap_between_spaces(frame, run):
+    frame[["id", "y", "se"]].to_csv("in.csv", sep=" ", na_rep="NA", index=False)
+    run("intervals in.csv --estimate y --se se --like-input -o out.csv")
+    assert pd.read_csv("out.csv", sep=r"\s+")["status"][3] == "MISSING"
+
+
+def test_numbers_stored_as_text_are_pointed_out(frame, run):
+    frame.astype({"df": str}).to_parquet("in.parquet")
+    command = "intervals in.parquet --se se -q"
+    assert "df is stored as text" in run(f"{command} --estimate y --covariates df").summary
+    assert not run(f"{command} --estimate y --covariates kind").summary
+
+
+def test_a_threshold_that_is_also_a_heading(frame, refused):
+    frame.rename(columns={"x": "2020"}).to_csv("in.csv", index=False)
+    assert "also the name of a column" in refused(
+        "intervals in.csv --estimate y --se se --above 2020"
+    )

@@ -48,6 +48,9 @@ def matches(cells: Any, pattern: str) -> Mask:
 def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_duration(column.type):  # a cast would drop the unit
         return pc.binary_join_element_wise(column.cast(pa.string()), column.type.unit, " ")
+    if pa.types.is_floating(column.type):  # a long identifier must not get an exponent
+        with suppress(pa.ArrowInvalid):
+            column = column.cast("int64")
     if not isinstance(column.type, pa.BaseExtensionType):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return column.cast(pa.string())

@@ -14,6 +14,7 @@ from ebci._cli.files.cells import as_mask, as_text, is_text, matches
 from ebci._cli.files.numbers import NOT_AVAILABLE, NUMBER_LIKE, NumberReader
 from ebci._cli.files.table import Batch, TableFile
 from ebci._inputs import Reads
+from ebci._utils.numeric import reads_as_number
 
 LABELS_KEPT = 1 << 17
 _CELL_ERROR = r"^\s*(#(?:[A-Z_]{3,}|DIV/0)[!?]|Err:5\d\d|#{5,})\s*$"
@@ -40,6 +41,7 @@ class ColumnReader:
         self._missing = {"", *map(_trimmed, options.missing)}
         self._holds_numbers = {name: name in reads.numbers for name in reads.numbers + reads.labels}
         self._numbered: dict[str, bool] = {}  # whether a column's labels all look like numbers
+        self._levels: dict[str, pa.Array] = {}
         self._known = {
             name: {_trimmed(each): each for each in labels} | {each: each for each in labels}
             for name, labels in known.items()
@@ -60,6 +62,8 @@ class ColumnReader:
         numeric = [name for name in cells if self._is_numeric(name, cells[name])]
         texts = {name: as_text(cells[name]) for name in numeric if is_text(cells[name].type)}
         if self.numbers.mark is None:
+            if not self._file.typed:
+                self.numbers.look_at([each for each in batch.table.columns if is_text(each.type)])
             self.numbers.settle_mark(list(texts.values()))
         for name, column in cells.items():
             if name in texts:
@@ -80,14 +84,28 @@ class ColumnReader:
             return self._holds_numbers[name]
         if self._file.typed or not is_text(column.type):
             is_numeric = not (is_text(column.type) or pa.types.is_dictionary(column.type))
+            if not (is_numeric or pa.types.is_dictionary(column.type)) and self._mostly_numbers(
+                name, as_text(column.unique())
+            ):
+                self.warnings[name, "text"] = (
+                    f"{name} is stored as text, so it is a category. For a slope, write "
+                    f"I(1 * {name}) in a --formula."
+                )
         elif len(present := self.numbers.present(column).drop_null()):
             # Numbers with a few words among them are numbers with a fault, not a category.
             # So are many numbers with one word for "missing", however often that comes.
-            distinct = matches(present.unique(), NUMBER_LIKE)
-            is_numeric = bool(distinct.mean() > 0.5 or matches(present, NUMBER_LIKE).mean() >= 0.5)
+            is_numeric = self._mostly_numbers(name, present.unique())
+            is_numeric |= bool(matches(present, NUMBER_LIKE).mean() >= 0.5)
         else:
             return True  # until a value shows more
         return self._holds_numbers.setdefault(name, is_numeric)
+
+    def _mostly_numbers(self, name: str, labels: pa.Array) -> bool:
+        """Whether most of a covariate's distinct values so far look like numbers."""
+        labels = self.numbers.present(labels).drop_null()
+        levels = pa.concat_arrays([self._levels.get(name, labels), labels]).unique()
+        self._levels[name] = levels
+        return bool(2 * matches(levels, NUMBER_LIKE).sum() > len(levels))
 
     def _labels(self, name: str, column: pa.Array, batch: Batch) -> pa.Array:
         column = as_text(column) if column.type == pa.string_view() else column
@@ -101,6 +119,11 @@ class ColumnReader:
         coded = column.dictionary_encode()
         if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
             self._numbered[name] = bool(matches(present.unique(), NUMBER_LIKE).all())
+        if name in self._covariates and self._mostly_numbers(name, coded.dictionary):
+            raise ValueError(
+                f"{name} starts with text such as {self._levels[name][0].as_py()!r:.60}, but goes "
+                f"on with numbers. Name that text with --missing, or pass --categories {name}."
+            )
         typed = coded.dictionary.to_pylist()
         labels = [self._label(name, label) for label in typed]
         for at in np.flatnonzero(matches(coded.dictionary, _CELL_ERROR)):
@@ -122,6 +145,8 @@ class ColumnReader:
     def _read_label(self, name: str, typed: str | None) -> str | None:
         label = typed if self._file.typed else typed and _trimmed(typed)
         if label is None or label in self._missing:
+            return None
+        if self.numbers.codes and reads_as_number(label) and float(label) in self.numbers.codes:
             return None
         known = self._known.get(name)
         if known is not None and (match := known.get(typed or "") or known.get(label)):

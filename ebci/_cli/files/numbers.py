@@ -37,10 +37,11 @@ class NumberReader:
         self.mark, self._declared = decimal, decimal is not None
         # Semicolons are used where the comma is the decimal mark, so there 1.234 proves nothing.
         self._usual = None if separator == ";" else "."
+        self.likely_mark = "."
         spellings = ["", *NOT_AVAILABLE, *(each.strip().lower() for each in missing)]
         spellings += [f".{letter}" for letter in ascii_lowercase + "_"]  # as in Stata and SAS
         self._missing = pa.array(spellings, pa.string())
-        self._codes = [float(each) for each in missing if re.match(_PLAIN, each)]
+        self.codes = [float(each) for each in missing if re.match(_PLAIN, each)]
         self._not_plain: set[str] = set()
         self.in_percent: dict[str, bool] = {}
 
@@ -48,6 +49,13 @@ class NumberReader:
         """The cells without their spaces, and null where they say that a value is missing."""
         cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.is_in(pc.ascii_lower(cells), self._missing), None, cells)
+
+    def look_at(self, columns: list[pa.Array]) -> None:
+        """A decimal comma in any column of the file also casts doubt on 1.234."""
+        for cells in (self.present(each[:1000]).drop_null() for each in columns):
+            commas = matches(cells, _FRACTION.format(",")) & ~matches(cells, _EITHER_WAY)
+            if 2 * commas.sum() > len(cells):
+                self._usual, self.likely_mark = None, ","
 
     def settle_mark(self, columns: list[pa.Array]) -> None:
         marked = [self.present(cells).drop_null() for cells in columns if marks_in(cells, ".,")]
@@ -88,7 +96,8 @@ class NumberReader:
     def floats(self, cells: pa.Array) -> Floats:
         """A plain cast, with NaN for numbers such as -999 that the user says are missing."""
         values = np.asarray(cells.cast("float64", safe=False))
-        return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
+        codes = np.array(self.codes, np.float32 if cells.type == pa.float32() else np.float64)
+        return np.where(np.isin(values, codes), np.nan, values) if self.codes else values
 
     def _in_one_unit(self, values: Floats, cells: pa.Array, name: str, refusal: Refusal) -> Floats:
         """Beside 12.5%, a plain 0.1 might mean 0.1% or 10%."""

@@ -37,8 +37,9 @@ class Reader(TableFile):
         self._length = max(min(CHUNK_ROWS, int(BATCH_BYTES / row_bytes)), 1)
 
     def batches(self, needed: Sequence[str] | None) -> Iterator[Batch]:
-        if needed:  # any text may label a total
+        if needed:  # any text may label a total, and so may a number in the first column
             fields = self._file.schema_arrow
+            needed = [*needed, *self.names[: bool(self.options.total_label)]]
             needed = [each.name for each in fields if each.name in needed or is_text(each.type)]
         first = 1
         for batch in self._file.iter_batches(self._length, columns=needed, use_threads=False):

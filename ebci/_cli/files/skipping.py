@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from ebci._cli.files.cells import as_mask, as_text, line_count, matches
 from ebci._cli.files.numbers import NOT_AVAILABLE
-from ebci._cli.files.table import Batch, TableFile
-from ebci._cli.files.totals import without_totals
+from ebci._cli.files.table import Batch, TableFile, fold
+from ebci._cli.files.totals import without_named, without_totals
 
 MOST_NOTES = 1000
 _NOTE = r"(?i)\s*([#*†]|\(\d+|(sources?|notes?)\b|[^\d:]+:(\s|$))"
@@ -23,6 +23,9 @@ def data_rows(file: TableFile, needed: Sequence[str] | None) -> Iterator[Batch]:
     batches = file.batches(needed)
     if not file.typed:
         batches = _without_notes((_without_blanks(batch, file) for batch in batches), file)
+    file.skipped["of totals"] = 0  # a typed file is read more than once
+    if file.options.total_label:
+        batches = (without_named(batch, file) for batch in batches)
     if file.options.total_row != "keep":
         batches = without_totals(batches, file)
     for batch in batches:
@@ -30,16 +33,16 @@ def data_rows(file: TableFile, needed: Sequence[str] | None) -> Iterator[Batch]:
             raise ValueError(
                 f"The header has {len(file.names)} cells, but {file.where(place)} has "
                 f"{len(file.ragged[place])}: {file.separator.join(file.ragged[place])!r:.60}. Give "
-                "every row the cells of the header, put quotes around cells that hold "
-                f"{file.separator!r}, and put notes at the end, after a blank line."
+                "every column a heading and every row all its cells, put quotes around cells that "
+                f"hold {file.separator!r}, and put notes at the end, after a blank line."
             )
         if len(batch.places):
             yield batch
 
 
 def _without_blanks(batch: Batch, file: TableFile) -> Batch:
-    """Rules such as --- count as blank, and comments are the ragged lines that start with #."""
-    if comments := [place for place, cells in file.ragged.items() if cells[0].startswith("#")]:
+    """Rules such as --- count as blank."""
+    if comments := [place for place, cells in file.ragged.items() if _is_comment(cells, file)]:
         batch = file.skip(batch, np.isin(batch.places, comments), "of comments")
     blank = np.ones(len(batch.places), bool)
     for cells in map(as_text, batch.table.columns):
@@ -50,6 +53,15 @@ def _without_blanks(batch: Batch, file: TableFile) -> Batch:
     rows = pc.binary_join_element_wise(*texts, " ", null_handling="replace")
     blank[blank] = matches(rows, r"^[^-=_+:`]*$|---|:-|-:|===|___|```")
     return file.skip(batch, blank, "blank")
+
+
+def _is_comment(cells: list[str], file: TableFile) -> bool:
+    """Whether a ragged line starts with #, and is no row such as #12 with the model's numbers."""
+    if not cells[0].startswith("#"):
+        return False
+    numbers = set(map(fold, file.wanted.numbers))
+    own = [cell for cell, name in zip(cells, file.names, strict=False) if fold(name) in numbers]
+    return cells[0] == "#" or not (own and all(_is_value(cell, False) for cell in own))
 
 
 def _without_notes(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]:

@@ -23,14 +23,18 @@ class Reader(TableFile):
         self.names, numbers = list(frame.columns), set(map(fold, self.wanted.numbers))
         # pandas would apply the labels itself, but refuses a file in which two of them are alike.
         columns = [
-            _labelled(pa.array(frame[name]), labels.get(key), fold(name) in numbers)
+            _labelled(frame[name], labels.get(key), fold(name) in numbers, self.options.missing)
             for name, key in zip(self.names, file._lbllist, strict=True)
         ]
         self._table = pa.record_batch(columns, self.names)
 
 
-def _labelled(values: pa.Array, labels: dict[Any, str] | None, is_number: bool) -> pa.Array:
+def _labelled(
+    column: Any, labels: dict[Any, str] | None, is_number: bool, missing: list[str]
+) -> pa.Array:
     """A number column keeps its codes if all have labels, such as 0 for alive and 1 for dead."""
+    absent = [code for code, text in (labels or {}).items() if {str(code), text} & {*missing}]
+    values = pa.array(column, mask=column.isin(absent).to_numpy() if absent else None)
     if not labels:
         return values.cast(pa.string()) if pa.types.is_large_string(values.type) else values
     found = pc.index_in(values.cast("float64"), pa.array(list(map(float, labels))))

@@ -45,6 +45,7 @@ class TableFile:
     unit, separator = "row", ","
     typed = False
     """Whether the file declares its columns' types, and can be read again at little cost."""
+    has_row_names = False
     size: int | None = None
     """The number of rows, where it is known before they are read."""
     names: Sequence[str]
@@ -56,6 +57,7 @@ class TableFile:
         self.skipped: Counter[str] = Counter()
         self.ragged: dict[int, list[str]] = {}
         """The cells of the rows that are longer or shorter than the header, by their place."""
+        self.unmet_labels = set(options.total_label)
 
     def batches(self, needed: Sequence[str] | None) -> Iterator[Batch]:
         """Every row below the header, in order, with at least the needed columns."""

@@ -53,10 +53,10 @@ class Reader(TableFile):
         body = lines[self._place - 1 :] or [self._next_line()]
         self._unread = "".join(body)
         self._block = min(BLOCK, CHUNK_ROWS * (len(self._unread) // len(body) + 1))
-        has_row_names = self._has_row_names(body, len(cells))
-        self.names = [""] * has_row_names + [cell.strip() for cell in cells]
+        self.has_row_names = self._has_row_names(lines[first], body, len(cells))
+        self.names = [""] * self.has_row_names + [cell.strip() for cell in cells]
         # R's write.table puts a backslash before a quote inside a cell.
-        self._escapes = has_row_names or self.separator == " "
+        self._escapes = self.has_row_names or self.separator == " "
 
     def _rank(self, lines: list[str], separator: str) -> tuple[Any, ...]:
         """The signs that this is the separator, strongest first; then itself and its header."""
@@ -65,13 +65,26 @@ class Reader(TableFile):
         signs = (is_mark or above_numbers, found, not lines[at].startswith("#"), above_numbers)
         return *signs, is_mark, len(cells), separator == ",", separator, at, cells
 
-    def _has_row_names(self, body: list[str], width: int) -> bool:
-        """R's write.table starts each row with a name of its own, which has no heading."""
+    def _has_row_names(self, header: str, body: list[str], width: int) -> bool:
+        """R's write.table starts each row with a name of its own, which has no heading.
+
+        But an extra cell can also come of a decimal comma, a space in a value or a last column of
+        remarks, and then taking the first for a name would shift every column.
+        """
         rows = [row for row in self._rows(body) if len(row) >= width]
-        names = [row[0] for row in rows if len(row) == width + 1]
-        if self.separator == "," and body[0][:1] != '"' and names[-1:] != [str(len(names))]:
-            return False  # the extra cell may come of a decimal comma
-        return len(set(names)) == len(names) > 0.8 * len(rows) and any(row[-1] for row in rows)
+        longer = [row for row in rows if len(row) == width + 1]
+        names, ends = [row[0] for row in longer], [row[-1] for row in longer]
+        if not (len(set(names)) == len(names) > 0.8 * len(rows) and any(ends)):
+            return False
+        if body[0][:1] == '"':
+            return True
+        if self.separator == " " and "  " in header + body[0]:  # aligned, so see what is above it
+            return not header[: body[0].find(names[0]) + len(names[0])].strip()
+        are_counted = names[-1] == str(len(names))
+        if self.separator == " " and not are_counted:
+            return all(end == "NA" or reads_as_number(end) for end in ends)
+        is_time = self.separator == " " and ":" in ends[0]
+        return all(ends) and not is_time and (are_counted or self.separator != ",")
 
     def batches(self, needed: Sequence[str] | None) -> Iterator[Batch]:
         while text := self._unread + self._stream.read(self._block) + self._next_line():

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,8 +12,11 @@ import pyarrow.compute as pc
 
 from ebci._cli.files.cells import as_mask, as_text, is_text, marks_in, matches
 from ebci._cli.files.table import Batch, TableFile
+from ebci._utils.numeric import reads_as_number
+from ebci._utils.rows import CHUNK_ROWS
 from ebci._utils.types import Mask
 
+SAMPLED_ROWS = 4096
 LEAST_ODDS = 1e5
 """The odds against a coincidence at which a row that is the sum of the others is a total."""
 _TOTAL = r"\b((sub-?)?totals?|total[ei]|totaal|(ins)?gesamt(ergebnis)?|summe)\b"
@@ -23,12 +27,26 @@ _SUMMARY = rf"(?i)^\s*({_AVERAGE}|overall|(?-i:All)|all ({_UNITS}))\W*$"
 _FOOTNOTE = r"(?i)\s*(\[.*\]|\((n ?=|note).*\)|\(\w\)|[*†¹²³]+)\s*$"
 
 
+def without_named(batch: Batch, file: TableFile) -> Batch:
+    """Take out the rows of --total-label. A number is a label only in the first column."""
+    named, columns = np.zeros(len(batch.places), bool), batch.table.columns
+    for at, cells in enumerate(columns):
+        if at == 0 or is_text(cells.type):
+            cells = pc.utf8_trim_whitespace(as_text(cells))
+            labels = [x for x in file.options.total_label if at == 0 or not reads_as_number(x)]
+            named |= (found := as_mask(pc.is_in(cells, pa.array(labels, pa.string()))))
+            file.unmet_labels -= set(cells.filter(found).to_pylist())
+    return file.skip(batch, named, "of totals")
+
+
 def without_totals(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]:
-    file.skipped["of totals"] = 0  # a typed file is read more than once
     everywhere = None  # which columns say Total in every row, as of both sexes together
+    finders: list[LabelFinder] = []
     for table, places in batches:
         texts = [as_text(cells) for cells in table.columns if is_text(cells.type)]
-        labelled = [_labelled_total(cells, texts) for cells in texts]
+        finders = finders or [LabelFinder(file, cells) for cells in texts]
+        known = [*texts, *(finder.repeated for finder in finders)]
+        labelled = [each.totals(cells, known) for each, cells in zip(finders, texts, strict=True)]
         everywhere = everywhere or [found.any() and found.all() for found in labelled]
         totals = np.zeros(len(places), bool)
         for cells, found, is_uniform in zip(texts, labelled, everywhere, strict=True):
@@ -37,8 +55,6 @@ def without_totals(batches: Iterable[Batch], file: TableFile) -> Iterator[Batch]
                     f"{file.name} starts with too many totals to skip. Remove them, or pass "
                     "--total-row keep if they are rows like the others."
                 )
-            if named := file.options.total_label:
-                totals |= as_mask(pc.is_in(pc.utf8_trim(cells, " "), pa.array(named)))
             found &= ~totals & ~is_uniform
             if found.any() and file.options.total_row is None:
                 at = int(found.argmax())
@@ -88,27 +104,55 @@ class SumFinder:
         )
 
 
-def _labelled_total(cells: pa.Array, texts: list[pa.Array]) -> Mask:
-    """Total, Ohio Total and Total (Ohio) are totals; Total Knee Clinic is a unit."""
-    if not marks_in(cells, "lLmMvV"):  # each of the words has one, and numbers have none
-        return np.zeros(len(cells), bool)
-    found = matches(cells, rf"(?i){_TOTAL}|{_AVERAGE}|^\s*(over)?all\b")
-    if not found.any():
-        return found
-    typed, counts = cells.filter(found).value_counts().flatten()
-    labels, is_once = pc.replace_substring_regex(typed, _FOOTNOTE, ""), np.asarray(counts) == 1
+class LabelFinder:
+    """Finds the totals in one column: Total, Ohio Total and Total (Ohio), not Total Knee Clinic.
+
+    What earlier batches held counts too, so that a long file is read as a short one is.
+    """
+
+    def __init__(self, file: TableFile, first: pa.Array) -> None:
+        self._file, self._first = file, first
+        self._counts: Counter[str] = Counter()
+        self._verdicts: dict[str, bool] = {}
+        self.repeated = first[:0]
+        """The labels that many rows of the earlier batches shared."""
+
+    def totals(self, cells: pa.Array, known: list[pa.Array]) -> Mask:
+        """`known` has the texts that a label may be the total of."""
+        sample = cells.take(np.arange(0, len(cells), len(cells) // SAMPLED_ROWS + 1))
+        if 2 * len(distinct := sample.unique()) <= len(sample):
+            self.repeated = pa.concat_arrays([distinct, self.repeated]).unique()[:CHUNK_ROWS]
+        if not marks_in(cells, "lLmMvV"):  # each of the words has one, and numbers have none
+            return np.zeros(len(cells), bool)
+        found = matches(cells, rf"(?i){_TOTAL}|{_AVERAGE}|^\s*(over)?all\b")
+        if not found.any():
+            return found
+        typed, counts = cells.filter(found).value_counts().flatten()
+        self._counts.update(dict(zip(labels := typed.to_pylist(), counts.to_pylist(), strict=True)))
+        is_once = np.array([self._counts[label] == 1 for label in labels])
+        is_total, is_summary = _read_labels(typed, is_once, known)
+        # Average is also a grade: it counts only among the names of units, or alone at the end.
+        if 2 * len(self._first.unique()) <= len(self._first):
+            is_summary &= is_once & as_mask(pc.equal(typed, cells[-1])) & (is_summary.sum() == 1)
+        for label, verdict in zip(labels, is_total | is_summary, strict=True):
+            if self._verdicts.setdefault(label, verdict) != verdict:
+                raise ValueError(
+                    f"{label!r} looks like a total in only a part of {self._file.name}. Pass "
+                    "--total-row keep, and name any totals with --total-label."
+                )
+        return as_mask(pc.is_in(cells, typed.filter(is_total | is_summary)))
+
+
+def _read_labels(typed: pa.Array, is_once: Mask, known: list[pa.Array]) -> tuple[Mask, Mask]:
+    """Which labels are those of totals, and which are a bare word such as All or Average."""
+    labels = pc.replace_substring_regex(typed, _FOOTNOTE, "")
     around = rf"({_SCOPE}|for|of|all\b.*)"
     words = rf"(?i)[^\pL\pN]*(\b{around}\W+)?({_TOTAL}|{_AVERAGE})(\W+{around}\b)?[^\pL\pN]*|\)$"
     rest = pc.replace_substring_regex(labels, words, "")
-    others = pa.concat_arrays([each.filter(pc.is_in(each, rest)) for each in texts])
+    others = pa.concat_arrays([each.filter(pc.is_in(each, rest)) for each in known])
     says_no_more = as_mask(pc.is_in(rest, others)) | matches(rest, "^$")
     is_total = says_no_more & matches(labels, f"(?i){_TOTAL}")
     # SAT Total and Low Average are also levels of a category, but then they come many times.
     is_likely = matches(labels, rf"(?i)[^,\s]\s+{_TOTAL}\W*$")
     is_likely |= says_no_more & matches(labels, rf"(?i)\S\s+{_AVERAGE}\W*$")
-    is_total |= is_likely & is_once
-    # Average alone is also a grade: it counts only among the names of units, or alone at the end.
-    is_summary = matches(labels, _SUMMARY)
-    if 2 * len(cells.unique()) <= len(cells):
-        is_summary &= is_once & as_mask(pc.equal(typed, cells[-1])) & (is_summary.sum() == 1)
-    return as_mask(pc.is_in(cells, typed.filter(is_total | is_summary)))
+    return is_total | (is_likely & is_once), matches(labels, _SUMMARY)

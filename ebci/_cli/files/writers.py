@@ -71,6 +71,8 @@ def _lines(separator: str, decimal: str, batch: pa.RecordBatch) -> tuple[pa.Buff
             pattern = "|".join(rf"\x{ord(mark):02x}" for mark in special)
             doubled = pc.replace_substring(cells, '"', '""') if '"' in marks else cells
             cells = pc.if_else(matches(cells, pattern), _join('"', doubled, '"', ""), cells)
+        if separator == " ":  # an empty cell would shift the next ones
+            cells = pc.if_else(pc.equal(cells, ""), '""', cells).fill_null("NA")
         texts.append(cells)
     return characters(_join(*texts[:-1], _join(texts[-1], "\n", ""), separator)), guarded
 

@@ -101,3 +101,21 @@ def test_a_spreadsheets_error_is_not_a_label(read):
     with pytest.raises(ValueError, match="y is '#REF!' on line 3"):
         read(column(["a", "#REF!"]), [], ["y"])
     assert read(column(["#1", "#REF!"]), [], ["y"], missing=["#REF!"]).columns["y"] == ["#1", None]
+
+
+def test_a_decimal_comma_in_another_column_casts_doubt_on_a_point(read):
+    with pytest.raises(ValueError, match=r"y is '1.439' .* --decimal"):
+        read("y\tse\trate\n1.439\t2\t6,62\n706\t3\t2,51\n")
+    assert read("y\tse\tdepths\n0.43\t2\t6,62\n1.439\t3\t2,51\n").columns["y"] == [0.43, 1.439]
+
+
+def test_a_missing_code_among_labels_has_any_spelling(read):
+    found = read("y,se,g\n1,1,-9.0\n1,1,2.0\n1,1,-9\n", labels=["g"], missing=["-9"])
+    assert found.columns["g"] == [None, "2.0", None]
+
+
+def test_numbers_that_come_after_a_long_run_of_one_word(read, small_blocks):
+    content = "y,se,x\n" + "1,1,suppressed\n" * 20 + "".join(f"1,1,{n}\n" for n in range(9))
+    with pytest.raises(ValueError, match="x starts with text such as 'suppressed'"):
+        read(content, either=["x"])
+    assert read(content, either=["x"], missing=["suppressed"]).columns["x"][-1] == 8

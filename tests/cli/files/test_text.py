@@ -308,3 +308,58 @@ def test_two_stray_quotes_do_not_swallow_rows(read, separator, labels, layout):
 def test_an_address_on_two_lines_is_one_cell(read):
     address = "1 High St\nFlat 2, Leeds, LS1"
     assert read(f'y,se,id\n1,1,"{address}"\n2,1,b\n').rows[0] == ["1", "1", address]
+
+
+def test_an_aligned_time_is_one_cell(read):
+    rows = "".join(f"{n}   0.{n}  1   2024-01-0{n} 09:30:00\n" for n in (1, 2, 3))
+    found = read(f"id  y    se  started\n{rows}")
+    assert found.columns == {"y": [0.1, 0.2, 0.3], "se": [1, 1, 1]}
+    assert found.rows[0][-1] == "2024-01-01 09:30:00"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id y se started\n1 0.1 1 2024-01-01 09:30\n2 0.2 1 2024-01-02 09:30\n",
+        "id y se n city\na 0.1 1 9 New York\nb 0.2 1 8 San Diego\n",
+        " id   y se n     city\naaa 0.1  1 9 New York 2\nbbb 0.2  1 8 San Juan 3\n",
+        "id\ty\tse\tn\n1\t0.1\t1\t9\t*\n2\t0.2\t1\t8\t\n",
+    ],
+)
+def test_an_extra_cell_at_the_end_never_shifts_the_columns(read, content):
+    try:
+        assert read(content).columns == {"y": [0.1, 0.2], "se": [1, 1]}
+    except ValueError as error:
+        assert "Give every column a heading" in str(error)  # noqa: PT017
+
+
+def test_a_short_row_that_starts_with_a_hash_is_no_comment(read):
+    with pytest.raises(ValueError, match=r"line 3 .* has 3"):
+        read("id,y,se,note\n#1,1,1,x\n#2,2,1\n#3,3,1,x\n")
+
+
+def test_a_named_total_goes_while_others_are_kept(read):
+    content = STATES.format("England\u00a0,") + "Ohio,Bilirubin Total,6,1\n"
+    found = read(content, total_row="keep", total_label=["England", "Wales"])
+    assert (found.columns["y"], found.file.unmet_labels) == ([1, 2, 4, 5, 6], {"Wales"})
+
+
+def test_a_number_names_a_total_only_in_the_first_column(read):
+    assert read("fips,y,se\n0,9,1\n1,0,1\n", total_label=["0"]).columns["y"] == [0]
+
+
+@pytest.mark.parametrize(
+    ("end", "skipped"), [("Total Ohio", 1), ("Low Average", 0), ("Average", 0)]
+)
+def test_a_label_is_judged_by_the_earlier_batches_too(read, monkeypatch, end, skipped):
+    monkeypatch.setattr("ebci._cli.files.text.BLOCK", 200)
+    monkeypatch.setattr("ebci._cli.files.text.HEADER_SEARCH", 2)
+    labels = ["Ohio", "Low", "Low Average", "Average"] * 5 + ["Utah"] * 80 + [end]
+    found = read("kind,y,se\n" + "".join(f"{each},1,1\n" for each in labels), total_row="skip")
+    assert len(found.rows) == len(labels) - skipped
+
+
+def test_a_skipped_label_that_turns_out_to_be_a_category(read, small_blocks):
+    content = "kind,y,se\n" + ("a,1,1\nSAT Total,1,1\n" + "b,1,1\n" * 20) * 2
+    with pytest.raises(ValueError, match="'SAT Total' looks like a total in only a part"):
+        read(content, total_row="skip")

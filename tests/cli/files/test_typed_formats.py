@@ -162,3 +162,12 @@ def test_stata(read, tmp_path, version):
     assert found == columns | {"id": ["007", "é", None], "kind": ["a", "b", "b"]}
     with pytest.raises(ValueError, match="age is 'no' on row 2"):
         read(path, ["age"])
+
+
+@pytest.mark.parametrize("code", ["-9", "Refused"])
+def test_missing_codes_in_stata(read, tmp_path, code):
+    frame = pd.DataFrame({"y": [-99.9, 1.5], "se": 1.0, "g": [1, -9]}).astype({"y": "float32"})
+    labels = {"g": {-9: "Refused", 1: "a"}}
+    frame.to_stata(tmp_path / "in.dta", write_index=False, value_labels=labels)
+    found = read(tmp_path / "in.dta", labels=["g"], missing=["-99.9", code])
+    assert found.columns == {"y": [None, 1.5], "se": [1, 1], "g": ["a", None]}
