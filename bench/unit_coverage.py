@@ -30,7 +30,10 @@ def panel(r, _, family="normal", count=200, size=12, sd=0.3, noise="normal", **f
         if "days" in features:  # all units meet the same clusters
             data["class"] = r.integers(10, size=rows)
         shock = features["clusters"] * r.normal(size=(count, 20))[unit, data["class"]]
-        shock = shock + features.get("days", 0) * r.normal(size=20)[data["class"]]
+        if "window" in features:  # each unit starts on a day of its own
+            data["class"] += r.integers(features["window"], size=count)[unit]
+        days = r.normal(size=20 + features.get("window", 0))
+        shock = shock + features.get("days", 0) * days[data["class"]]
     if family == "normal":
         scale = np.exp(features.get("unequal", 0) * r.normal(size=count))[unit]
         w = np.exp(r.normal(size=rows))
@@ -110,6 +113,7 @@ PANELS = [
     {"clusters": 0.4, "size": 50, "sd": 1.0},
     {"clusters": 0.4, "noise": "chi2(3)", "unequal": 0.5},
     {"clusters": 0.2, "days": 0.8, "size": 50},
+    {"clusters": 0.2, "days": 0.8, "size": 50, "window": 300},
     {"weights": "precision"},
     {"weights": "sampling"},
 ]

@@ -33,6 +33,8 @@ VARIANCE_BITS = 17
 TAIL_MARGINS = np.array([[15.0], [2.0]])
 """For the upper and the lower end, by simulation. A sample that misses the tail of the effects
 understates both their variance and their kurtosis."""
+MODERATION_ERROR = 0.06
+"""Moderated variances can all be off by about this times u, however many rows there are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +171,7 @@ class QProfile:
                 break
         return tau
 
-    def excess_variance(self, tau: Floats, kappa: float | None) -> Floats:
+    def excess_variance(self, tau: Floats, kappa: float | None, moderated: bool) -> Floats:
         """Of Q, beyond that of normal effects with known, independent errors; for each end."""
         share, n = self.noise_share(tau), self.add(self.n)
         if kappa is None or kappa == np.inf:
@@ -178,7 +180,8 @@ class QProfile:
             tails = n * (excess + np.minimum(TAIL_MARGINS * excess**1.5 / n**0.5, 8))
         else:
             tails = max(kappa - 3, 0) * self.add(self.n * (1 - share) ** 2) * np.ones((2, 1))
-        return np.asarray(tails + 2 * self.add(share**2 * self.u))
+        u = self.add(share**2 * self.u)
+        return np.asarray(tails + 2 * u + (moderated * MODERATION_ERROR * u) ** 2)
 
 
 def _chi_square_over_df(df: Floats, tail: float, upper: bool) -> Floats:
@@ -205,10 +208,13 @@ def solve(
         df = np.maximum(spare, 1)
         tau = q.root(df)
         # Satterthwaite's rule scales the law of Q to its variance.
-        for_upper, for_lower = df / (1 + q.excess_variance(tau, model._given_kappa()) / (2 * df))
+        excess = q.excess_variance(tau, model._given_kappa(), moderated := "df" in layout.roles)
+        for_upper, for_lower = df / (1 + excess / (2 * df))
         lower = q.root(df * _chi_square_over_df(for_lower, alpha / 2, upper=True))
         upper = q.root(df * _chi_square_over_df(for_upper, alpha / 2, upper=False))
         reliability, scale = 1 - q.add(q.n * q.noise_share(tau)) / n, 1 + q.add(q.u) / df
+        if moderated or model._ratio:  # the noise itself has long tails
+            scale = df / for_lower
         numbers = [tau, lower, upper, reliability, df / scale, cochran / scale]
     found[:, q.groups] = np.where(spare > 0, numbers, np.nan)
     variance, lower, upper, reliability, *test = found if layout.grouped else found[:, 0].tolist()

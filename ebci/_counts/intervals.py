@@ -60,6 +60,16 @@ def robust(
     return ends
 
 
+def skew_allowance(dispersion: Floats, size: Floats, alpha: Floats) -> Floats:
+    """What an upper end gains at levels beyond 95% if a Poisson count's dispersion is below 1.
+
+    Such a count adds up outcomes of 0 or 1, so its lower tail is longer than a scaled Poisson's.
+    This is Cornish and Fisher's term for that difference. `size` is over the dispersion.
+    """
+    z = _backend.core.critical_values(0 * alpha, 3 + 0 * alpha, alpha)
+    return np.asarray(np.fmax(z * z - 1.96**2, 0) / 6 * np.fmax(1 / dispersion - 1, 0) / size)
+
+
 def credible(sample: Sample, rate: Floats, worth: Floats, alpha: float, bounded: bool) -> Floats:
     """The interval of a beta or gamma prior that is `worth` that size; with none, the classical."""
     y, events, t = sample.y, worth * rate, np.sign(worth)

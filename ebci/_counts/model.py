@@ -183,6 +183,9 @@ class CountModel(RegressionModel):
         shrunk = (status == Status.OK.value) & (method != "unshrunk")
         if shrunk.any():
             put(shrunk, *self._shrink(sample.take(shrunk), alpha[shrunk], method))
+        if not self._bounded and rows.values.dispersion is not None and (alpha < 0.05).any():
+            extra = intervals.skew_allowance(rows.values.dispersion, sample.size, alpha)
+            np.add(scores.upper, extra, out=scores.upper, where=shrunk & (method == "robust"))
         if shrunk.all():
             return
         put(~shrunk, *[np.nan] * 4)

@@ -68,4 +68,4 @@ def units(
     # The passes make covariates a chunk at a time, so their chunks can be long.
     source = MemorySource(rows.replace(width=0), max(8 * layout.group_count, 1 << 17), workers)
     found = estimate_units(source, layout, family, cluster is not None, flags_invalid(on_invalid))
-    return Units(found, origin)
+    return Units(found, origin, label_columns(unit, None))

@@ -13,12 +13,12 @@ from ebci._inputs import Layout
 from ebci._inputs.coding import code
 from ebci._units.noise import Noise, between_observations, by_unit, slopes_variance
 from ebci._units.observations import OUTCOMES, Panel, Read, read_observations, rules
-from ebci._units.slopes import Link, identified, maximise
+from ebci._units.slopes import Link, identified, maximise, without_bias
 from ebci._utils.options import check_choice
 from ebci._utils.types import Column, Floats, Mask
 
-_Effects = tuple[dict[str, Column], Floats, Mask, Floats]
-"""The table's columns; then the slopes, which of them were kept, and their covariance."""
+_Effects = tuple[dict[str, Column], Floats, Mask, Floats, Floats]
+"""The table's columns; the slopes, which were kept and their covariance; `Estimates.shared`."""
 
 
 class Estimates(NamedTuple):
@@ -30,6 +30,8 @@ class Estimates(NamedTuple):
     coefficient_errors: dict[str, float]
     left_out: int = 0
     cov: Floats | None = None
+    shared: Any = 0.0
+    """The share of each unit's variance that comes from the slopes, and so is not its own."""
 
 
 def _panel(source: Source, labels: dict[str, Column], cluster: Column | None) -> Panel:
@@ -82,9 +84,10 @@ def estimate_units(
                 "to measure the noise. If each row is already a unit, use its intervals directly."
             )
         if family == "normal":
-            columns, slopes, kept, cov = _unit_means(panel, read, cells, kept)
+            effects = _unit_means(panel, read, cells, kept)
         else:
-            columns, slopes, kept, cov = _unit_ratios(panel, family == "binomial", cells, layout)
+            effects = _unit_ratios(panel, family == "binomial", cells, layout)
+    columns, slopes, kept, cov, shared = effects
     for column in columns.values():
         column[units.n == 0] = np.nan
     coefficients, errors = np.where(kept, [slopes, abs(cov.diagonal()) ** 0.5], np.nan).tolist()
@@ -94,6 +97,7 @@ def estimate_units(
         dict(zip(names, coefficients, strict=True)),
         dict(zip(names, errors, strict=True)),
         left_out,
+        shared=np.where(shared >= 0, shared, 0),
     )
 
 
@@ -104,10 +108,11 @@ def _unit_means(panel: Panel, read: Read, cells: Cells, kept: Mask) -> _Effects:
     means = cells.means @ residual
     sums = panel.squares(read, residual, means)
     noise = between_observations(cells, sums, float(np.sum(bread * cells.within[:-1, :-1])))
-    noise, cov, shift = by_unit(noise, cells, means, cells, panel, bread)
+    noise, cov, shift, shift_variance = by_unit(noise, cells, means, cells, panel, bread)
     variance, apart = slopes_variance(units, cov)
-    se, df = np.sqrt(noise.variance() + variance), np.where(noise.df > 0, noise.df, np.inf)
-    return {"estimate": apart @ residual - shift, "se": se, "df": df}, slopes, kept, cov
+    total, df = noise.variance() + shift_variance + variance, noise.df
+    columns = {"estimate": apart @ residual - shift, "se": np.sqrt(total)}
+    return columns | {"df": np.where(df > 0, df, np.inf)}, slopes, kept, cov, variance / total
 
 
 def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> _Effects:
@@ -123,6 +128,8 @@ def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> 
     informative = panel.pooled(panel.means(link.newton)[0])
     kept = identified(informative, layout.covariate_names, "the units whose outcomes vary")
     link, design = maximise(panel, link, kept)
+    if logistic and "weights" not in layout.roles and kept.any():
+        link, design = without_bias(panel, link, design, kept)
     bread = panel.pooled(design).solve(kept).inverse
 
     # The average unit has the one intercept under which as many events are expected as occurred.
@@ -140,11 +147,12 @@ def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> 
         noise = between_observations(ratios, sums, kept.sum())
         if not (weighted and noise.predicted.any()):
             noise = noise._replace(predicted=np.maximum(noise.predicted, least))
-    noise, cov, shift = by_unit(noise, ratios, means, average, panel, bread)
+    noise, cov, shift, shift_variance = by_unit(noise, ratios, means, average, panel, bread)
     expected, average = panel.add(ratios.weight), panel.pooled(average)
-    variance = noise.predicted * expected**2 + slopes_variance(average, cov)[0] * average.weight**2
+    of_slopes = slopes_variance(average, cov)[0] * average.weight**2
+    variance = (noise.predicted + shift_variance) * expected**2 + of_slopes
     expected = expected * np.maximum(1 + shift, 0.01)
     whole = np.rint(observed)
     observed = np.where(abs(observed - whole) <= 1e-12 * whole, whole, observed)
     columns = {"observed": observed, "expected": expected, "dispersion": variance / expected}
-    return columns, link.slopes, kept, cov
+    return columns, link.slopes, kept, cov, of_slopes / variance

@@ -1,6 +1,5 @@
 """The sampling variance of each unit's mean, from its observations or from its clusters."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ from ebci._utils.types import Floats, Mask
 
 SKEW_COST = 6.0
 """How fast skewness moves a unit's variance toward the pooled one. Chosen by simulation."""
+DRAWS = 32
+"""Of the error in the clusters' common effects. Their mean square is its variance, within 25%."""
 
 
 class Noise(NamedTuple):
@@ -89,46 +90,67 @@ def _between_clusters(
     return Noise(predicted, squares, expected, df, _skewness(df, *powers)), common
 
 
-def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, float]:
-    """What a cluster's label does to all units alike, as a day may; and its degrees of freedom.
+def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, float, Any]:
+    """What a cluster's label does to all units alike, as a day may.
 
-    That part cancels between units, so counting it as noise would hide their differences.
+    That part cancels between units, so counting it as noise would hide their differences. It comes
+    by cell, with its degrees of freedom and with draws of its error.
     """
-    by_label = partial(np.bincount, np.asarray(panel.cluster))
+    label, sizes = np.asarray(panel.cluster), panel.add(1.0 * used)
+
+    def by_label(values: Any) -> Floats:
+        return np.bincount(label, values).astype(np.float64)
 
     def centred(values: Floats) -> Floats:
-        mean = panel.add(values * used) / panel.add(1.0 * used)
-        return np.where(used, values - mean[panel.unit], 0)
+        return np.where(used, values - (panel.add(values * used) / sizes)[panel.unit], 0)
 
     r, count = centred(means), by_label(used)
-    effects, r = np.zeros(len(count)), r / abs(r).max()
+    r = r / (scale := abs(r).max())
     products = np.sum(by_label(r) ** 2 - by_label(r**2))
     if not products > 6 * np.sqrt(2 * np.sum(by_label(r**2) ** 2 - by_label(r**4))):
-        return 0 * means, 0
+        return 0 * means, 0, ()
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def fit(totals: Floats, ridge: float, tolerance: float = 1e-3) -> Floats:
+        shape = len(count), len(count)
+        matrix = LinearOperator(shape, lambda x: by_label(centred(x[label])) + ridge * x)
+        diagonal = LinearOperator(shape, lambda x: x / (count + ridge))
+        return np.asarray(cg(matrix, totals, rtol=tolerance, M=diagonal)[0][label])
+
+    # The ridge is the noise's variance over the effects'. `left` is the noise's sum of squares.
     ridge = max(r @ r / count.sum() / (products / (count @ (count - 1))) - 1, 1e-3)
-    for _ in range(50):
-        left = by_label(centred(means - effects[panel.cluster]))
-        effects = (left + count * effects) / (count + ridge)
-    return effects[panel.cluster], float(np.sum(count / (count + ridge)) - 1)
+    for _ in range(5):
+        left = max(r @ (r - fit(by_label(r), ridge)), 0)
+        ridge = max(left / (r @ r - left), 1e-3)
+    sd, fitted = np.sqrt(left / np.maximum(sizes - 1, 0).sum()), np.sum(count / (count + ridge)) - 1
+    draw = np.random.default_rng(0).standard_normal
+    noises = (by_label(centred(draw(len(r)))) + ridge**0.5 * draw(len(count)) for _ in range(DRAWS))
+    errors = (scale * sd * fit(noise, ridge) for noise in noises)
+    return scale * fit(by_label(r), ridge, 1e-8), float(fitted), errors
 
 
 def by_unit(
     noise: Noise, cells: Cells, means: Floats, design: Cells, panel: Panel, bread: Floats
-) -> tuple[Noise, Floats, Any]:
-    """The units' noise, the slopes' covariance, and each unit's share of `_common_effects`.
+) -> tuple[Noise, Floats, Any, Any]:
+    """The units' noise, the slopes' covariance, and their shares of `_common_effects`.
 
+    Last comes the variance of that share, which is 0 if all units meet the same clusters alike.
     `design` has the regression's own weights, and `bread` is the inverse of its products.
     """
+
+    def share(effects: Floats) -> Floats:
+        effects = effects - np.average(effects, weights=cells.weight)
+        return np.nan_to_num(panel.add(cells.weight * effects) / panel.add(cells.weight))
+
     cov = bread * (cells.weight**2 @ noise.predicted / design.weight.sum())
     if panel.cluster is None:
-        return noise, cov, 0
+        return noise, cov, 0, 0
     x = (design.means - panel.pooled(design).means[panel.unit])[:, :-1]
-    effects, fitted = _common_effects(cells.n > 0, means, panel)
+    effects, fitted, errors = _common_effects(cells.n > 0, means, panel)
     fitted += float(np.sum(bread * scatter(x, design.weight)))
     noise, variance = _between_clusters(cells, means - effects, noise.predicted, panel, fitted)
-    effects -= np.average(effects, weights=cells.weight)
-    shift = np.nan_to_num(panel.add(cells.weight * effects) / panel.add(cells.weight))
-    return noise, cov + variance * scatter(x @ bread, cells.weight**2), shift
+    cov = cov + variance * scatter(x @ bread, cells.weight**2)
+    return noise, cov, share(effects), sum(share(error) ** 2 for error in errors) / DRAWS
 
 
 def slopes_variance(units: Cells, cov: Floats) -> tuple[Floats, Floats]:

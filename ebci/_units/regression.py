@@ -67,7 +67,7 @@ def units_from_regression(
     # A zero-inflated model lists other coefficients before those of its design.
     has_design = getattr(model, "exog", None) is not None and not hasattr(model, "exog_infl")
     if unit is not None and has_design and hasattr(model, "formula"):
-        labels, codes = _observed_units(model, unit, others)
+        labels, codes = _observed_units(model, unit, at, others)
         coding = fit.model.exog[np.ix_(np.unique(codes, return_index=True)[1], at)]
         columns = {"df": np.full(len(labels), np.inf), "n": np.bincount(codes)}
         # Only least squares adjusts these two for leverage, which a lone observation makes 0 / 0.
@@ -133,14 +133,24 @@ def _levels(names: list[str], unit: str) -> dict[int, str]:
     return {at: match[1] for at, match in found.items()}
 
 
-def _observed_units(model: Any, unit: str, others: dict[str, int]) -> tuple[Column, Codes]:
+def _observed_units(
+    model: Any, unit: str, at: list[int], others: dict[str, int]
+) -> tuple[Column, Codes]:
     """The units' labels, and each observation's unit.
 
     The other columns must vary within units, or statsmodels has split an effect between the two.
     """
-    dropped = getattr(model.data, "missing_row_idx", [])
-    column = np.delete(np.asarray(model.data.frame[unit]), dropped)
-    layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: column}, by=unit)
+    frame, fitted = model.data.frame, np.asarray(model.data.row_labels)
+    kept = ~np.isin(np.arange(len(frame[unit])), getattr(model.data, "missing_row_idx", []))
+    layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: np.asarray(frame[unit])[kept]}, by=unit)
+    # statsmodels keeps the user's own frame, which may have been sorted or cut since.
+    coding = model.exog @ np.bincount(at, np.sqrt(np.arange(len(at)) + 2), model.exog.shape[1])
+    is_same = rows.size == len(coding) and (
+        library_of(frame) != "pandas" or np.array_equal(frame.index[kept], fitted)
+    )
+    _, first, codes = np.unique(rows.group_codes(), return_index=True, return_inverse=True)
+    if not (is_same and np.allclose(coding, coding[first][codes], 1e-9, 1e-9)):
+        raise ValueError("The regression's table has changed since the fit. Fit it again.")
     covariates = {name: model.exog[:, j] for name, j in others.items() if j < model.exog.shape[1]}
     source = MemorySource(rows.replace(factors=[*covariates.values()]))
     each = np.arange(layout.group_count)

@@ -48,6 +48,8 @@ class Link(NamedTuple):
     logistic: bool
     slopes: Floats
     intercepts: Floats
+    information: Floats | None = None
+    """Of each cell's unit. It adds Firth's correction to Newton's step."""
 
     def fitted(self, rows: Rows) -> tuple[Columns, Floats, Floats]:
         """The rows, their linear predictors and their means."""
@@ -66,7 +68,10 @@ class Link(NamedTuple):
             variance = mean * (1 - mean) if self.logistic else mean
             terms = w * (y * eta - (np.logaddexp(0, eta) if self.logistic else mean))
             total = terms.sum(where=np.isfinite(terms))
-            return Columns([*x, (y - mean) / variance], w * variance, total)
+            step = (y - mean) / variance
+            if self.information is not None:
+                step += (0.5 - mean) / self.information[rows.group_codes()]
+            return Columns([*x, step], w * variance, total)
 
     def ratios(self, rows: Rows) -> Columns:
         """Outcomes over their means, whose weighted mean in a cell is observed over expected."""
@@ -98,3 +103,20 @@ def maximise(panel: Panel, link: Link, kept: Mask) -> tuple[Link, Cells]:
         "The regression did not converge. Some covariates may predict the outcome perfectly "
         "within units: leave them out, or merge rare levels."
     )
+
+
+def without_bias(panel: Panel, link: Link, cells: Cells, kept: Mask) -> tuple[Link, Cells]:
+    """Firth's correction to a logistic fit, if its slopes are biased by over a standard error.
+
+    The units' intercepts take up some of the noise, which doubles the slopes in units of two.
+    """
+    for done in range(MOST_STEPS):
+        information = panel.add(cells.weight)[panel.unit]
+        found = panel.means(link._replace(information=information).newton)[0]
+        step = (units := panel.pooled(found)).solve(kept)
+        if step.slopes @ units.within[:-1, :-1] @ step.slopes < (1e-4 if done else 1):
+            break
+        # The correction adds up to half as much curvature again, so whole steps would overshoot.
+        shift = 0.7 * step.intercepts.clip(-3, 3)[panel.unit]
+        link, cells = Link(True, link.slopes + 0.7 * step.slopes, link.intercepts + shift), found
+    return link, cells

@@ -13,6 +13,9 @@ from ebci._linear.api import intervals
 from ebci._units.estimates import Estimates
 from ebci.poisson import intervals as poisson_intervals
 
+MUCH_SHARED = 0.02
+"""From this mean share of the units' variance on, the slopes' error does not pass for noise."""
+
 
 class Units(Summarised):
     """One row for each unit, as `ebci.units` and `ebci.units_from_regression` return it.
@@ -23,10 +26,12 @@ class Units(Summarised):
         The covariates' coefficients and standard errors; NaN for one that only repeats others.
     """
 
-    def __init__(self, found: Estimates, origin: Origin) -> None:
+    def __init__(self, found: Estimates, origin: Origin, unit: Any = None) -> None:
+        """`unit` is what gave the units of the rows of `origin.data`."""
         if clash := found.labels.keys() & found.columns.keys():
             raise ValueError(f"The table of units has its own column {min(clash)!r}: rename yours.")
         self._found, self._origin = found, Origin(0, origin.library, None, origin.data)
+        self._unit = unit
         self.coefficients, self.coefficient_errors = found.coefficients, found.coefficient_errors
 
     def __len__(self) -> int:
@@ -50,6 +55,12 @@ class Units(Summarised):
             findings.append(f"A typical unit's count has {factor:.3g} times the Poisson variance.")
         if found.left_out:
             cautions.append(f"Rows left out as missing, invalid or weightless: {found.left_out:,}.")
+        if (shared := np.mean(found.shared)) > MUCH_SHARED:
+            cautions.append(
+                f"The coefficients' error, which all units share, is {shared:.0%} of their "
+                "variance. A baseline that follows the units' mean covariates takes on that error, "
+                "and only units.intervals() for a continuous outcome allows for it."
+            )
         pairs = zip(found.coefficients.items(), found.coefficient_errors.values(), strict=True)
         table = [[name, f"{value:.5g}", f"{error:.3g}"] for (name, value), error in pairs]
         table = table and [["covariate", "coefficient", "se"], *table]
@@ -85,6 +96,9 @@ class Units(Summarised):
             roles = {"counts": "observed", "exposure": "expected", "dispersion": "dispersion"}
         elif options.get("correction", "finite") != "finite" or "df" not in table:
             del roles["df"]
+        absorbs = (X is not None or by is not None) and np.mean(found.shared) > MUCH_SHARED
+        if absorbs and "se" in roles and not options.get("tstat"):
+            options.setdefault("shared_se", table["se"] * np.sqrt(found.shared))
         if isinstance(X, str) and "~" in X:
             response = next(iter(roles))
             roles[response], X = f"{roles[response]} ~ {X.partition('~')[2]}", None
@@ -114,7 +128,8 @@ class Units(Summarised):
         """The value that each unit has in a column of a table."""
         column, labels = Origin(data=data).fetch(name), self._found.labels
         layout, units, _ = bind_for_fit({"y": 0.0}, data=labels, by=[*labels])
-        rows = bind(layout, {"y": 0.0}, data=data)[0]
+        by = self._unit if data is self._origin.data else None
+        rows = bind(layout, {"y": 0.0}, data=data, by=by)[0]
         values = bind_for_fit({"y": 0.0}, data=data, by=name)[1].group_codes()
         unit, chosen = rows.group_codes(), np.full(layout.group_count, -1)
         matched = np.flatnonzero((unit >= 0) & (rows.unseen is None or ~rows.unseen))
@@ -128,6 +143,6 @@ class Units(Summarised):
                 "describe units. Put it in the formula of the observations, or average it by unit."
             )
         chosen = chosen[units.group_codes()]
-        if library_of(column) == "pandas":
-            return column.array[chosen]
-        return column[chosen] if library_of(column) == "polars" else np.take(column, chosen)
+        if (library := library_of(column)) in ("pandas", "pyarrow"):
+            return getattr(column, "array", column).take(chosen)
+        return column[chosen] if library == "polars" else np.take(column, chosen)

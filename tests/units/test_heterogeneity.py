@@ -79,7 +79,21 @@ def test_estimated_errors_do_not_pass_for_signal():
     sd = np.sqrt(5 / r.chisquare(7, 20_000))
     y, se = r.normal(size=20_000) * np.hypot(0.5, sd), sd * np.sqrt(r.chisquare(3, 20_000) / 3)
     found = ebci.intervals(y, se, df=3).heterogeneity()
-    assert found.lower < 0.25 < found.upper < found.lower + 0.08
+    assert found.variance == pytest.approx(0.25, abs=0.02)
+    # A fifth of this width allows for errors that may not follow the moderation's law.
+    assert found.lower < 0.25 < found.upper < found.lower + 0.11
+
+
+@pytest.mark.parametrize("noise", ["estimated errors", "rare events"])
+def test_equal_effects_are_seldom_found_to_differ(noise):
+    r, size = np.random.default_rng(0), 400_000
+    scale, by = np.exp(r.normal(size=size)), np.arange(size) // 1000
+    if noise == "rare events":
+        result = ebci.poisson.intervals(r.poisson(0.2 * scale), scale, by=by)
+    else:
+        se = np.sqrt(scale * r.chisquare(5, size) / 5)
+        result = ebci.intervals(r.normal(0, scale**0.5), se, df=5, by=by)
+    assert np.mean(result.heterogeneity().p_value < 0.05) < 0.075
 
 
 def test_a_shared_error_of_any_size_is_not_signal():
