@@ -17,7 +17,10 @@ from ebci._units.slopes import Link, identified, maximise, without_bias
 from ebci._utils.options import check_choice
 from ebci._utils.types import Column, Floats, Mask
 
-_Effects = tuple[dict[str, Column], Floats, Mask, Floats, Floats]
+MUCH_SHARED = 0.02
+"""From this mean share of the units' variance on, the slopes' error does not pass for noise."""
+
+_Effects = tuple[dict[str, Column], Floats, Mask, Floats, Any]
 """The table's columns; the slopes, which were kept and their covariance; `Estimates.shared`."""
 
 
@@ -30,8 +33,9 @@ class Estimates(NamedTuple):
     coefficient_errors: dict[str, float]
     left_out: int = 0
     cov: Floats | None = None
-    shared: Any = 0.0
-    """The share of each unit's variance that comes from the slopes, and so is not its own."""
+    shared: Floats | None = None
+    """If the slopes' error matters: a line for each of its main directions, with what one standard
+    error there adds to each unit, over the unit's own standard error."""
 
 
 def _panel(source: Source, labels: dict[str, Column], cluster: Column | None) -> Panel:
@@ -97,7 +101,7 @@ def estimate_units(
         dict(zip(names, coefficients, strict=True)),
         dict(zip(names, errors, strict=True)),
         left_out,
-        shared=np.where(shared >= 0, shared, 0),
+        shared=shared,
     )
 
 
@@ -112,7 +116,8 @@ def _unit_means(panel: Panel, read: Read, cells: Cells, kept: Mask) -> _Effects:
     variance, apart = slopes_variance(units, cov)
     total, df = noise.variance() + shift_variance + variance, noise.df
     columns = {"estimate": apart @ residual - shift, "se": np.sqrt(total)}
-    return columns | {"df": np.where(df > 0, df, np.inf)}, slopes, kept, cov, variance / total
+    columns["df"] = np.where(df > 0, df, np.inf)
+    return columns, slopes, kept, cov, _shared(apart, cov, variance, total)
 
 
 def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> _Effects:
@@ -128,8 +133,8 @@ def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> 
     informative = panel.pooled(panel.means(link.newton)[0])
     kept = identified(informative, layout.covariate_names, "the units whose outcomes vary")
     link, design = maximise(panel, link, kept)
-    if logistic and "weights" not in layout.roles and kept.any():
-        link, design = without_bias(panel, link, design, kept)
+    if logistic and "weights" not in layout.roles:
+        link, design = without_bias(panel, link, design)
     bread = panel.pooled(design).solve(kept).inverse
 
     # The average unit has the one intercept under which as many events are expected as occurred.
@@ -149,10 +154,21 @@ def _unit_ratios(panel: Panel, logistic: bool, cells: Cells, layout: Layout) -> 
             noise = noise._replace(predicted=np.maximum(noise.predicted, least))
     noise, cov, shift, shift_variance = by_unit(noise, ratios, means, average, panel, bread)
     expected, average = panel.add(ratios.weight), panel.pooled(average)
-    of_slopes = slopes_variance(average, cov)[0] * average.weight**2
-    variance = (noise.predicted + shift_variance) * expected**2 + of_slopes
+    of_slopes, apart = slopes_variance(average, cov)
+    variance = (noise.predicted + shift_variance) * expected**2 + of_slopes * average.weight**2
     expected = expected * np.maximum(1 + shift, 0.01)
     whole = np.rint(observed)
     observed = np.where(abs(observed - whole) <= 1e-12 * whole, whole, observed)
     columns = {"observed": observed, "expected": expected, "dispersion": variance / expected}
-    return columns, link.slopes, kept, cov, of_slopes / variance
+    shared = _shared(apart, cov, of_slopes, variance / average.weight**2)
+    return columns, link.slopes, kept, cov, shared
+
+
+def _shared(apart: Floats, cov: Floats, variance: Floats, total: Floats) -> Floats | None:
+    """`Estimates.shared`, from each unit's `slopes_variance` and its total variance."""
+    if not np.mean(variance / total, where=total > 0) > MUCH_SHARED:
+        return None
+    sizes, directions = np.linalg.eigh(cov)
+    loads = apart[:, :-1] @ (directions * np.sqrt(np.maximum(sizes, 0)))
+    loads = np.where(total[:, None] > 0, loads / np.sqrt(total)[:, None], 0)
+    return np.asarray((loads @ np.linalg.eigh(loads.T @ loads)[1][:, -5:]).T)

@@ -109,11 +109,16 @@ def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, fl
     products = np.sum(by_label(r) ** 2 - by_label(r**2))
     if not products > 6 * np.sqrt(2 * np.sum(by_label(r**2) ** 2 - by_label(r**4))):
         return 0 * means, 0, ()
+    from scipy.sparse import csr_array
     from scipy.sparse.linalg import LinearOperator, cg
+
+    # This takes the units' means of their labels' values several times as fast as `centred`.
+    meets = csr_array((used / np.sqrt(np.maximum(sizes, 1))[panel.unit], (panel.unit, label)))
+    met = meets.T.tocsr()
 
     def fit(totals: Floats, ridge: float, tolerance: float = 1e-3) -> Floats:
         shape = len(count), len(count)
-        matrix = LinearOperator(shape, lambda x: by_label(centred(x[label])) + ridge * x)
+        matrix = LinearOperator(shape, lambda x: (count + ridge) * x - met @ (meets @ x))
         diagonal = LinearOperator(shape, lambda x: x / (count + ridge))
         return np.asarray(cg(matrix, totals, rtol=tolerance, M=diagonal)[0][label])
 

@@ -140,17 +140,20 @@ def _observed_units(
 
     The other columns must vary within units, or statsmodels has split an effect between the two.
     """
-    frame, fitted = model.data.frame, np.asarray(model.data.row_labels)
+    frame, fitted = model.data.frame, model.data.row_labels
     kept = ~np.isin(np.arange(len(frame[unit])), getattr(model.data, "missing_row_idx", []))
     layout, rows, _ = bind_for_fit({"y": 0.0}, data={unit: np.asarray(frame[unit])[kept]}, by=unit)
     # statsmodels keeps the user's own frame, which may have been sorted or cut since.
     coding = model.exog @ np.bincount(at, np.sqrt(np.arange(len(at)) + 2), model.exog.shape[1])
     is_same = rows.size == len(coding) and (
-        library_of(frame) != "pandas" or np.array_equal(frame.index[kept], fitted)
+        library_of(frame) != "pandas" or frame.index[kept].equals(fitted)
     )
     _, first, codes = np.unique(rows.group_codes(), return_index=True, return_inverse=True)
     if not (is_same and np.allclose(coding, coding[first][codes], 1e-9, 1e-9)):
-        raise ValueError("The regression's table has changed since the fit. Fit it again.")
+        raise ValueError(
+            "The regression's table has changed since the fit, or the fit dropped rows without "
+            "saying which. Fit it again, on rows with no missing values."
+        )
     covariates = {name: model.exog[:, j] for name, j in others.items() if j < model.exog.shape[1]}
     source = MemorySource(rows.replace(factors=[*covariates.values()]))
     each = np.arange(layout.group_count)

@@ -48,8 +48,6 @@ class Link(NamedTuple):
     logistic: bool
     slopes: Floats
     intercepts: Floats
-    information: Floats | None = None
-    """Of each cell's unit. It adds Firth's correction to Newton's step."""
 
     def fitted(self, rows: Rows) -> tuple[Columns, Floats, Floats]:
         """The rows, their linear predictors and their means."""
@@ -68,10 +66,7 @@ class Link(NamedTuple):
             variance = mean * (1 - mean) if self.logistic else mean
             terms = w * (y * eta - (np.logaddexp(0, eta) if self.logistic else mean))
             total = terms.sum(where=np.isfinite(terms))
-            step = (y - mean) / variance
-            if self.information is not None:
-                step += (0.5 - mean) / self.information[rows.group_codes()]
-            return Columns([*x, step], w * variance, total)
+            return Columns([*x, (y - mean) / variance], w * variance, total)
 
     def ratios(self, rows: Rows) -> Columns:
         """Outcomes over their means, whose weighted mean in a cell is observed over expected."""
@@ -105,18 +100,28 @@ def maximise(panel: Panel, link: Link, kept: Mask) -> tuple[Link, Cells]:
     )
 
 
-def without_bias(panel: Panel, link: Link, cells: Cells, kept: Mask) -> tuple[Link, Cells]:
-    """Firth's correction to a logistic fit, if its slopes are biased by over a standard error.
+def without_bias(panel: Panel, link: Link, cells: Cells) -> tuple[Link, Cells]:
+    """Scale down the slopes of a logistic fit, if they are biased by over a standard error.
 
-    The units' intercepts take up some of the noise, which doubles the slopes in units of two.
+    The units' intercepts take up some of the noise, which inflates the slopes by about n/(n - 1).
+    The modified profile likelihood makes up for that with half the logarithm of their information.
     """
-    for done in range(MOST_STEPS):
-        information = panel.add(cells.weight)[panel.unit]
-        found = panel.means(link._replace(information=information).newton)[0]
-        step = (units := panel.pooled(found)).solve(kept)
-        if step.slopes @ units.within[:-1, :-1] @ step.slopes < (1e-4 if done else 1):
-            break
-        # The correction adds up to half as much curvature again, so whole steps would overshoot.
-        shift = 0.7 * step.intercepts.clip(-3, 3)[panel.unit]
-        link, cells = Link(True, link.slopes + 0.7 * step.slopes, link.intercepts + shift), found
-    return link, cells
+    units = panel.pooled(cells)
+    bias = link.slopes * np.count_nonzero(units.n) / max(units.n.sum(), 1)
+    if bias @ units.within[:-1, :-1] @ bias < 0.25:
+        return link, cells
+    from scipy.optimize import minimize_scalar
+
+    def scaled(factor: float) -> tuple[Link, Cells]:
+        change = (factor - 1) * link.slopes
+        intercepts = link.intercepts - (units.means[:, :-1] @ change)[panel.unit]
+        start = Link(True, link.slopes + change, intercepts)
+        return maximise(panel, start, np.zeros(len(change), bool))
+
+    def loss(factor: float) -> float:
+        found, likelihood = panel.means(scaled(factor)[0].newton)
+        information = panel.add(found.weight)
+        return float(-likelihood - np.log(information[information > 0]).sum() / 2)
+
+    best = minimize_scalar(loss, bounds=(0.5, 1), options={"xatol": 0.005})
+    return scaled(best.x) if loss(1) - best.fun > 0.5 else (link, cells)

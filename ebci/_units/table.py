@@ -10,11 +10,8 @@ from ebci._base.summary import Summarised, Summary
 from ebci._inputs import Origin, Request, bind, bind_for_fit
 from ebci._inputs.tables import library_of
 from ebci._linear.api import intervals
-from ebci._units.estimates import Estimates
+from ebci._units.estimates import MUCH_SHARED, Estimates
 from ebci.poisson import intervals as poisson_intervals
-
-MUCH_SHARED = 0.02
-"""From this mean share of the units' variance on, the slopes' error does not pass for noise."""
 
 
 class Units(Summarised):
@@ -55,11 +52,13 @@ class Units(Summarised):
             findings.append(f"A typical unit's count has {factor:.3g} times the Poisson variance.")
         if found.left_out:
             cautions.append(f"Rows left out as missing, invalid or weightless: {found.left_out:,}.")
-        if (shared := np.mean(found.shared)) > MUCH_SHARED:
+        if found.shared is not None:
+            shared = np.sum(found.shared**2) / len(self)
             cautions.append(
                 f"The coefficients' error, which all units share, is {shared:.0%} of their "
-                "variance. A baseline that follows the units' mean covariates takes on that error, "
-                "and only units.intervals() for a continuous outcome allows for it."
+                "variance, so the effects' spread is less certain than its interval says. A "
+                "baseline that follows the units' mean covariates takes on that error, and only "
+                "units.intervals() for a continuous outcome allows for it."
             )
         pairs = zip(found.coefficients.items(), found.coefficient_errors.values(), strict=True)
         table = [[name, f"{value:.5g}", f"{error:.3g}"] for (name, value), error in pairs]
@@ -96,9 +95,6 @@ class Units(Summarised):
             roles = {"counts": "observed", "exposure": "expected", "dispersion": "dispersion"}
         elif options.get("correction", "finite") != "finite" or "df" not in table:
             del roles["df"]
-        absorbs = (X is not None or by is not None) and np.mean(found.shared) > MUCH_SHARED
-        if absorbs and "se" in roles and not options.get("tstat"):
-            options.setdefault("shared_se", table["se"] * np.sqrt(found.shared))
         if isinstance(X, str) and "~" in X:
             response = next(iter(roles))
             roles[response], X = f"{roles[response]} ~ {X.partition('~')[2]}", None
@@ -108,6 +104,8 @@ class Units(Summarised):
                 table[name] = self._unit_column(self._origin.data if data is None else data, name)
         if "y" in roles:
             roles["se"] = "se" if found.cov is None else None
+            if found.shared is not None and not options.get("tstat"):
+                options.setdefault("shared_se", self._absorbed(roles["y"], X, table, by))
             result = intervals(X=X, data=table, by=by, cov=found.cov, **roles, **options)
         else:
             if odd := options.keys() - signature(poisson_intervals).parameters:
@@ -123,6 +121,16 @@ class Units(Summarised):
             own = found.labels | found.columns
         result._scored.origin = Origin(len(self), self._origin.library, None, own)
         return result
+
+    def _absorbed(self, formula: str, X: Any, table: dict[str, Any], by: Any) -> Any:
+        """The part of each unit's error that the baseline takes from the slopes', if it matters."""
+        se, squares = table["se"], np.zeros(len(self))
+        options: Any = {"by": by, "mu2": 1.0, "kappa": 3.0, "correction": "pmt"}
+        for line in np.asarray(self._found.shared):
+            fitted = intervals(formula, 1.0, X, data=table | {"estimate": line * se}, **options)
+            squares += np.nan_to_num(fitted.baseline) ** 2
+        shared = np.minimum(np.sqrt(squares), 0.99 * se)
+        return shared if np.mean((shared[se > 0] / se[se > 0]) ** 2) > MUCH_SHARED else None
 
     def _unit_column(self, data: Any, name: str) -> Any:
         """The value that each unit has in a column of a table."""

@@ -68,7 +68,7 @@ class Mixture(NamedTuple):
     def needs_smaller_errors(self, cells: Cells) -> bool:
         """Whether errors 7% smaller fit far better, as when the estimates have too sharp a peak.
 
-        The coarse grid alone can give them a gain of about 0.001 a row.
+        The grid alone can give them a gain, which grows with its steps, away from the baseline.
         """
         if (rows := cells.rows.sum()) < 500:  # too few to show it
             return False
@@ -77,7 +77,7 @@ class Mixture(NamedTuple):
         lines = self.lines / np.array([[k], [k], [1]])
         fit = self._replace(low=self.low * k, high=self.high * k, lines=lines).fitted
         gain = fit(sharper, PSEUDO_ROWS)[0] - rows * np.log(k) - self.fitted(cells, PSEUDO_ROWS)[0]
-        return bool(gain > 10 + 0.003 * rows)
+        return bool(gain > 10 + cells.rows @ np.minimum(0.002 + 0.0005 * cells.z**2, 0.07))
 
     def with_point_mass(self, cells: Cells) -> "Mixture":
         """The prior for probabilities, in which effects may be exactly zero.

@@ -88,7 +88,10 @@ def covariate(
         look = dot(len(view))
         dash = {"marker": "_", "ls": "none", "ms": 2 * look["ms"], "alpha": look["alpha"]}
         chart.points(places, baseline, BASELINE | dash)
-    chart.name_rows(places, heights[::-1].T, np.abs(heights[0] - baseline))
+    # Where intervals lie on top of each other, nobody can tell whose end is whose.
+    _, at, ties = np.unique(places, return_inverse=True, return_counts=True)
+    anchors = np.where(ties[at] > 1, heights[0], heights[::-1])
+    chart.name_rows(places, anchors.T, np.abs(heights[0] - baseline))
     return chart.finish(view.title, name, view.quantity)
 
 

@@ -101,7 +101,8 @@ def funnel(
         y, threshold = view.undo(y), view.threshold
     elif model._ratio:
         x, x_name = x * baseline, "Expected from the baseline"
-        y, y_name = y / baseline, f"{view.heading(model._roles[0]) or 'Observed'} / expected"
+        y_name = f"{view.heading(model._roles[0]) or 'Observed'} / expected from the baseline"
+        y = y / baseline
     elif view.undo.transform is None or view.undo.logarithmic:
         y, y_name = view.undo(y - baseline), f"{y_name}, relative to the baseline"
     else:  # only a logarithm turns a difference into something that has a meaning: a ratio

@@ -163,6 +163,12 @@ def test_overstated_errors_are_found_away_from_the_baseline(factor, has_prior):
     assert coverage(found, effect) > 0.94
 
 
+@pytest.mark.parametrize("effects", [[-6, 6], [0, 10], [-20, 0, 20]])
+def test_sharp_peaks_far_apart_do_not_pass_for_overstated_errors(effects):
+    rng = np.random.default_rng(0)
+    assert adaptive.fit(rng.normal(rng.choice(effects, 20_000)), 1.0).adaptive
+
+
 def test_a_linear_answer_comes_with_its_cautions():
     y = 1.1**0.5 * np.random.default_rng(0).standard_normal(30_000)
     assert "small beside the noise" in adaptive.fit(y, 1.05).summary()

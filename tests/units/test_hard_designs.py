@@ -39,6 +39,9 @@ def test_a_baseline_that_follows_the_mean_covariate_keeps_the_slopes_error():
         units = ebci.units("y ~ x", "unit", data=data)
         found.append(covered(units.intervals("~ intake"), effect - effect.mean()))
     assert np.mean(found) > 0.94
+    assert units.intervals("~ 1").heterogeneity().variance == pytest.approx(
+        units.intervals().heterogeneity().variance
+    )
     assert "which all units share" in " ".join(units.summary().split())
 
 
@@ -52,13 +55,13 @@ def test_a_common_outcome_lists_no_unit_among_equal_ones():
     assert lists <= 2
 
 
-@pytest.mark.parametrize("size", [2, 4])
-def test_the_logistic_slope_in_tiny_units(size):
+@pytest.mark.parametrize(("size", "slope"), [(2, 1), (4, 1), (2, 1.5), (2, 3)])
+def test_the_logistic_slope_in_tiny_units(size, slope):
     rng, unit = np.random.default_rng(0), np.arange(5000).repeat(size)
     x = rng.normal(size=5000)[unit] + rng.normal(size=len(unit))
-    data = {"unit": unit, "x": x, "y": rng.random(len(x)) < expit(x - 1)}
+    data = {"unit": unit, "x": x, "y": rng.random(len(x)) < expit(slope * x - 1)}
     units = ebci.units("y ~ x", "unit", data=data, family="binomial")
-    assert units.coefficients["x"] == pytest.approx(1, abs=0.12)
+    assert units.coefficients["x"] == pytest.approx(slope, rel=0.12)
     assert not len(units.intervals().apart_from(1))
 
 

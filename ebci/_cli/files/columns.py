@@ -62,7 +62,7 @@ class ColumnReader:
         numeric = [name for name in cells if self._is_numeric(name, cells[name])]
         texts = {name: as_text(cells[name]) for name in numeric if is_text(cells[name].type)}
         if self.numbers.mark is None:
-            if not self._file.typed:
+            if self._file.separator != ",":
                 self.numbers.look_at([each for each in batch.table.columns if is_text(each.type)])
             self.numbers.settle_mark(list(texts.values()))
         for name, column in cells.items():
@@ -114,7 +114,9 @@ class ColumnReader:
                 self._label(name, label)  # only for its warnings
             if len(self._missing) == 1:
                 return column
-            absent = as_mask(pc.is_in(as_text(column), pa.array(self._missing)))
+            texts = as_text(column)
+            marks = [each for each in texts.unique().to_pylist() if self._is_named_missing(each)]
+            absent = as_mask(pc.is_in(texts, pa.array(marks, pa.string())))
             return column.take(pa.array(np.arange(len(column)), mask=absent))
         coded = column.dictionary_encode()
         if name not in self._numbered and len(present := self.numbers.present(column).drop_null()):
@@ -142,11 +144,13 @@ class ColumnReader:
         where = self._file.where(batch.places[row], self.headings[name])
         return ValueError(f"{name} is {cell!r:.60} on {where}, {remedy}")
 
+    def _is_named_missing(self, label: Any) -> bool:
+        is_code = self.numbers.codes and reads_as_number(label)
+        return label in self._missing or bool(is_code and float(label) in self.numbers.codes)
+
     def _read_label(self, name: str, typed: str | None) -> str | None:
         label = typed if self._file.typed else typed and _trimmed(typed)
-        if label is None or label in self._missing:
-            return None
-        if self.numbers.codes and reads_as_number(label) and float(label) in self.numbers.codes:
+        if label is None or self._is_named_missing(label):
             return None
         known = self._known.get(name)
         if known is not None and (match := known.get(typed or "") or known.get(label)):

@@ -22,18 +22,20 @@ class Reader(TableFile):
             raise EOFError(error) from error
         self.names, numbers = list(frame.columns), set(map(fold, self.wanted.numbers))
         # pandas would apply the labels itself, but refuses a file in which two of them are alike.
+        missing = dict.fromkeys(map(fold, self.wanted.columns), self.options.missing)
         columns = [
-            _labelled(frame[name], labels.get(key), fold(name) in numbers, self.options.missing)
+            _labelled(frame[name], labels.get(key), fold(name) in numbers, missing.get(fold(name)))
             for name, key in zip(self.names, file._lbllist, strict=True)
         ]
         self._table = pa.record_batch(columns, self.names)
 
 
 def _labelled(
-    column: Any, labels: dict[Any, str] | None, is_number: bool, missing: list[str]
+    column: Any, labels: dict[Any, str] | None, is_number: bool, missing: list[str] | None
 ) -> pa.Array:
     """A number column keeps its codes if all have labels, such as 0 for alive and 1 for dead."""
-    absent = [code for code, text in (labels or {}).items() if {str(code), text} & {*missing}]
+    named = set(missing or ())
+    absent = [code for code, text in (labels or {}).items() if {str(code), text} & named]
     values = pa.array(column, mask=column.isin(absent).to_numpy() if absent else None)
     if not labels:
         return values.cast(pa.string()) if pa.types.is_large_string(values.type) else values

@@ -81,10 +81,10 @@ class Reader(TableFile):
         if self.separator == " " and "  " in header + body[0]:  # aligned, so see what is above it
             return not header[: body[0].find(names[0]) + len(names[0])].strip()
         are_counted = names[-1] == str(len(names))
-        if self.separator == " " and not are_counted:
-            return all(end == "NA" or reads_as_number(end) for end in ends)
-        is_time = self.separator == " " and ":" in ends[0]
-        return all(ends) and not is_time and (are_counted or self.separator != ",")
+        are_values = all(end in ("", "NA", "TRUE", "FALSE") or reads_as_number(end) for end in ends)
+        if self.separator == " ":
+            return are_values or (are_counted and ":" not in ends[0])  # not the time of a date
+        return (are_values or all(ends)) and (are_counted or self.separator != ",")
 
     def batches(self, needed: Sequence[str] | None) -> Iterator[Batch]:
         while text := self._unread + self._stream.read(self._block) + self._next_line():

@@ -119,3 +119,7 @@ def test_numbers_that_come_after_a_long_run_of_one_word(read, small_blocks):
     with pytest.raises(ValueError, match="x starts with text such as 'suppressed'"):
         read(content, either=["x"])
     assert read(content, either=["x"], missing=["suppressed"]).columns["x"][-1] == 8
+
+
+def test_a_list_in_a_comma_separated_file_is_no_decimal_comma(read):
+    assert read('y,se,grades\n2.377,1,"1,2"\n1.125,2,"9,10"\n').columns["y"] == [2.377, 1.125]

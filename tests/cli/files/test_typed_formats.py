@@ -171,3 +171,10 @@ def test_missing_codes_in_stata(read, tmp_path, code):
     frame.to_stata(tmp_path / "in.dta", write_index=False, value_labels=labels)
     found = read(tmp_path / "in.dta", labels=["g"], missing=["-99.9", code])
     assert found.columns == {"y": [None, 1.5], "se": [1, 1], "g": ["a", None]}
+
+
+@pytest.mark.parametrize(("cells", "code"), [([-9.0, 1.0], "-9.0"), (["-9.0", "1"], "-9")])
+def test_missing_codes_among_labels_in_parquet(read, tmp_path, cells, code):
+    pq.write_table(pa.table({"y": [1, 1], "se": [1, 1], "g": cells}), tmp_path / "in.parquet")
+    found = read(tmp_path / "in.parquet", labels=["g"], missing=[code])
+    assert found.columns["g"] == [None, cells[1]]
