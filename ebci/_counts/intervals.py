@@ -1,6 +1,6 @@
 """The ends of count intervals: robust, credible, classical, and for rows with no counts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class RowPrior(NamedTuple):
 
 
 def robust(
-    sample: Sample, prior: RowPrior, alpha: Floats, estimate: Floats, total: Floats
+    sample: Sample, prior: RowPrior, alpha: Floats, estimate: Floats, total: Floats, dispersion: Any
 ) -> Floats:
     """The robust ends. `total` is the size behind the estimate: the row's own and the prior's.
 
@@ -54,20 +54,17 @@ def robust(
     lower, upper = ends = _backend.tilted.ends(
         sample.y, sample.size, prior.rate, pull, chi, bounded
     )
+    if strict.size and dispersion is not None:
+        # Dividing by the dispersion misjudges the skewness, which matters this far out in a tail.
+        # Cornish and Fisher's term moves the end on that side.
+        skew = (1 - 1 / dispersion) * (1 - 2 * bounded * prior.rate) / (sample.size * (1 + pull))
+        skew *= np.fmax(z * z - 1.96**2, 0) / 6
+        np.maximum(lower - np.maximum(skew, 0), 0, out=lower)
+        np.minimum(upper - np.minimum(skew, 0), 1 if bounded else np.inf, out=upper)
     arm = LEAST_ARM * z * np.sqrt(estimate * (1 - bounded * estimate) / total)
     np.fmin(lower, np.maximum(estimate - arm, 0), out=lower)
     np.fmax(upper, np.minimum(estimate + arm, 1 if bounded else np.inf), out=upper)
     return ends
-
-
-def skew_allowance(dispersion: Floats, size: Floats, alpha: Floats) -> Floats:
-    """What an upper end gains at levels beyond 95% if a Poisson count's dispersion is below 1.
-
-    Such a count adds up outcomes of 0 or 1, so its lower tail is longer than a scaled Poisson's.
-    This is Cornish and Fisher's term for that difference. `size` is over the dispersion.
-    """
-    z = _backend.core.critical_values(0 * alpha, 3 + 0 * alpha, alpha)
-    return np.asarray(np.fmax(z * z - 1.96**2, 0) / 6 * np.fmax(1 / dispersion - 1, 0) / size)
 
 
 def credible(sample: Sample, rate: Floats, worth: Floats, alpha: float, bounded: bool) -> Floats:

@@ -182,10 +182,8 @@ class CountModel(RegressionModel):
         scores.status[:] = status
         shrunk = (status == Status.OK.value) & (method != "unshrunk")
         if shrunk.any():
-            put(shrunk, *self._shrink(sample.take(shrunk), alpha[shrunk], method))
-        if not self._bounded and rows.values.dispersion is not None and (alpha < 0.05).any():
-            extra = intervals.skew_allowance(rows.values.dispersion, sample.size, alpha)
-            np.add(scores.upper, extra, out=scores.upper, where=shrunk & (method == "robust"))
+            dispersion = None if (given := rows.values.dispersion) is None else given[shrunk]
+            put(shrunk, *self._shrink(sample.take(shrunk), alpha[shrunk], method, dispersion))
         if shrunk.all():
             return
         put(~shrunk, *[np.nan] * 4)
@@ -201,7 +199,9 @@ class CountModel(RegressionModel):
         sd = np.where(fitted & (method != "unshrunk"), prior.allowance**0.5 * prior.slope, np.nan)
         put(blank, rate, *intervals.without_counts(rate, sd, alpha[blank], self._ceiling), 0 * rate)
 
-    def _shrink(self, sample: Sample, alpha: Floats, method: str) -> tuple[Floats, ...]:
+    def _shrink(
+        self, sample: Sample, alpha: Floats, method: str, dispersion: Any
+    ) -> tuple[Floats, ...]:
         """The estimates, their ends, and the weight of each row's own count."""
         prior = self._prior(sample)
         worth = prior.size(prior.second_moment)
@@ -213,5 +213,5 @@ class CountModel(RegressionModel):
             worth = prior.size(prior.allowance)
             lower, upper = intervals.credible(sample, prior.rate, worth, alpha[0], self._bounded)
         else:
-            lower, upper = intervals.robust(sample, prior, alpha, estimate, total)
+            lower, upper = intervals.robust(sample, prior, alpha, estimate, total, dispersion)
         return estimate, np.fmin(lower, estimate), np.fmax(upper, estimate), sample.size / total

@@ -84,7 +84,8 @@ def units_from_regression(
         raise ValueError("Some units' coefficients or variances are missing: leave those out.")
     coding = coding - coding.mean(axis=0)
     effects = coding @ matrix[np.ix_(at, at)] @ coding.T
-    if getattr(fit, "scale", 0) == 1 and effects.diagonal().max() > 1000:
+    is_vague = getattr(fit, "scale", 0) == 1 and effects.diagonal().max() > 1000
+    if is_vague or (columns and _has_empty_unit(fit.model, codes)):
         raise ValueError(
             "Some unit has no events, or nothing else, so its coefficient is infinite. Use "
             "ebci.units with family='binomial' or 'poisson', which allows for such units."
@@ -160,6 +161,15 @@ def _observed_units(
     cells, _ = Panel(source, each, each).means(partial(read_observations, "normal"))
     identified(cells, [*covariates])
     return layout.group_columns()[unit], rows.group_codes()
+
+
+def _has_empty_unit(model: Any, codes: Codes) -> bool:
+    """Whether a unit has no events, or nothing else. A sandwich gives it a small variance."""
+    law = type(getattr(model, "family", model)).__name__
+    if not re.search("Binomial|Logit|Probit|Poisson|Tweedie", law):
+        return False
+    means = np.bincount(codes, model.endog) / np.bincount(codes)
+    return 0 in means or (law in ("Binomial", "Logit", "Probit") and 1 in means)
 
 
 def _overdispersion(fit: Any, codes: Codes) -> Any:

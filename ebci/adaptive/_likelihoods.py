@@ -63,6 +63,15 @@ class Normal:
         baseline = row.baseline if rows.factors else offset
         return Sample(y, row.error, baseline, df, rows.group_codes())
 
+    def read_for_list(self, rows: Rows, limit: Floats) -> Sample:
+        """A list rests on the far tails of the noise, so it takes a cautious view of them."""
+        sample = self.read(rows)
+        if rows.values.df is None:
+            return sample
+        # The cells take that tenth off again.
+        cautious = 1.1 * self.linear._row_moments(rows, size=rows.size).interval_df
+        return sample._replace(df=np.minimum(sample.df, cautious))
+
     def cells(self, rows: Rows, shift: Floats, certain: bool = True, extra: Any = ()) -> CellSums:
         return gather(self.read(rows, certain), shift, self.unit, 0.0, extra)
 
@@ -97,6 +106,24 @@ class Poisson(Normal):
         baseline = baseline if certain else np.nan_to_num(baseline)
         return Sample(y, error, baseline, np.inf, rows.group_codes())
 
+    @np.errstate(all="ignore")
+    def read_for_list(self, rows: Rows, limit: Floats) -> Sample:
+        """Takes out the skewness that dividing by a dispersion misses (Cornish and Fisher)."""
+        sample = self.read(rows)
+        if rows.values.dispersion is None:
+            return sample
+        z, error = (sample.y - limit) / sample.error, sample.error
+        skew = (1 - 1 / rows.values.dispersion) * error * self.skewness((sample.y + limit) / 2)
+        skew *= np.sign(z) / 6
+        # This solves |z| = plain + skew (plain^2 - 1).
+        plain = 2 * (abs(z) + skew) / (1 + np.sqrt(1 + 4 * skew * (abs(z) + skew)))
+        moved = limit + np.copysign(plain, z) * error
+        return sample._replace(y=np.where((skew > 0) & (abs(z) > 1), moved, sample.y))
+
+    def skewness(self, value: Floats) -> Floats:
+        """Of a count, over its error on the scale of the shrinkage."""
+        return 2 / value
+
 
 class Binomial(Poisson):
     code, family = 2, "binomial"
@@ -107,3 +134,6 @@ class Binomial(Poisson):
 
     def restore(self, value: Floats) -> Floats:
         return np.asarray(np.sin(np.clip(value, 0, np.pi / 2)) ** 2)
+
+    def skewness(self, value: Floats) -> Floats:
+        return np.asarray(4 / np.tan(2 * value))

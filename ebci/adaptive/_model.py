@@ -194,7 +194,8 @@ class AdaptiveModel(BaseModel):
     def _list(
         self, rows: Rows, side: str, thresholds: Floats, alpha: float, within_groups: bool
     ) -> Listed | None:
-        sample, limit = self._likelihood.read(rows), self._likelihood.stabilise(thresholds)
+        limit = self._likelihood.stabilise(thresholds)
+        sample = self._likelihood.read_for_list(rows, limit)
         shift = self._of_priors("shift", self._chosen, self._likelihood.shift)[sample.group]
         sample = sample._replace(baseline=sample.baseline + shift)
         # A baseline that a few rows fix follows their noise, and then says little of their effects.

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -346,3 +347,26 @@ def test_a_wild_row_in_a_regression_leaves_the_probabilities_sound(wild):
     chance = ebci.adaptive.intervals(rng.normal(effect), 1.0, x).prob_above(0)
     assert chance.mean() == pytest.approx(0.5, abs=0.03)
     assert np.mean((chance - (effect > 0)) ** 2) < 0.25  # what always saying a half scores
+
+
+@pytest.mark.parametrize(
+    "family", [ebci.poisson.intervals, partial(adaptive.intervals, family="poisson")]
+)
+def test_equal_rates_of_overdispersed_counts_are_seldom_listed(family):
+    rng, lists = np.random.default_rng(0), 0
+    for _ in range(30):
+        expected = 5 * np.exp(0.8 * rng.normal(size=2000))
+        counts = rng.poisson(rng.gamma(expected / 4, 4))
+        lists += len(family(counts, expected, dispersion=5).above(1)) > 0
+    assert lists <= 3
+
+
+def test_lists_hold_when_weakly_expressed_genes_are_noisier():
+    rng, wrong = np.random.default_rng(0), []
+    for _ in range(8):
+        sd = 0.3 * np.sqrt(1 + 20 / np.maximum(rng.lognormal(5, 2, 8000), 2))
+        effect = rng.normal(0, 1.5, 8000) * (rng.random(8000) < 0.02)
+        se = sd * np.sqrt(rng.chisquare(2, 8000) / 2)
+        listed = adaptive.intervals(rng.normal(effect, sd), se, df=2).apart_from(0)
+        wrong.append(np.sum(effect[listed.rows] == 0) / max(len(listed), 1))
+    assert np.mean(wrong) < 0.05

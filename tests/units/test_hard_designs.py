@@ -97,3 +97,13 @@ def test_a_table_that_changed_after_its_regression(change):
         data.sort_values("y", inplace=True, ignore_index=change != "sorted")
     with pytest.raises(ValueError, match="has changed since the fit"):
         ebci.units_from_regression(fit, "school")
+
+
+@pytest.mark.parametrize("law", ["Binomial", "Poisson"])
+def test_a_sandwich_does_not_hide_a_unit_without_events(law):
+    sm = pytest.importorskip("statsmodels.api")
+    unit = np.arange(400) % 8
+    data = pd.DataFrame({"u": unit, "y": 1 * ((np.arange(400) % 3 == 0) & (unit != 2))})
+    fit = sm.GLM.from_formula("y ~ C(u)", data, family=getattr(sm.families, law)())
+    with pytest.raises(ValueError, match="no events"):
+        ebci.units_from_regression(fit.fit(cov_type="HC0"), "u")
