@@ -349,6 +349,7 @@ def test_a_wild_row_in_a_regression_leaves_the_probabilities_sound(wild):
     assert np.mean((chance - (effect > 0)) ** 2) < 0.25  # what always saying a half scores
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     "family", [ebci.poisson.intervals, partial(adaptive.intervals, family="poisson")]
 )
@@ -361,6 +362,7 @@ def test_equal_rates_of_overdispersed_counts_are_seldom_listed(family):
     assert lists <= 3
 
 
+@pytest.mark.compiled
 def test_lists_hold_when_weakly_expressed_genes_are_noisier():
     rng, wrong = np.random.default_rng(0), []
     for _ in range(8):

@@ -30,6 +30,7 @@ def test_units_that_are_seen_on_different_days(window):
     assert 0.8 < ratio < 1.2
 
 
+@pytest.mark.compiled
 def test_a_baseline_that_follows_the_mean_covariate_keeps_the_slopes_error():
     rng, unit, found = np.random.default_rng(0), np.arange(100).repeat(10), []
     for _ in range(150):
@@ -45,6 +46,7 @@ def test_a_baseline_that_follows_the_mean_covariate_keeps_the_slopes_error():
     assert "which all units share" in " ".join(units.summary().split())
 
 
+@pytest.mark.compiled
 def test_a_common_outcome_lists_no_unit_among_equal_ones():
     rng, lists = np.random.default_rng(0), 0
     for _ in range(30):
@@ -55,6 +57,7 @@ def test_a_common_outcome_lists_no_unit_among_equal_ones():
     assert lists <= 2
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(("size", "slope"), [(2, 1), (4, 1), (2, 1.5), (2, 3)])
 def test_the_logistic_slope_in_tiny_units(size, slope):
     rng, unit = np.random.default_rng(0), np.arange(5000).repeat(size)

@@ -84,6 +84,7 @@ def test_estimated_errors_do_not_pass_for_signal():
     assert found.lower < 0.25 < found.upper < found.lower + 0.11
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("noise", ["estimated errors", "rare events"])
 def test_equal_effects_are_seldom_found_to_differ(noise):
     r, size = np.random.default_rng(0), 400_000
