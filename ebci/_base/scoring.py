@@ -100,7 +100,8 @@ class Scored:
             stored.put(here, self.selected[1].take(there))
         with np.errstate(invalid="ignore", over="ignore"):
             slack: Any = np.nan_to_num(AGREEMENT * (stored.upper - stored.lower), posinf=0)
-            close = np.isclose(fresh[:3], stored[:3], rtol=1e-15, atol=slack, equal_nan=True)
+            close = np.isclose(fresh[:3], stored[:3], rtol=1e-15, atol=0, equal_nan=True)
+            close |= abs(np.subtract(fresh[:3], stored[:3])) <= slack
         if (changed := positions[~close.all(axis=0) | (fresh.status != stored.status)]).size:
             raise ChangedInputError(
                 f"The input has changed since this result was computed: row {changed[0]} (counting "

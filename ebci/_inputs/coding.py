@@ -64,9 +64,10 @@ def _keep(codes: Codes, kept: Mask) -> Codes:
 
 def holds_labels(column: Any) -> bool:
     """Whether a covariate is a category (text, bytes or a categorical type) and not a number."""
-    if is_categorical(column) or re.search("str|binary|uuid", _type_name(column)):
+    if is_categorical(column) or re.search("str|binary|uuid", kind := _type_name(column)):
         return True
-    if library_of(column) and not isinstance(getattr(column, "dtype", None), np.dtype):
+    is_numpy = kind == "object" or isinstance(getattr(column, "dtype", None), np.dtype)
+    if library_of(column) and not is_numpy:
         return False
     cells = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
     if cells.dtype != object:

@@ -85,7 +85,7 @@ def fixed_point(target: ArrayLike, batch: Batch, rule: str) -> Numbers:
 
 def _means(columns: Column) -> Numbers:
     """Measuring from the first value makes the mean of a constant column exact."""
-    first = np.float64(columns[0])
+    first = columns[0].astype(np.float64)
     return first + spherical.totals(columns, first, float(len(columns)), False)
 
 

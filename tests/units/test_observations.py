@@ -149,7 +149,9 @@ def test_a_unit_without_usable_rows_stays_in_the_table(pupils):
     assert f"weightless: {(pupils.school == 7).sum()}." in found.summary()
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize(
+    "table", [pd.DataFrame, lambda frame: frame.astype(object), pl.from_pandas, pa.table]
+)
 def test_covariates_of_units_are_found_by_label(pupils, table):
     found = ebci.units("y ~ x", "school", data=table(pupils))
     expected = found.intervals(np.arange(30) % 2).upper
