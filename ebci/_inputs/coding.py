@@ -153,7 +153,8 @@ def _hash_polars(column: Any, name: str) -> tuple[Codes, Column]:
 
 
 def _hash_arrow(column: Any, name: str) -> tuple[Codes, Column]:
-    if _type_name(column).startswith(("int", "uint")) and not column.null_count:
+    is_whole = _type_name(column).startswith(("int", "uint")) and not column.null_count
+    if is_whole or not len(column):  # some versions of Arrow cannot encode an empty column
         return _hash_array(np.asarray(column), name)
     storage = getattr(column.type, "storage_type", None)  # of an extension type, such as UUID
     encoded = (column if storage is None else column.cast(storage)).dictionary_encode()

@@ -18,7 +18,7 @@ LONGEST_SERIES = 5e9  # as the mean of its Poisson law
 LARGEST_DIMENSION = 1e9
 # Lobatto's rule, with weights that add up to 1. It has nodes at the ends, so no kink hides there.
 LEGENDRE = np.polynomial.Legendre.basis(10)
-NODES = np.concatenate([[-1], LEGENDRE.deriv().roots(), [1]])
+NODES = np.concatenate([[-1], LEGENDRE.deriv().roots().real, [1]])
 WEIGHTS = 1 / (110 * LEGENDRE(NODES) ** 2)
 
 

@@ -33,7 +33,8 @@ class Reader(TableFile):
         stored = sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups))
         # The stored size says little about long texts that repeat.
         sample = next(self._file.iter_batches(SAMPLE_ROWS, use_threads=False), None)
-        row_bytes = max(stored / facts.num_rows, sample.nbytes / len(sample), 1) if sample else 1
+        held = sample.get_total_buffer_size() if sample else 0
+        row_bytes = max(stored / facts.num_rows, held / len(sample), 1) if sample else 1
         self._length = max(min(CHUNK_ROWS, int(BATCH_BYTES / row_bytes)), 1)
 
     def batches(self, needed: Sequence[str] | None) -> Iterator[Batch]:

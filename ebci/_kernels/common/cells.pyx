@@ -37,7 +37,7 @@ cdef class Tile(Buffers):
         self.terms = <Input*>&self.pointers[2, 0]
         for j, column in enumerate([*columns, weights] if self.weighted else columns):
             self.columns[j] = self.doubles(np.ascontiguousarray(column, float), self.length)
-        self.all_cells = np.require(cells, np.int32, "CA")
+        self.all_cells = np.require(cells, np.int32, ["C", "A"])
         self.centres = self.doubles(centres, count * self.width)
         self.used = np.empty(self.width + 1, np.intp)
         self.copies, self.scratch = np.empty((2, self.width + SPARE, TILE))
