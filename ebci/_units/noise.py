@@ -106,8 +106,9 @@ def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, fl
 
     r, count = centred(means), by_label(used)
     r = r / (scale := abs(r).max())
-    products = np.sum(by_label(r) ** 2 - by_label(r**2))
-    if not products > 6 * np.sqrt(2 * np.sum(by_label(r**2) ** 2 - by_label(r**4))):
+    sums, squares = by_label(r), by_label(r**2)
+    products = np.sum(sums**2 - squares)
+    if not products > 6 * np.sqrt(2 * np.sum(squares**2 - by_label(r**4))):
         return 0 * means, 0, ()
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import LinearOperator, cg
@@ -125,13 +126,13 @@ def _common_effects(used: Mask, means: Floats, panel: Panel) -> tuple[Floats, fl
     # The ridge is the noise's variance over the effects'. `left` is the noise's sum of squares.
     ridge = max(r @ r / count.sum() / (products / (count @ (count - 1))) - 1, 1e-3)
     for _ in range(5):
-        left = max(r @ (r - fit(by_label(r), ridge)), 0)
+        left = max(r @ (r - fit(sums, ridge)), 0)
         ridge = max(left / (r @ r - left), 1e-3)
     sd, fitted = np.sqrt(left / np.maximum(sizes - 1, 0).sum()), np.sum(count / (count + ridge)) - 1
     draw = np.random.default_rng(0).standard_normal
     noises = (by_label(centred(draw(len(r)))) + ridge**0.5 * draw(len(count)) for _ in range(DRAWS))
     errors = (scale * sd * fit(noise, ridge) for noise in noises)
-    return scale * fit(by_label(r), ridge, 1e-8), float(fitted), errors
+    return scale * fit(sums, ridge, 1e-8), float(fitted), errors
 
 
 def by_unit(

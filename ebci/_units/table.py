@@ -104,8 +104,8 @@ class Units(Summarised):
                 table[name] = self._unit_column(self._origin.data if data is None else data, name)
         if "y" in roles:
             roles["se"] = "se" if found.cov is None else None
-            if found.shared is not None and not options.get("tstat"):
-                options.setdefault("shared_se", self._absorbed(roles["y"], X, table, by))
+            if found.shared is not None and "shared_se" not in options and not options.get("tstat"):
+                options["shared_se"] = self._absorbed(roles["y"], X, table, by)
             result = intervals(X=X, data=table, by=by, cov=found.cov, **roles, **options)
         else:
             if odd := options.keys() - signature(poisson_intervals).parameters:

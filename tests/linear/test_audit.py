@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import ebci
 from bench.board import Design, judge
 from tests.linear.samples import sample
+from tests.results import covered
 from tests.tables import TESTS, shared
 
 # Each design, and the greatest mean length over the raw interval's.
@@ -39,10 +40,6 @@ def related(n, seed=0):
     se = np.exp(rng.standard_normal(n))
     effect = se + 0.5 * rng.standard_normal(n)
     return effect, effect + se * rng.standard_normal(n), se
-
-
-def covered(result, effect):
-    return (result.lower <= effect) & (effect <= result.upper)
 
 
 def words(result):

@@ -7,10 +7,7 @@ import pytest
 from scipy.special import expit
 
 import ebci
-
-
-def covered(result, truth):
-    return np.mean((result.lower <= truth) & (truth <= result.upper))
+from tests.results import covered
 
 
 @pytest.mark.parametrize("window", [1, 300])
@@ -24,7 +21,7 @@ def test_units_that_are_seen_on_different_days(window):
         units = ebci.units("y", "unit", data={"unit": unit, "day": day, "y": y}, cluster="day")
         table = units.to_frame()
         ratio = np.mean((table["estimate"] - effect) ** 2) / np.mean(table["se"] ** 2)
-        found.append([covered(units.intervals(), effect), ratio])
+        found.append([covered(units.intervals(), effect).mean(), ratio])
     coverage, ratio = np.mean(found, axis=0)
     assert coverage > 0.94
     assert 0.8 < ratio < 1.2
@@ -38,7 +35,7 @@ def test_a_baseline_that_follows_the_mean_covariate_keeps_the_slopes_error():
         x = intake + 0.1 * rng.normal(size=len(unit))
         data = {"unit": unit, "x": x, "intake": intake, "y": rng.normal(x / 2 + effect[unit])}
         units = ebci.units("y ~ x", "unit", data=data)
-        found.append(covered(units.intervals("~ intake"), effect - effect.mean()))
+        found.append(covered(units.intervals("~ intake"), effect - effect.mean()).mean())
     assert np.mean(found) > 0.94
     assert units.intervals("~ 1").heterogeneity().variance == pytest.approx(
         units.intervals().heterogeneity().variance

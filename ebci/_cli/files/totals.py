@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,10 @@ class LabelFinder:
         self.repeated = first[:0]
         """The labels that many rows of the earlier batches shared."""
 
+    @cached_property
+    def _holds_categories(self) -> bool:
+        return 2 * len(self._first.unique()) <= len(self._first)
+
     def totals(self, cells: pa.Array, known: list[pa.Array]) -> Mask:
         """`known` has the texts that a label may be the total of."""
         sample = cells.take(np.arange(0, len(cells), len(cells) // SAMPLED_ROWS + 1))
@@ -132,7 +137,7 @@ class LabelFinder:
         is_once = np.array([self._counts[label] == 1 for label in labels])
         is_total, is_summary = _read_labels(typed, is_once, known)
         # Average is also a grade: it counts only among the names of units, or alone at the end.
-        if 2 * len(self._first.unique()) <= len(self._first):
+        if self._holds_categories:
             is_summary &= is_once & as_mask(pc.equal(typed, cells[-1])) & (is_summary.sum() == 1)
         for label, verdict in zip(labels, is_total | is_summary, strict=True):
             if self._verdicts.setdefault(label, verdict) != verdict:
